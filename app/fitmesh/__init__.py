@@ -1,0 +1,37 @@
+"""Bend a template mesh onto a mesh or scan, as rigidly as possible."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fitmesh.errors import InputError
+
+if TYPE_CHECKING:
+    from fitmesh import ops
+    from fitmesh.api import Result, fit
+    from fitmesh.energies.rigidity import Rigidity
+    from fitmesh.solvers.deform import Deformer, deform
+
+__all__ = ["Deformer", "InputError", "Result", "Rigidity", "deform", "fit", "ops"]
+
+# Imported on first use: torch takes over a second, and --help or a refusal should not wait for it.
+_HOMES = {
+    "Deformer": "fitmesh.solvers.deform",
+    "Result": "fitmesh.api",
+    "Rigidity": "fitmesh.energies.rigidity",
+    "deform": "fitmesh.solvers.deform",
+    "fit": "fitmesh.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return importlib.import_module("fitmesh.ops")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'fitmesh' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

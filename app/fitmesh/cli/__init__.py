@@ -1,0 +1,1 @@
+"""The fit-mesh command. Only this package knows Hydra."""

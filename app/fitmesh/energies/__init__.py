@@ -1,0 +1,1 @@
+"""Rigidity and the data terms."""

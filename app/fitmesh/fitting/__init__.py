@@ -1,0 +1,1 @@
+"""The stages of a fit. `pipeline.register` shows them on one screen."""

@@ -1,0 +1,61 @@
+"""What goes into a fit beside the two shapes, and what comes out. Vertex numbers are the source file's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import numpy as np
+
+REPORT_VERSION = 1
+
+
+def _no_vertices() -> np.ndarray:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Spots on the source surface, and where each belongs."""
+
+    names: tuple[str, ...]  # (K,)
+    corners: np.ndarray  # (K,3) source vertices; a spot on a vertex repeats it
+    weights: np.ndarray  # (K,3) barycentric
+    points: np.ndarray  # (K,3) in the target's frame and units
+
+    def on(self, vertices: np.ndarray) -> np.ndarray:
+        """The (K,3) spots, given positions of the source's vertices."""
+        return np.einsum("kc,kcd->kd", self.weights, vertices[self.corners])
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Source vertex numbers."""
+
+    fixed: np.ndarray = field(default_factory=_no_vertices)
+    ignore: np.ndarray = field(default_factory=_no_vertices)
+    stiff: np.ndarray = field(default_factory=_no_vertices)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One step of a running fit."""
+
+    stage: str
+    done: float  # 0 to 1
+    vertices: Callable[[], np.ndarray]  # Gives the current (N,3) positions in the target's frame; costs time.
+
+
+Watcher = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A finished fit. Positions and distances are in the target's frame and units."""
+
+    vertices: np.ndarray  # (N,3)
+    placed: np.ndarray  # (N,3) the source only turned, shifted and scaled onto the fit: the "before" picture
+    distances: np.ndarray  # (N,) from each vertex to the target
+    stretch: np.ndarray  # (N,) mean |log(edge length / placed edge length)| around each vertex
+    frames: np.ndarray  # (F,N,3) float32 offsets from `placed`, first to last; fewer for a large source
+    report: dict[str, Any]  # The content of report.json.

@@ -1,0 +1,1 @@
+"""Surfaces, neighbourhoods, geodesics and nearest-point search."""

@@ -1,0 +1,1 @@
+"""Mesh formats, landmarks, regions and the run folder."""

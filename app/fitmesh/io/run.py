@@ -1,0 +1,18 @@
+"""A finished run in memory: all that saving, pictures, the viewer and `apply` need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from fitmesh.fitting.records import Fit, Landmarks
+from fitmesh.geometry.shape import Shape
+
+
+@dataclass(frozen=True)
+class Run:
+    source: Shape  # As it was read, in its own frame.
+    target: Shape  # For display: a very large target is thinned to a cloud.
+    landmarks: Landmarks | None
+    fit: Fit
+    config: dict[str, Any]  # The resolved config, as plain data.

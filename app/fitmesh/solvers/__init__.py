@@ -1,0 +1,1 @@
+"""Minimisers: the deformation graph, the per-vertex solvers and handle-driven ARAP."""

@@ -1,0 +1,22 @@
+// The one threading primitive. On Linux, OpenMP shares torch's thread pool.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace fitmesh {
+
+// Calls body(begin, end) on chunks of [0, count). Chunk borders depend on `grain` alone, so sums that are
+// kept per chunk do not depend on the thread count. `body` must not throw.
+template <class Body>
+void parallel_for(int64_t count, int64_t grain, int threads, const Body& body) {
+  const int64_t chunks = (count + grain - 1) / grain;
+  if (threads <= 1 || chunks <= 1) {
+    for (int64_t begin = 0; begin < count; begin += grain) body(begin, std::min(count, begin + grain));
+    return;
+  }
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) body(chunk * grain, std::min(count, (chunk + 1) * grain));
+}
+
+}  // namespace fitmesh
