@@ -1,0 +1,107 @@
+"""Nearest points and triangles, by position and optionally by normal. The kernels are in csrc/fit/search.h."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh import _fit
+
+SLOTS = 8  # Children of a tree node.
+
+
+@dataclass(frozen=True)
+class Hits:
+    """For each of Q queries, the nearest spot."""
+
+    elements: np.ndarray  # (Q,) rows of the tree's `elements`
+    weights: np.ndarray  # (Q,3) barycentric
+    spots: np.ndarray  # (Q,3)
+    normals: np.ndarray  # (Q,3) of the element
+
+
+def spatial_order(points: np.ndarray, threads: int = 1) -> np.ndarray:
+    """An order in which runs of points lie close together."""
+    order = np.empty(len(points), np.int32)
+    _fit.tree_order(floats(points), order, threads)
+    return order
+
+
+def floats(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)
+
+
+class Tree:
+    """Points with normals, or triangles, in single precision and so of about unit size."""
+
+    def __init__(
+        self, vertices: np.ndarray, normals: np.ndarray, faces: np.ndarray | None = None, threads: int = 1
+    ) -> None:
+        if faces is None:
+            self.order = spatial_order(vertices, threads)
+            self.elements = self.order[:, None]
+        else:
+            self.order = spatial_order(sum(vertices[faces[:, corner]] for corner in range(3)), threads)
+            self.elements = np.ascontiguousarray(faces[self.order], np.int32)
+        self._refit(vertices, normals, threads)
+
+    def moved(self, vertices: np.ndarray, normals: np.ndarray, threads: int = 1) -> Tree:
+        """The same elements in a new place. Much cheaper than a new tree."""
+        tree = copy.copy(self)
+        tree._refit(vertices, normals, threads)
+        return tree
+
+    def nearest(
+        self, points: np.ndarray, normals: np.ndarray, reach: float, either_side: bool = False, threads: int = 1
+    ) -> Hits:
+        """Minimises |p - q|² + reach² |n - m|². With `either_side`, the normals' signs do not count."""
+        found = np.empty(len(points), np.int32)
+        outputs = found, *np.empty((3, len(points), 3), np.float32)
+        tree = self.vertices, self.normals, self.elements, self.nodes
+        _fit.nearest(*tree, floats(points), floats(normals), reach, either_side, *outputs, threads)
+        return Hits(*outputs)
+
+    def _refit(self, vertices: np.ndarray, normals: np.ndarray, threads: int) -> None:
+        count = level = -(-len(self.elements) // SLOTS)
+        while level > 1:
+            level = -(-level // SLOTS)
+            count += level
+        self.vertices, self.normals = floats(vertices), floats(normals)
+        self.nodes = np.empty((count, 2, 6, SLOTS), np.float32)
+        _fit.refit(self.vertices, self.normals, self.elements, self.nodes, threads)
+
+
+@dataclass(frozen=True)
+class Closest:
+    faces: np.ndarray  # (Q,)
+    weights: np.ndarray  # (Q,3) barycentric
+    points: np.ndarray  # (Q,3)
+    distances: np.ndarray  # (Q,)
+
+
+class TriangleIndex:
+    """Closest points on a mesh of any size and place, in double precision."""
+
+    def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
+        if not len(faces):
+            raise ValueError("There are no triangles to search.")
+        self._vertices, self._faces = np.asarray(vertices, np.float64), faces
+        used = np.zeros(len(vertices), bool)
+        used[faces] = True
+        low, high = self._vertices[used].min(0), self._vertices[used].max(0)
+        self._centre, self._size = (low + high) / 2, float(np.linalg.norm(high - low)) or 1.0
+        local = self._local(self._vertices)
+        self._tree = Tree(local, local, faces)
+
+    def closest(self, points: np.ndarray, threads: int = 1) -> Closest:
+        local = self._local(points)
+        hits = self._tree.nearest(local, np.zeros_like(local), 0.0, threads=threads)
+        faces, weights = self._tree.order[hits.elements].astype(np.int64), hits.weights.astype(np.float64)
+        weights /= weights.sum(1, keepdims=True)
+        spots = np.einsum("qc,qcd->qd", weights, self._vertices[self._faces[faces]])
+        return Closest(faces, weights, spots, np.linalg.norm(points - spots, axis=1))
+
+    def _local(self, points: np.ndarray) -> np.ndarray:
+        return floats(np.clip((points - self._centre) / self._size, -1e6, 1e6))

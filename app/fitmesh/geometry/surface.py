@@ -1,0 +1,47 @@
+"""Measures and topology of a triangle mesh."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Zero stays zero."""
+    return vectors / np.maximum(lengths(vectors), np.finfo(vectors.dtype).tiny)[..., None]
+
+
+def sum_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """Row g of the (count,D) result is the sum of the rows of `values` whose group is g."""
+    return np.stack([np.bincount(groups, column, count) for column in values.T], axis=1)
+
+
+def weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first vertex in each distinct place, in their order, and each vertex's number among those."""
+    order = np.lexsort(vertices.T)
+    ordered = vertices[order]
+    new = np.ones(len(vertices), bool)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(1)
+    twin = np.empty(len(vertices), np.int64)
+    twin[order] = order[new][np.cumsum(new) - 1]
+    is_first = twin == np.arange(len(vertices))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[twin]
+
+
+def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Each face's normal times its area."""
+    a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
+    return np.cross(b - a, c - a) / 2
+
+
+def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Area-weighted; zero for a vertex that no face uses."""
+    vectors = area_vectors(vertices, faces)
+    return unit(sum_by(faces.ravel(), np.repeat(vectors, 3, axis=0), len(vertices)).astype(vectors.dtype))
+
+
+def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    return np.bincount(faces.ravel(), np.repeat(lengths(area_vectors(vertices, faces)) / 3, 3), len(vertices))

@@ -1,0 +1,2 @@
+fitmesh_module(_fit module.cpp search.cpp geodesics.cpp solvers.cpp)
+target_compile_options(_fit PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)

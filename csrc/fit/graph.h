@@ -1,0 +1,158 @@
+// A deformation graph: each node turns, shifts and scales the surface around it. Gauss-Newton on its poses.
+#pragma once
+
+#include "fit/block_cholesky.h"
+#include "fit/vec3.h"
+
+namespace fitmesh::fit {
+
+constexpr int kFollowed = 4;  // Nodes that a vertex follows.
+
+struct Pose {
+  Vec3 axes[3];  // The rotation's columns.
+  Vec3 centre;
+  float scale;
+
+  Vec3 turn(Vec3 v) const { return v.x * axes[0] + v.y * axes[1] + v.z * axes[2]; }
+};
+
+struct Skin {
+  const Vec3 *rest, *nodes;
+  const int32_t* followed;  // (N, kFollowed), distinct wherever the weight is not zero
+  const float* weights;
+
+  // The vertex as seen from one of its nodes, once that has turned and scaled.
+  Vec3 arm(const Pose* poses, int32_t vertex, int32_t node) const {
+    return poses[node].scale * poses[node].turn(rest[vertex] - nodes[node]);
+  }
+
+  void move(const Pose* poses, int32_t vertex, Vec3 normal, Vec3& position, Vec3& turned) const {
+    Vec3 sum{}, direction{};
+    for (int64_t at = int64_t(vertex) * kFollowed; at < int64_t(vertex + 1) * kFollowed; ++at) {
+      const Pose& pose = poses[followed[at]];
+      sum = sum + weights[at] * (arm(poses, vertex, followed[at]) + pose.centre);
+      direction = direction + weights[at] * pose.turn(normal);
+    }
+    position = sum, turned = unit(direction);
+  }
+};
+
+// How a point moves with one node's unknowns: a row for each of x, y and z.
+struct Jacobian {
+  Row rows[3];
+
+  static Jacobian of_point(Vec3 arm, float w) {
+    return {{w * Row{0, arm.z, -arm.y, 1, 0, 0, arm.x, 0}, w * Row{-arm.z, 0, arm.x, 0, 1, 0, arm.y, 0},
+             w * Row{arm.y, -arm.x, 0, 0, 0, 1, arm.z, 0}}};
+  }
+};
+
+// The normal equations of one step, in the pattern's numbering.
+class Equations {
+ public:
+  explicit Equations(const Pattern& pattern) : pattern_(pattern), blocks_(storage()), right_(pattern.rank.size()) {
+    blocks_.assign(pattern.column.size(), Block{});
+  }
+
+  // Adds (J d)^T W (J d) + 2 g^T J d, for a point that depends on `count` nodes.
+  void add_point(int count, const int32_t* nodes, const Jacobian* jacobians, const Sym3& w, Vec3 g) {
+    for (int k = 0; k < count; ++k) {
+      const Row* j = jacobians[k].rows;
+      const Row x = w.xx * j[0] + w.xy * j[1] + w.xz * j[2], y = w.xy * j[0] + w.yy * j[1] + w.yz * j[2];
+      const Row z = w.xz * j[0] + w.yz * j[1] + w.zz * j[2];
+      const int32_t col = pattern_.rank[nodes[k]];
+      right_[col] -= g.x * j[0] + g.y * j[1] + g.z * j[2];
+      for (int i = 0; i < count; ++i) {
+        const int32_t row = pattern_.rank[nodes[i]];
+        if (row > col) continue;
+        Row* out = blocks_[pattern_.slot(row, col)].rows;
+        const float* left = reinterpret_cast<const float*>(jacobians[i].rows);
+        for (int a = 0; a < kUnknowns; ++a) out[a] += left[a] * x + left[8 + a] * y + left[16 + a] * z;
+      }
+    }
+  }
+
+  // Adds weight * (value + d[a][unknown] - d[b][unknown])^2.
+  void add_difference(int32_t a, int32_t b, int unknown, float value, float weight) {
+    add_value(a, unknown, value, weight), add_value(b, unknown, -value, weight);
+    const auto [row, col] = std::minmax(pattern_.rank[a], pattern_.rank[b]);
+    blocks_[pattern_.slot(row, col)].rows[unknown][unknown] -= weight;
+  }
+
+  // Adds weight * (value + d[node][unknown])^2.
+  void add_value(int32_t node, int unknown, float value, float weight) {
+    const int32_t row = pattern_.rank[node];
+    blocks_[pattern_.first[row]].rows[unknown][unknown] += weight;
+    right_[row][unknown] -= weight * value;
+  }
+
+  void solve() { solve_in_place(pattern_, blocks_.data(), right_); }
+  const Row& solution(int32_t node) { return right_[pattern_.rank[node]]; }
+
+ private:
+  const Pattern& pattern_;
+  std::vector<Block>& blocks_;
+  Rows right_;
+
+  // Kept between steps: fresh pages cost as much as the assembly.
+  static std::vector<Block>& storage() {
+    static thread_local std::vector<Block> blocks;
+    return blocks;
+  }
+};
+
+// Neighbouring nodes should agree on a point between them, on their turn and on their scale.
+struct Links {
+  const int32_t* ends;  // (E,2)
+  const Vec3 *nodes, *middles;
+
+  struct Strain {
+    Vec3 arms[2], gap, turn;
+    float growth;
+  };
+
+  Strain strain(const Pose* poses, int64_t link) const {
+    const Pose &a = poses[ends[2 * link]], &b = poses[ends[2 * link + 1]];
+    const Vec3 arm_a = a.scale * a.turn(middles[link] - nodes[ends[2 * link]]);
+    const Vec3 arm_b = b.scale * b.turn(middles[link] - nodes[ends[2 * link + 1]]);
+    // The axis times twice the sine of half the angle: the sine of the angle alone would vanish at a half turn.
+    const Vec3 sine = 0.5f * (cross(b.axes[0], a.axes[0]) + cross(b.axes[1], a.axes[1]) + cross(b.axes[2], a.axes[2]));
+    const float trace = dot(a.axes[0], b.axes[0]) + dot(a.axes[1], b.axes[1]) + dot(a.axes[2], b.axes[2]);
+    return {{arm_a, arm_b}, arm_a + a.centre - arm_b - b.centre, (2 / std::sqrt(most(1 + trace, 1e-3f))) * sine,
+            std::log(a.scale / b.scale)};
+  }
+
+  // `weights` are those of the gap, the turn and the growth.
+  void add(Equations& equations, const Pose* poses, int64_t link, Vec3 weights) const {
+    const Strain s = strain(poses, link);
+    const int32_t* pair = ends + 2 * link;
+    const Jacobian jacobians[2] = {Jacobian::of_point(s.arms[0], 1), Jacobian::of_point(s.arms[1], -1)};
+    equations.add_point(2, pair, jacobians, {weights.x, weights.x, weights.x, 0, 0, 0}, weights.x * s.gap);
+    equations.add_difference(pair[0], pair[1], 0, s.turn.x, weights.y);
+    equations.add_difference(pair[0], pair[1], 1, s.turn.y, weights.y);
+    equations.add_difference(pair[0], pair[1], 2, s.turn.z, weights.y);
+    equations.add_difference(pair[0], pair[1], 6, s.growth, weights.z);
+  }
+};
+
+inline void add_vertex(Equations& equations, const Skin& skin, const Pose* poses, int32_t vertex, const Sym3& w, Vec3 g) {
+  int32_t nodes[kFollowed];
+  Jacobian jacobians[kFollowed];
+  int count = 0;
+  for (int64_t at = int64_t(vertex) * kFollowed; at < int64_t(vertex + 1) * kFollowed; ++at) {
+    if (skin.weights[at] == 0) continue;
+    nodes[count] = skin.followed[at];
+    jacobians[count++] = Jacobian::of_point(skin.arm(poses, vertex, skin.followed[at]), skin.weights[at]);
+  }
+  equations.add_point(count, nodes, jacobians, w, g);
+}
+
+inline void advance(Pose& pose, const Row& step) {
+  const Vec3 turn = {step[0], step[1], step[2]}, axis = unit(turn);
+  const float angle = std::sqrt(dot(turn, turn)), sine = std::sin(angle), cosine = std::cos(angle);
+  for (Vec3& v : pose.axes) v = cosine * v + sine * cross(axis, v) + ((1 - cosine) * dot(axis, v)) * axis;
+  pose.centre = pose.centre + Vec3{step[3], step[4], step[5]};
+  pose.scale *= std::exp(step[6]);
+}
+
+}  // namespace fitmesh::fit

@@ -1,0 +1,78 @@
+// CPU launchers of search.h, and the order that makes a good tree.
+#include "fit/search.h"
+
+#include <vector>
+
+#include "fit/arrays.h"
+#include "fit/widest.h"
+
+namespace fitmesh {
+namespace {
+
+using namespace fit;
+
+struct Item {
+  float centre[3];
+  int32_t number;
+};
+
+// Halves the items along their longest side, at a border between subtrees of `span` elements. Returns the cut.
+int64_t split(Item* items, int64_t count, int64_t span) {
+  float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar};
+  for (int64_t i = 0; i < count; ++i) {
+    for (int d = 0; d < 3; ++d) low[d] = least(low[d], items[i].centre[d]), high[d] = most(high[d], items[i].centre[d]);
+  }
+  int axis = 0;
+  for (int d = 1; d < 3; ++d) axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
+  const int64_t cut = ((count + span - 1) / span + 1) / 2 * span;
+  std::nth_element(items, items + cut, items + count,
+                   [axis](const Item& a, const Item& b) { return a.centre[axis] < b.centre[axis]; });
+  return cut;
+}
+
+void arrange(Item* items, int64_t count, int threads) {
+  if (count <= kSlots) return;
+  int64_t span = kSlots;
+  while (span * kSlots < count) span *= kSlots;
+  const int64_t cut = split(items, count, span);
+  parallel_for(2, 1, threads, [&](int64_t half, int64_t) { arrange(items + half * cut, half ? count - cut : cut, 1); });
+}
+
+void tree_order(In<float> centres, Out<int32_t> order, int threads) {
+  std::vector<Item> items(order.shape(0));
+  const Vec3* centre = vectors(centres.data());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = {{centre[i].x, centre[i].y, centre[i].z}, int32_t(i)};
+  arrange(items.data(), items.size(), threads);
+  for (size_t i = 0; i < items.size(); ++i) order.data()[i] = items[i].number;
+}
+
+Tree tree_of(In<float>& vertices, In<float>& normals, In<int32_t>& elements, Out<float>& nodes) {
+  return Tree(vertices.data(), normals.data(), elements.data(), nodes.data(), elements.shape(0), elements.shape(1));
+}
+
+void refit(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, int threads) {
+  const Tree tree = tree_of(vertices, normals, elements, nodes);
+  for (int level = 0; level < tree.levels; ++level) for_each(tree.size(level), 512, threads, Refit{tree, level});
+}
+
+void nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> points,
+             In<float> directions, float reach, bool either_side, Out<int32_t> found, Out<float> weights,
+             Out<float> spots, Out<float> spot_normals, int threads) {
+  for_each(points.shape(0), 512, threads,
+           Nearest{tree_of(vertices, normals, elements, nodes), vectors(points.data()), vectors(directions.data()), reach,
+                   either_side, found.data(), vectors(weights.data()), vectors(spots.data()),
+                   vectors(spot_normals.data())});
+}
+
+}  // namespace
+
+void bind_search(nb::module_& module) {
+  module.def("tree_order", &tree_order, exact("centres"), exact("order"), nb::arg("threads"), WithoutGil());
+  module.def("refit", &refit, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
+             nb::arg("threads"), WithoutGil());
+  module.def("nearest", &nearest, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
+             exact("points"), exact("directions"), nb::arg("reach"), nb::arg("either_side"), exact("found"),
+             exact("weights"), exact("spots"), exact("spot_normals"), nb::arg("threads"), WithoutGil());
+}
+
+}  // namespace fitmesh

@@ -1,0 +1,182 @@
+// Nearest element (point or triangle) by position and normal, in a tree of six-dimensional boxes.
+// The tree has no pointers: slot s of a level covers node s of the level below. A moved surface keeps its
+// tree and only refits the boxes. Each functor does one item, for the CPU and CUDA launchers alike.
+#pragma once
+
+#include "fit/vec3.h"
+
+namespace fitmesh::fit {
+
+constexpr int kSlots = 8;       // Children of a node: one a SIMD lane.
+constexpr int kMostLevels = 11; // 8^11 elements.
+constexpr float kFar = 1e15f;   // Where empty slots lie; its square is still finite.
+
+struct Node {
+  float low[6][kSlots], high[6][kSlots];
+};
+
+struct Tree {
+  const Vec3* vertices;
+  const Vec3* normals;      // Of the vertices. Triangles use their own instead.
+  const int32_t* elements;  // (count, corners) vertex numbers, in tree order
+  Node* nodes;
+  int64_t count;
+  int corners;  // 1 or 3
+  int levels;
+  int64_t first[kMostLevels + 1];  // Each level's first node; level 0 holds the elements.
+
+  Tree(const float* vertices, const float* normals, const int32_t* elements, float* nodes, int64_t count, int corners)
+      : vertices(vectors(vertices)), normals(vectors(normals)), elements(elements),
+        nodes(reinterpret_cast<Node*>(nodes)), count(count), corners(corners), levels(0), first{} {
+    int64_t size = count;
+    do {
+      size = (size + kSlots - 1) / kSlots;
+      first[levels + 1] = first[levels] + size;
+      ++levels;
+    } while (size > 1);
+  }
+
+  FITMESH_HD int64_t size(int level) const { return first[level + 1] - first[level]; }
+};
+
+// Sets the boxes of one node from the level below.
+struct Refit {
+  Tree tree;
+  int level;
+
+  FITMESH_HD void operator()(int64_t index) const {
+    Node& node = tree.nodes[tree.first[level] + index];
+    for (int slot = 0; slot < kSlots; ++slot) {
+      const int64_t child = index * kSlots + slot;
+      if (child >= (level ? tree.size(level - 1) : tree.count)) {
+        for (int d = 0; d < 6; ++d) node.low[d][slot] = kFar, node.high[d][slot] = -kFar;
+      } else if (level) {
+        around_node(node, slot, tree.nodes[tree.first[level - 1] + child]);
+      } else {
+        around_element(node, slot, tree.elements + child * tree.corners);
+      }
+    }
+  }
+
+  FITMESH_HD static void around_node(Node& node, int slot, const Node& child) {
+    for (int d = 0; d < 6; ++d) {
+      float low = child.low[d][0], high = child.high[d][0];
+      for (int k = 1; k < kSlots; ++k) low = least(low, child.low[d][k]), high = most(high, child.high[d][k]);
+      node.low[d][slot] = low, node.high[d][slot] = high;
+    }
+  }
+
+  FITMESH_HD void around_element(Node& node, int slot, const int32_t* corner) const {
+    const bool point = tree.corners == 1;
+    const Vec3 a = tree.vertices[corner[0]];
+    const Vec3 b = point ? a : tree.vertices[corner[1]], c = point ? a : tree.vertices[corner[2]];
+    const Vec3 n = point ? tree.normals[corner[0]] : unit(cross(b - a, c - a));
+    const float values[6][3] = {{a.x, b.x, c.x}, {a.y, b.y, c.y}, {a.z, b.z, c.z},
+                                {n.x, n.x, n.x}, {n.y, n.y, n.y}, {n.z, n.z, n.z}};
+    for (int d = 0; d < 6; ++d) {
+      node.low[d][slot] = least(values[d][0], least(values[d][1], values[d][2]));
+      node.high[d][slot] = most(values[d][0], most(values[d][1], values[d][2]));
+    }
+  }
+};
+
+FITMESH_HD float along(float distance, float length) { return least(most(distance / most(length, 1e-36f), 0), 1); }
+
+// Barycentric weights of the spot of triangle abc that is closest to p. The triangle may be degenerate.
+FITMESH_HD Vec3 closest_on_triangle(Vec3 p, Vec3 a, Vec3 b, Vec3 c) {
+  const Vec3 ab = b - a, ac = c - a, bc = c - b, ap = p - a, n = cross(ab, ac);
+  const float area = dot(n, n), v = dot(cross(ap, ac), n), w = dot(cross(ab, ap), n);
+  if (v >= 0 && w >= 0 && v + w <= area && area > 1e-10f * dot(ab, ab) * dot(ac, ac)) {
+    return {most(1 - (v + w) / area, 0), v / area, w / area};
+  }
+  const float s = along(dot(ap, ab), dot(ab, ab)), t = along(dot(ap, ac), dot(ac, ac));
+  const float u = along(dot(p - b, bc), dot(bc, bc));
+  const Vec3 off_ab = ap - s * ab, off_ac = ap - t * ac, off_bc = p - b - u * bc;
+  const float to_ab = dot(off_ab, off_ab), to_ac = dot(off_ac, off_ac), to_bc = dot(off_bc, off_bc);
+  if (to_ab <= to_ac && to_ab <= to_bc) return {1 - s, s, 0};
+  return to_ac <= to_bc ? Vec3{1 - t, 0, t} : Vec3{0, 1 - u, u};
+}
+
+// For one query, the element with the least |p - q|^2 + reach^2 |n - m|^2.
+struct Nearest {
+  Tree tree;
+  const Vec3 *points, *directions;
+  float reach;
+  bool either_side;  // The sign of the query's normal is unknown.
+  int32_t* found;
+  Vec3 *weights, *spots, *spot_normals;
+
+  struct Best {
+    float cost;
+    int64_t element;
+    Vec3 weights, spot;
+  };
+
+  FITMESH_HD void operator()(int64_t i) const {
+    Best best{1e29f, 0, {1, 0, 0}, tree.vertices[tree.elements[0]]};
+    descend(points[i], directions[i], best);
+    if (either_side) descend(points[i], -1.f * directions[i], best);
+    const Node& leaf = tree.nodes[best.element / kSlots];
+    const int slot = best.element % kSlots;
+    found[i] = int32_t(best.element), weights[i] = best.weights, spots[i] = best.spot;
+    spot_normals[i] = {leaf.low[3][slot], leaf.low[4][slot], leaf.low[5][slot]};
+  }
+
+  FITMESH_HD void descend(Vec3 p, Vec3 n, Best& best) const {
+    struct Visit {
+      float bound;
+      int32_t level, index;
+    } stack[kMostLevels * kSlots];
+    const float query[6] = {p.x, p.y, p.z, n.x, n.y, n.z};
+    int depth = 0;
+    stack[depth++] = {0, tree.levels - 1, 0};
+    while (depth) {
+      const Visit visit = stack[--depth];
+      if (visit.bound >= best.cost) continue;
+      float turn[kSlots], bound[kSlots];
+      bounds(tree.nodes[tree.first[visit.level] + visit.index], query, turn, bound);
+      // The nearest slot goes first, as it tightens the bound for the others.
+      int nearest = 0;
+      float lowest = bound[0];
+      for (int s = 1; s < kSlots; ++s) nearest = bound[s] < lowest ? s : nearest, lowest = least(lowest, bound[s]);
+      if (lowest >= best.cost) continue;
+      const int32_t children = visit.index * kSlots;
+      if (visit.level) {
+        for (int s = 0; s < kSlots; ++s) {
+          stack[depth] = {bound[s], visit.level - 1, children + s};
+          depth += (bound[s] < best.cost) & (s != nearest);
+        }
+        stack[depth++] = {lowest, visit.level - 1, children + nearest};
+      } else if (tree.corners == 1) {
+        best = {lowest, children + nearest, {1, 0, 0}, tree.vertices[tree.elements[children + nearest]]};
+      } else {
+        try_triangle(children + nearest, p, turn[nearest], best);
+        for (int s = 0; s < kSlots; ++s) {
+          if (bound[s] < best.cost && s != nearest) try_triangle(children + s, p, turn[s], best);
+        }
+      }
+    }
+  }
+
+  FITMESH_HD void bounds(const Node& node, const float* query, float* turn, float* bound) const {
+#pragma omp simd
+    for (int s = 0; s < kSlots; ++s) {
+      const auto squared = [&](int d) {
+        const float gap = most(most(node.low[d][s] - query[d], query[d] - node.high[d][s]), 0);
+        return gap * gap;
+      };
+      turn[s] = reach * reach * (squared(3) + squared(4) + squared(5));
+      bound[s] = squared(0) + squared(1) + squared(2) + turn[s];
+    }
+  }
+
+  FITMESH_HD void try_triangle(int64_t element, Vec3 p, float turn, Best& best) const {
+    const int32_t* corner = tree.elements + 3 * element;
+    const Vec3 a = tree.vertices[corner[0]], b = tree.vertices[corner[1]], c = tree.vertices[corner[2]];
+    const Vec3 w = closest_on_triangle(p, a, b, c), spot = a + w.y * (b - a) + w.z * (c - a);
+    const float cost = dot(p - spot, p - spot) + turn;
+    if (cost < best.cost) best = {cost, element, w, spot};
+  }
+};
+
+}  // namespace fitmesh::fit
