@@ -1,0 +1,52 @@
+"""Writes the bundled examples: python scripts/make_examples.py [FOLDER], by default into data/."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from examples import fox
+
+BATCH = ("dancing", "running", "sitting", "walking")
+
+
+def write_template(path: Path) -> None:
+    vertices, faces = fox.mesh(5000)
+    with path.open("w", newline="\n") as file:
+        file.write("# A toy fox, made by scripts/make_examples.py\n")
+        np.savetxt(file, vertices, "v %.5f %.5f %.5f")
+        np.savetxt(file, faces + 1, "f %d %d %d")
+
+
+def write_pose(path: Path, pose: str, count: int, seed: int) -> None:
+    """Each pose has a tessellation of its own, so that vertex order tells the fit nothing."""
+    vertices, faces = fox.mesh(count, seed)
+    trimesh.Trimesh(fox.posed(vertices, pose), faces, vertex_colors=fox.coat(vertices), process=False).export(path)
+
+
+def write_landmarks(path: Path, pose: str) -> None:
+    vertices, _ = fox.mesh(5000)
+    rows = ["name,source_vertex,x,y,z"]
+    for name, spot in fox.landmarks().items():
+        vertex = np.linalg.norm(vertices - spot, axis=1).argmin()
+        x, y, z = fox.posed(vertices[[vertex]], pose)[0]
+        rows.append(f"{name},{vertex},{x:.4f},{y:.4f},{z:.4f}")
+    path.write_bytes("\n".join([*rows, ""]).encode())
+
+
+def write_examples(folder: Path) -> None:
+    (folder / "poses").mkdir(parents=True, exist_ok=True)
+    write_template(folder / "fox.obj")
+    write_pose(folder / "fox-waving.ply", "waving", 8000, seed=1)
+    write_landmarks(folder / "fox-waving.csv", "waving")
+    trimesh.PointCloud(*fox.scan("waving", 15_000)).export(folder / "fox-scan.ply")
+    for seed, pose in enumerate(BATCH, start=2):
+        write_pose(folder / "poses" / f"{pose}.ply", pose, 4500, seed)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "data")
+    write_examples(parser.parse_args().folder)
