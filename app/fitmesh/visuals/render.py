@@ -1,0 +1,68 @@
+"""Draws meshes and clouds with no display. The rasteriser is csrc/visuals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh import _visuals  # type: ignore[attr-defined]
+
+MARGIN = 0.04  # Left free on each side, as a share of the picture.
+NO_FACES = np.zeros((0, 3), np.int32)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A mesh, or a cloud if it has no faces. y is up and z is the front."""
+
+    points: np.ndarray  # (N,3)
+    faces: np.ndarray  # (M,3)
+    colours: np.ndarray  # (3,) or (N,3), 0 to 255
+    opacity: float = 1.0
+    radius: float = 0.0  # Of a cloud's points.
+    lift: float = 0.0  # Towards the viewer, to settle which of two close surfaces shows.
+
+
+@dataclass(frozen=True)
+class Camera:
+    """An orthographic view."""
+
+    matrix: np.ndarray  # (3,3) to pixels: x right, y down, z towards the viewer
+    shift: np.ndarray  # (3,)
+    zoom: float  # Pixels to a unit of length.
+    size: tuple[int, int]  # Width and height.
+
+
+def turn(yaw: float, pitch: float) -> np.ndarray:
+    """The rotation that shows a shape from `yaw` degrees to its left and `pitch` degrees above."""
+    (cy, cp), (sy, sp) = np.cos(np.radians([yaw, pitch])), np.sin(np.radians([yaw, pitch]))
+    return np.array([[1, 0, 0], [0, cp, -sp], [0, sp, cp]]) @ np.array([[cy, 0, -sy], [0, 1, 0], [sy, 0, cy]])
+
+
+def frame(points: np.ndarray, rotations: Iterable[np.ndarray], size: tuple[int, int]) -> list[Camera]:
+    """A camera for each rotation. They share the closest zoom at which each one sees all (N,3) points."""
+    matrices = [np.diag([1.0, -1.0, 1.0]) @ rotation for rotation in rotations]
+    turned = [matrix @ points.T for matrix in matrices]
+    widest = max(float((np.ptp(seen[:2], axis=1) / size).max()) for seen in turned)
+    zoom = (1 - 2 * MARGIN) / max(widest, 1e-9)
+    middle = np.array([*size, 0]) / 2
+    return [
+        Camera(zoom * matrix, middle - zoom * (seen.min(axis=1) + seen.max(axis=1)) / 2, zoom, size)
+        for matrix, seen in zip(matrices, turned)
+    ]
+
+
+def render(layers: Iterable[Layer], camera: Camera) -> np.ndarray:
+    """An (H,W,3) uint8 picture on white. A translucent layer must come after those that show through it."""
+    width, height = camera.size
+    image = np.full((height, width, 3), 255, np.uint8)
+    depth = np.full((height * _visuals.SAMPLES, width * _visuals.SAMPLES), -np.inf, np.float32)
+    for layer in layers:
+        points = np.ascontiguousarray(layer.points @ camera.matrix.T + camera.shift, np.float32)
+        points[:, 2] += layer.lift * camera.zoom
+        colours = np.ascontiguousarray(np.broadcast_to(layer.colours, points.shape), np.float32)
+        faces = np.ascontiguousarray(layer.faces, np.int32)
+        _visuals.paint(points, colours, faces, layer.radius * camera.zoom, layer.opacity, image, depth)
+    return image

@@ -1,0 +1,4 @@
+fitmesh_module(_visuals module.cpp)
+if(NOT MSVC)
+  target_compile_options(_visuals PRIVATE -fno-math-errno)
+endif()

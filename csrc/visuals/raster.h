@@ -1,0 +1,85 @@
+// Finds what is nearest to the viewer at each sample of a picture. Orthographic: x is right, y is down and z is
+// towards the viewer, all in pixels.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+namespace fitmesh::visuals {
+
+struct Vec {
+  float x, y, z;
+};
+inline Vec operator+(Vec a, Vec b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+inline Vec operator-(Vec a, Vec b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+inline Vec operator*(float s, Vec a) { return {s * a.x, s * a.y, s * a.z}; }
+inline float dot(Vec a, Vec b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+inline Vec cross(Vec a, Vec b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
+inline Vec unit(Vec a) { return (1 / std::sqrt(dot(a, a) + 1e-30f)) * a; }
+
+constexpr int kSamples = 2;  // Along each side of a pixel, for smooth edges.
+constexpr int32_t kNothing = -1;
+
+class Samples {
+ public:
+  // `depth` is the caller's and outlives one layer, so that an earlier layer hides what lies behind it.
+  Samples(int width, int height, float* depth)
+      : width_(width * kSamples), height_(height * kSamples), depth_(depth), item_(size_t(width_) * height_, kNothing) {}
+
+  // The triangle or point of this layer that is seen at a sample.
+  int32_t item(int column, int row) const { return item_[size_t(row) * width_ + column]; }
+  float depth(int column, int row) const { return depth_[size_t(row) * width_ + column]; }
+  static float centre(int sample) { return (sample + 0.5f) / kSamples; }
+
+  void add_triangle(int32_t item, Vec a, Vec b, Vec c) {
+    const float area = cross(b - a, c - a).z;
+    if (area == 0 || !std::isfinite(area)) return;
+    if (area < 0) std::swap(b, c);
+    const float per_area = 1 / std::abs(area);
+    const Span columns = span(std::min({a.x, b.x, c.x}), std::max({a.x, b.x, c.x}), width_);
+    const Span rows = span(std::min({a.y, b.y, c.y}), std::max({a.y, b.y, c.y}), height_);
+    for (int row = rows.begin; row < rows.end; ++row) {
+      for (int column = columns.begin; column < columns.end; ++column) {
+        const Vec at{centre(column), centre(row), 0};
+        const float wa = cross(b - at, c - at).z * per_area, wb = cross(c - at, a - at).z * per_area, wc = 1 - wa - wb;
+        // The slack closes the cracks that rounding would leave between neighbours.
+        if (std::min({wa, wb, wc}) >= -1e-4f) offer(column, row, wa * a.z + wb * b.z + wc * c.z, item);
+      }
+    }
+  }
+
+  void add_ball(int32_t item, Vec at, float radius) {
+    if (!std::isfinite(at.x + at.y)) return;
+    const Span columns = span(at.x - radius, at.x + radius, width_), rows = span(at.y - radius, at.y + radius, height_);
+    for (int row = rows.begin; row < rows.end; ++row) {
+      for (int column = columns.begin; column < columns.end; ++column) {
+        const float dx = centre(column) - at.x, dy = centre(row) - at.y, rise = radius * radius - dx * dx - dy * dy;
+        if (rise >= 0) offer(column, row, at.z + std::sqrt(rise), item);
+      }
+    }
+  }
+
+ private:
+  struct Span {
+    int begin, end;
+  };
+
+  // The samples whose centres lie between two pixel coordinates.
+  static Span span(float low, float high, int count) {
+    const auto first_after = [count](float at) { return int(std::clamp(at * kSamples + 0.5f, 0.f, float(count))); };
+    return {first_after(low - 1e-3f), first_after(high)};
+  }
+
+  void offer(int column, int row, float z, int32_t item) {
+    const size_t at = size_t(row) * width_ + column;
+    if (z > depth_[at]) depth_[at] = z, item_[at] = item;
+  }
+
+  int width_, height_;
+  float* depth_;
+  std::vector<int32_t> item_;
+};
+
+}  // namespace fitmesh::visuals
