@@ -1,0 +1,91 @@
+"""The command line as flags and key=value settings."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import os
+from dataclasses import dataclass
+from typing import NoReturn
+
+from fitmesh.cli.schema import GROUPS, KEYS, is_own_term
+from fitmesh.errors import InputError
+from fitmesh.fitting.options import unknown_key
+
+Settings = dict[str, str]  # Keys with their values as typed. A key to delete keeps its "~".
+
+# Words that people reach for, and that no spelling check would lead to our key.
+SYNONYMS = {
+    "input": "source",
+    "src": "source",
+    "template": "source",
+    "scan": "target",
+    "tgt": "target",
+    "stiffness": "rigidity.weight",
+    "weight": "rigidity.weight",
+    "launcher": "hydra/launcher",
+    "n_jobs": "hydra.launcher.n_jobs",
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    settings: Settings
+    multirun: bool = False
+    show: str | None = None  # The part of the config to print instead of fitting.
+    config_dir: str | None = None
+
+
+class Parser(argparse.ArgumentParser):
+    """Refuses as the rest of the command does: one message and no usage dump."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See fit-mesh --help.")
+
+
+def parse_command(words: list[str]) -> Command:
+    parser = Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=("job", "hydra"))
+    parser.add_argument("-cd", "--config-dir")
+    flags, rest = parser.parse_known_args(words)
+    if flags.config_dir and not os.path.isdir(flags.config_dir):
+        raise InputError(f"--config-dir {flags.config_dir} is not a folder.")
+    return Command(dict(map(_setting, rest)), flags.multirun, flags.cfg, flags.config_dir)
+
+
+def check_key(key: str) -> None:
+    if key in KEYS or is_own_term(key) or key.startswith(("hydra.", "hydra/")):
+        return
+    children = [known for known in KEYS if known.startswith(f"{key}.")]
+    if children:
+        raise InputError(f"'{key}' is a group of keys. Set one of {', '.join(children)}.")
+    same_ending = [known for known in KEYS if known.endswith(f".{key}")]
+    raise unknown_key(key, [SYNONYMS[key]] if key in SYNONYMS else same_ending or KEYS)
+
+
+def _setting(word: str) -> tuple[str, str]:
+    written, equals, value = word.partition("=")
+    if word.startswith("-"):
+        name = written.lstrip("-").replace("-", "_")
+        hint = f"Write {name}=VALUE." if name in KEYS else "See fit-mesh --help."
+        raise InputError(f"There is no flag {written}. {hint}")
+    if word.startswith("~terms."):
+        return written, value
+    if not equals:
+        raise InputError(f"'{word}' is not of the form key=value. {_hint_for(word)}")
+    # Hydra wants "+" before a key that is new and refuses it before one that is not. We take both.
+    key = written if written.startswith("+hydra") else written.lstrip("+")
+    check_key(key.lstrip("+"))
+    if not value and key in GROUPS:
+        raise InputError(f"{key}= needs a value.")
+    return key, value
+
+
+def _hint_for(word: str) -> str:
+    from fitmesh.cli.subcommands import SUBCOMMANDS
+
+    if os.path.exists(word):
+        return "Write fit-mesh source=FILE target=FILE, and put a glob in quotes: target='scans/*.ply'."
+    nearest = difflib.get_close_matches(word, list(SUBCOMMANDS), n=1)
+    return f"Did you mean 'fit-mesh {nearest[0]}'?" if nearest else "Put a path with spaces in quotes."

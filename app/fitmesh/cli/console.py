@@ -1,0 +1,33 @@
+"""What the command says, and how it ends."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
+class Exit(enum.IntEnum):
+    OK = 0
+    JOBS_FAILED = 1
+    REFUSED = 2
+    POOR = 3
+    INTERRUPTED = 130
+
+
+def complain(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
+    """A bar that shows only on a terminal, and leaves nothing behind."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, bar_format=layout, disable=None, leave=False, dynamic_ncols=True, **style)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

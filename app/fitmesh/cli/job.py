@@ -1,0 +1,30 @@
+"""One fit that the command is to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fitmesh.cli.schema import LANDMARK_KEYS, nest
+
+COMMAND_KEYS = ("output", "jobs", "sequence", "strict", "live")  # These steer the command and change no result.
+
+
+@dataclass(frozen=True)
+class Job:
+    values: dict[str, Any]  # Every key, dotted.
+    labels: dict[str, str] = field(default_factory=dict)  # The settings that tell it from the other jobs.
+    name: str = ""  # Its run folder, within the batch's.
+    number: int = 0
+    sequence: str = ""  # Jobs that share this are the frames of one sequence.
+    refusal: str | None = None  # Why it cannot be tried.
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What a Fitter takes beside the source: all that is the same for many targets."""
+        apart = ("source", "target", *LANDMARK_KEYS, *COMMAND_KEYS)
+        return nest({key: value for key, value in self.values.items() if key not in apart})
+
+    @property
+    def landmarks(self) -> dict[str, Any]:
+        return {key: self.values[key] for key in LANDMARK_KEYS}

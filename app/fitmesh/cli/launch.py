@@ -1,0 +1,168 @@
+"""Where a batch's jobs run: in one worker process, or through a Hydra launcher. A job that dies stops no other."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import multiprocessing
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+
+from fitmesh.cli.ledger import Chain, Ledger, Outcome
+from fitmesh.cli.worker import end_with, run_chain
+from fitmesh.errors import InputError
+
+_LARGEST_ARRAY = 1000  # SLURM's default MaxArraySize admits no more tasks.
+
+
+def launch(chains: list[Chain], ledger: Ledger, config: Any) -> None:
+    """Returns when every job has ended."""
+    kind = config.hydra.launcher._target_.rpartition(".")[2]
+    if kind == "BasicLauncher":
+        _run_in_a_worker(chains, ledger)
+    elif kind == "JoblibLauncher":
+        _run_with_joblib(chains, ledger, config)
+    elif kind in ("SlurmLauncher", "LocalLauncher"):
+        _run_with_submitit(chains, ledger, config, local=kind == "LocalLauncher")
+    else:
+        _send(chains, ledger, config)
+        _fail_the_rest(chains, ledger, "The launcher did not run it.")
+
+
+def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
+    while chains := _unfinished(chains, ledger):
+        worker = multiprocessing.get_context("spawn").Process(target=_work, args=(chains, ledger, os.getpid()))
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited, so that only we answer Ctrl-C.
+        try:
+            worker.start()
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+        try:
+            worker.join()
+        finally:
+            worker.terminate()
+            worker.join(2)
+            worker.kill()
+        ended = ledger.numbers("ended")
+        culprit = next((job for chain in chains for job in chain if job.number not in ended), None)
+        if culprit:
+            ledger.end(culprit, Outcome("failed", _cause_of_death(worker.exitcode or 0)))
+
+
+def _work(chains: list[Chain], ledger: Ledger, command: int) -> None:
+    end_with(command)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lets a save under way clear up.
+    for chain in chains:
+        run_chain(chain, ledger)
+
+
+def _cause_of_death(code: int) -> str:
+    if code >= 0:
+        return f"Its process ended with status {code}."
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return f"Its process was killed by {name}{', perhaps for lack of memory' * (name == 'SIGKILL')}."
+
+
+def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
+    import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    if config.hydra.launcher.n_jobs == 0:
+        raise InputError("hydra.launcher.n_jobs must be a count of workers, or -1 for one a core.")
+    workers = min(joblib.effective_n_jobs(config.hydra.launcher.n_jobs), len(chains))
+    if workers == 1:
+        return _run_in_a_worker(chains, ledger)  # joblib would use the command's own process.
+    config = copy.deepcopy(config)
+    config.hydra.launcher.n_jobs = workers
+    chains = _with_threads(chains, joblib.cpu_count() // workers)
+    while chains := _unfinished(chains, ledger):
+        try:
+            _send(chains, ledger, config, command=os.getpid())
+        except TerminatedWorkerError:
+            # One death ends the whole pool. Running each job that was under way alone shows whose it was.
+            started, chains = ledger.numbers("started"), _unfinished(chains, ledger)
+            suspects = [chain for chain in chains if any(job.number in started for job in chain)]
+            _run_in_a_worker(suspects or chains[:1], ledger)
+
+
+def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: bool) -> None:
+    import joblib
+    import submitit
+
+    cores = config.hydra.launcher.cpus_per_task or 1
+    at_once = max(joblib.cpu_count() // cores, 1) if local else _LARGEST_ARRAY  # The local executor has no queue.
+    logs = Path(_aimed_at(config, ledger).hydra.launcher.submitit_folder.partition("%")[0])
+    for first in range(0, len(chains), at_once):
+        part, earlier = _with_threads(chains[first : first + at_once], cores), set(logs.rglob("*_submitted.pkl"))
+        try:
+            _send(part, ledger, config)
+        except (RuntimeError, OSError) as problem:
+            sent = set(logs.rglob("*_submitted.pkl")) - earlier
+            if not sent:
+                cause = " ".join(str(problem).split())
+                raise InputError(f"The jobs could not be submitted: {cause}") from None
+            for task in sent:  # The launcher gives up at the first task that dies, while the others run on.
+                kind = submitit.LocalJob if local else submitit.SlurmJob
+                kind(task.parent, task.name.removesuffix("_submitted.pkl")).wait()
+        _fail_the_rest(part, ledger, f"Its task was killed, or ran out of time or memory. The logs are in {logs}.")
+
+
+def _send(chains: list[Chain], ledger: Ledger, config: Any, command: int | None = None) -> None:
+    """One task of the launcher for each chain. The jobs are composed already, so they travel by the ledger."""
+    for chain in chains:
+        ledger.hand_over(chain)
+    task = functools.partial(_task, ledger, [chain[0].number for chain in chains], os.getcwd(), command)
+    config = _aimed_at(config, ledger)
+    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+    launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
+    for result in launcher.launch([[] for _ in chains], initial_job_idx=0):
+        result.return_value  # noqa: B018  Raises what the task raised.
+
+
+def _task(ledger: Ledger, numbers: list[int], working_directory: str, command: int | None, config: Any) -> None:
+    if command:
+        end_with(command)
+    os.chdir(working_directory)
+    if working_directory not in sys.path:
+        sys.path.append(working_directory)
+    run_chain(ledger.take_over(numbers[HydraConfig.get().job.num]), ledger)
+
+
+def _aimed_at(config: Any, ledger: Ledger) -> Any:
+    config = copy.deepcopy(config)
+    config.hydra.sweep.dir = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(ledger.folder))  # Escaped for OmegaConf.
+    return config
+
+
+def _with_threads(chains: list[Chain], share: int) -> list[Chain]:
+    """threads=auto is the worker's share of the cores."""
+    return [
+        [
+            replace(job, values={**job.values, "threads": max(share, 1)}) if job.values["threads"] == "auto" else job
+            for job in chain
+        ]
+        for chain in chains
+    ]
+
+
+def _unfinished(chains: Sequence[Chain], ledger: Ledger) -> list[Chain]:
+    ended = ledger.numbers("ended")
+    return [chain for chain in chains if any(job.number not in ended for job in chain)]
+
+
+def _fail_the_rest(chains: list[Chain], ledger: Ledger, cause: str) -> None:
+    ended = ledger.numbers("ended")
+    for job in (job for chain in chains for job in chain if job.number not in ended):
+        ledger.end(job, Outcome("failed", cause))

@@ -1,0 +1,74 @@
+"""The entry point: picks what to do, and turns every ending into a message and an exit status.
+
+Imports are late throughout, so that --help and refusals do not wait for Hydra, NumPy or torch.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from fitmesh.cli.console import Exit, complain
+from fitmesh.cli.usage import USAGE
+from fitmesh.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A file name may hold what the terminal cannot show.
+    try:
+        return int(_dispatch(words))
+    except InputError as refusal:
+        complain(f"fit-mesh: {refusal}")
+        return int(Exit.REFUSED)
+    except KeyboardInterrupt:
+        complain("fit-mesh: Interrupted. Finished results are intact; run the same command to go on.")
+        return int(Exit.INTERRUPTED)
+
+
+def _dispatch(words: list[str]) -> Exit:
+    if not words or words == ["help"] or {"-h", "--help"} & set(words):
+        print(USAGE)
+        return Exit.OK if words else Exit.REFUSED
+    if "--version" in words:
+        from importlib.metadata import distributions
+
+        print("fit-mesh", next((found.version for found in distributions(name="fit-mesh")), "(not installed)"))
+        return Exit.OK
+
+    from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
+
+    if words[0] in SUBCOMMANDS:
+        return run_subcommand(words[0], words[1:])
+    return _fit(words)
+
+
+def _fit(words: list[str]) -> Exit:
+    from fitmesh.cli.arguments import parse_command
+
+    command = parse_command(words)  # Refuses a mistyped key before Hydra is imported.
+
+    from fitmesh.cli.compose import Composer
+
+    composer = Composer(command.config_dir)
+    if command.show:
+        print(composer.as_yaml(command.settings, command.show), end="")
+        return Exit.OK
+
+    from fitmesh.cli.plan import make_plan
+
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # For a user's own terms. Last, so that their files shadow no library.
+    plan = make_plan(command, composer)
+    if plan.single:
+        from fitmesh.cli.single import fit_one
+
+        return fit_one(plan.jobs[0], plan.folder)
+
+    from fitmesh.cli.batch import fit_many
+
+    return fit_many(plan)

@@ -1,0 +1,127 @@
+"""The scans in a folder or glob, their names, and the landmark file that belongs to each."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from fitmesh.cli.paths import list_files, split_pattern
+from fitmesh.errors import InputError
+from fitmesh.io.formats import TARGET_SUFFIXES
+from fitmesh.io.landmarks import LANDMARK_SUFFIXES
+
+_TABLES = (".csv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
+_COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
+# What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
+_WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs)"
+_DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$")
+_THREE_NUMBERS = re.compile(rb"(?:\d[\s,;\"']+[-+.]*){2}\d")
+
+
+class LandmarkFiles:
+    """A folder or glob of landmark files, looked up by the name of a target."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.files = [path for path in list_files(pattern) if path.suffix.lower() in _last_suffixes()]
+        if not self.files:
+            raise InputError(f"{pattern} holds no landmark file.")
+        # In marks/*_ears.csv, what the star stands for is the name.
+        before, star, after = Path(split_pattern(pattern)[1]).name.partition("*")
+        self._exact: dict[str, list[Path]] = {}
+        self._loose: dict[str, list[Path]] = {}
+        for path in self.files:
+            stem = path.stem.casefold().removesuffix(".mrk")
+            starred = path.name.removeprefix(before).removesuffix(after).casefold() if star else stem
+            self._exact.setdefault(stem, []).append(path)
+            for name in {_DECORATION.sub("", stem), starred}:
+                self._loose.setdefault(name, []).append(path)
+
+    def of(self, target: Path) -> Path:
+        for table in self._exact, self._loose:
+            found = [path for path in table.get(target.stem.casefold(), []) if _whole(path) != _whole(target)]
+            if found:
+                break
+        else:
+            # One folder a subject: s01/scan.ply goes with s01/anything.pp, or with marks/s01.pp.
+            beside = [path for path in self.files if path.parent == target.parent]
+            in_own_folder = "*" in os.path.dirname(split_pattern(self.pattern)[1]) and len(beside) == 1
+            found = beside if in_own_folder else self._exact.get(_whole(target).parent.name.casefold(), [])
+        found = [path for path in found if path.parent.name == target.parent.name] or found
+        if not found:
+            raise InputError(f"{self.pattern} holds no landmark file named like {target.name}.")
+        if len(found) > 1:
+            raise InputError(f"{found[0]} and {found[1]} could both be the landmarks of {target.name}. Keep one.")
+        return found[0]
+
+
+def find_targets(
+    pattern: str, inputs: Iterable[Path], marks: Iterable[Path], output: Path
+) -> tuple[list[Path], list[Path]]:
+    """The scans, and the files left out that the user may have taken for scans."""
+    taken, results = set(map(_whole, inputs)), _whole(output)
+    root = _whole(split_pattern(pattern)[0])
+    files = [
+        path
+        for path in list_files(pattern)
+        if _whole(path) not in taken
+        and path.suffix.lower() not in _COMPANIONS
+        and not (results in _whole(path).parents and results not in (root, *root.parents))
+    ]
+    scans = [path for path in files if path.suffix.lower() in TARGET_SUFFIXES]
+    certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
+    landmark_files = set(map(_whole, marks))
+    if certain:
+        scans = [
+            path
+            for path in scans
+            if path.suffix.lower() not in _TABLES
+            or not (_whole(path) in landmark_files or _is_beside_a_scan(path, certain) or _is_prose(path))
+        ]
+    if not scans:
+        raise InputError(f"{pattern} holds no mesh or cloud. Targets end in {', '.join(TARGET_SUFFIXES)}.")
+    kept = set(scans)
+    return scans, [path for path in files if path not in kept and _whole(path) not in landmark_files]
+
+
+def name_targets(targets: Iterable[str]) -> dict[str, str]:
+    """A name for each target: its stem, and where stems clash, also its suffix or the folders that differ."""
+    paths = {target: _whole(Path(target)) for target in targets}
+    namesakes: dict[str, set[Path]] = {}
+    for path in paths.values():
+        namesakes.setdefault(path.stem.casefold(), set()).add(path)
+    longer = {}
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        shared = len(Path(os.path.commonpath(list(group))).parts)
+        twins = Counter(path.parent for path in group)
+        for path in group:
+            suffix = [path.suffix[1:]] if twins[path.parent] > 1 else []
+            longer[path] = "_".join([*path.parent.parts[shared:], path.stem, *suffix])
+    return {target: longer.get(path, path.stem) for target, path in paths.items()}
+
+
+def _whole(path: Path) -> Path:
+    return Path(os.path.abspath(path))
+
+
+def _last_suffixes() -> set[str]:
+    return {"." + suffix.rpartition(".")[2] for suffix in LANDMARK_SUFFIXES}
+
+
+def _is_beside_a_scan(table: Path, scans: set[Path]) -> bool:
+    word = _DECORATION.search(table.stem.lower())
+    bare = table.stem[: word.start()] + table.stem[word.end() :] if word else table.stem
+    return table.parent / bare in scans
+
+
+def _is_prose(table: Path) -> bool:
+    """Whether a text file opens without a row of coordinates. One that is empty or unreadable fails as a job."""
+    try:
+        with table.open("rb") as file:
+            opening = file.read(1 << 16).replace(b"\0", b"")
+    except OSError:
+        return False
+    return table.suffix.lower() != ".npy" and bool(opening) and not _THREE_NUMBERS.search(opening)

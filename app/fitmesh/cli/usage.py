@@ -1,0 +1,48 @@
+"""What `fit-mesh --help` prints."""
+
+USAGE = """\
+fit-mesh bends a source mesh onto a target mesh or scan, as rigidly as possible,
+and writes your own file back with only the positions changed.
+
+Fit
+  fit-mesh source=template.obj target=scan.ply     one scan
+  fit-mesh source=template.obj target=scans/       a folder, or 'scans/*.ply'
+  fit-mesh jobs=table.csv                          a table whose columns are keys
+  fit-mesh config=RUN output=DIR                   repeat an earlier run
+  fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep
+
+  Sources: OBJ, PLY, STL, OFF, GLB, glTF. Targets: these, or a point cloud in
+  PLY, PCD, XYZ, PTS, TXT, CSV or NPY. They need not be aligned or share a unit.
+  Run a batch or sweep again, and it does only what is missing or changed.
+
+Then
+  fit-mesh view RUN                look at a fit, or step through a batch
+  fit-mesh apply RUN FILE [OUT]    move a finer mesh, clothes or landmarks along
+  fit-mesh summary SWEEP           write the table and page of a batch or sweep
+  fit-mesh pick SOURCE TARGET [CSV]     click landmark pairs to mend a poor fit
+
+Keys, all optional
+  output=DIR                       default: fits/<source>-to-<target>
+  landmarks=pairs.csv              columns source_vertex,x,y,z
+  source_landmarks=A target_landmarks=B     two lists from a picking tool;
+                                   in a batch, B is a folder, paired by name
+  regions.fixed=FILE               vertex numbers; also .ignore and .stiff
+  rigidity.weight=2                stiffer; below 1 is softer
+  align=none                       trust the inputs' frame and units
+  colours=true                     bring the scan's colours onto the fit
+  visuals=none                     skip the pictures; or visuals=animation
+  live=true                        watch the fit in a window as it runs
+  strict=true                      exit with 3 if a fit is poor
+  sequence=true                    start each frame from the one before
+  solver=newton|adam|lbfgs    device=auto|cpu|cuda    threads=auto|N
+  experiment=rigidity_weight|neighbourhood|solver     ready sweeps
+  hydra/launcher=joblib|slurm      many fits in parallel, or on a cluster
+
+Flags
+  -m, --multirun                   sweep over every key that lists several values
+  --cfg job                        print every key with its value, and stop
+  --config-dir DIR                 also look for config groups in DIR
+  --version, --help
+
+Exit status: 0 written, 1 some jobs failed, 2 refused, 3 poor under strict=true.
+Every key is explained in docs/reference.md."""

@@ -1,0 +1,73 @@
+"""Doing a batch's jobs, in a process apart from the command's own."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from fitmesh.api import Fitter
+from fitmesh.cli.fingerprint import content, digest, fingerprint, kept_status
+from fitmesh.cli.job import Job
+from fitmesh.cli.ledger import Chain, Ledger, Outcome
+from fitmesh.errors import InputError
+from fitmesh.io.run_folder import load_run
+
+_prepared: list[tuple[Any, Fitter]] = []  # Only the last source, so that memory stays flat.
+_following = threading.Event()
+
+
+def run_chain(chain: Chain, ledger: Ledger) -> None:
+    """Ends every job that has not ended yet. In a sequence, a frame starts from the last that did not fail."""
+    previous, before = None, ""
+    for job in chain:
+        outcome = ledger.outcome(job.number)
+        if outcome is None:
+            ledger.start(job)
+        folder, job_digest = ledger.folder / job.name, digest(job, before)
+        if outcome is None:
+            outcome = _attempt(job, folder, job_digest, previous)
+            ledger.end(job, outcome)
+        if outcome.status != "failed":
+            previous, before = folder, job_digest
+
+
+def _attempt(job: Job, folder: Path, job_digest: str, previous: Path | None) -> Outcome:
+    if status := kept_status(folder, job_digest):
+        return Outcome(status, kept=True)
+    try:
+        start = load_run(previous).fit.vertices if previous else None
+        result = _fitter(job).fit(job.values["target"], **job.landmarks, start=start)
+        result.report["fingerprint"] = fingerprint(job, job_digest, result.inputs)  # Lands with the run, or not at all.
+        result.save(folder)
+    except InputError as refusal:
+        return Outcome("failed", str(refusal))
+    except Exception as problem:  # A bug, ours or in a user's term, must stop no other job.
+        place = traceback.extract_tb(problem.__traceback__)[-1]
+        return Outcome("failed", f"{type(problem).__name__} in {place.filename}, line {place.lineno}: {problem}")
+    return Outcome(result.report["status"])
+
+
+def _fitter(job: Job) -> Fitter:
+    source = job.values["source"]
+    key = source, job.options, [content(path) for path in (source, *job.options["regions"].values()) if path]
+    if not _prepared or _prepared[0][0] != key:
+        _prepared.clear()
+        _prepared.append((key, Fitter(source, **job.options)))
+    return _prepared[0][1]
+
+
+def end_with(command: int) -> None:
+    """Ends this process once the command's is gone, so that a killed batch does not work on unseen."""
+
+    def follow() -> None:
+        while os.getppid() == command:
+            time.sleep(0.1)
+        os._exit(1)
+
+    if not _following.is_set():
+        _following.set()
+        threading.Thread(target=follow, daemon=True).start()

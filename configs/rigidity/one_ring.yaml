@@ -1,0 +1,3 @@
+# The edges that meet at each vertex: classic ARAP.
+neighbourhood: one_ring
+edge_weights: cotangent

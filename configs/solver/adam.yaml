@@ -1,0 +1,2 @@
+# Adam on the same terms, through autograd.
+name: adam

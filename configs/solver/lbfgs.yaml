@@ -1,0 +1,2 @@
+# L-BFGS on the same terms, through autograd.
+name: lbfgs

@@ -1,0 +1,2 @@
+# Second-order steps, coarse to fine.
+name: newton

@@ -1,0 +1,3 @@
+# Agreement of the two surfaces' normals.
+normal:
+  weight: 1.0

@@ -1,0 +1,3 @@
+# Two-way point-to-point (chamfer) distance.
+point:
+  weight: 1.0
