@@ -1,0 +1,47 @@
+"""animation.gif: the source moving onto the target, step by step."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fitmesh.geometry.surface import lengths
+from fitmesh.io.run import Run
+from fitmesh.visuals import words
+from fitmesh.visuals.drawing import MUTED, Sheet, shortened
+from fitmesh.visuals.preview import against_target, main_view
+from fitmesh.visuals.render import frame, render
+from fitmesh.visuals.scene import FIT_COLOUR, SOURCE_COLOUR, Scene
+
+SIZE, CAPTION = 520, 44  # Pixels.
+PICTURES = 40
+MILLISECONDS, HOLD = 60, 1200  # For each picture, and for the first and last.
+
+
+def write_animation(run: Run, scene: Scene, path: Path) -> None:
+    (camera,) = frame(scene.outline, [main_view(scene)], (SIZE, SIZE))
+    pictures = []
+    for share in np.linspace(0, 1, PICTURES):
+        step, vertices, spots = _moment(scene, share)
+        colour = SOURCE_COLOUR + share * (FIT_COLOUR - SOURCE_COLOUR)
+        sheet = Sheet(SIZE, SIZE + CAPTION)
+        sheet.paste(render(against_target(scene, vertices, colour, spots), camera), 0, CAPTION)
+        sheet.write(shortened(words.title(run), 17, SIZE - 150), 14, 24, 17)
+        if share < 1:
+            sheet.write(scene.stages[step], SIZE - 14, 24, 17, MUTED, "r")
+        else:
+            sheet.badge(run.fit.report, SIZE - 100, 24, 17)
+        pictures.append(sheet.image.quantize(255, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE))
+    durations = [HOLD, *[MILLISECONDS] * (PICTURES - 2), HOLD]
+    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=durations, loop=0)
+
+
+def _moment(scene: Scene, share: float) -> tuple[int, np.ndarray, np.ndarray]:
+    """The step under way, the vertices and the landmarks. Steps that move more take longer, so nothing jumps."""
+    time = np.cumsum([0, *(lengths(np.diff(scene.steps, axis=0)).mean(axis=1) + 1e-9) ** 0.75])
+    at = float(np.interp(share * time[-1], time, np.arange(len(time))))
+    step = min(int(at), len(time) - 2)
+    vertices, spots = (path[step] + (at - step) * (path[step + 1] - path[step]) for path in (scene.steps, scene.spots))
+    return int(np.ceil(at)), vertices, spots

@@ -1,0 +1,105 @@
+"""preview.png: before, after, distance and stretch, each from three sides. Also thumbnails."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from fitmesh.io.heat import heat_colours
+from fitmesh.io.run import Run
+from fitmesh.visuals import words
+from fitmesh.visuals.drawing import MUTED, Sheet, shortened, warning_lines
+from fitmesh.visuals.render import NO_FACES, Layer, frame, render, turn
+from fitmesh.visuals.scene import (
+    FIT_COLOUR,
+    LANDMARK_COLOUR,
+    SOURCE_COLOUR,
+    STRETCH_TOP,
+    TARGET_COLOUR,
+    Scene,
+    build_scene,
+)
+
+COLUMN, BORDER = 390, 20  # Pixels.
+WIDTH = 4 * COLUMN + 2 * BORDER
+TALLEST = 470  # The large pictures; those of a wide shape are lower.
+OTHER_SIDES = (turn(-80, 8), turn(165, 8))
+GHOST = 0.5  # The target's opacity.
+CLOSE = 0.004  # A target mesh shows only where it lies this share of the diagonal in front of the fit.
+
+
+def main_view(scene: Scene) -> np.ndarray:
+    """Nearly from the front, or more from the side for a long shape such as an animal on four legs."""
+    _, height, depth = np.ptp(scene.steps[-1].T, axis=1)
+    return turn(55 if depth > 1.2 * height else 22, 10)
+
+
+def against_target(scene: Scene, vertices: np.ndarray, colours: np.ndarray, spots: np.ndarray) -> list[Layer]:
+    """The source at `vertices` with its landmark `spots`, and the target wherever the source does not hide it."""
+    marks = [Layer(spots, NO_FACES, LANDMARK_COLOUR, radius=0.007, lift=0.004)] if len(spots) else []
+    target = scene.target
+    if len(target.faces):
+        ghost = Layer(target.vertices, target.faces, TARGET_COLOUR, GHOST, lift=-CLOSE)
+    else:
+        ghost = Layer(target.vertices, NO_FACES, TARGET_COLOUR, radius=scene.point_radius)
+    return [Layer(vertices, scene.faces, colours), *marks, ghost]
+
+
+def preview(run: Run, scene: Scene) -> Image.Image:
+    report, fitted = run.fit.report, scene.steps[-1]
+    view = main_view(scene)
+    across, up, _ = np.ptp(view @ scene.outline.T, axis=1)
+    height = int(np.clip(COLUMN * up / max(across, 1e-9), TALLEST // 2, TALLEST))
+    cameras = [
+        *frame(scene.outline, [view], (COLUMN, height)),
+        *frame(scene.outline, OTHER_SIDES, (COLUMN // 2 - 8, height // 2)),
+    ]
+    columns = {
+        "Before": against_target(scene, scene.steps[0], SOURCE_COLOUR, scene.spots[0]),
+        "After": against_target(scene, fitted, FIT_COLOUR, scene.spots[-1]),
+        "Distance": [Layer(fitted, scene.faces, heat_colours(scene.distances, scene.distance_top))],
+        "Stretch": [Layer(fitted, scene.faces, heat_colours(scene.stretch, STRETCH_TOP))],
+    }
+
+    warnings = warning_lines(report, 19, WIDTH - 4 * BORDER, most=5)
+    top = 150 + 27 * len(warnings)
+    foot = top + height + height // 2 + 24
+    sheet = Sheet(WIDTH, foot + 70)
+    indent = 2 * BORDER + sheet.badge(report, 2 * BORDER, 42, 22) + 18
+    sheet.write(shortened(words.title(run), 26, WIDTH - indent - BORDER), indent, 42, 26)
+    for row, (line, colour) in enumerate(warnings):
+        sheet.write(line, 2 * BORDER, 84 + 27 * row, 19, colour)
+    measures = "      ".join(f"{label}: {value}" for label, value in words.figures(report))
+    sheet.write(measures, 2 * BORDER, top - 64, 18, MUTED)
+
+    for column, (heading, layers) in enumerate(columns.items()):
+        left = BORDER + column * COLUMN
+        sheet.write(heading, left + COLUMN / 2, top - 16, 23, align="m")
+        for camera, (x, y) in zip(cameras, [(0, 0), (8, height), (COLUMN // 2, height)]):
+            sheet.paste(render(layers, camera), left + x, top + y)
+    marks = [("landmark", LANDMARK_COLOUR)] * bool(len(scene.goals))
+    missed = "target, where missed" if len(scene.target.faces) else "target"
+    sheet.key([("source", SOURCE_COLOUR), ("target", TARGET_COLOUR), *marks], BORDER + COLUMN / 2, foot + 20, 17)
+    sheet.key([("fit", FIT_COLOUR), (missed, TARGET_COLOUR)], BORDER + 1.5 * COLUMN, foot + 20, 17)
+    for column, scale in ((2, words.distance_scale(scene.distance_top)), (3, words.stretch_scale())):
+        sheet.colour_bar(scale, BORDER + column * COLUMN + 45, foot, COLUMN - 90, 17)
+    return sheet.image
+
+
+def glance(scene: Scene, size: int) -> bytes:
+    """A square JPEG of the distance heat map, and of the target where the fit misses it."""
+    colours = heat_colours(scene.distances, scene.distance_top)
+    layers = against_target(scene, scene.steps[-1], colours, scene.goals[:0])
+    # A cloud would bury so small a heat map.
+    pixels = render(
+        layers[: 2 if len(scene.target.faces) else 1], *frame(scene.outline, [main_view(scene)], (size, size))
+    )
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
+def thumbnail(run: Run, size: int = 160) -> bytes:
+    return glance(build_scene(run), size)

@@ -1,0 +1,93 @@
+"""Guesses which way is up and which is the front. Files do not say, and tools disagree."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fitmesh.geometry.surface import area_vectors, lengths
+
+SAMPLES = 3000
+MIRROR_CELLS = 24  # Across the diagonal, when a shape is compared with its mirror image.
+SYMMETRIC = 0.85  # The share of a shape that must meet its mirror image.
+MASK = 0.2  # With an opening above this share of its area, a surface is a mask or a sheet and not a bust.
+SOLE = 0.04  # The lowest share of the height, on which a shape stands.
+SAME_FRAME = np.cos(np.radians(50))  # A source that was turned less than this shares the target's axes.
+X, Y, Z = np.eye(3)
+
+
+def upright(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The rotation whose rows are the shape's right-hand side on screen, its up and its front."""
+    points, opening = _survey(vertices, faces)
+    centre, size = points.mean(axis=0), float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
+    ground, points = -centre / size, (points - centre) / size
+    axes = np.eye(3)
+    principal = np.linalg.eigh(points.T @ points)[1].T
+    if _symmetry(points, axes).max() < SYMMETRIC < _symmetry(points, principal).max():
+        axes = principal  # The shape lies askew in its file.
+    symmetry = _symmetry(points, axes)
+
+    def up_score(axis: int, up: np.ndarray) -> float:
+        heights = points @ up
+        side = max((other for other in range(3) if other != axis), key=lambda other: symmetry[other])
+        score = 1.0 * (up @ Y > 0.9) + 0.8 * (up @ Z > 0.9) + 0.3 * np.ptp(heights)
+        score += 1.0 * (abs(heights.min() - ground @ up) < 0.01 * np.ptp(heights))
+        score -= 2.0 * (symmetry[axis] > SYMMETRIC) + 4.0 * (np.ptp(heights) < 0.05)
+        score += (
+            -2.0 * (abs(opening @ up) > MASK)
+            if lengths(opening) > MASK
+            else 2.0 * (opening @ up < -0.02 - 0.7 * lengths(opening))
+        )
+        return float(score + _stance(heights, points @ axes[side], points @ np.cross(up, axes[side])))
+
+    axis, up = max(((axis, sign * axes[axis]) for axis in range(3) for sign in (1, -1)), key=lambda it: up_score(*it))
+
+    def front_score(axis: int, front: np.ndarray) -> float:
+        usual = front @ (-Y if up @ Z > 0.9 else Z)
+        detail = (vertices.mean(axis=0) - centre) @ front / size  # Modellers spend their vertices on the face.
+        flat = np.ptp(points @ front) < 0.05
+        return float(0.015 * usual + detail - opening @ front + 4 * flat - (symmetry[axis] > SYMMETRIC))
+
+    fronts = [(other, sign * axes[other]) for other in range(3) for sign in (1, -1) if other != axis]
+    front = max(fronts, key=lambda it: front_score(*it))[1]
+    return np.stack([np.cross(up, front), up, front])
+
+
+def carried(rotation: np.ndarray, source: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """The source's upright rotation, for the frame in which its (N,3) vertices lie at `placed`."""
+    left, _, right = np.linalg.svd((placed - placed.mean(axis=0)).T @ (source - source.mean(axis=0)))
+    turn = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    if (np.trace(turn) - 1) / 2 > SAME_FRAME:
+        return rotation  # A subject that leans should be seen leaning.
+    rotation = rotation @ turn.T
+    return rotation.round() if np.abs(rotation).max(axis=1).min() > 0.95 else rotation
+
+
+def _survey(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spread points, and the way that the surface is open, with the opening's share of the area as length."""
+    random = np.random.default_rng(0)
+    vectors = area_vectors(vertices, faces)
+    areas = lengths(vectors)
+    if not areas.sum() > 0:
+        return vertices[random.integers(len(vertices), size=SAMPLES)], np.zeros(3)
+    drawn = np.searchsorted(np.cumsum(areas), np.linspace(0, areas.sum(), SAMPLES + 2)[1:-1])
+    points = np.einsum("sc,scd->sd", random.dirichlet(np.ones(3), SAMPLES), vertices[faces[drawn]])
+    bulge = np.einsum("sd,sd->", points - points.mean(axis=0), vectors[drawn] / areas[drawn, None])
+    return points, vectors.sum(axis=0) / areas.sum() * (1 if bulge < 0 else -1)
+
+
+def _symmetry(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """For each axis, the share of the centred points whose mirror image lands in a cell that the shape fills."""
+    along = points @ axes.T
+    cells = np.clip(np.floor(along * MIRROR_CELLS), -MIRROR_CELLS, MIRROR_CELLS - 1).astype(int) + MIRROR_CELLS
+    filled = np.zeros((2 * MIRROR_CELLS,) * 3, bool)
+    filled[tuple(cells.T)] = True
+    shares = np.array([np.flip(filled, axis)[tuple(cells.T)].mean() for axis in range(3)])
+    return np.where(np.ptp(along, axis=0) < 1e-6, 1.0, shares)
+
+
+def _stance(heights: np.ndarray, across: np.ndarray, forward: np.ndarray) -> float:
+    """A reward for standing on a pair of feet that lie under the centre of mass, and more for broad ones."""
+    sole = heights <= heights.min() + SOLE * np.ptp(heights)
+    paired = np.abs(across[sole]).min() > 0.005 and across[sole].min() < 0 < across[sole].max()
+    balanced = forward[sole].min() - 0.04 < 0 < forward[sole].max() + 0.04
+    return float(paired and balanced) * (1.0 + min(40 * float(sole.mean()), 1.5))

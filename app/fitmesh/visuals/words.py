@@ -1,0 +1,74 @@
+"""What the picture, the page and the viewer say about a run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Callable
+
+import numpy as np
+
+from fitmesh.io.heat import heat_level
+from fitmesh.io.run import Run
+from fitmesh.visuals.scene import STRETCH_TOP
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The labels of a heat map's colour bar."""
+
+    title: str
+    ticks: list[tuple[float, str]]  # The place along the bar, 0 to 1, and the label.
+
+
+def number(value: float) -> str:
+    """Three digits, with an exponent only where plain digits would be hard to count."""
+    if value == 0 or not 1e-5 <= abs(value) < 1e7:
+        return f"{value:.3g}"
+    return np.format_float_positional(float(f"{value:.3g}"), trim="-")
+
+
+def percent(share: float) -> str:
+    return f"{number(100 * share)}%"
+
+
+def printable(name: str) -> str:
+    """File names may hold control characters, and bytes that no encoding can write."""
+    return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in name)
+
+
+def title(run: Run) -> str:
+    return printable(f"{PurePath(run.source.name).name} onto {PurePath(run.target.name).name}")
+
+
+def verdict(report: dict[str, Any]) -> str:
+    return "Good fit" if report["status"] == "ok" else "Poor fit"
+
+
+def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
+    """The headline measures, as labels and values."""
+    return [
+        ("Mean distance", number(report["distance"]["mean"])),
+        ("95% within", number(report["distance"]["p95"])),
+        ("Largest distance", number(report["distance"]["max"])),
+        ("Target covered", percent(report["coverage"]["target"])),
+        ("Mean stretch", percent(report["stretch"]["mean"])),
+        ("Flipped faces", f"{report['flipped_faces']:,}"),
+    ]
+
+
+def distance_scale(top: float) -> Scale:
+    return Scale("Distance to the target, in its units", _ticks(top, number))
+
+
+def stretch_scale() -> Scale:
+    return Scale("Change of edge lengths", _ticks(STRETCH_TOP, percent))
+
+
+def _ticks(top: float, spell: Callable[[float], str]) -> list[tuple[float, str]]:
+    """Round values near a quarter and a half of the bar, and both ends."""
+    rounded = [step * 10.0 ** (math.floor(math.log10(top)) - down) for down in (0, 1, 2) for step in (1, 2, 5)]
+    inner = [min(rounded, key=lambda value: abs(math.log(value / top / share))) for share in (0.07, 0.35)]
+    values = np.array([0, *inner, top])
+    return [(float(place), spell(at) + "+" * int(at == top)) for place, at in zip(heat_level(values, top), values)]
