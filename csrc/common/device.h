@@ -8,3 +8,12 @@
 #else
 #define FITMESH_HD inline __attribute__((always_inline))
 #endif
+
+// For a long routine with several callers: one copy on the CPU, and no unrolling, keep the build quick.
+#if defined(__CUDACC__)
+#define FITMESH_OUT_OF_LINE FITMESH_HD
+#define FITMESH_KEEP_LOOP
+#else
+#define FITMESH_OUT_OF_LINE __attribute__((noinline))
+#define FITMESH_KEEP_LOOP _Pragma("GCC unroll 1")
+#endif

@@ -1,0 +1,193 @@
+"""The as-rigid-as-possible energy, as a PyTorch module."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fitmesh.geometry.neighbourhoods import Neighbourhoods, build_neighbourhoods, half_cotangents
+from fitmesh.ops import rigidity as op
+from fitmesh.ops import structures
+from fitmesh.ops.adjacency import group, packed_faces
+from fitmesh.ops.arguments import as_array, as_tensor, floats, triangles, vertex_numbers
+from fitmesh.ops.dispatch import in_forward_mode
+
+_LISTS = op.Cells._fields[2:]
+_BLOCK = 1024  # torch splits one long sum among its threads, but never a row. Rows keep the total the same for any.
+
+
+class Evaluation(NamedTuple):
+    energy: Tensor  # (...)
+    energies: Tensor  # (...,N), with the vertex weights
+    gradient: Tensor  # (...,N,3)
+    rotations: Tensor  # (...,N,3,3)
+
+
+class Rigidity(nn.Module):
+    """The sum over vertices of the least, over rotations R, of the sum of w |e' - R e|^2 over a vertex's edges.
+
+    rest:           (N,3), or (B,N,3) for a rest shape each, or PyTorch3D's Meshes or Pointclouds. If it requires a
+                    gradient it gets one, through the cotangent weights too; otherwise it is copied.
+    faces:          (M,3), or (B,M,3) for faces each; None for a cloud.
+    neighbourhood:  "spokes_and_rims" (the default for a mesh), "one_ring", "k_ring" (of `rings`), "nearest" (of
+                    `neighbours`; the default for a cloud), or another Rigidity's `neighbourhoods`, weights and all.
+    edge_weights:   "cotangent" or "uniform". k_ring and nearest are always uniform.
+    vertex_weights: (...,N) factors on the vertices' energies. The attribute of this name may be set at any time.
+    """
+
+    rest: Tensor
+    vertex_weights: Tensor | None
+    _weights: Tensor
+    _faces: Tensor | None
+    _sides: Tensor | None
+
+    def __init__(
+        self,
+        rest: Any,
+        faces: Any = None,
+        *,
+        neighbourhood: str | Neighbourhoods | None = None,
+        edge_weights: str = "cotangent",
+        rings: int = 2,
+        neighbours: int = 8,
+        vertex_weights: Any = None,
+    ) -> None:
+        super().__init__()
+        rest, faces, self._sizes = _as_one_mesh(rest, faces)
+        self._keep("rest", rest, rest.device)
+        self._keep("vertex_weights", vertex_weights, rest.device)
+        points = as_array(self._packed_rest())
+        if not np.isfinite(points).all():
+            raise ValueError(f"rest is not finite at vertex {np.argwhere(~np.isfinite(points))[0, 0]}.")
+
+        if isinstance(neighbourhood, Neighbourhoods):
+            self.neighbourhoods, sides = neighbourhood, None
+        else:
+            self.neighbourhoods = build_neighbourhoods(
+                points, faces, neighbourhood, edge_weights, rings=rings, neighbours=neighbours, sizes=self._sizes
+            )
+            sides = self.neighbourhoods.sides
+        self._spokes_only = neighbourhood == "one_ring"
+        arrays = {**_checked_lists(self.neighbourhoods, len(points)), "sides": sides, "faces": faces}
+        for name, array in arrays.items():
+            tensor = None if array is None else torch.from_numpy(array).to(rest.device)
+            self.register_buffer(f"_{name}", tensor, persistent=False)
+        weights = torch.from_numpy(self.neighbourhoods.weights).to(rest.dtype).to(rest.device)
+        self.register_buffer("_weights", weights, persistent=False)
+
+    def forward(self, x: Any, per_vertex: bool = False) -> Tensor:
+        """x (...,N,3), Meshes or Pointclouds -> the energy (...), or with `per_vertex` that of each vertex (...,N)."""
+        x, shape = self._positions(x)
+        energies = op.rigidity(x, self._cells(x)).reshape(shape)
+        if self.vertex_weights is not None:
+            energies = energies * self._factors(energies)
+        return energies if per_vertex else self._total(energies)
+
+    def rotations(self, x: Any) -> Tensor:
+        """x -> (...,N,3,3): the rotation that best takes each neighbourhood from rest to x. Differentiable."""
+        x, shape = self._positions(x)
+        return op.rotations(x, self._cells(x)).reshape(*shape, 3, 3)
+
+    def evaluate(self, x: Any) -> Evaluation:
+        """The energy, its gradient and the rotations at once, without autograd: for solvers."""
+        with torch.no_grad():
+            x, shape = self._positions(x)
+            factors = x.new_ones(shape)
+            if self.vertex_weights is not None:
+                factors = self._factors(factors)
+            energies, gradient, rotations = op.evaluate(x.detach(), self._cells(x), factors.reshape(x.shape[:-1]))
+            energies = energies.view(shape) * factors
+            return Evaluation(self._total(energies), energies, gradient.view(*shape, 3), rotations.view(*shape, 3, 3))
+
+    def _keep(self, name: str, value: Any, device: torch.device) -> None:
+        if isinstance(value, nn.Parameter):
+            return self.register_parameter(name, value)
+        if value is not None:
+            value = as_tensor(value).to(device)
+            value = value if value.requires_grad else value.clone()  # The caller may go on to optimise it in place.
+        self.register_buffer(name, value, persistent=False)
+
+    def _packed_rest(self) -> Tensor:
+        if self._sizes is None or self.rest.numel() == 3 * sum(self._sizes):
+            return self.rest.flatten(0, -2)
+        return self.rest.expand(len(self._sizes), -1, 3).flatten(0, 1)
+
+    def _positions(self, x: Any) -> tuple[Tensor, tuple[int, ...]]:
+        """x with a batch of different meshes packed into one, and the shape of its per-vertex results."""
+        sizes, count = self._sizes, len(self._offsets) - 1
+        expected = sizes or (count,)
+        if structures.is_structure(x):
+            x, _, given = structures.unpack(x)
+            if given != (sizes or expected * len(given)):
+                raise ValueError(f"x has members of {list(given)} vertices, but the rest shape has {list(expected)}.")
+            if len(set(expected)) == 1:
+                x = x.reshape(len(given), expected[0], 3)
+        if sizes is not None and len(set(sizes)) == 1:
+            x = floats("x", x, len(sizes), sizes[0], 3)
+            return x.flatten(-3, -2), tuple(x.shape[:-1])
+        x = floats("x", x, count, 3)
+        return x, tuple(x.shape[:-1])
+
+    def _cells(self, x: Tensor) -> op.Cells:
+        if x.device != self.rest.device:
+            raise ValueError(f"x is on {x.device} and the Rigidity on {self.rest.device}. Move it with .to(x.device).")
+        rest, weights = self._packed_rest(), self._weights
+        if self._sides is not None and (rest.requires_grad or in_forward_mode()):
+            precise = torch.float32 if rest.device.type == "mps" else torch.float64
+            shares = half_cotangents(rest.to(precise)[self._faces.long()]).repeat_interleave(3, 0).flatten()
+            weights = shares.new_zeros(len(weights) + 1).index_add(0, self._sides.flatten() + 1, shares)[1:]
+            weights = weights.clamp_min(0) if self._spokes_only else weights
+        return op.Cells(rest.to(x.dtype), weights.to(x.dtype), *(getattr(self, f"_{name}") for name in _LISTS))
+
+    def _factors(self, energies: Tensor) -> Tensor:
+        given, needed = self.vertex_weights.shape, energies.shape
+        if len(given) > len(needed) or any(n not in (1, size) for n, size in zip(given[::-1], needed[::-1])):
+            raise ValueError(f"vertex_weights of shape {tuple(given)} do not fit vertices of shape {tuple(needed)}.")
+        return self.vertex_weights.to(energies).expand(needed)
+
+    def _total(self, energies: Tensor) -> Tensor:
+        if self._sizes is not None and len(set(self._sizes)) > 1:
+            return torch.stack([_sum(part) for part in energies.split(list(self._sizes), -1)], -1)
+        return _sum(energies)
+
+
+def _sum(values: Tensor) -> Tensor:
+    rows = -(-values.shape[-1] // _BLOCK)
+    return (
+        nn.functional.pad(values, (0, rows * _BLOCK - values.shape[-1])).unflatten(-1, (rows, _BLOCK)).sum(-1).sum(-1)
+    )
+
+
+def _as_one_mesh(rest: Any, faces: Any) -> tuple[Tensor, np.ndarray | None, tuple[int, ...] | None]:
+    """The rest tensor, faces numbered through the whole batch, and its members' sizes (None for a single shape)."""
+    if structures.is_structure(rest):
+        rest, faces, sizes = structures.unpack(rest)
+        faces = None if faces is None else vertex_numbers("faces", faces, len(rest))
+        return floats("rest", rest, "N", 3), faces, sizes if len(sizes) > 1 else None
+    rest = floats("rest", as_tensor(rest), "N", 3)
+    count, faces = rest.shape[-2], None if faces is None else triangles(faces)
+    batches = {len(part) for part in (rest, faces) if part is not None and part.ndim == 3}
+    if rest.ndim > 3 or len(batches - {1}) > 1 or 0 in batches:
+        shapes = tuple(rest.shape), None if faces is None else tuple(faces.shape)
+        raise ValueError(
+            "rest must be (N, 3) or (B, N, 3), and faces (M, 3) or (B, M, 3), not {} and {}.".format(*shapes)
+        )
+    faces = None if faces is None else vertex_numbers("faces", faces, count).copy()
+    batch = max(batches, default=1)
+    if batch == 1:
+        return rest, None if faces is None else faces.reshape(-1, 3), None
+    if faces is not None:
+        faces = packed_faces(np.broadcast_to(faces, (batch, *faces.shape[-2:])), count)
+    return rest, faces, (count,) * batch
+
+
+def _checked_lists(cells: Neighbourhoods, count: int) -> dict[str, np.ndarray]:
+    """The kernels trust these lists, so a record that a user made is checked like any other input."""
+    offsets, ends = np.asarray(cells.offsets), vertex_numbers("the neighbourhoods' ends", cells.ends, count)
+    fits = offsets.shape == (count + 1,) and offsets[0] == 0 and (np.diff(offsets) >= 0).all()
+    if not fits or ends.shape != (offsets[-1], 2) or cells.weights.shape != (offsets[-1],):
+        raise ValueError(f"These neighbourhoods are not those of a shape with {count} vertices.")
+    return dict(zip(_LISTS, (offsets.astype(np.int32), ends.copy(), cells.owners, *group(ends, count))))

@@ -1,0 +1,71 @@
+"""The lists that kernels gather over: for each vertex, what touches it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fitmesh.ops.arguments import vertex_numbers
+from fitmesh.ops.library import build_lists
+
+_REMEMBERED = 8  # Topologies whose fans are kept: building them costs more than the normals do.
+
+
+def group(numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and places: the flat places where checked `numbers` holds v are places[offsets[v] : offsets[v + 1]]."""
+    offsets, places = np.empty(count + 1, np.int32), np.empty(numbers.size, np.int32)
+    build_lists("group", count, numbers, offsets, places)
+    return offsets, places
+
+
+def packed_faces(faces: np.ndarray, count: int) -> np.ndarray:
+    """The checked (B,M,3) faces of B meshes of `count` vertices, as those of one mesh of B * count vertices."""
+    starts = np.arange(len(faces))[:, None, None] * count
+    return vertex_numbers("faces", (faces + starts).reshape(-1, 3), len(faces) * count)
+
+
+class Fans(NamedTuple):
+    """The faces around each vertex, each as its two other vertices in winding order."""
+
+    offsets: Tensor  # (V+1,), where V is N, or B * N if the meshes of a batch differ
+    rims: Tensor  # (3M,2)
+
+
+class _Remembered(NamedTuple):
+    key: tuple[object, ...]
+    content: bytearray | Tensor
+    fans: Fans
+
+
+_recent: list[_Remembered] = []
+
+
+def fans_of(faces: Tensor, count: int, device: torch.device) -> Fans:
+    """Remembered by the faces' values. Their identity would not do: NumPy or `.data` can change them unnoticed."""
+    global _recent
+    if faces.ndim == 3 and len(faces) and faces.stride(0) == 0:
+        faces = faces[0]
+    key = faces.shape, faces.dtype, faces.device, count, device
+    # A bytearray compares with memcmp, several times faster than torch.equal.
+    view = faces.contiguous().numpy().data if faces.device.type == "cpu" else None
+    for entry in _recent:
+        same = entry.content
+        if entry.key == key and (same == view if isinstance(same, bytearray) else torch.equal(same, faces)):
+            break
+    else:
+        fans = _build_fans(vertex_numbers("faces", faces, count), count, device)
+        entry = _Remembered(key, faces.clone() if view is None else bytearray(view), fans)
+    _recent = [entry, *(other for other in _recent if other is not entry)][:_REMEMBERED]  # Rebound: safe in threads.
+    return entry.fans
+
+
+def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:
+    if faces.ndim == 3:
+        all_alike = len(faces) and (faces == faces[0]).all()
+        faces, count = (faces[0], count) if all_alike else (packed_faces(faces, count), len(faces) * count)
+    offsets, corners = group(faces, count)
+    rims = faces[:, [1, 2, 2, 0, 0, 1]].reshape(-1, 2).take(corners, axis=0)
+    return Fans(torch.from_numpy(offsets).to(device), torch.from_numpy(rims).to(device))

@@ -1,0 +1,112 @@
+"""How a call finds its kernel or its twin, and what makes kernels work under vmap and torch.compile."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from fitmesh.ops import library
+
+# Not torch.library.custom_op: that imports dynamo, which takes over a second, and breaks torch.func.grad.
+_OPERATORS = torch.library.Library("fitmesh", "DEF")
+_twins_only = False
+
+Launch = Callable[[Sequence[Tensor]], "tuple[int, int, Sequence[Tensor]]"]
+
+
+@contextlib.contextmanager
+def use_twins() -> Iterator[None]:
+    """Within this block, and on every thread, each op is its twin: plain PyTorch that autograd differentiates."""
+    global _twins_only
+    before, _twins_only = _twins_only, True
+    try:
+        yield
+    finally:
+        _twins_only = before
+
+
+def path(device: torch.device | str = "cpu") -> str:
+    """What runs for tensors on this device: "avx512", "avx2", "baseline", "cuda", or "torch" for the twins."""
+    kernels = _kernels_for(torch.device(device))
+    return "torch" if kernels is None else kernels.variant
+
+
+def twins_requested() -> bool:
+    return _twins_only
+
+
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def needs_twin() -> bool:
+    """Forward mode goes to the twin: an autograd.Function's jvp gives zeros when nested, and stops torch.compile."""
+    return _twins_only or in_forward_mode()
+
+
+def needs_formula() -> bool:
+    """In a backward: whether the result will be differentiated again, which a kernel cannot be."""
+    return torch.is_grad_enabled() or in_forward_mode()
+
+
+def _kernels_for(device: torch.device) -> library.Library | None:
+    if _twins_only or device.type not in ("cpu", "cuda"):
+        return None
+    return library.cpu_library() if device.type == "cpu" else library.cuda_library("ops", device)
+
+
+def each_matrix(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
+    return 1, math.prod(inputs[0].shape[:-2]), inputs
+
+
+def each_vertex(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
+    return math.prod(inputs[0].shape[:-2]), inputs[0].shape[-2], inputs
+
+
+def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any], launch: Launch, batched: int) -> Any:
+    """Registers the kernel of this name in csrc/ops/kernels.h as a torch operator, and returns that.
+
+    outputs: allocates the results from the inputs, with `new_empty`.
+    plain:   the same maths in PyTorch, for devices without the kernel.
+    launch:  from the inputs to the grid's batch and count, and the kernel's arrays before the outputs.
+    batched: how many of the inputs, from the first, may have any leading dimensions. All outputs have them too.
+    """
+    name = schema.partition("(")[0]
+
+    def run(*inputs: Tensor) -> Any:
+        batch, count, arrays = launch(inputs)
+        kernels = _kernels_for(inputs[0].device)
+        if kernels is None:
+            return _each(Tensor.contiguous, plain(*inputs))
+        results = outputs(*inputs)
+        written = results if isinstance(results, tuple) else (results,)
+        kernels.run(name, batch, count, [*(array.contiguous() for array in arrays), *written])
+        return results
+
+    def run_mapped(info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:
+        size = info.batch_size
+        stacked = [x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, dims)]
+        if all(dim is None for dim in dims[batched:]):
+            results = operator(*stacked[:batched], *inputs[batched:])
+        else:  # What a kernel shares across its batch differs, so each row is a call.
+            rows = [operator(*row) for row in zip(*stacked)]
+            results = tuple(map(torch.stack, zip(*rows))) if isinstance(rows[0], tuple) else torch.stack(rows)
+        return results, _each(lambda _: 0, results)
+
+    _OPERATORS.define(schema)
+    _OPERATORS.impl(name, run, "CompositeExplicitAutograd")
+    _OPERATORS.impl(name, outputs, "Meta")
+    operator = getattr(torch.ops.fitmesh, name).default
+    if hasattr(torch.library, "register_vmap"):  # Before torch 2.5, vmap loops by itself.
+        torch.library.register_vmap(operator, run_mapped, lib=_OPERATORS)
+    return operator
+
+
+def _each(function: Callable[[Tensor], Any], results: Any) -> Any:
+    return tuple(map(function, results)) if isinstance(results, tuple) else function(results)

@@ -1,0 +1,106 @@
+"""Finds and calls the compiled kernel libraries, fitmesh/PART.VARIANT.so. csrc/common/call.h is the other side."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import fitmesh
+
+LEVELS = {"baseline": 16, "avx2": 32, "avx512": 64}  # The bytes in a vector of each instruction set
+_BUILD_CUDA = "With nvcc on the PATH, run `pip install . -C cmake.define.FITMESH_CUDA=ON` in fit-mesh's source folder."
+
+
+class Library:
+    """The kernels of one part, built for one instruction set, for CUDA, or for CUDA's emulation on the host."""
+
+    def __init__(self, file: Path) -> None:
+        self.variant = file.suffixes[0][1:]
+        self.functions = ctypes.CDLL(str(file))  # Its calls release the GIL.
+
+    def run(self, kernel: str, batch: int, count: int, tensors: Sequence[torch.Tensor]) -> None:
+        """Runs a kernel on batch x count items. The first tensor sets the precision and the device."""
+        device = tensors[0].device
+        if (device.type == "cuda") != (self.variant == "cuda"):
+            raise ValueError(f"{kernel}: the {self.variant} kernels cannot read tensors on {device}.")
+        arrays: list[int] = []
+        for tensor in tensors:
+            if tensor.device != device or not tensor.is_contiguous():
+                raise ValueError(f"{kernel} needs contiguous tensors, all on {device}.")
+            arrays += tensor.data_ptr(), tensor.numel() * tensor.element_size()
+        sizes = batch, count, tensors[0].element_size()
+        if self.variant != "cuda":
+            return self.call("fitmesh_run", kernel, (*sizes, torch.get_num_threads(), 0), arrays)
+        with torch.cuda.device(device):  # The launch changes the thread's device; this puts it back.
+            self.call("fitmesh_run", kernel, (*sizes, device.index, torch.cuda.current_stream().cuda_stream), arrays)
+
+    def call(self, entry: str, kernel: str, header: Sequence[int], arrays: Sequence[int] = ()) -> None:
+        function = getattr(self.functions, entry)
+        function.restype = ctypes.c_char_p
+        call = struct.pack(f"{len(header) + 1 + len(arrays)}q", *header, len(arrays) // 2, *arrays)
+        error = function(kernel.encode(), call)
+        if error:
+            raise RuntimeError(f"{kernel}: {error.decode()}")
+
+
+def locate(name: str) -> Path | None:
+    # An editable install keeps compiled files in a second folder of the package's path.
+    return next((file for folder in fitmesh.__path__ if (file := Path(folder, name)).exists()), None)
+
+
+@functools.cache
+def load(part: str, variant: str) -> Library:
+    file = locate(f"{part}.{variant}.so")
+    if file is None:
+        raise ImportError(f"fit-mesh's {part}.{variant}.so was not built. Run `pip install .` in its source folder.")
+    return Library(file)
+
+
+@functools.cache
+def cpu_levels() -> tuple[str, ...]:
+    """The instruction sets that were built and that this CPU runs, the best last."""
+    widest = load("ops", "baseline").functions.fitmesh_vector_bytes()
+    return tuple(level for level, size in LEVELS.items() if size <= widest and locate(f"ops.{level}.so"))
+
+
+def cpu_library() -> Library:
+    return load("ops", cpu_levels()[-1])
+
+
+def cuda_library(part: str, device: torch.device) -> Library | None:
+    """The part's CUDA kernels. Where they cannot run on this device: None, and one warning."""
+    return _cuda_library(part, torch.cuda.current_device() if device.index is None else device.index)
+
+
+@functools.cache
+def _cuda_library(part: str, index: int) -> Library | None:
+    try:
+        library = load(part, "cuda")
+        with torch.cuda.device(index):
+            library.call("fitmesh_probe", "the launch failed", (0, 0, 0, index, 0))
+        return library
+    except ImportError:
+        _warn_once("were not built")
+    except (OSError, RuntimeError) as error:
+        _warn_once(f"cannot run on this GPU ({error})")
+    return None
+
+
+@functools.cache
+def _warn_once(cause: str) -> None:
+    message = f"fit-mesh's CUDA kernels {cause}, so CUDA tensors take the slower plain PyTorch path. {_BUILD_CUDA}"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def build_lists(name: str, count: int, *arrays: np.ndarray[Any, np.dtype[np.int32]]) -> None:
+    """Runs a function of csrc/ops/setup.cpp on contiguous int32 arrays of vertex numbers below `count`."""
+    places = [number for array in arrays for number in (array.ctypes.data, array.nbytes)]
+    load("ops", "baseline").call("fitmesh_setup", name, (1, count, 0, 1, 0), places)

@@ -1,0 +1,129 @@
+"""The as-rigid-as-possible energy of each vertex. The kernel is csrc/ops/rigidity.h; docs/ops/rigidity.md has the
+derivation. Users meet it as fitmesh.Rigidity, which checks the arguments."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fitmesh.ops.algebra import times
+from fitmesh.ops.closest_rotation import closest_rotation
+from fitmesh.ops.dispatch import define, each_vertex, needs_formula, needs_twin
+
+
+class Cells(NamedTuple):
+    """The rest shape and the edges of every neighbourhood, common to a batch. The lists are int32."""
+
+    rest: Tensor  # (N,3)
+    weights: Tensor  # (E,)
+    offsets: Tensor  # (N+1,): vertex v owns the edges offsets[v] : offsets[v + 1]
+    ends: Tensor  # (E,2)
+    owners: Tensor  # (E,)
+    touch_offsets: Tensor  # (N+1,): vertex v stands at the places touches[touch_offsets[v] : touch_offsets[v + 1]]
+    touches: Tensor  # (2E,) places in the flattened `ends`
+
+
+def rigidity(x: Tensor, cells: Cells) -> Tensor:
+    """(...,N,3) -> (...,N)."""
+    return twin(x, *cells)[0] if needs_twin() else _Rigidity.apply(x, *cells)[0]
+
+
+def rotations(x: Tensor, cells: Cells) -> Tensor:
+    """(...,N,3) -> (...,N,3,3): the best rotation of each neighbourhood, differentiable."""
+    weighted = _edges(x, cells) * cells.weights[:, None]
+    terms = weighted[..., None] * _edges(cells.rest, cells)[:, None, :]
+    return closest_rotation(terms.new_zeros((*x.shape, 3)).index_add(-3, cells.owners, terms))
+
+
+def evaluate(x: Tensor, cells: Cells, vertex_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The energies, the gradient of their weighted sum, and the rotations, straight from the kernels."""
+    energies, best = _forward(x, *cells)
+    return energies, _backward(x, best, vertex_weights.expand_as(energies), *cells), best
+
+
+def twin(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
+    cells = Cells(*lists)
+    best = rotations(x, cells)
+    terms = _residuals(x, best, cells).square().sum(-1) * cells.weights
+    return terms.new_zeros(x.shape[:-1]).index_add(-1, cells.owners, terms), best
+
+
+def formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor) -> Tensor:
+    """The backward to x, in PyTorch. Each rotation minimises its own energy, so it counts as a constant."""
+    cells = Cells(*lists)
+    return _onto_ends(_forces(x, best, grad_energies, cells), x, cells)
+
+
+def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor) -> Tensor:
+    """The backward to the rest shape, for each mesh of the batch."""
+    cells = Cells(*lists)
+    forces = _forces(x, best, grad_energies, cells)
+    return _onto_ends(-times(best.index_select(-3, cells.owners).mT, forces), x, cells)
+
+
+def _edges(x: Tensor, cells: Cells) -> Tensor:
+    return x.index_select(-2, cells.ends[:, 0]) - x.index_select(-2, cells.ends[:, 1])
+
+
+def _residuals(x: Tensor, best: Tensor, cells: Cells) -> Tensor:
+    return _edges(x, cells) - times(best.index_select(-3, cells.owners), _edges(cells.rest, cells))
+
+
+def _forces(x: Tensor, best: Tensor, grad_energies: Tensor, cells: Cells) -> Tensor:
+    return _residuals(x, best, cells) * (2 * cells.weights * grad_energies.index_select(-1, cells.owners))[..., None]
+
+
+def _onto_ends(forces: Tensor, x: Tensor, cells: Cells) -> Tensor:
+    return forces.new_zeros(x.shape).index_add(-2, cells.ends[:, 0], forces).index_add(-2, cells.ends[:, 1], -forces)
+
+
+_CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
+_forward = define(
+    f"rigidity(Tensor x, {_CELLS}) -> (Tensor, Tensor)",
+    outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), x.new_empty((*x.shape, 3))),
+    plain=twin,
+    launch=each_vertex,
+    batched=1,
+)
+_backward, _rest_backward = (
+    define(
+        f"{name}(Tensor x, Tensor rotations, Tensor grad_energies, {_CELLS}) -> Tensor",
+        outputs=lambda x, *_: x.new_empty(x.shape),
+        plain=plain,
+        launch=each_vertex,
+        batched=3,
+    )
+    for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
+)
+
+
+class _Rigidity(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
+        return _forward(x, *lists)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.mark_non_differentiable(output[1])
+        ctx.save_for_backward(output[1], *inputs)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        best, x, *lists = ctx.saved_tensors
+        cells, grad_energies = Cells(*lists), grads[0]
+        to_x, to_rest = _backward, _rest_backward
+        if needs_formula():  # A second derivative must see how the rotations move.
+            best, to_x, to_rest = rotations(x, cells), formula, rest_formula
+        grad_x = grad_rest = grad_weights = None
+        if ctx.needs_input_grad[0]:
+            grad_x = to_x(x, best, grad_energies, *cells)
+        if ctx.needs_input_grad[1]:
+            grad_rest = to_rest(x, best, grad_energies, *cells).sum_to_size(cells.rest.shape)
+        if ctx.needs_input_grad[2]:
+            terms = _residuals(x, best, cells).square().sum(-1) * grad_energies.index_select(-1, cells.owners)
+            grad_weights = terms.sum_to_size(cells.weights.shape)
+        return grad_x, grad_rest, grad_weights, None, None, None, None, None

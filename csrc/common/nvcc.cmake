@@ -1,0 +1,13 @@
+# Compiles SOURCE into LIBRARY. LIBRARY.log keeps nvcc's output: registers and spills, or why it failed.
+file(REMOVE "${LIBRARY}" "${LIBRARY}.log")
+execute_process(
+  COMMAND "${NVCC}" -std=c++17 -O2 -arch=compute_75 -code=${CODE} --shared --resource-usage
+          -Xcompiler=-fPIC,-fvisibility=hidden "-I${CMAKE_CURRENT_LIST_DIR}/.." "${SOURCE}" -o "${LIBRARY}"
+  RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+if(failed AND MODE STREQUAL "AUTO")
+  file(REMOVE "${LIBRARY}")
+  message(WARNING "nvcc failed, so CUDA tensors will use plain PyTorch:\n${log}")
+elseif(failed)
+  message(FATAL_ERROR "nvcc failed:\n${log}")
+endif()
+file(WRITE "${LIBRARY}.log" "${log}")

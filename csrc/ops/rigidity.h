@@ -1,0 +1,118 @@
+// The as-rigid-as-possible energy of each vertex. docs/ops/rigidity.md derives it; fitmesh/ops/rigidity.py calls it.
+#pragma once
+
+#include "ops/adjacency.h"
+#include "ops/closest_rotation.h"
+
+namespace fitmesh {
+
+// The rest shape and the edges of every neighbourhood, common to the batch. `Edges` in rigidity.py holds the same.
+template <class Real>
+struct Cells {
+  using T = ScalarOf<Real>;
+  const Vec3<T>* rest;
+  const T* weights;
+  const int32_t* offsets;
+  const Pair* ends;
+  const int32_t* owners;
+  const int32_t* touch_offsets;
+  const int32_t* touches;  // For each vertex, its places in `ends`: 2 * edge + side
+
+  FITMESH_HD Vec3<Real> rest_edge(int32_t head, int32_t tail) const {
+    return spread_out(rest[head]) - spread_out(rest[tail]);
+  }
+  FITMESH_HD static Vec3<Real> spread_out(const Vec3<T>& v) { return {Real(v.x), Real(v.y), Real(v.z)}; }
+};
+
+// Covariance, rotation and deviation of a tile of neighbourhoods, in one pass.
+template <class Real>
+struct Rigidity {
+  const Vec3<Real>* xyz;
+  Cells<Real> cells;
+  Real* energies;
+  Mat3<Real>* rotations;
+
+  FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
+    Mat3<Real> sum{};
+    for (int32_t edge = cells.offsets[vertex]; edge < cells.offsets[vertex + 1]; ++edge) {
+      const Pair end = cells.ends[edge];
+      const Vec3<Real> moved = x[end.first] - x[end.second];
+      sum = sum + outer(moved * Real(cells.weights[edge]), cells.rest_edge(end.first, end.second));
+    }
+    return sum;
+  }
+
+  // Summed from the residuals: the shorter formula with the covariance's trace cancels near a rigid motion.
+  FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& rotation) const {
+    Real sum(0);
+    for (int32_t edge = cells.offsets[vertex]; edge < cells.offsets[vertex + 1]; ++edge) {
+      const Pair end = cells.ends[edge];
+      const Vec3<Real> residual = x[end.first] - x[end.second] - rotation * cells.rest_edge(end.first, end.second);
+      sum = sum + Real(cells.weights[edge]) * dot(residual, residual);
+    }
+    return sum;
+  }
+
+  template <class Tile>
+  FITMESH_HD void operator()(const Tile& tile) const {
+    Mat3<typename Tile::Wide> all{};
+    for (int slot = 0; slot < tile.size; ++slot) tile.put(all, slot, covariance(xyz + tile.base, tile.first + slot));
+    all = nearest_rotation(all);
+    for (int slot = 0; slot < tile.size; ++slot) {
+      const int64_t vertex = tile.first + slot;
+      Mat3<Real> rotation;
+      tile.take(all, slot, rotation);
+      rotations[tile.base + vertex] = rotation;
+      energies[tile.base + vertex] = deviation(xyz + tile.base, vertex, rotation);
+    }
+  }
+};
+
+// The gradient at one vertex of the moved shape, or of the rest shape. Each rotation minimises its own energy,
+// so it counts as a constant.
+template <class Real, bool ToRest>
+struct RigidityGradient {
+  const Vec3<Real>* xyz;
+  const Mat3<Real>* rotations;
+  const Real* grad_energies;
+  Cells<Real> cells;
+  Vec3<Real>* gradient;
+
+  FITMESH_HD void operator()(int64_t base, int64_t vertex) const {
+    const Vec3<Real>*x = xyz + base, here = x[vertex];
+    Vec3<Real> sum{};
+    for (int32_t k = cells.touch_offsets[vertex]; k < cells.touch_offsets[vertex + 1]; ++k) {
+      const int32_t edge = cells.touches[k] >> 1, other = cells.ends[edge].first ^ cells.ends[edge].second ^ vertex;
+      const int64_t owner = base + cells.owners[edge];
+      const Vec3<Real> residual = here - x[other] - rotations[owner] * cells.rest_edge(vertex, other);
+      sum = sum + (ToRest ? residual * rotations[owner] : residual) * (Real(cells.weights[edge]) * grad_energies[owner]);
+    }
+    gradient[base + vertex] = sum * Real(ToRest ? -2 : 2);
+  }
+};
+
+template <class Grid, class Real = typename Grid::Real, class T = ScalarOf<Real>>
+Cells<Real> read_cells(Grid& grid) {
+  const Vec3<T>* rest = shared<Vec3<T>>(grid, grid.count);
+  const int64_t edges = grid.arguments.template size_of_next<T>();
+  return {rest,
+          shared<T>(grid),
+          shared<int32_t>(grid, grid.count + 1),
+          shared<Pair>(grid, edges),
+          shared<int32_t>(grid, edges),
+          shared<int32_t>(grid, grid.count + 1),
+          shared<int32_t>(grid, 2 * edges)};
+}
+
+template <class Grid, class Real = typename Grid::Real>
+void rigidity(Grid& grid) {
+  grid.for_each_tile(Rigidity<Real>{read<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
+}
+
+template <bool ToRest, class Grid, class Real = typename Grid::Real>
+void rigidity_backward(Grid& grid) {
+  grid.for_each(RigidityGradient<Real, ToRest>{read<Vec3<Real>>(grid), read<Mat3<Real>>(grid), read<Real>(grid),
+                                               read_cells(grid), write<Vec3<Real>>(grid)});
+}
+
+}  // namespace fitmesh

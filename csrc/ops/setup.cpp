@@ -1,0 +1,84 @@
+// What runs once, on any CPU: finding the instruction set, and building the lists that kernels gather over.
+// fitmesh/ops/adjacency.py calls these and has checked that every index is below call.count.
+#include <algorithm>
+#include <vector>
+
+#include "common/call.h"
+#include "ops/adjacency.h"
+
+namespace fitmesh {
+namespace {
+
+// A stable counting sort: order[offsets[v] : offsets[v + 1]] are the places where `keys` holds v.
+void group(const Call& call) {
+  Arguments arguments(call);
+  const int64_t size = arguments.size_of_next<int32_t>();
+  const int32_t* keys = arguments.next<int32_t>();
+  int32_t* offsets = arguments.next<int32_t>(call.count + 1);
+  int32_t* order = arguments.next<int32_t>(size);
+
+  std::fill_n(offsets, call.count + 1, 0);
+  for (int64_t i = 0; i < size; ++i) ++offsets[keys[i]];
+  for (int64_t v = 0; v < call.count; ++v) offsets[v + 1] += offsets[v];
+  for (int64_t i = size; i-- > 0;) order[--offsets[keys[i]]] = static_cast<int32_t>(i);
+}
+
+// The edges of the faces around each vertex: each spoke once and, with rims, the far side of each face.
+// sides[corner][k] becomes the edge that, in that corner's neighbourhood, lies opposite corner k of its face.
+template <bool WithRims>
+void fan_edges(const Call& call) {
+  Arguments arguments(call);
+  const int64_t corner_count = arguments.size_of_next<int32_t>();
+  const int32_t* faces = arguments.next<int32_t>();
+  const int32_t* corner_offsets = arguments.next<int32_t>(call.count + 1);
+  const int32_t* corners = arguments.next<int32_t>(corner_count);
+  int32_t* offsets = arguments.next<int32_t>(call.count + 1);
+  Pair* ends = arguments.next<Pair>(3 * corner_count);
+  int32_t* sides = arguments.next<int32_t>(3 * corner_count);
+
+  std::vector<int32_t> spoke_to(call.count, -1);  // The latest spoke that ends at each vertex
+  int32_t edges = 0;
+  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+    offsets[vertex] = edges;
+    const auto spoke = [&](int32_t other) {
+      if (other == vertex) return -1;
+      if (spoke_to[other] < offsets[vertex]) ends[spoke_to[other] = edges++] = {vertex, other};
+      return spoke_to[other];
+    };
+    for (int32_t k = corner_offsets[vertex]; k < corner_offsets[vertex + 1]; ++k) {
+      const int32_t corner = corners[k], own = corner % 3, next = (own + 1) % 3, previous = (own + 2) % 3;
+      const int32_t* face = faces + (corner - own);
+      int32_t* side = sides + 3 * static_cast<int64_t>(corner);
+      side[previous] = spoke(face[next]);
+      side[next] = spoke(face[previous]);
+      const bool is_rim = WithRims && side[previous] >= 0 && side[next] >= 0 && face[next] != face[previous];
+      side[own] = is_rim ? edges : -1;
+      if (is_rim) ends[edges++] = {face[next], face[previous]};
+    }
+  }
+  offsets[call.count] = edges;
+}
+
+}  // namespace
+}  // namespace fitmesh
+
+FITMESH_EXPORT const char* fitmesh_setup(const char* name, const fitmesh::Call* call) {
+  return fitmesh::error_of([&] {
+    if (name == std::string("group")) return fitmesh::group(*call);
+    if (name == std::string("spokes")) return fitmesh::fan_edges<false>(*call);
+    if (name == std::string("spokes_and_rims")) return fitmesh::fan_edges<true>(*call);
+    throw std::invalid_argument("there is no list of that name");
+  });
+}
+
+// The widest vectors, in bytes, that this CPU and its operating system support.
+FITMESH_EXPORT int fitmesh_vector_bytes() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 16;
+  const bool avx512 =
+      __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+  return avx512 ? 64 : 32;
+#else
+  return 16;
+#endif
+}
