@@ -15,7 +15,7 @@ struct Layer {
   size_t point_count;
   const int32_t* faces;
   size_t face_count;
-  float radius, opacity;
+  float radius = 0, opacity = 1;
 
   Vec face_normal(size_t face) const {
     const int32_t* corner = faces + 3 * face;

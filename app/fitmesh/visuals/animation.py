@@ -11,9 +11,9 @@ from fitmesh.geometry.surface import lengths
 from fitmesh.io.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, Sheet, shortened
-from fitmesh.visuals.preview import against_target, main_view
+from fitmesh.visuals.preview import against_target
 from fitmesh.visuals.render import frame, render
-from fitmesh.visuals.scene import FIT_COLOUR, SOURCE_COLOUR, Scene
+from fitmesh.visuals.scene import Scene, main_view
 
 SIZE, CAPTION = 520, 44  # Pixels.
 PICTURES = 40
@@ -21,16 +21,14 @@ MILLISECONDS, HOLD = 60, 1200  # For each picture, and for the first and last.
 
 
 def write_animation(run: Run, scene: Scene, path: Path) -> None:
-    (camera,) = frame(scene.outline, [main_view(scene)], (SIZE, SIZE))
+    (camera,) = frame(scene.outline, [main_view(scene.steps[-1])], (SIZE, SIZE))
     pictures = []
-    for share in np.linspace(0, 1, PICTURES):
-        step, vertices, spots = _moment(scene, share)
-        colour = SOURCE_COLOUR + share * (FIT_COLOUR - SOURCE_COLOUR)
+    for step in _paced(scene):
         sheet = Sheet(SIZE, SIZE + CAPTION)
-        sheet.paste(render(against_target(scene, vertices, colour, spots), camera), 0, CAPTION)
-        sheet.write(shortened(words.title(run), 17, SIZE - 150), 14, 24, 17)
-        if share < 1:
-            sheet.write(scene.stages[step], SIZE - 14, 24, 17, MUTED, "r")
+        sheet.paste(render(against_target(scene, step), camera), 0, CAPTION)
+        sheet.write(shortened(words.title(run.source, run.target), 17, SIZE - 150), 14, 24, 17)
+        if len(pictures) < PICTURES - 1:
+            sheet.write(scene.stages[int(np.ceil(step))], SIZE - 14, 24, 17, MUTED, "r")
         else:
             sheet.badge(run.fit.report, SIZE - 100, 24, 17)
         pictures.append(sheet.image.quantize(255, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE))
@@ -38,10 +36,7 @@ def write_animation(run: Run, scene: Scene, path: Path) -> None:
     pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=durations, loop=0)
 
 
-def _moment(scene: Scene, share: float) -> tuple[int, np.ndarray, np.ndarray]:
-    """The step under way, the vertices and the landmarks. Steps that move more take longer, so nothing jumps."""
+def _paced(scene: Scene) -> np.ndarray:
+    """The step that each picture shows. Steps that move more take longer, so nothing jumps."""
     time = np.cumsum([0, *(lengths(np.diff(scene.steps, axis=0)).mean(axis=1) + 1e-9) ** 0.75])
-    at = float(np.interp(share * time[-1], time, np.arange(len(time))))
-    step = min(int(at), len(time) - 2)
-    vertices, spots = (path[step] + (at - step) * (path[step + 1] - path[step]) for path in (scene.steps, scene.spots))
-    return int(np.ceil(at)), vertices, spots
+    return np.interp(np.linspace(0, time[-1], PICTURES), time, np.arange(len(time)))

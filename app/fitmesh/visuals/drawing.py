@@ -21,10 +21,10 @@ Colour = tuple[int, int, int]
 
 
 class Sheet:
-    """A white image to write on. Positions are pixels from the top left; a text's y is its middle."""
+    """An image to write on. Positions are pixels from the top left; a text's y is its middle."""
 
-    def __init__(self, width: int, height: int) -> None:
-        self.image = Image.new("RGB", (width, height), WHITE)
+    def __init__(self, width: int, height: int, paper: Colour = WHITE) -> None:
+        self.image = Image.new("RGB", (width, height), paper)
         self.draw = ImageDraw.Draw(self.image)
 
     def paste(self, pixels: np.ndarray, x: int, y: int) -> None:

@@ -14,8 +14,17 @@ from fitmesh.io.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.charts import Series, chart, histogram
 from fitmesh.visuals.html import asset, document, number, text
-from fitmesh.visuals.preview import CLOSE, GHOST, glance, main_view
-from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, SOURCE_COLOUR, STRETCH_TOP, TARGET_COLOUR, Scene
+from fitmesh.visuals.preview import CLOSE, GHOST, glance, target_layer
+from fitmesh.visuals.scene import (
+    FIT_COLOUR,
+    LANDMARK_COLOUR,
+    NEUTRAL_COLOUR,
+    SOURCE_COLOUR,
+    STRETCH_TOP,
+    TARGET_COLOUR,
+    Scene,
+    main_view,
+)
 
 FAR_MISS = 2.0  # A landmark that misses by this many times the heat map's top is marked.
 
@@ -36,7 +45,9 @@ def page(run: Run, scene: Scene) -> str:
 </div>
 </main>
 <script type="application/json" id="scene">{_scene_data(scene)}</script>"""
-    return document(f"{words.verdict(report)}: {words.title(run)}", body, asset("gl.js") + asset("stage.js"))
+    return document(
+        f"{words.verdict(report)}: {words.title(run.source, run.target)}", body, asset("gl.js") + asset("stage.js")
+    )
 
 
 def _verdict(run: Run) -> str:
@@ -44,7 +55,7 @@ def _verdict(run: Run) -> str:
     status = "ok" if report["status"] == "ok" else "poor"
     figures = "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in words.figures(report))
     return f"""<header class="{status}">
-<h1><span class="badge {status}" id="verdict">{words.verdict(report)}</span> {text(words.title(run))}</h1>
+<h1><span class="badge {status}" id="verdict">{words.verdict(report)}</span> {text(words.title(run.source, run.target))}</h1>
 {_list("warnings", report["warnings"])}
 <dl class="figures">{figures}</dl>
 </header>"""
@@ -135,7 +146,7 @@ def _list(name: str, sentences: list[str]) -> str:
 
 
 def _scene_data(scene: Scene) -> str:
-    view = main_view(scene)
+    view = main_view(scene.steps[-1])
     seen = view @ scene.outline.T
     data = {
         "steps": _positions(scene.steps),
@@ -145,7 +156,7 @@ def _scene_data(scene: Scene) -> str:
         "stretch": _base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),
         "target": _positions(scene.target.vertices),
         "targetFaces": _indices(scene.target.faces),
-        "pointRadius": scene.point_radius,
+        "pointRadius": target_layer(scene.target).radius,
         "spots": scene.spots.reshape(len(scene.steps), -1).astype(float).round(5).tolist(),
         "goals": scene.goals.ravel().astype(float).round(5).tolist(),
         "view": view.ravel().tolist(),
@@ -153,7 +164,7 @@ def _scene_data(scene: Scene) -> str:
         "extent": np.ptp(seen, axis=1).tolist(),
         "ghost": GHOST,
         "close": CLOSE,
-        "colours": np.stack([SOURCE_COLOUR, FIT_COLOUR, TARGET_COLOUR, LANDMARK_COLOUR]).tolist(),
+        "colours": np.stack([SOURCE_COLOUR, FIT_COLOUR, TARGET_COLOUR, NEUTRAL_COLOUR, LANDMARK_COLOUR]).tolist(),
     }
     return json.dumps(data).replace("<", "\\u003c")
 

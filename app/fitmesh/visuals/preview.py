@@ -7,6 +7,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_colours
 from fitmesh.io.run import Run
 from fitmesh.visuals import words
@@ -15,11 +16,13 @@ from fitmesh.visuals.render import NO_FACES, Layer, frame, render, turn
 from fitmesh.visuals.scene import (
     FIT_COLOUR,
     LANDMARK_COLOUR,
+    NEUTRAL_COLOUR,
     SOURCE_COLOUR,
     STRETCH_TOP,
     TARGET_COLOUR,
     Scene,
     build_scene,
+    main_view,
 )
 
 COLUMN, BORDER = 390, 20  # Pixels.
@@ -30,26 +33,26 @@ GHOST = 0.5  # The target's opacity.
 CLOSE = 0.004  # A target mesh shows only where it lies this share of the diagonal in front of the fit.
 
 
-def main_view(scene: Scene) -> np.ndarray:
-    """Nearly from the front, or more from the side for a long shape such as an animal on four legs."""
-    _, height, depth = np.ptp(scene.steps[-1].T, axis=1)
-    return turn(55 if depth > 1.2 * height else 22, 10)
-
-
-def against_target(scene: Scene, vertices: np.ndarray, colours: np.ndarray, spots: np.ndarray) -> list[Layer]:
-    """The source at `vertices` with its landmark `spots`, and the target wherever the source does not hide it."""
-    marks = [Layer(spots, NO_FACES, LANDMARK_COLOUR, radius=0.007, lift=0.004)] if len(spots) else []
-    target = scene.target
+def target_layer(target: Shape, beside_heat: bool = False) -> Layer:
+    """Beside a heat map the target is grey, because its own colour would read as a distance."""
+    colour = NEUTRAL_COLOUR if beside_heat else TARGET_COLOUR
     if len(target.faces):
-        ghost = Layer(target.vertices, target.faces, TARGET_COLOUR, GHOST, lift=-CLOSE)
-    else:
-        ghost = Layer(target.vertices, NO_FACES, TARGET_COLOUR, radius=scene.point_radius)
-    return [Layer(vertices, scene.faces, colours), *marks, ghost]
+        return Layer(target.vertices, target.faces, colour, GHOST, lift=-CLOSE)
+    radius = np.clip(0.2 / np.sqrt(len(target.vertices)), 0.0012, 0.005)  # Small enough to see the fit through.
+    return Layer(target.vertices, NO_FACES, colour, radius=float(radius))
+
+
+def against_target(scene: Scene, step: float) -> list[Layer]:
+    """The source at a step with its landmarks, and the target wherever the source does not hide it."""
+    vertices, spots = scene.at(step)
+    colour = SOURCE_COLOUR + step / (len(scene.steps) - 1) * (FIT_COLOUR - SOURCE_COLOUR)
+    marks = Layer(spots, NO_FACES, LANDMARK_COLOUR, radius=0.007, lift=0.004)
+    return [Layer(vertices, scene.faces, colour), *[marks] * bool(len(spots)), target_layer(scene.target)]
 
 
 def preview(run: Run, scene: Scene) -> Image.Image:
     report, fitted = run.fit.report, scene.steps[-1]
-    view = main_view(scene)
+    view = main_view(scene.steps[-1])
     across, up, _ = np.ptp(view @ scene.outline.T, axis=1)
     height = int(np.clip(COLUMN * up / max(across, 1e-9), TALLEST // 2, TALLEST))
     cameras = [
@@ -57,8 +60,8 @@ def preview(run: Run, scene: Scene) -> Image.Image:
         *frame(scene.outline, OTHER_SIDES, (COLUMN // 2 - 8, height // 2)),
     ]
     columns = {
-        "Before": against_target(scene, scene.steps[0], SOURCE_COLOUR, scene.spots[0]),
-        "After": against_target(scene, fitted, FIT_COLOUR, scene.spots[-1]),
+        "Before": against_target(scene, 0),
+        "After": against_target(scene, len(scene.steps) - 1),
         "Distance": [Layer(fitted, scene.faces, heat_colours(scene.distances, scene.distance_top))],
         "Stretch": [Layer(fitted, scene.faces, heat_colours(scene.stretch, STRETCH_TOP))],
     }
@@ -68,7 +71,7 @@ def preview(run: Run, scene: Scene) -> Image.Image:
     foot = top + height + height // 2 + 24
     sheet = Sheet(WIDTH, foot + 70)
     indent = 2 * BORDER + sheet.badge(report, 2 * BORDER, 42, 22) + 18
-    sheet.write(shortened(words.title(run), 26, WIDTH - indent - BORDER), indent, 42, 26)
+    sheet.write(shortened(words.title(run.source, run.target), 26, WIDTH - indent - BORDER), indent, 42, 26)
     for row, (line, colour) in enumerate(warnings):
         sheet.write(line, 2 * BORDER, 84 + 27 * row, 19, colour)
     measures = "      ".join(f"{label}: {value}" for label, value in words.figures(report))
@@ -90,12 +93,10 @@ def preview(run: Run, scene: Scene) -> Image.Image:
 
 def glance(scene: Scene, size: int) -> bytes:
     """A square JPEG of the distance heat map, and of the target where the fit misses it."""
-    colours = heat_colours(scene.distances, scene.distance_top)
-    layers = against_target(scene, scene.steps[-1], colours, scene.goals[:0])
-    # A cloud would bury so small a heat map.
-    pixels = render(
-        layers[: 2 if len(scene.target.faces) else 1], *frame(scene.outline, [main_view(scene)], (size, size))
-    )
+    layers = [Layer(scene.steps[-1], scene.faces, heat_colours(scene.distances, scene.distance_top))]
+    if len(scene.target.faces):  # A cloud would bury so small a heat map.
+        layers.append(target_layer(scene.target, beside_heat=True))
+    pixels = render(layers, *frame(scene.outline, [main_view(scene.steps[-1])], (size, size)))
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=88)
     return file.getvalue()

@@ -34,6 +34,9 @@ class Camera:
     zoom: float  # Pixels to a unit of length.
     size: tuple[int, int]  # Width and height.
 
+    def pixels(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.matrix.T + self.shift
+
 
 def turn(yaw: float, pitch: float) -> np.ndarray:
     """The rotation that shows a shape from `yaw` degrees to its left and `pitch` degrees above."""
@@ -60,9 +63,19 @@ def render(layers: Iterable[Layer], camera: Camera) -> np.ndarray:
     image = np.full((height, width, 3), 255, np.uint8)
     depth = np.full((height * _visuals.SAMPLES, width * _visuals.SAMPLES), -np.inf, np.float32)
     for layer in layers:
-        points = np.ascontiguousarray(layer.points @ camera.matrix.T + camera.shift, np.float32)
-        points[:, 2] += layer.lift * camera.zoom
-        colours = np.ascontiguousarray(np.broadcast_to(layer.colours, points.shape), np.float32)
-        faces = np.ascontiguousarray(layer.faces, np.int32)
-        _visuals.paint(points, colours, faces, layer.radius * camera.zoom, layer.opacity, image, depth)
+        _visuals.paint(*_seen(layer, camera), layer.radius * camera.zoom, layer.opacity, image, depth)
     return image
+
+
+def lit_vertices(layer: Layer, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """A mesh's (N,3) places in pixels and (N,3) colours under the pictures' lights, for the viewer to draw."""
+    points, colours, faces = _seen(layer, camera)
+    _visuals.light_vertices(points, colours, faces)
+    return points, colours
+
+
+def _seen(layer: Layer, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    points = np.ascontiguousarray(camera.pixels(layer.points), np.float32)
+    points[:, 2] += layer.lift * camera.zoom
+    colours = np.array(np.broadcast_to(layer.colours, points.shape), np.float32, order="C")
+    return points, colours, np.ascontiguousarray(layer.faces, np.int32)

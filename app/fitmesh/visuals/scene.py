@@ -13,6 +13,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, lengths, weld
 from fitmesh.io.heat import distance_top
 from fitmesh.io.run import Run
+from fitmesh.visuals.render import turn
 from fitmesh.visuals.upright import carried, upright
 
 MOST_FACES = 120_000  # Above this, faces are smaller than pixels and only slow the page and the viewer down.
@@ -24,6 +25,7 @@ REACH = 0.25  # The target is kept in view this far beyond the source's box; a f
 SOURCE_COLOUR = np.array([176, 186, 204])
 FIT_COLOUR = np.array([112, 190, 178])
 TARGET_COLOUR = np.array([250, 172, 70])
+NEUTRAL_COLOUR = np.array([205, 203, 200])
 LANDMARK_COLOUR = np.array([214, 40, 150])
 
 
@@ -69,11 +71,17 @@ class Scene:
     distance_top: float
     stretch: np.ndarray  # (n,)
     target: Shape
-    point_radius: float  # For a target that is a cloud.
     spots: np.ndarray  # (S,K,3) the landmarks on each step
     goals: np.ndarray  # (K,3) and where they belong
     outline: np.ndarray  # (P,3) what a camera must keep in view
     placement: Placement
+
+    def at(self, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices and the landmarks' spots at a step, or between two."""
+        whole = min(int(step), len(self.steps) - 2)
+        share = step - whole
+        vertices, spots = ((1 - share) * path[whole] + share * path[whole + 1] for path in (self.steps, self.spots))
+        return vertices, spots
 
 
 def build_scene(run: Run) -> Scene:
@@ -99,12 +107,17 @@ def build_scene(run: Run) -> Scene:
         distance_top=distance_top(fit.vertices),
         stretch=source.worst(fit.stretch),
         target=Shape(points, target.faces, run.target.name),
-        point_radius=float(np.clip(0.2 / np.sqrt(len(points)), 0.0012, 0.005)),
         spots=spots,
         goals=goals,
         outline=_outline(np.vstack([steps[0], steps[-1]]), points),
         placement=place,
     )
+
+
+def main_view(points: np.ndarray) -> np.ndarray:
+    """Nearly from the front, or more from the side for a long shape such as an animal on four legs."""
+    _, height, depth = np.ptp(points, axis=0)
+    return turn(55 if depth > 1.2 * height else 22, 10)
 
 
 def lighten(shape: Shape) -> Light:

@@ -9,8 +9,8 @@ from typing import Any, Callable
 
 import numpy as np
 
+from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_level
-from fitmesh.io.run import Run
 from fitmesh.visuals.scene import STRETCH_TOP
 
 
@@ -38,8 +38,8 @@ def printable(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in name)
 
 
-def title(run: Run) -> str:
-    return printable(f"{PurePath(run.source.name).name} onto {PurePath(run.target.name).name}")
+def title(source: Shape, target: Shape) -> str:
+    return printable(f"{PurePath(source.name).name} onto {PurePath(target.name).name}")
 
 
 def verdict(report: dict[str, Any]) -> str:

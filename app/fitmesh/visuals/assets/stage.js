@@ -14,7 +14,7 @@ const product = (a, b) => a.map((_, i) => [0, 1, 2].reduce((sum, k) => sum + a[i
 function showStage(gl) {
   const scene = JSON.parse(byId("scene").textContent), canvas = gl.canvas, painter = new Painter(gl);
   const slider = byId("slider"), controls = byId("controls"), last = scene.stages.length - 1;
-  const [sourceColour, fitColour, targetColour, landmarkColour] = scene.colours.map(shades);
+  const [sourceColour, fitColour, targetColour, neutralColour, landmarkColour] = scene.colours.map(shades);
   const path = positions(scene.steps), faces = indices(scene.faces), size = path.length / (last + 1);
   const steps = scene.stages.map((_, step) => path.subarray(step * size, (step + 1) * size));
   const heat = {distance: shades(bytes(scene.distance)), stretch: shades(bytes(scene.stretch))};
@@ -23,10 +23,12 @@ function showStage(gl) {
   let camera, moved = true, waiting = false, playing = false;
 
   // The heat maps describe the finished fit, so they fade in as the slider nears it.
+  const finished = () => (slider.value / last) ** 6;
+
   function move() {
     const at = Number(slider.value), step = Math.min(Math.floor(at), last - 1), colours = heat[controls.colour.value];
     const marks = mix(scene.spots[step], scene.spots[step + 1], at - step);
-    const faded = colours?.map((value, i) => value + (1 - (at / last) ** 3) * (sourceColour[i % 3] - value));
+    const faded = colours?.map((value, i) => value + (1 - finished()) * (sourceColour[i % 3] - value));
     painter.fill(mesh, mix(steps[step], steps[step + 1], at - step), faces, faded);
     painter.fill(spots, marks);
     painter.fill(ties, marks.flatMap((_, i) => (i % 3 ? [] : [...marks.slice(i, i + 3), ...scene.goals.slice(i, i + 3)])));
@@ -54,7 +56,9 @@ function showStage(gl) {
     }
     if (!byId("show-target").checked) return;
     const ghost = target.mode === gl.TRIANGLES && byId("show-mesh").checked;
-    painter.draw(target, targetColour, ghost ? {opacity: scene.ghost, lift: -scene.close} : {radius: scene.pointRadius});
+    // Beside a heat map the target is grey, because its own colour would read as a distance.
+    const grey = byId("show-mesh").checked && controls.colour.value in heat ? finished() : 0;
+    painter.draw(target, mix(targetColour, neutralColour, grey), ghost ? {opacity: scene.ghost, lift: -scene.close} : {radius: scene.pointRadius});
   }
 
   function redraw() {
