@@ -16,3 +16,4 @@ class Run:
     landmarks: Landmarks | None
     fit: Fit
     config: dict[str, Any]  # The resolved config, as plain data.
+    spaces: tuple[str, ...] = ("LPS", "LPS")  # What 3D Slicer takes the source's and the target's axes to be.

@@ -1,0 +1,166 @@
+"""Carrying a fit over to whatever lives near the source: meshes, clouds and landmark lists."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.geometry.surface import unit
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.carry import Carrier
+from fitmesh.io.formats import TARGET_SUFFIXES, read_file
+from fitmesh.io.formats.npy import array_bytes, read_array
+from fitmesh.io.formats.xyz import position_columns
+from fitmesh.io.landmarks import LANDMARK_SUFFIXES, TABLE_SUFFIXES, point_list
+from fitmesh.io.landmarks.plain import new_table
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.slicer import is_fcsv
+from fitmesh.io.landmarks.wrap import new_json
+from fitmesh.io.normals import carry_normals
+from fitmesh.io.objects import as_array, read_object
+from fitmesh.io.reading import MOST_LIST_BYTES, as_path, check_not_an_input, file_size, read_bytes, refusal
+from fitmesh.io.run import Run
+from fitmesh.io.run_folder import RESERVED, is_finished, load_run
+from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.staging import check_writable, recover, staged, write_files
+from fitmesh.io.table import Table
+
+_FAR = 0.25  # Of the source's diagonal. Most of a file lying farther off suggests another frame or unit.
+
+
+def apply_file(
+    folder: str | os.PathLike[str], file: str | os.PathLike[str], out: str | os.PathLike[str] | None = None
+) -> tuple[Path, list[str]]:
+    """Writes `file` as the run in `folder` moves it. Returns the new file, and warnings."""
+    run = load_run(folder)
+    written, warnings = Mover(run).write(as_path(file), as_path(folder if out is None else out))
+    if run.fit.report["status"] != "ok":
+        warnings.insert(0, "This run's fit is poor, so what it carries is probably misplaced too.")
+    return written, warnings
+
+
+class Mover:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def value(self, given: Any) -> tuple[Any, list[str]]:
+        """A moved copy of the same kind, and warnings. A file gives its (N,3) positions."""
+        if isinstance(given, Mapping):
+            points, warnings = self._list(point_list(given, "the points"))
+            return dict(zip(given, points)), warnings
+        if isinstance(given, (str, os.PathLike)):
+            thing = _read(as_path(given))
+            return self._list(thing) if isinstance(thing, PointList) else self._shape(thing)[::2]
+        if getattr(given, "ndim", 0) == 1 or (isinstance(given, (list, tuple)) and all(np.isscalar(x) for x in given)):
+            one, warnings = self.value(given[None] if hasattr(given, "ndim") else as_array(given, "the point")[None])
+            return one[0], warnings
+        shape = read_object(given, "the points", may_be_empty=True)
+        vertices, normals, warnings = self._shape(shape)
+        return shape.rebuilt(vertices, normals), warnings
+
+    def write(self, path: Path, out: Path, inputs: tuple[Path, ...] = ()) -> tuple[Path, list[str]]:
+        """`out` is a file or a folder."""
+        thing = _read(path)
+        if os.path.isdir(out) or not out.suffix:
+            out = out / _default_name(path, thing)
+        if isinstance(thing, ShapeFile):
+            thing.read_side_files()
+            inputs += tuple(thing.side_files)
+        check_not_an_input(out, (path, *inputs))
+        if out.name.lower() in RESERVED and is_finished(out.parent):
+            raise refusal(out, "this name belongs to the run in that folder. Choose another.")
+        check_writable(out.parent)
+
+        bundle = Bundle(out.parent, frozenset([out.name.lower(), *RESERVED]))
+        if isinstance(thing, PointList):
+            points, warnings = self._list(thing)
+            content = _list_bytes(thing, points, path, out)
+        elif out.suffix.lower() != thing.suffix:
+            raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
+        else:
+            vertices, normals, warnings = self._shape(thing)
+            content = thing.encode(vertices, normals, bundle)
+            warnings += thing.warnings + thing.rounding_warnings(vertices)
+        recover(out.parent, out.name)
+        with staged(out.parent, out.name) as stage:
+            write_files(stage, {**bundle.files, out.name: content})
+        return out, warnings
+
+    @cached_property
+    def _carrier(self) -> Carrier:
+        return Carrier(self._run.source.vertices, self._run.source.faces, self._run.fit.vertices)
+
+    def _shape(self, shape: ShapeFile) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+        normals, is_cloud = shape.normals(), not len(shape.faces)
+        by_point = normals.values if normals and is_cloud and len(normals.values) == len(shape.vertices) else None
+        vertices, turned, heights = self._carrier.move(shape.vertices, by_point)
+        if normals and not is_cloud:
+            return (
+                vertices,
+                carry_normals(normals, shape.faces, shape.vertices, vertices),
+                self._far(heights, shape.path),
+            )
+        return vertices, None if by_point is None else unit(turned), self._far(heights, shape.path)
+
+    def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the target's frame, and in the list's own coordinate system if it names one."""
+        source, (source_space, target_space) = self._run.source, self._run.spaces
+        if points.kind != "position":
+            return points.positions(self._run.fit.vertices, source.faces, target_space, "the source"), []
+        moved, _, heights = self._carrier.move(points.positions(source.vertices, source.faces, source_space, ""))
+        return moved * points.signs(target_space), self._far(heights, points.origin)
+
+    def _far(self, heights: np.ndarray, name: object) -> list[str]:
+        limit = _FAR * np.linalg.norm(np.ptp(self._run.source.vertices, axis=0))
+        if (heights > limit).sum() <= (heights <= limit).sum():
+            return []
+        return [f"{name}: it lies far from the source. It must be in the source's frame and units, not the target's."]
+
+
+def _read(path: Path) -> ShapeFile | PointList:
+    suffix, size = path.suffix.lower(), file_size(path)
+    if suffix in TARGET_SUFFIXES and suffix in LANDMARK_SUFFIXES:
+        is_list = size <= MOST_LIST_BYTES and _is_list(path)
+    else:
+        is_list = suffix in LANDMARK_SUFFIXES
+    return point_list(path, "") if is_list else read_file(path)
+
+
+def _is_list(path: Path) -> bool:
+    """Tables and arrays can be either. They are a cloud if they hold more than positions and names."""
+    if path.suffix.lower() == ".npy":
+        shape = read_array(path).shape
+        return len(shape) == 1 or (len(shape) == 2 and shape[1] in (1, 3))
+    data = read_bytes(path)
+    if is_fcsv(data):
+        return True
+    table = Table(path, data)
+    if table.named("x", "y", "z"):
+        return not table.named("nx", "ny", "nz") and not table.named("normalx", "normaly", "normalz")
+    is_slicer = table.named("l", "p", "s") or table.named("r", "a", "s")
+    return bool(is_slicer) or len(table.numeric) < 3 or position_columns(table) == table.numeric[-3:]
+
+
+def _default_name(path: Path, thing: ShapeFile | PointList) -> str:
+    suffix = ".mrk.json" if path.name.lower().endswith(".mrk.json") else path.suffix.lower()
+    has_form = isinstance(thing, ShapeFile) or thing.rewrite
+    return f"{path.name[: -len(suffix)]}-moved{suffix if has_form else '.csv'}"
+
+
+def _list_bytes(points: PointList, positions: np.ndarray, path: Path, out: Path) -> bytes:
+    suffix = out.suffix.lower()
+    if points.rewrite and suffix == path.suffix.lower():
+        return points.rewrite(positions)
+    if suffix in TABLE_SUFFIXES:
+        return new_table(out, points.names, positions, points.system)
+    if suffix == ".npy":
+        return array_bytes(positions)
+    if suffix == ".json" and not out.name.lower().endswith(".mrk.json"):
+        return new_json(points.names, positions)
+    own = f"{path.suffix.lower()}, " if points.rewrite else ""
+    raise refusal(out, f"this list can be written as {own}.csv, .txt, .npy or .json.")

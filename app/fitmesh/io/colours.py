@@ -1,0 +1,116 @@
+"""The target's colours on the fitted mesh: at its vertices, and baked into its UV layout."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitmesh.geometry.search import TriangleIndex
+from fitmesh.geometry.shape import Shape
+from fitmesh.io.bake import Baked, bake
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.reading import refusal
+from fitmesh.io.shape_file import Paint, ShapeFile
+
+_GREY = 180  # For a face of the target that has no colour.
+_CLOUD_NEIGHBOURS = 4
+_TEXTURE_SIDES = 512, 2048  # A baked texture has as many texels as the target has colours, within these.
+
+
+@dataclass(frozen=True)
+class Colours:
+    vertices: np.ndarray  # (N,3) uint8
+    baked: Baked | None  # If the source has texture coordinates.
+
+    def files(self, vertices: np.ndarray, faces: np.ndarray, bundle: Bundle) -> dict[str, bytes]:
+        files = {"coloured.ply": new_ply(vertices, faces, self.vertices)}
+        return files if self.baked is None else {**files, "textured.obj": self.baked.obj(vertices, faces, bundle)}
+
+
+class Palette:
+    """The colour of a target near any point."""
+
+    def __init__(self, target: ShapeFile) -> None:
+        target.read_side_files()
+        paint, self._shape = target.paint(), target.shape
+        self._colours = None if paint.colours is None else paint.colours[target.usable]
+        self._uv, self._materials = paint.uv, paint.materials
+        textured = paint.uv is not None and len(target.faces)
+        decoded = {id(texture): texture for texture in paint.textures if textured and texture is not None}
+        decoded = {key: _pixels(texture, target) for key, texture in decoded.items()}
+        self._images = [decoded.get(id(texture)) for texture in paint.textures]
+        self._detail = sum(image.size // 3 for image in decoded.values() if image is not None)
+        if self._colours is None and not self._detail:
+            why = " ".join(
+                ["colours were asked for, but it has neither vertex colours nor a texture.", *target.warnings]
+            )
+            raise refusal(target.path, why)
+
+    def transfer(self, fitted: np.ndarray, source: Shape, layout: Paint) -> tuple[Colours, list[str]]:
+        from scipy.spatial import KDTree
+
+        target = self._shape
+        index = (
+            TriangleIndex(target.vertices, target.faces)
+            if len(target.faces)
+            else KDTree(target.vertices, balanced_tree=False)
+        )
+
+        def colours_at(points: np.ndarray) -> np.ndarray:
+            colours = self._on_mesh(index, points) if len(target.faces) else self._in_cloud(index, points)
+            return np.rint(colours).clip(0, 255).astype(np.uint8)
+
+        side = int(np.clip(2 ** np.ceil(np.log2(self._detail or 8 * len(target.vertices)) / 2), *_TEXTURE_SIDES))
+        baked, warnings = bake(fitted, source.faces, layout, colours_at, side)
+        return Colours(colours_at(fitted), baked), warnings
+
+    def _in_cloud(self, tree: Any, points: np.ndarray) -> np.ndarray:
+        distances, nearest = tree.query(points, list(range(1, min(_CLOUD_NEIGHBOURS, tree.n) + 1)))
+        weights = 1 / (1e-6 + (distances / np.maximum(distances[:, -1:], 1e-300)) ** 2)
+        return np.einsum("qk,qkd->qd", weights / weights.sum(axis=1, keepdims=True), self._colours[nearest])  # type: ignore[index]
+
+    def _on_mesh(self, index: Any, points: np.ndarray) -> np.ndarray:
+        closest = index.closest(points)
+        colours = np.full((len(points), 3), float(_GREY))
+        if self._colours is not None:
+            colours = np.einsum("qc,qcd->qd", closest.weights, self._colours[self._shape.faces[closest.faces]])
+        if self._detail and self._uv is not None:
+            uv = np.einsum("qc,qcd->qd", closest.weights, self._uv[closest.faces])
+            materials = np.zeros(len(points)) if self._materials is None else self._materials[closest.faces]
+            for material, image in enumerate(self._images):
+                if image is not None:
+                    rows = np.flatnonzero((materials == material) & (np.abs(uv) < 1e9).all(axis=1))
+                    colours[rows] = _sample(image, uv[rows])
+        return colours
+
+
+def _pixels(texture: Any, target: ShapeFile) -> np.ndarray | None:
+    """(H,W,3) uint8 from an image file's bytes, a Pillow image or an array."""
+    from PIL import Image
+
+    try:
+        if isinstance(texture, bytes):
+            texture = Image.open(
+                io.BytesIO(texture), formats=["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA"]
+            )
+        image = Image.fromarray(np.ascontiguousarray(texture)) if isinstance(texture, np.ndarray) else texture
+        return np.asarray(image.convert("RGB"))
+    except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as problem:
+        cause = "its format is unknown" if isinstance(problem, Image.UnidentifiedImageError) else problem
+        target.warn(f"one of its textures cannot be decoded ({cause}).")
+        return None
+
+
+def _sample(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
+    """Bilinear. The image repeats, but its opposite edges are not blended."""
+    size = np.array(image.shape[1::-1])
+    uv = np.where(np.abs(uv - 0.5) <= 0.5 + 1e-6, uv, uv % 1)
+    place = ((uv * [1, -1] + [0, 1]) * size - 0.5).clip(0, size - 1)
+    (x, y), (right, down) = place.astype(np.int64).T, (place % 1).T[:, :, None]
+    next_x, next_y = np.minimum(x + 1, size[0] - 1), np.minimum(y + 1, size[1] - 1)
+    upper, lower = (image[row, x] * (1 - right) + image[row, next_x] * right for row in (y, next_y))
+    return upper * (1 - down) + lower * down

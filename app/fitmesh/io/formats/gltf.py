@@ -1,0 +1,209 @@
+"""glTF 2 and GLB. The shape is the default scene as it is drawn, in world coordinates.
+
+Vertices are numbered node by node, depth first, and within a node primitive by primitive. Positions are written back
+through the inverse of their transform, so nodes, skins and animations stay as they are.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from fitmesh.geometry.surface import unit
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.formats.gltf_scene import skinning_matrices, triangles_of, world_matrices
+from fitmesh.io.formats.gltf_store import Store, data_uri, relink
+from fitmesh.io.normals import carry_tangents
+from fitmesh.io.reading import check_size, refusal, refusing_malformed
+from fitmesh.io.shape_file import NO_FACES, Normals, Paint, ShapeFile, as_colours
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One set of vertices under one node. Several primitives may draw from it."""
+
+    node: int
+    primitives: list[int]
+    attributes: dict[str, int]
+    rows: slice  # Of the file's vertices.
+    to_world: np.ndarray  # (1,4,4), or (n,4,4) under a skin
+
+    def into_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
+        linear = self.to_world[:, :3, :3]
+        return _times(np.linalg.inv(linear).swapaxes(1, 2) if normal else linear, vectors)
+
+    def from_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
+        linear = self.to_world[:, :3, :3]
+        return _times(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors)
+
+    def local(self, vertices: np.ndarray) -> np.ndarray:
+        return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3])
+
+
+class GltfFile(ShapeFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._parts: list[_Part] = []
+        self._drawn: list[tuple[_Part, dict[str, Any], np.ndarray]] = []  # Each primitive, with its own triangles.
+        self._images: dict[int, tuple[str, bytes] | None] = {}  # Those that are files.
+        with refusing_malformed(path, "glTF"):
+            self._store = Store(self)
+            self._read_scene()
+            self._normals, self._tangents = self._directions("NORMAL", 3), self._directions("TANGENT", 4)
+
+    def read_side_files(self) -> None:
+        with refusing_malformed(self.path, "glTF"):
+            for number, image in enumerate(self._store.document.get("images", [])):
+                if not image.get("uri", "data:").startswith("data:"):
+                    self._images[number] = self.read_texture(unquote(image["uri"]))
+
+    def normals(self) -> Normals | None:
+        return None if self._normals is None else Normals(self._normals)
+
+    def paint(self) -> Paint:
+        store, colours = self._store, np.ones((len(self.vertices), 3))
+        uv, materials, images = [], [], {}
+        with refusing_malformed(self.path, "glTF"):
+            for part, primitive, triangles in self._drawn:
+                attributes, count = primitive["attributes"], part.rows.stop - part.rows.start
+                if "COLOR_0" in attributes:
+                    colours[part.rows] = as_colours(store.read(attributes["COLOR_0"])) / 255
+                material = store.entry("materials", primitive["material"]) if "material" in primitive else {}
+                texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
+                number = attributes.get(f"TEXCOORD_{texture.get('texCoord', 0)}")
+                table = np.full((count, 2), np.nan) if number is None else _placed(store.read(number, 2), texture)
+                uv.append(table[triangles])
+                key = primitive.get("material")
+                if key not in images:
+                    images[key] = self._image(texture)
+                materials.append(np.full(len(triangles), list(images).index(key)))
+        coloured = any("COLOR_0" in primitive["attributes"] for _, primitive, _ in self._drawn)
+        return Paint(as_colours(colours) if coloured else None, np.vstack(uv), np.hstack(materials), [*images.values()])
+
+    def rounding(self, vertices: np.ndarray) -> float:
+        reach = (np.abs(part.local(vertices)).max() * np.abs(part.to_world[:, :3, :3]).max() for part in self._parts)
+        return float(max(reach)) * 2.0**-24
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+        with refusing_malformed(self.path, "glTF"):
+            store = self._store.editable()
+            self._write_parts(store, vertices, normals)
+            for number, image in self._images.items():
+                if image:
+                    relink(store.entry("images", number), bundle.add(*image))
+            return store.encode(bundle)
+
+    def _read_scene(self) -> None:
+        store, positions, triangles = self._store, [], [NO_FACES]
+        worlds, points, faces = dict(world_matrices(store)), 0, 0
+        for number, world in worlds.items():
+            node = store.entry("nodes", number)
+            parts: dict[tuple[int, ...], _Part] = {}
+            for place, primitive in enumerate(
+                store.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else []
+            ):
+                attributes = primitive["attributes"]
+                if "POSITION" not in attributes or not np.linalg.det(world[:3, :3]):  # A scale of 0 hides a node.
+                    continue
+                local = store.read(attributes["POSITION"], 3)
+                if not len(local):
+                    continue
+                key = tuple(attributes.get(name) for name in ("POSITION", "NORMAL", "TANGENT"))
+                if key not in parts:
+                    skinned = "skin" in node and "JOINTS_0" in attributes
+                    to_world = skinning_matrices(store, node["skin"], attributes, worlds) if skinned else world[None]
+                    parts[key] = _Part(number, [], attributes, slice(points, points + len(local)), to_world)
+                    check_size(self.path, points := points + len(local))
+                    positions.append(parts[key].into_world(local) + to_world[:, :3, 3])
+                    if not np.linalg.det(to_world[:, :3, :3]).all():
+                        raise refusal(self.path, f"the skin of node {number} flattens it, so it cannot be reshaped.")
+                parts[key].primitives.append(place)
+                own = triangles_of(store, primitive, len(local))
+                check_size(self.path, 0, faces := faces + len(own))
+                self._drawn.append((parts[key], primitive, own))
+                triangles.append(own + parts[key].rows.start)
+            self._parts += parts.values()
+        self.vertices, self.faces = np.vstack([self.vertices, *positions]), np.vstack(triangles)
+
+    def _directions(self, name: str, width: int) -> np.ndarray | None:
+        """(N,3) normals or tangents in the world; 0 in a part that has none."""
+        parts = [part for part in self._parts if name in part.attributes]
+        directions = np.zeros((len(self.vertices) if parts else 0, 3))
+        for part in parts:
+            local = self._store.read(part.attributes[name], width)[:, :3]
+            if len(local) != part.rows.stop - part.rows.start:
+                raise refusal(self.path, f"a primitive's {name} and POSITION differ in their counts.")
+            directions[part.rows] = part.into_world(local, normal=name == "NORMAL")
+        return directions if parts else None
+
+    def _write_parts(self, store: Store, vertices: np.ndarray, normals: np.ndarray | None) -> None:
+        tangents = (
+            None if self._tangents is None else carry_tangents(self._tangents, self.faces, self.vertices, vertices)
+        )
+        changes = [(part, _local_arrays(store, part, vertices, normals, tangents)) for part in self._parts]
+        # A mesh or an accessor that is drawn in several places now has a different shape in each.
+        owners: dict[int, int] = {}
+        for node in dict.fromkeys(part.node for part in self._parts):
+            entry = store.entry("nodes", node)
+            if owners.setdefault(entry["mesh"], node) != node:
+                store.document["meshes"].append(copy.deepcopy(store.entry("meshes", entry["mesh"])))
+                entry["mesh"] = len(store.document["meshes"]) - 1
+        written: set[int] = set()
+        for part, arrays in changes:
+            primitives = store.entry("meshes", store.entry("nodes", part.node)["mesh"])["primitives"]
+            for name, values in arrays.items():
+                old = part.attributes[name]
+                new = store.write(old, values, shared=old in written)
+                written.add(old)
+                for place in part.primitives:
+                    primitives[place]["attributes"][name] = new
+
+    def _image(self, use: dict[str, Any]) -> bytes | None:
+        if "index" not in use:
+            return None
+        texture = self._store.entry("textures", use["index"])
+        number = texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source")
+        if number is None:
+            return None
+        image, file = self._store.entry("images", number), self._images.get(number)
+        return (
+            file[1]
+            if file
+            else data_uri(image["uri"])
+            if "uri" in image
+            else bytes(self._store.view(image["bufferView"]))
+        )
+
+
+def _local_arrays(
+    store: Store, part: _Part, vertices: np.ndarray, normals: np.ndarray | None, tangents: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """A part's new attributes. A direction that could not be worked out stays as it was."""
+    arrays = {"POSITION": part.local(vertices)}
+    if normals is not None and "NORMAL" in part.attributes:
+        local = unit(part.from_world(normals[part.rows], normal=True))
+        arrays["NORMAL"] = np.where(np.isnan(local), store.read(part.attributes["NORMAL"]), local)
+    if tangents is not None and "TANGENT" in part.attributes:
+        old, local = store.read(part.attributes["TANGENT"]), part.from_world(tangents[part.rows])
+        if "NORMAL" in arrays:
+            local -= arrays["NORMAL"] * (local * arrays["NORMAL"]).sum(axis=1, keepdims=True)
+        arrays["TANGENT"] = np.c_[np.where(local.any(axis=1, keepdims=True), unit(local), old[:, :3]), old[:, 3]]
+    return arrays
+
+
+def _placed(uv: np.ndarray, texture: dict[str, Any]) -> np.ndarray:
+    """Texture coordinates after KHR_texture_transform, with v upward."""
+    change = texture.get("extensions", {}).get("KHR_texture_transform", {})
+    cos, sin = np.cos(change.get("rotation", 0)), np.sin(change.get("rotation", 0))
+    uv = (uv * np.array(change.get("scale", 1), float)) @ [[cos, -sin], [sin, cos]] + change.get("offset", 0)
+    return uv * [1, -1] + [0, 1]
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Term by term, so that equal vectors give equal results wherever they stand."""
+    return sum(matrices[:, :, axis] * vectors[:, axis, None] for axis in range(3))  # type: ignore[return-value]

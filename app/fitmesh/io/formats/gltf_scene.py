@@ -1,0 +1,72 @@
+"""What a glTF scene draws, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fitmesh.geometry.surface import unit
+from fitmesh.io.formats.gltf_store import Store
+from fitmesh.io.reading import refusal
+from fitmesh.io.shape_file import NO_FACES, out_of_range
+
+_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+
+
+def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
+    """Each node of the default scene, with its world matrix."""
+    document = store.document
+    if document.get("scenes"):
+        roots = store.entry("scenes", document.get("scene", 0)).get("nodes", [])
+    else:
+        children = {child for node in document.get("nodes", []) for child in node.get("children", [])}
+        roots = [number for number in range(len(document.get("nodes", []))) if number not in children]
+    waiting, seen = [(root, np.eye(4)) for root in reversed(roots)], set()
+    while waiting:
+        number, above = waiting.pop()
+        node = store.entry("nodes", number)
+        if number in seen:
+            raise refusal(store.path, f"node {number} has two parents, or is its own ancestor.")
+        seen.add(number)
+        world = above @ _matrix(node)
+        yield number, world
+        waiting += [(child, world) for child in reversed(node.get("children", []))]
+
+
+def _matrix(node: dict[str, Any]) -> np.ndarray:
+    if "matrix" in node:
+        return np.array(node["matrix"], float).reshape(4, 4).T
+    x, y, z, w = unit(np.array(node.get("rotation", (0, 0, 0, 1)), float))
+    turn, matrix = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]), np.eye(4)
+    matrix[:3, :3] = (np.eye(3) + 2 * turn @ (w * np.eye(3) + turn)) * np.array(node.get("scale", 1), float)
+    matrix[:3, 3] = node.get("translation", 0)
+    return matrix
+
+
+def skinning_matrices(store: Store, skin: int, attributes: dict[str, int], worlds: dict[int, np.ndarray]) -> np.ndarray:
+    """(n,4,4) a skinned mesh is placed by its joints, not by its node."""
+    entry = store.entry("skins", skin)
+    joints = np.array([worlds[j] if j in worlds else _matrix(store.entry("nodes", j)) for j in entry["joints"]])
+    if "inverseBindMatrices" in entry:
+        joints = joints @ store.read(entry["inverseBindMatrices"], 16)[: len(joints)].reshape(-1, 4, 4).swapaxes(1, 2)
+    if np.allclose(joints, joints[0], rtol=1e-4, atol=1e-5 * np.abs(joints[0, :3]).max()):
+        return joints[:1]  # The bind pose. One matrix keeps coincident vertices exactly so.
+    sets = [name[7:] for name in attributes if name.startswith("JOINTS_")]
+    numbers, weights = (np.hstack([store.read(attributes[f"{k}_{n}"], 4) for n in sets]) for k in ("JOINTS", "WEIGHTS"))
+    weights = weights + 1e-12 * (np.arange(weights.shape[1]) == 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return sum(weight[:, None, None] * joints[number] for number, weight in zip(numbers.T, weights.T))  # type: ignore[return-value]
+
+
+def triangles_of(store: Store, primitive: dict[str, Any], count: int) -> np.ndarray:
+    corners = store.read(primitive["indices"], 1)[:, 0].astype(np.int64) if "indices" in primitive else np.arange(count)
+    if len(corners) and not 0 <= corners.min() <= corners.max() < count:
+        raise refusal(store.path, out_of_range(f"vertex {corners[(corners < 0) | (corners >= count)][0]}", count))
+    mode, steps = primitive.get("mode", _TRIANGLES), np.arange(max(len(corners) - 2, 0))
+    if mode == _STRIP:
+        return corners[np.stack([steps, steps + 1 + steps % 2, steps + 2 - steps % 2], axis=1)]
+    if mode == _FAN:
+        return corners[np.stack([0 * steps, steps + 1, steps + 2], axis=1)]
+    return corners[: len(corners) // 3 * 3].reshape(-1, 3) if mode == _TRIANGLES else NO_FACES

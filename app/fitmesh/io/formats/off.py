@@ -1,0 +1,67 @@
+"""OFF as text, with its prefixes ST, C and N."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, runs, space_in
+from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
+
+_XYZ = np.arange(3)
+
+
+class OffFile(ShapeFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._words = words = Words(path, read_bytes(path), statements=True)
+        self.space = space_in(words.data[:1000])
+        # The keyword may be left out, or stand on the line of the counts, even with no space before them.
+        head = " ".join(words.text(word)[:30] for word in range(min(len(words), 3))).upper()
+        start = re.match(r"(?:((?:ST)?[CN]{0,2})OFF ?)?([0-9]+) ([0-9]+)\b", head)
+        if start is None:
+            raise refusal(path, "it does not start with OFF and its counts. Binary and 4D OFF files cannot be read.")
+        self._prefix, points, polygons = start[1] or "", int(start[2]), int(start[3])
+        body = int(np.searchsorted(words.firsts, start[0].count(" "), side="right"))
+        if body + points + polygons > len(words.firsts):
+            raise cut_off(path, f"{points:,} vertices and {polygons:,} faces")
+        if body + points + polygons < len(words.firsts):
+            self.warn("it holds more data than its header lists. The rest was not used.")
+        check_size(path, points, polygons)
+
+        self._firsts, self._counts = words.firsts[body : body + points], words.counts[body : body + points]
+        words.refuse_any(self._firsts, self._counts < 3, "a vertex needs 3 numbers.")
+        self.vertices = words.numbers(self._firsts[:, None] + _XYZ)
+        firsts, counts = (rows[body + points :][:polygons] for rows in (words.firsts, words.counts))
+        sizes = words.whole_numbers(firsts)
+        words.refuse_any(firsts, (sizes < 0) | (sizes >= counts), "this face does not have {} corners. Is it cut off?")
+        places = runs(firsts + 1, sizes)
+        corners = words.whole_numbers(places)
+        words.refuse_any(places, (corners < 0) | (corners >= points), out_of_range("vertex {}", points))
+        self.faces = corners[fans(path, sizes)]
+
+    def line_of(self, vertex: int) -> int:
+        return self._words.line(self._firsts[vertex])
+
+    def normals(self) -> Normals | None:
+        if "N" not in self._prefix or (self._counts < 6).any():
+            return None
+        return Normals(self._words.numbers(self._firsts[:, None] + 3 + _XYZ))
+
+    def paint(self) -> Paint:
+        skipped, colours, uv = 6 if "N" in self._prefix else 3, None, None
+        if "C" in self._prefix and (self._counts >= skipped + 3).all():
+            colours = as_colours(self._words.parse(self._firsts[:, None] + skipped + _XYZ)[0])
+        if "ST" in self._prefix:
+            uv = self._words.parse((self._firsts + self._counts)[:, None] - [2, 1])[0][self.faces]
+        return Paint(colours, uv)
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+        changes = [(self._firsts[:, None] + _XYZ, vertices, decimals_for(vertices))]
+        if normals is not None:
+            changes.append((self._firsts[:, None] + 3 + _XYZ, normals, NORMAL_DECIMALS))
+        return self._words.replaced(*changes)

@@ -1,0 +1,169 @@
+"""Stanford PLY, as text or in either byte order. Only x y z and nx ny nz are rewritten, in place."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.formats.records import Binary, Column, Element, Property, Text, locate
+from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, space_in
+from fitmesh.io.words import Words, decoded
+
+_TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
+_TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
+_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_POSITION, _NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
+
+
+class PlyFile(ShapeFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        header = _header(path)
+        encoding, elements = _parse_header(path, header)
+        room = file_size(path) - len(header)
+        for element in elements:
+            room -= element.count * element.least_size(text=encoding == "ascii")
+            if room < 0:
+                raise cut_off(path, f"{element.count:,} of the element '{element.name}'")
+            check_size(path, element.count * (element.name == "vertex"), element.count * (element.name == "face"))
+        data = read_bytes(path)
+        self._body = Text(Words(path, data, len(header))) if encoding == "ascii" else Binary(path, data, len(header))
+        columns, left_over = locate(self._body, elements)
+        if left_over:
+            self.warn("it holds more data than its header lists. The rest was not used.")
+        self._vertex, self._face = columns.get("vertex", {}), columns.get("face", {})
+        self._texture_names = [decoded(name) for name in re.findall(rb"(?i)comment +TextureFile +(.*\S)", header)]
+        self._textures: list[tuple[str, bytes] | None] = []
+        self.space = space_in(header)
+
+        if not self._has(_POSITION):
+            raise refusal(path, "it has no element 'vertex' with the properties x, y and z.")
+        self.vertices = self._body.table([self._vertex[name] for name in _POSITION])
+        self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
+        if self._polygons and self._polygons.sizes is not None:
+            self.faces = self._corners(self._polygons, 0)[fans(path, self._polygons.sizes)]
+        elif "vertex_indices" in columns.get("tristrips", {}):
+            self.faces = _strip_triangles(self._corners(columns["tristrips"]["vertex_indices"], -1))
+        elif any(element.name == "face" and element.count for element in elements):
+            raise refusal(path, "its faces have no list called vertex_indices or vertex_index.")
+
+    def line_of(self, vertex: int) -> int | None:
+        return self._body.line_of(self._vertex["x"], vertex)
+
+    def read_side_files(self) -> None:
+        self._textures = [self.read_texture(name) for name in self._texture_names]
+
+    def normals(self) -> Normals | None:
+        columns = self._normal_columns()
+        return Normals(self._body.table(columns)) if columns else None
+
+    def paint(self) -> Paint:
+        channels = self._first_of(*([f"{p}{c}" for c in ("red", "green", "blue")] for p in ("", "diffuse_")), "rgb")
+        colours = as_colours(np.stack([self._body.read(c) for c in channels], axis=1)) if channels else None
+        uv = materials = None
+        wedges, polygons = self._face.get("texcoord"), self._polygons
+        if wedges and polygons and polygons.sizes is not None and np.array_equal(wedges.sizes, 2 * polygons.sizes):  # type: ignore[arg-type]
+            uv = self._body.read(wedges).reshape(-1, 2)[fans(self.path, polygons.sizes)]
+            number = self._face.get("texnumber")
+            if number and number.sizes is None:
+                materials = np.repeat(self._body.whole(number), np.maximum(polygons.sizes - 2, 0))
+        elif pair := self._first_of("st", "uv", ("texture_u", "texture_v")):
+            uv = self._body.table(pair)[self.faces]
+        return Paint(colours, uv, materials, [texture and texture[1] for texture in self._textures])
+
+    def rounding(self, vertices: np.ndarray) -> float:
+        return self._body.rounding(self._vertex["x"], vertices)
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+        data = self._body.rewritten(
+            [self._vertex[name] for name in _POSITION], vertices, self._normal_columns(), normals
+        )
+        for reference, texture in zip(self._texture_names, self._textures):
+            if texture and (name := bundle.add(*texture)) != reference:
+                data = data.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
+        return data
+
+    def _has(self, names: tuple[str, ...] | list[str] | str) -> bool:
+        return all(name in self._vertex and self._vertex[name].sizes is None for name in names)
+
+    def _first_of(self, *choices: tuple[str, ...] | list[str] | str) -> list[Column]:
+        return next(([self._vertex[name] for name in names] for names in choices if self._has(names)), [])
+
+    def _normal_columns(self) -> list[Column]:
+        return self._first_of(_NORMAL, ("normal_x", "normal_y", "normal_z"))
+
+    def _corners(self, column: Column, least: int) -> np.ndarray:
+        corners = self._body.whole(column)
+        wrong = (corners < least) | (corners >= len(self.vertices))
+        if wrong.any():
+            first = int(wrong.argmax())
+            cause = out_of_range(f"vertex {corners[first]}", len(self.vertices))
+            raise refusal(self.path, cause, self._body.line_of(column, first))
+        return corners
+
+
+def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, **values: np.ndarray) -> bytes:
+    """A binary PLY of our own, with further float properties of the vertices."""
+    columns = [("double", name, axis) for name, axis in zip(_POSITION, vertices.T)]
+    if colours is not None:
+        columns += [("uchar", name, channel) for name, channel in zip(("red", "green", "blue"), colours.T)]
+    columns += [("float", name, value) for name, value in values.items()]
+    rows = np.empty(len(vertices), [(name, "<" + _TYPES[kind]) for kind, name, _ in columns])
+    for _, name, column in columns:
+        rows[name] = column
+    triangles = np.empty(len(faces), [("size", "u1"), ("corners", "<i4", 3)])
+    triangles["size"], triangles["corners"] = 3, faces
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property {kind} {name}" for kind, name, _ in columns]
+    header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
+    return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
+
+
+def _header(path: Path) -> bytes:
+    head = read_bytes(path, HEAD_BYTES)
+    if not re.match(rb"(?i)(\xef\xbb\xbf)?\s*ply\s", head):
+        raise refusal(path, "this is not a PLY file, which starts with 'ply' in plain ASCII.")
+    # After a bare CR, an LF belongs to the binary data.
+    line_end = rb"\r" if re.match(rb"[^\n\r]*\r(?!\n)", head) else rb"(?:\r?\n|\r)"
+    end = re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*" + line_end, head)
+    if end is None:
+        raise refusal(path, "its header has no 'end_header'. Is the file cut off?")
+    return head[: end.end()]
+
+
+def _parse_header(path: Path, header: bytes) -> tuple[str, list[Element]]:
+    encoding, order, elements = "", "=", []
+    for number, line in enumerate(header.lower().splitlines(), 1):
+        key, *rest = line.decode("latin-1").split() or [""]
+        try:
+            if key == "format":
+                encoding, order = rest[0], _ORDERS[rest[0]]
+            elif key == "element":
+                name, count = rest
+                if not count.isdigit():
+                    raise ValueError(count)
+                elements.append(Element(name, int(count), []))
+            elif key == "property":
+                kinds = [np.dtype(order + _TYPES[kind]) for kind in rest[rest[0] == "list" : -1]]
+                counter, kind = kinds if rest[0] == "list" else (None, *kinds)
+                if counter is not None and counter.kind == "f":
+                    raise ValueError(counter)
+                elements[-1].properties.append(Property(rest[-1], kind, counter))
+        except (IndexError, KeyError, ValueError):
+            raise refusal(path, f"the header line {decoded(line.strip()[:60])!r} is not valid PLY.", number) from None
+    if not encoding:
+        raise refusal(path, "its header has no 'format' line.")
+    return encoding, elements
+
+
+def _strip_triangles(strips: np.ndarray) -> np.ndarray:
+    """Strips that are separated by -1."""
+    places = np.arange(len(strips))
+    odd = (places - np.maximum.accumulate(np.where(strips < 0, places + 1, 0)))[:-2] % 2 == 1
+    triangles = np.stack([strips[:-2], strips[1:-1], strips[2:]], axis=1)
+    triangles[odd] = triangles[odd][:, [1, 0, 2]]
+    return triangles[(triangles >= 0).all(axis=1)]

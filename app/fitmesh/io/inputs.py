@@ -1,0 +1,92 @@
+"""The inputs of a fit, read and checked."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.errors import InputError
+from fitmesh.fitting.records import Landmarks
+from fitmesh.geometry.shape import Shape
+from fitmesh.io.colours import Palette
+from fitmesh.io.formats import read_file
+from fitmesh.io.landmarks import pair_lists, point_list
+from fitmesh.io.landmarks.pairing import pair_up
+from fitmesh.io.objects import as_array, batch_size, read_object
+from fitmesh.io.reading import refusal
+from fitmesh.io.shape_file import NO_FACES, ShapeFile
+
+# A larger target is kept only as this many points: it is just for looking at.
+_KEPT_POINTS, _KEPT_TRIANGLES = 500_000, 1_000_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a fit needs of a target. The file's own bytes, which may be many, are let go."""
+
+    shape: Shape
+    space: str
+    landmarks: Landmarks | None
+    palette: Palette | None
+    side_paths: tuple[Path, ...]
+    warnings: list[str]
+
+
+def read_source(given: Any) -> ShapeFile:
+    source = _read(given, "the source")
+    if not len(source.faces):
+        raise refusal(source.path, "it has no faces, and a source needs them. A point cloud can only be the target.")
+    source.read_side_files()
+    source.normals()  # A fault in them would otherwise show only when the fit is saved.
+    return source
+
+
+def read_target(
+    given: Any, source: ShapeFile, colours: bool, landmarks: Any, source_landmarks: Any, target_landmarks: Any
+) -> Target:
+    if (source_landmarks is None) != (target_landmarks is None):
+        raise InputError("source_landmarks and target_landmarks go together, but only one of them was given.")
+    if landmarks is not None and source_landmarks is not None:
+        raise InputError("Give either landmarks, or source_landmarks and target_landmarks, but not both.")
+    lists = None if landmarks is None else pair_lists(landmarks)
+    if source_landmarks is not None:
+        lists = point_list(source_landmarks, "source_landmarks"), point_list(target_landmarks, "target_landmarks")
+    target = _read(given, "the target")
+    pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
+    palette = Palette(target) if colours else None
+    if source.space != target.space:
+        warnings.append(
+            f"3D Slicer takes the source to be {source.space} and the target to be {target.space}. The fitted file has "
+            f"the source's header and the target's coordinates, so load it as {target.space}."
+        )
+    return Target(target.shape, target.space, pairs, palette, tuple(target.side_files), target.warnings + warnings)
+
+
+def read_start(given: Any, source: ShapeFile) -> np.ndarray:
+    start = as_array(given, "start").astype(np.float64)
+    if start.shape != source.vertices.shape or not np.isfinite(start).all():
+        raise InputError(f"start must be finite positions of the shape {source.vertices.shape}, and has {start.shape}.")
+    return start
+
+
+def thinned(target: Shape) -> Shape:
+    count = len(target.vertices)
+    if len(target.faces) <= _KEPT_TRIANGLES if len(target.faces) else count <= _KEPT_POINTS:
+        return target
+    kept = np.unique(np.random.default_rng(0).integers(count, size=_KEPT_POINTS))
+    return replace(target, vertices=target.vertices[kept], faces=NO_FACES)
+
+
+def _read(given: Any, role: str) -> ShapeFile:
+    if given is None:
+        raise InputError(f"{role.capitalize()} is missing.")
+    if batch_size(given) > 1:
+        raise refusal(role, f"this is a batch of {batch_size(given)}. Fit its members one by one, as batch[i].")
+    shape = read_file(given) if isinstance(given, (str, os.PathLike)) else read_object(given, role)
+    if (shape.bounds[0] == shape.bounds[1]).all():
+        raise refusal(shape.path, "all its points are in one spot.")
+    return shape

@@ -1,0 +1,92 @@
+"""Landmark lists and pairs, from files and from Python values. `pairing` turns them into a fit's landmarks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.io.formats.npy import array_bytes, read_array
+from fitmesh.io.landmarks.meshlab import read_meshlab
+from fitmesh.io.landmarks.plain import from_array, read_pairs, read_table
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.slicer import is_fcsv, read_fcsv, read_markups
+from fitmesh.io.landmarks.wrap import read_wrap
+from fitmesh.io.objects import as_array
+from fitmesh.io.reading import MOST_LIST_BYTES, as_path, file_size, parse_json, read_bytes, refusal, refusing_malformed
+from fitmesh.io.table import Table
+
+TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xyz", ".pts", ".asc")
+LANDMARK_SUFFIXES = (".pp", ".mrk.json", ".json", ".fcsv", ".npy", *TABLE_SUFFIXES)
+
+
+def point_list(given: Any, key: str) -> PointList:
+    """From a file, (K,3) positions, (K,) vertex numbers, or a mapping from names to either."""
+    if isinstance(given, (str, os.PathLike)):
+        points = _read_list(as_path(given))
+    elif isinstance(given, Mapping):
+        points = from_array(key, _rows(given.values(), key), [str(name) for name in given])
+    else:
+        points = from_array(key, as_array(given, key))
+    if not len(points.values):
+        raise refusal(points.origin, "it holds no landmarks.")
+    return points
+
+
+def pair_lists(given: Any) -> tuple[PointList, PointList]:
+    """From a file, a mapping from source vertices, or rows of 2 or 4 numbers."""
+    key = "landmarks"
+    if isinstance(given, (str, os.PathLike)):
+        path = as_path(given)
+        key, suffix = str(path), _suffix(path)
+        if suffix in TABLE_SUFFIXES:
+            return read_pairs(Table(path, read_bytes(path)))
+        if suffix != ".npy":
+            raise refusal(path, "this is one list of points, not pairs. Use source_landmarks and target_landmarks.")
+        rows = read_array(path)
+    elif isinstance(given, Mapping):
+        rows = _rows(given.items(), key)
+    else:
+        rows = _rows(given, key) if isinstance(given, (list, tuple)) else as_array(given, key)
+    if rows.ndim != 2 or rows.shape[1] not in (2, 4):
+        cause = "pairs are rows of source_vertex,x,y,z or source_vertex,target_vertex, not of the shape"
+        raise refusal(key, f"{cause} {rows.shape}.")
+    return from_array(key, rows[:, 0]), from_array(key, rows[:, 1:])
+
+
+def _read_list(path: Path) -> PointList:
+    suffix = _suffix(path)
+    if suffix == ".npy":
+        array = read_array(path)
+        points = from_array(str(path), array)
+        return replace(points, rewrite=array_bytes) if points.kind == "position" else points
+    data = read_bytes(path)
+    if suffix == ".json":
+        document = parse_json(path, data)
+        if isinstance(document, dict) and "markups" in document:
+            with refusing_malformed(path, "3D Slicer markups"):
+                return read_markups(path, document)
+        with refusing_malformed(path, "landmark JSON from 3D Slicer or Wrap"):
+            return read_wrap(path, document)
+    if suffix == ".pp":
+        return read_meshlab(path, data)
+    if suffix == ".fcsv" or is_fcsv(data):
+        return read_fcsv(path, data)
+    return read_table(Table(path, data))
+
+
+def _suffix(path: Path) -> str:
+    file_size(path, MOST_LIST_BYTES)
+    if path.suffix.lower() not in LANDMARK_SUFFIXES:
+        raise refusal(path, f"the landmark format is unknown. These can be read: {' '.join(LANDMARK_SUFFIXES)}")
+    return path.suffix.lower()
+
+
+def _rows(entries: Any, key: str) -> np.ndarray:
+    """Entries such as 7, (7, 12) or (7, (x, y, z)), each flattened to a row."""
+    parts = (entry if isinstance(entry, (list, tuple)) else [entry] for entry in entries)
+    return as_array([[value for part in row for value in as_array(part, key).ravel()] for row in parts], key)

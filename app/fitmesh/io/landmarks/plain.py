@@ -1,0 +1,81 @@
+"""Landmarks as tables: plain lists, CloudCompare's and 3D Slicer's, and files of pairs."""
+
+from __future__ import annotations
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.reading import refusal
+from fitmesh.io.table import Table
+from fitmesh.io.words import decimals_for, number_texts
+
+
+def read_table(table: Table) -> PointList:
+    origin, system = str(table.path), None
+    columns = table.named("x", "y", "z")
+    for name in "LPS", "RAS":
+        if not columns and (columns := table.named(*name.lower())):
+            system = name
+    if not columns and len(table.numeric) < 3:
+        return _vertex_numbers(table)
+    columns = columns or table.numeric[-3:]
+    points = table.numbers(columns)
+    for column in table.named("defined"):
+        points[[cell >= 0 and table.words.text(cell) == "0" for cell in table.cells([column])[:, 0]]] = np.nan
+
+    def rewrite(positions: np.ndarray) -> bytes:
+        return table.words.replaced((table.cells(columns), positions, decimals_for(positions)))
+
+    return PointList(origin, "position", points, table.labels(columns), system, rewrite)
+
+
+def read_pairs(table: Table) -> tuple[PointList, PointList]:
+    """The source's and the target's side of source_vertex,x,y,z or source_vertex,target_vertex."""
+    source = table.named("sourcevertex") or table.named("vertex")
+    target = table.named("x", "y", "z") or table.named("targetvertex")
+    if not table.header and len(table.numeric) in (2, 4):
+        source, target = table.numeric[:1], table.numeric[1:]
+        if table.titles and "target" in table.titles[-1][0].lower():
+            source = []
+    if not source or not target:
+        raise refusal(
+            table.path,
+            "pairs need the columns source_vertex,x,y,z or source_vertex,target_vertex. "
+            "For two lists of points, use source_landmarks and target_landmarks.",
+        )
+    origin, names = str(table.path), table.labels(source + target)
+    on_source = PointList(origin, "vertex", table.vertex_numbers(source[0])[:, None], names)
+    if len(target) == 1:
+        return on_source, PointList(origin, "vertex", table.vertex_numbers(target[0])[:, None], names)
+    return on_source, PointList(origin, "position", table.numbers(target), names)
+
+
+def from_array(origin: str, array: np.ndarray, names: list[str] | None = None) -> PointList:
+    if array.ndim == 1 or array.shape[1:] == (1,):
+        return PointList(origin, "vertex", array.astype(np.float64).reshape(-1, 1), names)
+    if array.ndim < 2 or array.shape[-1] != 3 or array.size != 3 * array.shape[-2]:
+        raise refusal(origin, f"landmarks are (K,3) positions or (K,) vertex numbers, not of the shape {array.shape}.")
+    return PointList(origin, "position", array.astype(np.float64).reshape(-1, 3), names)
+
+
+def new_table(path: Path, names: list[str] | None, points: np.ndarray, system: str | None) -> bytes:
+    stream = io.StringIO()
+    writer = csv.writer(stream, delimiter="," if path.suffix.lower() == ".csv" else "\t", lineterminator="\n")
+    writer.writerow((["label", *system.lower()] if system else ["name", *"xyz"])[names is None :])
+    for row, texts in enumerate(number_texts(points)):
+        # A spreadsheet would run a name that starts like a formula.
+        name = [] if names is None else ["'" * names[row].startswith(("=", "+", "-", "@")) + names[row]]
+        writer.writerow(name + texts)
+    return stream.getvalue().encode(errors="replace")
+
+
+def _vertex_numbers(table: Table) -> PointList:
+    columns = table.named("vertex") or table.named("sourcevertex") or table.numeric
+    if len(columns) > 1:
+        cause = "its rows have 2 numbers, but a landmark is x, y and z, or one vertex number. For pairs, use landmarks."
+        raise refusal(table.path, cause)
+    return PointList(str(table.path), "vertex", table.vertex_numbers(columns[0])[:, None], table.labels(columns))

@@ -1,0 +1,57 @@
+"""One side's landmarks, as a picking tool saved them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh.io.reading import MOST_COORDINATE, refusal
+
+RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])  # And back.
+
+
+@dataclass(frozen=True)
+class PointList:
+    """Each row of `values` is a point in the way that `kind` says. A row with a NaN is undefined."""
+
+    origin: str  # What messages call the list.
+    kind: str  # "position": x, y, z. "vertex": its number. "triangle": its number, u and v.
+    values: np.ndarray  # (K,3), or (K,1) for vertices
+    names: list[str] | None = None
+    system: str | None = None  # "LPS" or "RAS", if the file says. Otherwise the points are in their mesh's system.
+    rewrite: Callable[[np.ndarray], bytes] | None = None  # The same file with new (K,3) positions.
+
+    def defined(self) -> np.ndarray:
+        return (np.abs(self.values) <= MOST_COORDINATE).all(axis=1)
+
+    def signs(self, space: str) -> np.ndarray:
+        """What takes positions to or from a mesh whose system is `space`."""
+        return np.ones(3) if self.system in (None, space) else RAS_TO_LPS
+
+    def spots(self, vertex_count: int, faces: np.ndarray, mesh: str) -> tuple[np.ndarray, np.ndarray]:
+        """(K,3) corners and (K,3) weights of a list that numbers a mesh's vertices or triangles."""
+        values = np.where(self.defined()[:, None], self.values, 0)
+        count = vertex_count if self.kind == "vertex" else len(faces)
+        wrong = (values[:, 0] < 0) | (values[:, 0] >= count) | (values[:, 0] % 1 != 0)
+        if wrong.any():
+            cause = f"there is no {self.kind} {values[wrong.argmax(), 0]:.15g}: {mesh} has {count}, numbered from 0."
+            raise refusal(self.origin, cause)
+        numbers = values[:, 0].astype(np.int64)
+        if self.kind == "vertex":
+            return np.repeat(numbers[:, None], 3, axis=1), np.tile([1.0, 0.0, 0.0], (len(numbers), 1))
+        weights = np.c_[values[:, 1:], 1 - values[:, 1:].sum(axis=1)]
+        if (weights < -0.01).any():
+            cause = f"point {(weights < -0.01).any(axis=1).argmax() + 1} is not [triangle, u, v] within a triangle."
+            raise refusal(self.origin, cause)
+        return faces[numbers], weights
+
+    def positions(self, vertices: np.ndarray, faces: np.ndarray, space: str, mesh: str) -> np.ndarray:
+        """(K,3) in the mesh's system; NaN where undefined."""
+        if self.kind == "position":
+            points = self.values * self.signs(space)
+        else:
+            corners, weights = self.spots(len(vertices), faces, mesh)
+            points = np.einsum("kc,kcd->kd", weights, vertices[corners])
+        return np.where(self.defined()[:, None], points, np.nan)

@@ -1,0 +1,76 @@
+"""3D Slicer's markups: .mrk.json and .fcsv. Its .csv is a plain table."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.reading import refusal
+from fitmesh.io.words import Words, as_utf8, decimals_for
+
+_SYSTEMS = {"LPS": "LPS", "1": "LPS", "RAS": "RAS", "0": "RAS"}
+_LABEL, _STATUS, _DEFINED = 11, 14, "2"  # Columns of an .fcsv, and the status of a placed point.
+
+
+def read_markups(path: Path, document: dict[str, Any]) -> PointList:
+    markup = document["markups"][0]
+    controls = markup.get("controlPoints", [])
+    points = np.full((len(controls), 3), np.nan)
+    for point, control in zip(points, controls):
+        if control.get("positionStatus", "defined").lower() == "defined":
+            x, y, z = control["position"]
+            point[:] = x, y, z
+
+    def rewrite(positions: np.ndarray) -> bytes:
+        moved = copy.deepcopy(document)
+        for position, control in zip(positions, moved["markups"][0]["controlPoints"]):
+            if np.isfinite(position).all():
+                control["position"] = position.tolist()
+        return json.dumps(moved, indent=4).encode()
+
+    names = [str(control.get("label", "")) for control in controls]
+    return PointList(
+        str(path), "position", points, names, _system(path, markup.get("coordinateSystem", "LPS")), rewrite
+    )
+
+
+def is_fcsv(data: bytes) -> bool:
+    """A spreadsheet saves one as .csv."""
+    return b"markups fiducial" in data[:100].lower()
+
+
+def read_fcsv(path: Path, data: bytes) -> PointList:
+    text = as_utf8(data)[0]
+    stated = re.search(rb"(?i)CoordinateSystem\s*=\s*(\w+)", text)
+    body = re.sub(rb"(?m)^\W*#.*", b"", text)
+    words = Words(
+        path, data, separator=max(",;\t", key=lambda mark: body.count(mark.encode()) * (1 if mark == "," else 2))
+    )
+    rows = [row for row, first in enumerate(words.firsts) if not words.text(first).lstrip('"').startswith("#")]
+    firsts, cells = words.firsts[rows], [words.row(row) for row in rows]
+    words.refuse_any(firsts, words.counts[rows] < 4, "this row needs an id, x, y and z. Is it cut off?")
+    defined = np.array([len(row) <= _STATUS or row[_STATUS] in (_DEFINED, "") for row in cells], bool)
+    places = firsts[defined, None] + np.arange(1, 4)
+    points = np.full((len(rows), 3), np.nan)
+    points[defined] = words.numbers(places)
+    names = [row[_LABEL].replace('""', '"') if len(row) > _LABEL else "" for row in cells]
+
+    def rewrite(positions: np.ndarray) -> bytes:
+        return words.replaced((places, positions[defined], decimals_for(positions)))
+
+    # Files from before the header had this line are all RAS.
+    return PointList(
+        str(path), "position", points, names, _system(path, stated[1].decode() if stated else "RAS"), rewrite
+    )
+
+
+def _system(path: Path, name: object) -> str:
+    if str(name).upper() not in _SYSTEMS:
+        raise refusal(path, f"its coordinate system is {name!r:.40}, and only LPS and RAS can be read.")
+    return _SYSTEMS[str(name).upper()]

@@ -1,0 +1,224 @@
+"""Shapes that are Python objects. trimesh, Open3D and PyTorch3D are known by their attributes and never imported."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.reading import refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans
+
+
+def as_array(value: Any, name: object) -> np.ndarray:
+    """From an array, a tensor on any device, or nested lists."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise refusal(name, "its rows differ in length, or hold more than numbers.") from None
+    if array.dtype.kind not in "fiub":
+        raise refusal(name, f"a {type(value).__name__} is neither a path nor an array of numbers.")
+    return array
+
+
+def read_object(value: Any, name: str, may_be_empty: bool = False) -> ShapeObject:
+    if hasattr(value, "geometry") and hasattr(value, "graph"):
+        raise refusal(name, "this is a trimesh Scene. Pass one mesh, such as scene.to_mesh(), or the file's path.")
+    kind = next((kind for marks, kind in _KINDS if all(hasattr(value, mark) for mark in marks)), ShapeObject)
+    shape = kind(value, name)
+    if len(shape.faces) or not may_be_empty:
+        shape.check()
+    return shape
+
+
+class ShapeObject(ShapeFile):
+    """A (vertices, faces) pair or (N,3) points, and the base of the other kinds. It is saved as a PLY file."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        super().__init__(Path(name))
+        self._value, self.suffix = value, ".ply"
+        vertices, faces = self._arrays()
+        points = as_array(vertices, name)
+        points = points[0] if points.ndim == 3 and len(points) == 1 else points
+        if points.ndim != 2 or points.shape[1] != 3 or points.dtype == bool:
+            raise refusal(name, f"positions have the shape (N,3), not {points.shape}.")
+        self.vertices = np.array(points, np.float32 if points.dtype == np.float32 else np.float64, order="C")
+        if faces is not None and len(faces):
+            self.faces = self._triangles(faces)
+
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+        """A copy of the object with new positions."""
+        points, faces = self._arrays()
+        return (_like(points, vertices), faces) if _is_pair(self._value) else _like(points, vertices)
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+        return new_ply(vertices, self.faces, self.paint().colours)
+
+    def _arrays(self) -> tuple[Any, Any]:
+        return tuple(self._value) if _is_pair(self._value) else (self._value, None)
+
+    def _triangles(self, faces: Any) -> np.ndarray:
+        if isinstance(faces, (list, tuple)) and all(hasattr(face, "__len__") for face in faces):
+            sizes = np.array([len(face) for face in faces])
+            corners = as_array([corner for face in faces for corner in face], self.path)
+        else:
+            corners = as_array(faces, self.path)
+            corners = corners[0] if corners.ndim == 3 and len(corners) == 1 else corners
+            sizes = np.full(len(corners), corners.shape[1] if corners.ndim == 2 else 0)
+        if sizes.min() < 3 or corners.size != sizes.sum() or not np.array_equal(corners, np.floor(corners)):
+            raise refusal(self.path, "faces are rows of 3 or more whole vertex numbers.")
+        return corners.ravel().astype(np.int64)[fans(self.path, sizes)]
+
+    def _colours(self, values: Any) -> np.ndarray | None:
+        values = np.zeros(0) if values is None else as_array(values, self.path)
+        fits = values.ndim == 2 and len(values) == len(self.vertices) and values.shape[1] in (3, 4)
+        return as_colours(values) if fits else None
+
+
+class _Trimesh(ShapeObject):
+    """Or anything else with `vertices`, and perhaps `faces`."""
+
+    def _arrays(self) -> tuple[Any, Any]:
+        return self._value.vertices, getattr(self._value, "faces", None)
+
+    def paint(self) -> Paint:
+        visual = getattr(self._value, "visual", None)
+        if getattr(visual, "uv", None) is None:
+            return Paint(self._colours(visual.vertex_colors) if visual and visual.kind in ("vertex", "face") else None)
+        material = visual.material  # type: ignore[union-attr]
+        image = getattr(material, "image", None) or getattr(material, "baseColorTexture", None)
+        return Paint(uv=np.asarray(visual.uv)[self.faces], textures=[image])  # type: ignore[union-attr]
+
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+        twin = copy.deepcopy(self._value)
+        twin.vertices = vertices.copy()
+        return twin
+
+
+class _Open3D(ShapeObject):
+    def _arrays(self) -> tuple[Any, Any]:
+        value = self._value
+        return (value.vertices, np.asarray(value.triangles)) if hasattr(value, "triangles") else (value.points, None)
+
+    def _field(self, name: str) -> str:
+        return f"vertex_{name}" if hasattr(self._value, "triangles") else name
+
+    def normals(self) -> Normals | None:
+        values = np.asarray(getattr(self._value, self._field("normals")))
+        return Normals(values) if len(values) == len(self.vertices) else None
+
+    def paint(self) -> Paint:
+        value, colours = self._value, self._colours(getattr(self._value, self._field("colors")))
+        if not len(self.faces) or not value.has_triangle_uvs():
+            return Paint(colours)
+        materials = np.asarray(value.triangle_material_ids) if value.has_triangle_material_ids() else None
+        images = [
+            None if image.is_empty() else np.asarray(image)[::-1] for image in value.textures
+        ]  # Bottom row first.
+        return Paint(colours, np.asarray(value.triangle_uvs).reshape(-1, 3, 2), materials, images)
+
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+        twin = copy.deepcopy(self._value)
+        np.asarray(twin.vertices if hasattr(twin, "triangles") else twin.points)[:] = vertices
+        if normals is not None:
+            np.copyto(np.asarray(getattr(twin, self._field("normals"))), normals, where=~np.isnan(normals))
+        if len(self.faces) and twin.has_triangle_normals():
+            twin.compute_triangle_normals()
+        return twin
+
+
+class _Open3DTensor(ShapeObject):
+    """The classes of open3d.t.geometry."""
+
+    def _get(self, name: str, group: str = "") -> np.ndarray | None:
+        table = getattr(self._value, group or self._group(), {})
+        return table[name].cpu().numpy() if name in table else None
+
+    def _group(self) -> str:
+        return "vertex" if hasattr(self._value, "vertex") else "point"
+
+    def _arrays(self) -> tuple[Any, Any]:
+        return self._get("positions"), self._get("indices", "triangle")
+
+    def normals(self) -> Normals | None:
+        values = self._get("normals")
+        return None if values is None else Normals(values)
+
+    def paint(self) -> Paint:
+        return Paint(self._colours(self._get("colors")), self._get("texture_uvs", "triangle"))
+
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+        twin = self._value.clone()
+        table = getattr(twin, self._group())
+        for name, values in ("positions", vertices), ("normals", normals):
+            if values is not None:
+                old = table[name]
+                table[name] = type(old)(np.where(np.isnan(values), self._get(name), values), old.dtype, old.device)
+        if len(self.faces) and "normals" in twin.triangle:
+            twin.compute_triangle_normals()
+        return twin
+
+
+class _PyTorch3D(ShapeObject):
+    """Meshes or Pointclouds. The members of a batch are joined."""
+
+    def _arrays(self) -> tuple[Any, Any]:
+        from fitmesh.ops.structures import unpack  # It imports torch, which whoever has such an object has loaded.
+
+        return unpack(self._value)[:2]
+
+    def paint(self) -> Paint:
+        value, textures = self._value, getattr(self._value, "textures", None)
+        if hasattr(textures, "verts_uvs_list"):
+            table, corners, image = (
+                as_array(part[0], self.path)
+                for part in (textures.verts_uvs_list(), textures.faces_uvs_list(), textures.maps_list())  # type: ignore[union-attr]
+            )
+            return Paint(
+                uv=table[corners],
+                textures=[as_colours(image.reshape(-1, image.shape[-1])).reshape(*image.shape[:2], 3)],
+            )
+        if hasattr(textures, "verts_features_packed"):
+            return Paint(self._colours(textures.verts_features_packed()))  # type: ignore[union-attr]
+        return Paint(self._colours(value.features_packed()) if hasattr(value, "features_packed") else None)
+
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+        from fitmesh.ops.structures import moved
+
+        return moved(self._value, _like(self._arrays()[0], vertices))
+
+
+_KINDS = (
+    (("verts_packed",), _PyTorch3D),
+    (("points_packed",), _PyTorch3D),
+    (("to_legacy",), _Open3DTensor),
+    (("has_triangles",), _Open3D),
+    (("has_points", "has_normals"), _Open3D),
+    (("vertices",), _Trimesh),
+)
+
+
+def batch_size(value: Any) -> int:
+    return len(value) if hasattr(value, "verts_packed") or hasattr(value, "points_packed") else 1
+
+
+def _is_pair(value: Any) -> bool:
+    """Two points are not a (vertices, faces) pair."""
+    if not isinstance(value, (tuple, list)) or len(value) != 2 or not hasattr(value[0], "__len__"):
+        return False
+    return getattr(value[0], "ndim", 0) > 1 or any(isinstance(row, (list, tuple, np.ndarray)) for row in value[0][:1])
+
+
+def _like(model: Any, values: np.ndarray) -> Any:
+    """`values` as an array or a tensor with the model's shape, precision and device."""
+    if hasattr(model, "new_tensor"):
+        return (model if model.is_floating_point() else model.float()).new_tensor(values).reshape(model.shape)
+    single = getattr(model, "dtype", None) == np.float32
+    return values.astype(np.float32 if single else np.float64).reshape(np.shape(model))

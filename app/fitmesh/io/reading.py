@@ -1,0 +1,124 @@
+"""Opening a user's file, the limits of size, and the refusals that every format shares."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fitmesh.errors import InputError
+
+MOST_POINTS = 50_000_000
+MOST_TRIANGLES = 100_000_000
+MOST_BYTES = 2**32 - 1  # Words are found by 32-bit offsets.
+MOST_LIST_BYTES = 2**24  # Landmark files, which are read row by row in Python.
+MOST_COORDINATE = 1e18  # Its square still fits a float32. Scanners write larger values to mean "no point".
+HEAD_BYTES = 2**20  # Holds any header, so that its counts are checked before the rest is read.
+
+
+def refusal(name: object, cause: str, line: int | None = None) -> InputError:
+    return InputError(f"{name}{'' if line is None else f', line {line}'}: {cause}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_path(given: str | os.PathLike[str]) -> Path:
+    """`~` is the home folder, unless something is really called that."""
+    if "\0" in os.fspath(given):
+        raise refusal(repr(given), "a path cannot hold a null character.")
+    return Path(given if os.path.lexists(given) else os.path.expanduser(given))
+
+
+def file_size(path: Path, most: int = MOST_BYTES) -> int:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise refusal(path, "there is no such file.") from None
+    except OSError as problem:
+        raise refusal(path, f"it cannot be read ({problem.strerror}).") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise refusal(path, f"it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not an ordinary file.")
+    if status.st_size > most:
+        raise refusal(path, f"it has {status.st_size:,} bytes, and the limit is {most:,}.")
+    return status.st_size
+
+
+def read_bytes(path: Path, count: int = -1, most: int = MOST_BYTES) -> bytes:
+    """The file, or its first `count` bytes."""
+    if file_size(path, most) == 0:
+        raise refusal(path, "the file is empty.")
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(count)
+    except OSError as problem:
+        raise refusal(path, f"it cannot be read ({problem.strerror}).") from None
+    if b"version https://git-lfs" in data[:32]:
+        raise refusal(path, "this is a Git LFS pointer, not the file itself. Run 'git lfs pull'.")
+    return data
+
+
+def parse_json(path: Path, data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as problem:
+        raise refusal(path, f"the JSON is broken or cut off ({problem.msg}).", problem.lineno) from None
+    except UnicodeDecodeError:
+        return parse_json(path, data.decode("cp1252", "replace").encode())
+    except (ValueError, RecursionError):
+        raise refusal(path, "the JSON is nested too deeply, or holds too long a number.") from None
+
+
+def check_size(name: object, points: int, triangles: int = 0) -> None:
+    for count, most, noun in (points, MOST_POINTS, "points"), (triangles, MOST_TRIANGLES, "triangles"):
+        if count > most:
+            raise refusal(name, f"it has {count:,} {noun}, and the limit is {most:,}.")
+
+
+def check_version(path: Path, found: Any, known: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise refusal(path, f"{found!r:.40} is not a version of this format.")
+    if found > known:
+        raise refusal(path, f"it has format version {found}, and this release reads up to {known}. Upgrade fit-mesh.")
+
+
+def same_file(a: Path, b: Path) -> bool:
+    try:
+        return os.path.samefile(os.path.realpath(a), b)
+    except OSError:
+        return False
+
+
+def check_not_an_input(output: Path, inputs: Iterable[Path]) -> None:
+    if any(same_file(output, path) for path in inputs):
+        raise refusal(output, "this is an input, and the result would overwrite it. Choose another output.")
+
+
+def cut_off(path: Path, promised: str) -> InputError:
+    return refusal(path, f"the file is cut off, or its header is wrong: it promises {promised} but holds less.")
+
+
+@contextmanager
+def refusing_without_memory(name: object) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise refusal(name, "there is not enough memory to read it.") from None
+
+
+@contextmanager
+def refusing_malformed(path: Path, kind: str) -> Iterator[None]:
+    """For walks through JSON, where any entry may be missing or of the wrong type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as problem:
+        raise refusal(path, f"this is not valid {kind}: {problem} is missing or unknown.") from None
+    except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as problem:
+        raise refusal(path, f"this is not valid {kind} ({problem}).") from None

@@ -1,0 +1,101 @@
+"""The folder that a run is saved in. It is finished once report.json is there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from fitmesh.errors import InputError
+from fitmesh.io.bundle import Bundle, stays_inside
+from fitmesh.io.colours import Colours
+from fitmesh.io.formats import MESH_SUFFIXES
+from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.heat import distance_top, heat_colours
+from fitmesh.io.normals import carry_normals
+from fitmesh.io.reading import as_path, check_not_an_input, refusal, same_file
+from fitmesh.io.run import Run
+from fitmesh.io.run_config import config_text, parse_config
+from fitmesh.io.run_data import as_json, read_data, read_file_names, write_data
+from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.staging import check_writable, files_in, recover, staged, write_files
+
+REPORT, DATA, CONFIG = "report.json", "run.npz", "config.yaml"
+VISUALS = {
+    "none": (),
+    "default": ("preview.png", "report.html"),
+    "animation": ("preview.png", "report.html", "animation.gif"),
+}
+_ALWAYS = (REPORT, DATA, CONFIG, "distance.ply")
+_COLOURED = ("coloured.ply", "textured.obj")
+_FITTED = tuple(f"fitted{suffix}" for suffix in MESH_SUFFIXES)
+RESERVED = frozenset((*_ALWAYS, *_COLOURED, *_FITTED, *VISUALS["animation"]))
+
+
+def is_finished(folder: str | os.PathLike[str]) -> bool:
+    return all(os.path.isfile(Path(folder, name)) for name in (REPORT, DATA))
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    folder = as_path(folder)
+    if not is_finished(folder):
+        recover(folder, REPORT)
+    if not os.path.isdir(folder):
+        raise refusal(folder, "it is not a folder." if os.path.exists(folder) else "there is no such folder.")
+    if not is_finished(folder):
+        raise refusal(folder, f"this is not the folder of a finished run, which holds {REPORT} and {DATA}.")
+    return read_data(folder / DATA)
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The options of a run, from its folder or its config.yaml. `fit(**options)` repeats it."""
+    path = as_path(path)
+    return parse_config(path / CONFIG if os.path.isdir(path) else path)
+
+
+def check_output(folder: Path, source: ShapeFile, config: dict[str, Any], inputs: Iterable[Path]) -> list[str]:
+    """Refuses a folder where saving would fail or cost the user a file. Returns the earlier result's files."""
+    check_writable(folder)
+    recover(folder, REPORT)
+    names = [f"fitted{source.suffix}", *_ALWAYS, *VISUALS[config["visuals"]], *(_COLOURED if config["colours"] else ())]
+    present, inputs = [name for name in names if os.path.lexists(folder / name)], list(inputs)
+    try:
+        earlier = read_file_names(folder / DATA)
+    except InputError:  # Without the list, the names are all that there is to go by.
+        earlier = present if any(os.path.lexists(folder / name) for name in (DATA, *_FITTED)) else []
+    earlier = [name for name in earlier if stays_inside(folder, name) and os.path.isfile(folder / name)]
+    for name in (*present, *RESERVED.intersection(earlier)):
+        check_not_an_input(folder / name, inputs)
+    for name in present:
+        if name not in earlier:
+            cause = "the result would overwrite it, and it is not from an earlier fit. Choose another output folder."
+            raise refusal(folder / name, cause)
+    return [name for name in earlier if not any(same_file(folder / name, path) for path in inputs)]
+
+
+def save_run(
+    folder: Path,
+    run: Run,
+    source: ShapeFile,
+    colours: Colours | None,
+    inputs: Iterable[Path],
+    write_visuals: Callable[[Path], None],
+) -> Path:
+    """Returns the fitted file."""
+    earlier = check_output(folder, source, run.config, inputs)
+    fit, faces, fitted = run.fit, run.source.faces, f"fitted{source.suffix}"
+    bundle = Bundle(folder, RESERVED, earlier)
+    with staged(folder, REPORT, earlier) as stage:
+        normals = source.normals()
+        turned = normals and carry_normals(normals, faces, source.vertices, fit.vertices)
+        (stage / fitted).write_bytes(source.encode(fit.vertices, turned, bundle))
+        heat = heat_colours(fit.distances, distance_top(fit.vertices))
+        (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, distance=fit.distances))
+        if colours:
+            write_files(stage, colours.files(fit.vertices, faces, bundle))
+        write_files(stage, {**bundle.files, CONFIG: config_text(run.config)})
+        write_visuals(stage)
+        write_data(stage / DATA, run, sorted([*files_in(stage), DATA, REPORT]))
+        (stage / REPORT).write_bytes(as_json(fit.report, indent=2) + b"\n")
+    return folder / fitted

@@ -1,0 +1,175 @@
+"""What every format provides: its geometry, its colours, and itself again with new positions."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.errors import InputError
+from fitmesh.geometry.shape import Shape
+from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
+from fitmesh.io.reading import MOST_COORDINATE, check_size, counted, read_bytes, refusal
+
+NO_FACES = np.zeros((0, 3), np.int64)
+_VISIBLE_ROUNDING = 1e-4  # As a share of the diagonal: about the distance that a good fit leaves.
+
+
+@dataclass(frozen=True)
+class Normals:
+    values: np.ndarray  # (K,3)
+    corners: np.ndarray | None = None  # (M,3) the normal at each triangle corner, or -1. None: one normal a vertex.
+
+
+@dataclass(frozen=True)
+class Paint:
+    """A shape's colours, as far as it has any."""
+
+    colours: np.ndarray | None = None  # (N,3) uint8
+    uv: np.ndarray | None = None  # (M,3,2) at each triangle corner, v upward; NaN where there is none
+    materials: np.ndarray | None = None  # (M,) each triangle's place in `textures`; None: the first
+    textures: list[Any] = field(default_factory=list)  # For each material: an image file's bytes, an image, or None.
+
+
+class ShapeFile:
+    """A mesh or cloud that has been read. A format's constructor takes the path and sets the geometry."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.suffix = path, path.suffix.lower()
+        self.vertices = np.zeros((0, 3))  # In the file's own order. A cloud's may be float32, and not all finite.
+        self.faces = NO_FACES
+        self.space = "LPS"  # What 3D Slicer takes the axes to be: RAS only if the header says so.
+        self.warnings: list[str] = []
+        self.side_files: dict[Path, bytes] = {}  # The files that it refers to, as far as they have been read.
+
+    def read_side_files(self) -> None:
+        """Loads materials and textures, which only `encode` and `paint` need."""
+
+    def normals(self) -> Normals | None:
+        return None
+
+    def paint(self) -> Paint:
+        return Paint()
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+        """The file with new positions and normals. The files that it refers to are added to `bundle`."""
+        raise NotImplementedError
+
+    def rounding_warnings(self, vertices: np.ndarray) -> list[str]:
+        if not self.rounding(vertices) > _VISIBLE_ROUNDING * np.linalg.norm(np.ptp(vertices, axis=0)):
+            return []
+        return [
+            f"{self.path.name}: its number type rounds the new positions by up to {self.rounding(vertices):.2g}. "
+            "Move the target near the origin, or use a format with more digits, such as OBJ."
+        ]
+
+    def rounding(self, vertices: np.ndarray) -> float:
+        """How far the file's number type may shift these positions."""
+        return 0.0
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """(N,) which vertices are finite."""
+        x, y, z = (np.abs(axis) <= MOST_COORDINATE for axis in self.vertices.T)
+        return x & y & z
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2,3) the least and the greatest coordinates."""
+        return np.array([[axis.min(), axis.max()] for axis in self.shape.vertices.T], np.float64).T
+
+    @cached_property
+    def shape(self) -> Shape:
+        vertices = self.vertices if self.usable.all() else self.vertices[self.usable]
+        return Shape(vertices, self.faces, str(self.path))
+
+    def check(self) -> None:
+        """Refuses what no format may hold."""
+        check_size(self.path, len(self.vertices), len(self.faces))
+        dropped = len(self.vertices) - int(self.usable.sum())
+        if len(self.faces):
+            if dropped:
+                vertex = int(self.usable.argmin())
+                raise refusal(self.path, f"vertex {vertex} is not finite, or is absurdly large.", self.line_of(vertex))
+            if self.faces.min() < 0 or self.faces.max() >= len(self.vertices):
+                face, corner = np.argwhere((self.faces < 0) | (self.faces >= len(self.vertices)))[0]
+                raise refusal(self.path, out_of_range(f"vertex {self.faces[face, corner]}", len(self.vertices)))
+            self.vertices = self.vertices.astype(np.float64, copy=False)
+        elif dropped == len(self.vertices):
+            raise refusal(self.path, "none of its points is finite." if dropped else "it holds no points.")
+        elif dropped:
+            self.warn(f"{counted(dropped, 'point')} with no finite position had to be dropped.")
+
+    def read_side_file(self, path: Path) -> bytes:
+        """A material or texture. One that cannot be read does not stop a fit."""
+        if path not in self.side_files:
+            try:
+                self.side_files[path] = read_bytes(path)
+            except InputError as problem:
+                self.warn(f"it refers to {problem}")
+        return self.side_files.get(path, b"")
+
+    def read_texture(self, reference: str, folder: Path | None = None) -> tuple[str, bytes] | None:
+        """Its path from this file's folder, and its content."""
+        for place in folder or self.path.parent, self.path.parent:
+            if path := find_reference(place, reference, IMAGE_SUFFIXES):
+                content = self.read_side_file(path)
+                return (self.place_of(path), content) if content else None
+        self.warn(f"the texture {reference[:200]!r} was not found, or is no image file.")
+        return None
+
+    def place_of(self, path: Path) -> str:
+        """The path from this file's folder; just the name for a file that lies elsewhere."""
+        try:
+            return Path(os.path.abspath(path)).relative_to(os.path.abspath(self.path.parent)).as_posix()
+        except ValueError:
+            return path.name
+
+    def line_of(self, vertex: int) -> int | None:
+        return None
+
+    def warn(self, sentence: str) -> None:
+        sentence = f"{self.path.name}: {sentence}"
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
+
+
+def out_of_range(index: str, count: int) -> str:
+    return f"a face refers to {index}, which is out of range: there are {count}."
+
+
+def space_in(header: bytes) -> str:
+    return "RAS" if re.search(rb"SPACE\s*=\s*RAS", header, re.IGNORECASE) else "LPS"
+
+
+def runs(starts: np.ndarray, counts: np.ndarray, step: int = 1) -> np.ndarray:
+    """start, start + step, ... for each start, `count` long, joined."""
+    return np.repeat(starts - (np.cumsum(counts) - counts) * step, counts) + np.arange(0, counts.sum() * step, step)
+
+
+def fans(path: Path, sizes: np.ndarray) -> np.ndarray:
+    """(M,3) places in the joined corners of polygons with these sizes. One with under 3 corners gives nothing."""
+    counts = np.maximum(sizes - 2, 0)
+    check_size(path, 0, int(counts.sum()))
+    if (sizes == 3).all():
+        return np.arange(3 * len(sizes)).reshape(-1, 3)
+    firsts = np.cumsum(sizes) - sizes
+    seconds = runs(firsts + 1, counts)
+    return np.stack([np.repeat(firsts, counts), seconds, seconds + 1], axis=1)
+
+
+def as_colours(values: np.ndarray) -> np.ndarray:
+    """(N,3) uint8 from channels that run to 1, 255 or 65535."""
+    values = np.nan_to_num(values[:, :3], nan=0, posinf=0, neginf=0)
+    top = values.max(initial=0)
+    scale = 255 if values.dtype.kind == "f" and top < 1.5 else 1 / 257 if top > 256 else 1
+    return np.clip(np.rint(values * np.float32(scale)), 0, 255).astype(np.uint8)
+
+
+def single_rounding(vertices: np.ndarray) -> float:
+    return float(np.abs(vertices).max()) * 2.0**-24

@@ -1,0 +1,158 @@
+"""The words of a text file and where each lies, so that numbers can be replaced while every other byte stays.
+
+The loops are in csrc/io. Words are named by their number in the file, given as an array or a slice.
+"""
+
+from __future__ import annotations
+
+import codecs
+import importlib
+import math
+from pathlib import Path
+from typing import Union
+
+import numpy as np
+
+from fitmesh.errors import InputError
+from fitmesh.io.reading import MOST_BYTES, refusal
+
+_text = importlib.import_module("fitmesh._text")
+
+Where = Union[np.ndarray, slice]
+
+TEXT, EMPTY, PLAIN, POINT, COMMA = range(5)  # How a word is spelled: no number, or a number and its decimal mark.
+RESOLUTION = 1e-10  # Of written positions, as a share of the shape's size.
+NORMAL_DECIMALS = 6
+
+
+def decimals_for(points: np.ndarray) -> int:
+    """The decimal places that (N,3) points need, wherever they lie and whatever their unit."""
+    size = max(np.fmax.reduce(axis, initial=-np.inf) - np.fmin.reduce(axis, initial=np.inf) for axis in points.T)
+    return max(1, math.ceil(-math.log10(RESOLUTION) - math.log10(size))) if 0 < size < np.inf else 99
+
+
+def number_texts(points: np.ndarray) -> list[list[str]]:
+    """A few (K,3) points as text."""
+    decimals = decimals_for(points)
+    return [[repr(round(value, decimals)) for value in point] for point in points.tolist()]
+
+
+def decoded(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def as_utf8(data: bytes) -> tuple[bytes, str | None]:
+    """UTF-16, which Windows tools write, as UTF-8; and the encoding to go back to. Other text stays as it is."""
+    for mark, encoding in (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"):
+        if data.startswith(mark):
+            return data.decode(encoding, "replace").encode(), encoding
+    return data, None
+
+
+class Words:
+    """`separator` " " means any white space. With `statements`, # starts a comment and a backslash continues a line."""
+
+    def __init__(self, path: Path, data: bytes, begin: int = 0, separator: str = " ", statements: bool = False) -> None:
+        self.path = path
+        self.data, self._encoding = as_utf8(data)
+        if len(self.data) > MOST_BYTES:
+            raise refusal(path, f"its text is longer than the limit of {MOST_BYTES:,} bytes.")
+        if begin == 0 and self.data.startswith(codecs.BOM_UTF8):
+            begin = len(codecs.BOM_UTF8)
+        how = self.data, begin, separator, statements
+        words, rows = _text.split(*how, np.empty((0, 2), np.uint32), np.empty(0, np.uint32))
+        self.spans, bounds = np.empty((words, 2), np.uint32), np.zeros(rows + 1, np.uint32)
+        _text.split(*how, self.spans, bounds[1:])
+        self.firsts = bounds[:-1].astype(np.int64)  # (rows,) each row's first word
+        self.counts = np.diff(bounds).astype(np.int64)  # (rows,) its number of words
+        self._mark = "."
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def text(self, first: int, last: int | None = None) -> str:
+        """A word, or the text from one word to another."""
+        return decoded(self.data[self.spans[first, 0] : self.spans[first if last is None else last, 1]])
+
+    def row(self, row: int) -> list[str]:
+        return [self.text(word) for word in range(self.firsts[row], self.firsts[row] + self.counts[row])]
+
+    def line(self, word: int) -> int:
+        end = int(self.spans[word, 0])
+        return 1 + self.data.count(b"\n", 0, end) + self.data.count(b"\r", 0, end) - self.data.count(b"\r\n", 0, end)
+
+    def refusal(self, word: int, cause: str) -> InputError:
+        return refusal(self.path, cause, self.line(word))
+
+    def find(self, keyword: str, among: np.ndarray) -> np.ndarray:
+        """The places in `among` of the words that are `keyword`, in either case."""
+        spans, letters = self._spans(among), np.frombuffer(self.data, np.uint8)
+        found = np.flatnonzero(spans[:, 1] - spans[:, 0] == len(keyword))
+        for place, letter in enumerate(keyword.encode()):
+            found = found[letters[spans[found, 0] + place] | 0x20 == letter]
+        return found
+
+    def parse(self, where: Where, part: int = -1) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's value, NaN if it has none, and its spelling. `part` picks one of the fields between slashes."""
+        spans = self._spans(where)
+        values, spellings = np.empty(len(spans)), np.empty(len(spans), np.uint8)
+        _text.read(self.data, spans, part, values, spellings)
+        shape = (-1,) if isinstance(where, slice) else where.shape
+        return values.reshape(shape), spellings.reshape(shape)
+
+    def numbers(self, where: Where, part: int = -1) -> np.ndarray:
+        """The words' values; NaN for an empty one. Text is refused."""
+        values, spellings = self.parse(where, part)
+        self.refuse_any(where, spellings == TEXT, "{} is not a number.")
+        self.check_marks(where, spellings)
+        return values
+
+    def check_marks(self, where: Where, spellings: np.ndarray) -> None:
+        """Beside 2.5, 1,250 could be a thousand and more. Decimal commas that stand alone are also written back."""
+        commas = spellings == COMMA
+        if commas.any():
+            if (spellings == POINT).any():
+                self.refuse_any(where, commas, "{} has a comma, but other numbers have a decimal point. Use one mark.")
+            self._mark = ","
+
+    def whole_numbers(self, where: Where) -> np.ndarray:
+        values = self.numbers(where)
+        self.refuse_any(where, ~(np.abs(values) < 2**53) | (values != np.floor(values)), "{} is not a whole number.")
+        return values.astype(np.int64)
+
+    def check_vertex_numbers(self, words: np.ndarray) -> None:
+        """They may be written as 7.0, but beside a plain 7, 1.000 could be a thousand."""
+        values, spellings = self.parse(words)
+        self.refuse_any(words, values != np.floor(values), "{} is not a vertex number, which is whole.")
+        if (spellings == PLAIN).any():
+            marked = words[spellings > PLAIN]
+            grouped = np.array([self.text(word)[-4:-3] in (".", ",") for word in marked], bool)
+            self.refuse_any(marked, grouped, "{} may have a thousands separator. Write it without.")
+
+    def refuse_any(self, where: Where, wrong: np.ndarray, cause: str) -> None:
+        """Refuses the first wrong word, which takes the place of {} in `cause`."""
+        if wrong.any():
+            place = int(wrong.argmax())
+            word = range(len(self))[where][place] if isinstance(where, slice) else int(where.flat[place])
+            raise self.refusal(word, cause.replace("{}", repr(self.text(word)[:40])))
+
+    def replaced(self, *changes: tuple[np.ndarray, np.ndarray, int]) -> bytes:
+        """The file with (words, values, decimals) changes. A word whose value is the same, or NaN, is left alone."""
+        words = np.concatenate([change[0].ravel() for change in changes])
+        values = np.concatenate([change[1].ravel() for change in changes], dtype=np.float64)
+        decimals = np.concatenate([np.full(change[0].size, change[2], np.int16) for change in changes])
+        known = ~np.isnan(values) & (words >= 0)
+        if not known.all():
+            words, values, decimals = words[known], values[known], decimals[known]
+        if (words[1:] < words[:-1]).any():
+            order = np.argsort(words, kind="stable")
+            words, values, decimals = words[order], values[order], decimals[order]
+        data = _text.replace(self.data, self._spans(words), values, decimals, self._mark)
+        return data.decode().encode(self._encoding) if self._encoding else data
+
+    def _spans(self, where: Where) -> np.ndarray:
+        pairs = self.spans.view(np.uint64)[:, 0]  # One gather instead of two.
+        return np.ascontiguousarray(pairs[where]).reshape(-1, 1).view(np.uint32)

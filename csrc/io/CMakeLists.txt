@@ -1,0 +1,1 @@
+fitmesh_module(_text bindings.cpp)
