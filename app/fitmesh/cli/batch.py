@@ -34,7 +34,7 @@ def fit_many(plan: Plan) -> Exit:
             with _showing_progress(plan.jobs, ledger):
                 if chains:
                     launch(chains, ledger, plan.config)
-        written = write_summary(plan.folder)
+        written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
     except OSError as problem:
         raise InputError(f"{plan.folder} cannot be written: {problem.strerror or problem}.") from None
 

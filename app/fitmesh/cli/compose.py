@@ -103,12 +103,13 @@ def _replayed(settings: Settings) -> Values:
         return {}
     from fitmesh.io.run_folder import read_config
 
-    anew = [key.lstrip("~") for key in settings]
-    return {
-        key: value
-        for key, value in flatten(read_config(path)).items()
-        if value != DEFAULTS.get(key) and not any(f"{key}.".startswith(f"{given}.") for given in anew)
-    }
+    def chosen_anew(key: str) -> bool:
+        if key == "rigidity.weight":  # No file of the rigidity group sets it.
+            return key in settings
+        return any(f"{key}.".startswith(f"{given.lstrip('~')}.") for given in settings)
+
+    saved = flatten(read_config(path))
+    return {key: value for key, value in saved.items() if value != DEFAULTS.get(key) and not chosen_anew(key)}
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from fitmesh.cli.job import Job
 from fitmesh.errors import InputError
@@ -120,10 +120,21 @@ class Ledger:
             )
             for job in jobs
         ]
-        _write(self._list, {"fit-mesh jobs": LEDGER_VERSION, "jobs": list(map(asdict, entries))}, self._notes)
+        _write(self._list, {"fit-mesh jobs": LEDGER_VERSION, "jobs": list(map(asdict, entries))})
 
 
-def _write(path: Path, content: Any, scratch: Path | None = None) -> None:
-    draft = (scratch or path.parent) / f"{path.name}.draft"
-    draft.write_text(json.dumps(content, indent=1), encoding="ascii")
-    draft.replace(path)
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(path: Path, content: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(content, indent=1).encode())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import os
@@ -13,6 +12,8 @@ from fitmesh.cli.arguments import Settings, check_key
 from fitmesh.cli.paths import list_files
 from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
 from fitmesh.errors import InputError
+from fitmesh.io.reading import MOST_LIST_BYTES, read_bytes
+from fitmesh.io.words import as_utf8
 
 _SEPARATORS = ",;\t|"
 _FOR_THE_WHOLE_BATCH = ("jobs", "sequence", "live", "hydra")
@@ -40,15 +41,12 @@ def read_jobs(path: Path) -> list[tuple[str, Settings]]:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as problem:
-        raise InputError(f"{path} cannot be read: {problem.strerror}.") from None
+    data = read_bytes(path, most=MOST_LIST_BYTES)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook. Save it as CSV.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    data = as_utf8(data)[0]
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")  # What Excel on Windows writes for plain "CSV".
 

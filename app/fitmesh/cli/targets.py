@@ -12,12 +12,13 @@ from fitmesh.cli.paths import list_files, split_pattern
 from fitmesh.errors import InputError
 from fitmesh.io.formats import TARGET_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
+from fitmesh.io.run_folder import is_finished
 
-_TABLES = (".csv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
+_TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
 # What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
 _WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs)"
-_DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$")
+_DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$", re.IGNORECASE)
 _THREE_NUMBERS = re.compile(rb"(?:\d[\s,;\"']+[-+.]*){2}\d")
 
 
@@ -26,7 +27,7 @@ class LandmarkFiles:
 
     def __init__(self, pattern: str) -> None:
         self.pattern = pattern
-        self.files = [path for path in list_files(pattern) if path.suffix.lower() in _last_suffixes()]
+        self.files = [path for path in list_files(pattern) if path.suffix.lower() in LANDMARK_SUFFIXES]
         if not self.files:
             raise InputError(f"{pattern} holds no landmark file.")
         # In marks/*_ears.csv, what the star stands for is the name.
@@ -41,16 +42,16 @@ class LandmarkFiles:
                 self._loose.setdefault(name, []).append(path)
 
     def of(self, target: Path) -> Path:
-        for table in self._exact, self._loose:
-            found = [path for path in table.get(target.stem.casefold(), []) if _whole(path) != _whole(target)]
-            if found:
-                break
-        else:
-            # One folder a subject: s01/scan.ply goes with s01/anything.pp, or with marks/s01.pp.
-            beside = [path for path in self.files if path.parent == target.parent]
-            in_own_folder = "*" in os.path.dirname(split_pattern(self.pattern)[1]) and len(beside) == 1
-            found = beside if in_own_folder else self._exact.get(_whole(target).parent.name.casefold(), [])
-        found = [path for path in found if path.parent.name == target.parent.name] or found
+        name = target.stem.casefold()
+        found = _meant_for(target, self._exact.get(name, [])) or _meant_for(target, self._loose.get(name, []))
+        if (
+            not found
+            and target.exists()
+            and len([path for path in target.parent.iterdir() if path.suffix == target.suffix]) == 1
+        ):
+            # One folder a subject: s01/scan.ply goes with marks/s01.pp, or with the one list beside it.
+            beside = [path for path in self.files if path.parent == target.parent and path != target]
+            found = self._exact.get(_whole(target).parent.name.casefold(), beside)
         if not found:
             raise InputError(f"{self.pattern} holds no landmark file named like {target.name}.")
         if len(found) > 1:
@@ -69,18 +70,19 @@ def find_targets(
         for path in list_files(pattern)
         if _whole(path) not in taken
         and path.suffix.lower() not in _COMPANIONS
-        and not (results in _whole(path).parents and results not in (root, *root.parents))
+        and not _is_a_result(_whole(path), results, root)
     ]
     scans = [path for path in files if path.suffix.lower() in TARGET_SUFFIXES]
+    stems = {path.with_suffix("") for path in scans}
     certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
     landmark_files = set(map(_whole, marks))
-    if certain:
-        scans = [
-            path
-            for path in scans
-            if path.suffix.lower() not in _TABLES
-            or not (_whole(path) in landmark_files or _is_beside_a_scan(path, certain) or _is_prose(path))
-        ]
+
+    def is_no_cloud(table: Path) -> bool:
+        bare = table.parent / _DECORATION.sub("", table.stem)
+        belongs_to_a_scan = bare in certain or (bare in stems and bare.name != table.stem)
+        return belongs_to_a_scan or (bool(certain) and (_whole(table) in landmark_files or _is_prose(table)))
+
+    scans = [path for path in scans if not (path.suffix.lower() in _TABLES and is_no_cloud(path))]
     if not scans:
         raise InputError(f"{pattern} holds no mesh or cloud. Targets end in {', '.join(TARGET_SUFFIXES)}.")
     kept = set(scans)
@@ -103,18 +105,28 @@ def name_targets(targets: Iterable[str]) -> dict[str, str]:
     return {target: longer.get(path, path.stem) for target, path in paths.items()}
 
 
+def is_summary_file(path: Path, output: Path) -> bool:
+    names = ("jobs.json", "summary.csv", "summary.html", "stacked_vertices.npy", "mean_shape.ply")
+    return path.parent == output and path.name in names
+
+
+def _is_a_result(path: Path, output: Path, searched: Path) -> bool:
+    if output not in path.parents:
+        return False
+    if output not in (searched, *searched.parents):
+        return True
+    return is_summary_file(path, output) or is_finished(path.parent)  # The scans share a folder with the results.
+
+
 def _whole(path: Path) -> Path:
     return Path(os.path.abspath(path))
 
 
-def _last_suffixes() -> set[str]:
-    return {"." + suffix.rpartition(".")[2] for suffix in LANDMARK_SUFFIXES}
-
-
-def _is_beside_a_scan(table: Path, scans: set[Path]) -> bool:
-    word = _DECORATION.search(table.stem.lower())
-    bare = table.stem[: word.start()] + table.stem[word.end() :] if word else table.stem
-    return table.parent / bare in scans
+def _meant_for(target: Path, files: list[Path]) -> list[Path]:
+    """Without the target itself, and without s02/scan.pp, which is meant for s02/scan.ply and not for s01/scan.ply."""
+    target = _whole(target)
+    namesakes = ((path, target.parent.parent / _whole(path).parent.name / target.name) for path in files)
+    return [path for path, other in namesakes if _whole(path) != target and (other == target or not other.exists())]
 
 
 def _is_prose(table: Path) -> bool:

@@ -1,0 +1,54 @@
+"""summary.csv, written so that a spreadsheet takes no name for a formula, a number or a date."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from fitmesh.visuals.summary_rows import MEASURES, Row, worst_pair
+
+_FIRST_COLUMNS = ("run", "status", "source", "target")
+# A spreadsheet leaves alone what starts with a letter, unless it reads as a truth value or a date (MARCH1, sep-2).
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_STAYS_TEXT = re.compile(rf"(?!(true|false|({_MONTHS})[a-z]*\W*\d[\d\W]*)$)([^\W\d]|\.*/|$)", re.IGNORECASE)
+_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
+
+
+def as_csv(rows: Sequence[Row], stacked: Sequence[str]) -> bytes:
+    """One line a job, in the jobs' order. `stacked` names the runs in the stacked vertices."""
+    keys = [key for key in rows[0].labels if key not in _FIRST_COLUMNS]
+    places = {name: index for index, name in enumerate(stacked)}
+    table = io.StringIO()
+    writer = csv.writer(table)
+    measures = [measure.column for measure in MEASURES]
+    writer.writerow([*_FIRST_COLUMNS, *map(_text, keys), *measures, "landmarks.worst", "stack_index", "message"])
+    for row in rows:
+        writer.writerow(
+            [
+                *(_path(row.name), _text(row.status), _path(row.source), _path(row.target)),
+                *(value if _NUMBER.fullmatch(value) else _text(value) for value in map(row.labels.__getitem__, keys)),
+                *(measure.of(row) for measure in MEASURES),
+                _text(worst_pair(row.report)["name"] if row.report else ""),
+                places.get(row.name),
+                _text(row.message),
+            ]
+        )
+    text = table.getvalue()
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")  # Excel needs the mark.
+
+
+def is_summary_csv(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return tuple(re.findall(r"\w+", file.readline(200))[:4]) == _FIRST_COLUMNS
+
+
+def _path(path: str) -> str:
+    """./007 is text to a spreadsheet, and still the same path to a program."""
+    return path if _STAYS_TEXT.match(path) else f"./{path}"
+
+
+def _text(text: str) -> str:
+    return text if _STAYS_TEXT.match(text) else f"'{text}"

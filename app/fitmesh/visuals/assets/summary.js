@@ -1,0 +1,23 @@
+// Sorts the table of runs by the heading that was clicked. Runs without a value go last either way.
+const table = document.getElementById("runs");
+const words = new Intl.Collator(undefined, { numeric: true });
+
+function sortBy(heading) {
+  const order = heading.getAttribute("aria-sort");
+  const descending = order ? order === "ascending" : heading.classList.contains("number");
+  const key = (row) => row.cells[heading.cellIndex].dataset.sort;
+  const rows = [...table.tBodies[0].rows];
+  const numeric = rows.every((row) => !Number.isNaN(Number(key(row))));
+  rows.sort((first, second) => {
+    const [a, b] = [key(first), key(second)];
+    if (a === "" || b === "") return (a === "") - (b === "");
+    return (numeric ? a - b : words.compare(a, b)) * (descending ? -1 : 1);
+  });
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+  table.tBodies[0].append(...rows);
+}
+
+for (const button of table.tHead.querySelectorAll("button")) {
+  button.addEventListener("click", () => sortBy(button.parentElement));
+}

@@ -1,0 +1,112 @@
+"""summary.html: the verdicts, the plots, and a table of the runs with the worst first."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from fitmesh.visuals.html import asset, document, number, text
+from fitmesh.visuals.summary_plots import against_key, over_runs
+from fitmesh.visuals.summary_rows import MEASURES, Measure, Row, worst_pair
+
+_PICTURE = re.compile(r'data-run="(\w+)" src="data:image/jpeg;base64,([\w+/=]+)"')
+
+
+def summary_page(
+    folder: Path, rows: Sequence[Row], files: Sequence[str], draw: Callable[[Row], bytes] | None, earlier: str = ""
+) -> str:
+    """`draw` makes a run's thumbnail, unless the `earlier` page has it: a resumed batch draws only what is new."""
+    drawn = dict(_PICTURE.findall(earlier))
+
+    def picture(row: Row) -> str:
+        key = hashlib.sha256(json.dumps([row.name, row.report]).encode()).hexdigest()[:20]
+        jpeg = drawn.get(key) or (base64.b64encode(draw(row)).decode() if draw and row.report else "")
+        return jpeg and f'<img alt="Distance heat map" data-run="{key}" src="data:image/jpeg;base64,{jpeg}">'
+
+    measures = [m for m in MEASURES if m.on_page and any(m.of(row) is not None for row in rows)]
+    title = Path(os.path.abspath(folder)).name
+    parts = _header(title, rows, files), _plots(rows, measures), _table(folder, rows, measures, picture)
+    return document(title, f"<main>{''.join(parts)}</main>", asset("summary.js"), asset("summary.css"))
+
+
+def _header(title: str, rows: Sequence[Row], files: Sequence[str]) -> str:
+    counts = Counter(row.status for row in sorted(rows, key=Row.badness, reverse=True))
+    badges = "".join(f'<span class="badge {text(status)}">{n} {text(status)}</span>' for status, n in counts.items())
+    sources, targets = _named({row.source for row in rows}, "sources"), _named({row.target for row in rows}, "targets")
+    swept = f", over {' and '.join(rows[0].labels)}" if rows[0].labels else ""
+    links = " · ".join(f'<a href="{_address(name)}">{text(name)}</a>' for name in files)
+    return (
+        f'<header class="card top"><div><h1>{text(title)}</h1>'
+        f'<p class="muted">{text(f"{sources} fitted to {targets}{swept}")}. {links}</p></div>'
+        f'<div class="verdicts">{badges}</div></header>'
+    )
+
+
+def _named(paths: set[str], plural: str) -> str:
+    return Path(min(paths)).name if len(paths) == 1 else f"{len(paths)} {plural}"
+
+
+def _plots(rows: Sequence[Row], measures: Sequence[Measure]) -> str:
+    if not measures or len(rows) < 2:
+        return ""
+    sections = [
+        (f"Against {key}", "The thick line joins the medians.", [against_key(rows, m, key) for m in measures])
+        for key in rows[0].labels
+    ]
+    targets = len({row.target for row in rows})
+    if targets == len(rows) or not sections:
+        sections.append(("Run by run", "The line is the median.", [over_runs(rows, m) for m in measures]))
+    elif targets > 1:
+        by_target = [Row(**{**vars(r), "target": "", "labels": {**r.labels, "": Path(r.target).stem}}) for r in rows]
+        sections.append(("Against target", "", [against_key(by_target, m, "") for m in measures]))
+    return "".join(
+        f'<details class="card" open><summary><h2>{text(heading)}</h2> '
+        f'<span class="muted">Each dot is a run, red if poor. {note}</span></summary>'
+        f'<div class="plots">{"".join(plots)}</div></details>'
+        for heading, note, plots in sections
+    )
+
+
+def _table(folder: Path, rows: Sequence[Row], measures: Sequence[Measure], picture: Callable[[Row], str]) -> str:
+    heads = [
+        '<th></th><th><button>Run</button></th><th aria-sort="ascending"><button>Verdict</button></th>',
+        *(f"<th><button>{text(key)}</button></th>" for key in rows[0].labels),
+        *(f'<th class="number"><button>{measure.title}</button></th>' for measure in measures),
+    ]
+    lines = []
+    for rank, row in enumerate(sorted(rows, key=Row.badness)):
+        page = f"{row.name}/report.html"
+        link = f'<a href="{_address(page)}">{{}}</a>' if row.report and (folder / page).exists() else "{}"
+        cells = [
+            f'<td class="picture">{link.format(picture(row))}</td>',
+            f'<td class="run" data-sort="{text(row.name)}">{link.format(text(row.name))}'
+            f'<p class="muted">{text(row.message)}</p></td>',
+            f'<td data-sort="{rank}"><span class="badge {text(row.status)}">{text(row.status)}</span></td>',
+            *(f'<td data-sort="{text(value)}">{text(value)}</td>' for value in row.labels.values()),
+            *(_measure_cell(row, measure) for measure in measures),
+        ]
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    return (
+        '<section class="card"><h2>Runs</h2> <span class="muted">Worst first; click a heading to sort. '
+        "Distances are in the target's units.</span>"
+        f'<table id="runs"><thead><tr>{"".join(heads)}</tr></thead><tbody>{"".join(lines)}</tbody></table></section>'
+    )
+
+
+def _measure_cell(row: Row, measure: Measure) -> str:
+    value = measure.shown(row)
+    if value is None or row.report is None:
+        return '<td data-sort=""></td>'
+    name = f'<p class="muted">{text(worst_pair(row.report)["name"])}</p>' if "miss" in measure.column else ""
+    return f'<td class="number" data-sort="{value}">{number(value)}{name}</td>'
+
+
+def _address(path: str) -> str:
+    return quote(os.fsencode(path))

@@ -1,0 +1,112 @@
+"""The summary's plots: one measure against one swept key, or over the runs of a batch. Every dot is a run."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from fitmesh.visuals.html import number, text
+from fitmesh.visuals.summary_rows import Measure, Row
+
+WIDTH, HEIGHT = 350, 176
+LEFT, RIGHT, TOP, BOTTOM = 54, 344, 10, 150  # The plot's edges.
+LETTER = 6.3  # The width of a label's letter.
+
+
+def against_key(rows: Sequence[Row], measure: Measure, key: str) -> str:
+    """The key's values evenly spaced. A thin line joins runs that differ in this key only; a thick one, the medians."""
+    values = _in_order({row.labels[key] for row in rows})
+    place = {value: _x((index + 0.5) / len(values)) for index, value in enumerate(values)}
+    measured = _measured(rows, measure)
+    axis = _Axis(max(value for _, value in measured))
+    alike: dict[object, list[tuple[float, float]]] = {}
+    columns: dict[float, list[float]] = {}
+    for row, value in measured:
+        x, y = place[row.labels[key]], axis.y(value)
+        alike.setdefault((row.target, *(v for k, v in row.labels.items() if k != key)), []).append((x, y))
+        columns.setdefault(x, []).append(y)
+    lines = [_line(points, "alike") for points in alike.values()]
+    lines.append(_line([(x, statistics.median(ys)) for x, ys in columns.items()], "median"))
+    dots = [_dot(row, value, place[row.labels[key]], axis.y(value), len(measured)) for row, value in measured]
+    every = math.ceil(len(values) / 8)
+    room = int(every * (RIGHT - LEFT) / len(values) / LETTER)
+    ticks = [_label(place[value], _clipped(value, room), "middle") for value in values[::every]]
+    return _figure(measure.title, f"{measure.title} against {key}", [axis.rules(), *lines, *dots, *ticks])
+
+
+def over_runs(rows: Sequence[Row], measure: Measure) -> str:
+    """The runs in the batch's own order, in which a stray scan or a drifting sequence stands out."""
+    place = {row.name: _x((index + 0.5) / len(rows)) for index, row in enumerate(rows)}
+    measured = _measured(rows, measure)
+    axis = _Axis(max(value for _, value in measured))
+    middle = axis.y(statistics.median(value for _, value in measured))
+    dots = [_dot(row, value, place[row.name], axis.y(value), len(measured)) for row, value in measured]
+    if len(rows) <= 6:
+        room = int((RIGHT - LEFT) / len(rows) / LETTER)
+        ticks = [_label(place[row.name], _clipped(row.name, room), "middle") for row in rows]
+    else:
+        ticks = [_label(LEFT, _clipped(rows[0].name, 20), "start"), _label(RIGHT, _clipped(rows[-1].name, 20), "end")]
+    parts = [axis.rules(), _line([(LEFT, middle), (RIGHT, middle)], "alike"), *dots, *ticks]
+    return _figure(measure.title, f"{measure.title} of each run", parts)
+
+
+class _Axis:
+    """From zero, so that a small difference looks small, to a round number."""
+
+    def __init__(self, largest: float) -> None:
+        wanted = (largest or 4.0) / 5
+        decade = 10.0 ** math.floor(math.log10(wanted))
+        self.step = next(decade * k for k in (1, 2, 5, 10) if decade * k >= wanted)
+        self.steps = max(math.ceil(largest / self.step), 1)
+
+    def y(self, value: float) -> float:
+        return BOTTOM + (TOP - BOTTOM) * value / (self.step * self.steps)
+
+    def rules(self) -> str:
+        return "".join(
+            f'<path class="rule" d="M{LEFT} {self.y(at):.1f}H{RIGHT}"/>'
+            f'<text x="{LEFT - 6}" y="{self.y(at) + 4:.1f}" text-anchor="end">{number(at)}</text>'
+            for at in (self.step * k for k in range(self.steps + 1))
+        )
+
+
+def _measured(rows: Sequence[Row], measure: Measure) -> list[tuple[Row, float]]:
+    pairs = ((row, measure.shown(row)) for row in rows)
+    return [(row, value) for row, value in pairs if value is not None]
+
+
+def _in_order(values: set[str]) -> list[str]:
+    try:
+        return sorted(values, key=float)
+    except ValueError:
+        return sorted(values)
+
+
+def _x(share: float) -> float:
+    return LEFT + share * (RIGHT - LEFT)
+
+
+def _clipped(label: str, room: int) -> str:
+    return label if len(label) <= room else f"{label[: room // 2]}…{label[len(label) - (room - 1) // 2 :]}"
+
+
+def _label(x: float, label: str, anchor: str) -> str:
+    return f'<text x="{x:.1f}" y="{BOTTOM + 18}" text-anchor="{anchor}">{text(label)}</text>'
+
+
+def _line(points: list[tuple[float, float]], kind: str) -> str:
+    return f'<polyline class="{kind}" points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in sorted(points))}"/>'
+
+
+def _dot(row: Row, value: float, x: float, y: float, crowd: int) -> str:
+    radius = 4 if crowd <= 40 else 2.5
+    tip = f"<title>{text(row.name)}: {number(value)}</title>"
+    return f'<circle class="{text(row.status)}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{tip}</circle>'
+
+
+def _figure(title: str, description: str, parts: list[str]) -> str:
+    return (
+        f'<figure><figcaption>{text(title)}</figcaption><svg class="chart" viewBox="0 0 {WIDTH} {HEIGHT}" '
+        f'role="img" aria-label="{text(description)}">{"".join(parts)}</svg></figure>'
+    )
