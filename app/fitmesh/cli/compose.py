@@ -21,9 +21,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fitmesh.cli.arguments import Settings
 from fitmesh.cli.paths import as_path, split_paths
-from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, flatten, nest
+from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, flatten, is_own_term, nest
 from fitmesh.errors import InputError
-from fitmesh.fitting.options import BUILT_IN_TERMS
+from fitmesh.fitting.options import BUILT_IN_TERMS, unknown_key
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
 
@@ -108,7 +108,13 @@ def _replayed(settings: Settings) -> Values:
             return key in settings
         return any(f"{key}.".startswith(f"{given.lstrip('~')}.") for given in settings)
 
-    saved = flatten(read_config(path))
+    saved = {"solver.name" if key == "solver" else key: value for key, value in flatten(read_config(path)).items()}
+    for key, value in saved.items():
+        if key not in DEFAULTS and not is_own_term(key):
+            raise InputError(f"{path}: {unknown_key(key, DEFAULTS)}")
+        kind = bool if isinstance(DEFAULTS.get(key), bool) else (str, type(None)) if key in PATH_KEYS else object
+        if not isinstance(value, kind):
+            raise InputError(f"{path}: {key} must be {'true or false' if kind is bool else 'a path'}, not {value!r}.")
     return {key: value for key, value in saved.items() if value != DEFAULTS.get(key) and not chosen_anew(key)}
 
 

@@ -1,0 +1,191 @@
+"""Batches, sequences and sweeps: what is done, what is kept, and what the summary holds."""
+
+import csv
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from fitmesh.cli import worker
+from fitmesh.cli.ledger import Ledger
+from fitmesh.fitting import pipeline, template
+from fitmesh.io.formats import read_shape
+
+pytestmark = pytest.mark.usefixtures("studio", "in_process")
+BATCH = "source=fox.obj", "target=scans", "output=out", "visuals=none"
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """Each fit that is done, as its target's stem and its start."""
+    done, register = [], pipeline.register
+
+    def watched(prepared, target, *arguments, start=None, **options):
+        done.append((Path(target.name).stem, start))
+        return register(prepared, target, *arguments, start=start, **options)
+
+    monkeypatch.setattr(pipeline, "register", watched)
+    return done
+
+
+def redone(fits):
+    names = [name for name, _ in fits]
+    fits.clear()
+    return names
+
+
+def summary():
+    with open("out/summary.csv", encoding="utf-8-sig", newline="") as file:
+        return {row["run"]: row for row in csv.DictReader(file)}
+
+
+def test_a_broken_target_is_named_and_stops_no_other(command, monkeypatch):
+    Path("scans/a2.obj").write_text("v 0 0 0\nf 1 2 3\n")
+    prepared, prepare = [], template.prepare_template
+    monkeypatch.setattr(template, "prepare_template", lambda *given: prepared.append(1) or prepare(*given))
+    monkeypatch.setattr(worker, "_prepared", [])
+    ending = command(*BATCH)
+    assert (ending.status, len(prepared)) == (1, 1)
+    assert "2 ok, 1 failed" in ending.out and "Failed: a2: scans/a2.obj, line 2" in ending.err
+    assert {name: row["status"] for name, row in summary().items()} == {"a": "ok", "a2": "failed", "b": "ok"}
+    files = ["a", "b", "jobs.json", "mean_shape.ply", "stacked_vertices.npy", "summary.csv", "summary.html"]
+    assert sorted(os.listdir("out")) == files
+
+    written = Path("out/summary.csv").read_bytes()
+    Path("out/summary.csv").unlink()
+    assert command("summary", "out").status == 0
+    assert Path("out/summary.csv").read_bytes() == written
+
+
+def test_a_bug_in_one_job_stops_no_other(command, monkeypatch):
+    register = pipeline.register
+    monkeypatch.setattr(
+        pipeline, "register", lambda *given, **more: 1 / 0 if "a.obj" in given[1].name else register(*given, **more)
+    )
+    assert command(*BATCH).status == 1
+    assert "ZeroDivisionError" in summary()["a"]["message"] and summary()["b"]["status"] == "ok"
+
+
+def test_running_again_does_only_what_is_missing_or_changed(command, fits, write_fox):
+    command(*BATCH)
+    assert redone(fits) == ["a", "b"]
+    shutil.copytree("scans", "moved", copy_function=shutil.copy)
+    assert "2 done before" in command(*BATCH, "target=moved", "threads=1").out
+    assert redone(fits) == []
+
+    state = os.stat("scans/b.obj")
+    Path("scans/b.obj").write_text(Path("scans/b.obj").read_text().replace("1", "2", 1))
+    os.utime("scans/b.obj", ns=(state.st_atime_ns, state.st_mtime_ns))
+    write_fox("scans/c.obj", 0.15)
+    command(*BATCH)
+    assert redone(fits) == ["b", "c"]
+
+    Path("out/a/fitted.obj").unlink()
+    command(*BATCH)
+    assert redone(fits) == ["a"]
+    command(*BATCH, "target=scans/a*", "rigidity.weight=2")
+    assert redone(fits) == ["a"]
+
+
+@pytest.mark.parametrize("file", ["fox.mtl", "marks/a.csv", "held.txt", "pull.py"])
+def test_a_change_in_any_input_counts(command, fits, file):
+    Path("marks").mkdir()
+    Path("fox.obj").write_text("mtllib fox.mtl\n" + Path("fox.obj").read_text())
+    Path("fox.mtl").write_text("newmtl fur\n")
+    Path("marks/a.csv").write_text("source_vertex,target_vertex\n0,0\n100,100\n200,200\n")
+    Path("held.txt").write_text("1 2 3\n")
+    Path("pull.py").write_text("def term(state):\n    return 0 * state.vertices.sum()\n")
+    words = *BATCH, "target=scans/a*", "landmarks=marks", "regions.stiff=held.txt", "+terms.x._target_=pull.term"
+    for count, addition in (1, ""), (0, ""), (1, "\n"), (0, ""):
+        Path(file).write_text(Path(file).read_text() + addition)
+        assert command(*words, "solver.iterations=1").status == 0
+        assert len(redone(fits)) == count
+
+
+def test_a_target_that_broke_is_a_failure_though_its_old_result_stays(command):
+    command(*BATCH)
+    old = Path("out/b/fitted.obj").read_bytes()
+    Path("scans/b.obj").write_text("")
+    assert command(*BATCH).status == 1
+    assert summary()["b"]["status"] == "failed" and len(np.load("out/stacked_vertices.npy")) == 1
+    assert Path("out/b/fitted.obj").read_bytes() == old
+
+
+def test_a_frame_starts_from_the_last_that_did_not_fail(command, fits, write_fox):
+    for number in 1, 3, 10:
+        write_fox(f"frames/{number}.obj", number / 50)
+    Path("frames/2.obj").write_text("")
+    words = *BATCH, "target=frames", "sequence=true"
+    assert command(*words).status == 1
+    assert fits[0][1] is None
+    for (_, start), before in zip(fits[1:], ["1", "3"]):
+        np.testing.assert_allclose(start, read_shape(f"out/{before}/fitted.obj").vertices, atol=1e-5)
+    assert redone(fits) == ["1", "3", "10"]
+    command(*words)
+    assert redone(fits) == []
+    write_fox("frames/3.obj", 0.1)
+    command(*words)
+    assert redone(fits) == ["3", "10"]
+
+
+def test_the_mean_shape_is_free_of_frames_units_and_poor_fits(command):
+    wave = read_shape("scans/b.obj")
+    Path("scans/a.obj").unlink()
+    far = 1000 * Rotation.from_euler("y", 70, degrees=True).apply(wave.vertices) + 5000
+    Path("scans/c.obj").write_text(
+        "".join([f"v {x} {y} {z}\n" for x, y, z in far] + [f"f {a} {b} {c}\n" for a, b, c in wave.faces + 1])
+    )
+    np.save("scans/dust.npy", np.random.default_rng(0).random((2000, 3)))
+    ending = command(*BATCH, "strict=true")
+    assert ending.status == 3 and "dust" in ending.err.splitlines()[-1]
+    stack = np.load("out/stacked_vertices.npy")
+    for name, row in summary().items():
+        np.testing.assert_allclose(
+            stack[int(row["stack_index"])], read_shape(f"out/{name}/fitted.obj").vertices, atol=1e-2
+        )
+    mean, start = read_shape("out/mean_shape.ply").vertices, read_shape("fox.obj").vertices
+
+    def proportions(vertices):
+        lengths = np.linalg.norm(vertices[:, None] - vertices[::20], axis=2)
+        return lengths / lengths.mean()
+
+    errors = [np.abs(proportions(shape) - proportions(wave.vertices)).mean() for shape in (mean, start)]
+    assert errors[0] < 0.3 * errors[1]
+    assert np.abs(mean - start).mean() < 0.05
+
+
+def test_a_sweep_has_a_column_for_each_key_and_no_mean_shape(command):
+    assert command(*BATCH, "-m", "target=scans/a.obj", "rigidity.weight=0.1,10").status == 0
+    soft, stiff = summary().values()
+    assert (soft["rigidity.weight"], stiff["rigidity.weight"]) == ("0.1", "10")
+    assert float(stiff["distance.mean"]) > float(soft["distance.mean"])
+    assert not Path("out/mean_shape.ply").exists()
+
+    Path("out/jobs.json").unlink()  # As if the runs had been made one by one.
+    assert command("summary", "out").status == 0
+    assert [row["rigidity.weight"] for row in summary().values()] == ["0.1", "10.0"]
+
+
+def test_results_may_share_the_scans_folder(command, fits):
+    for _ in range(2):
+        assert "2 ok" in command(*BATCH, "target=scans/**/*", "output=scans").out
+    assert redone(fits) == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "jobs.json"])
+def test_a_users_file_is_not_replaced_by_the_summary(command, name):
+    Path("out").mkdir()
+    Path("out", name).write_text(json.dumps("mine"))
+    ending = command(*BATCH)
+    assert ending.status == 2 and name in ending.err
+    assert os.listdir("out") == [name] and Path("out", name).read_text() == '"mine"'
+
+
+def test_two_commands_do_not_share_a_folder(command):
+    with Ledger(Path("out")).opened([]):
+        ending = command(*BATCH)
+    assert ending.status == 2 and "Another fit-mesh" in ending.err
