@@ -59,7 +59,7 @@ void nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<fl
              In<float> directions, float reach, bool either_side, Out<int32_t> found, Out<float> weights,
              Out<float> spots, Out<float> spot_normals, int threads) {
   for_each(points.shape(0), 512, threads,
-           Nearest{tree_of(vertices, normals, elements, nodes), vectors(points.data()), vectors(directions.data()), reach,
+           Nearest{tree_of(vertices, normals, elements, nodes), vectors(points.data()), vectors(directions.data()), &reach,
                    either_side, found.data(), vectors(weights.data()), vectors(spots.data()),
                    vectors(spot_normals.data())});
 }

@@ -101,7 +101,7 @@ FITMESH_HD Vec3 closest_on_triangle(Vec3 p, Vec3 a, Vec3 b, Vec3 c) {
 struct Nearest {
   Tree tree;
   const Vec3 *points, *directions;
-  float reach;
+  const float* reach;  // One number, in the same memory as the arrays.
   bool either_side;  // The sign of the query's normal is unknown.
   int32_t* found;
   Vec3 *weights, *spots, *spot_normals;
@@ -159,13 +159,16 @@ struct Nearest {
   }
 
   FITMESH_HD void bounds(const Node& node, const float* query, float* turn, float* bound) const {
+    const float squared_reach = *reach * *reach;
+#if !defined(__CUDACC__)
 #pragma omp simd
+#endif
     for (int s = 0; s < kSlots; ++s) {
       const auto squared = [&](int d) {
         const float gap = most(most(node.low[d][s] - query[d], query[d] - node.high[d][s]), 0);
         return gap * gap;
       };
-      turn[s] = reach * reach * (squared(3) + squared(4) + squared(5));
+      turn[s] = squared_reach * (squared(3) + squared(4) + squared(5));
       bound[s] = squared(0) + squared(1) + squared(2) + turn[s];
     }
   }

@@ -14,15 +14,18 @@ const Pose* poses_of(const float* data) { return reinterpret_cast<const Pose*>(d
 const Sym3* blocks_of(const float* data) { return reinterpret_cast<const Sym3*>(data); }
 
 // Adds each match's (plane n n^T + point I) to its corners, shared out by the barycentric weights.
-void add_matches(In<int32_t> corners, In<float> weights, In<float> offsets, In<float> normals, In<float> plane,
-                 In<float> point, Out<float> blocks, Out<float> gradient) {
+// Returns the matches' energy.
+double add_matches(In<int32_t> corners, In<float> weights, In<float> offsets, In<float> normals, In<float> plane,
+                   In<float> point, Out<float> blocks, Out<float> gradient) {
   const int64_t per_match = corners.shape(1);
   Sym3* block = reinterpret_cast<Sym3*>(blocks.data());
   Vec3* slope = vectors(gradient.data());
+  double energy = 0;
   for_each(corners.shape(0), corners.shape(0) + 1, 1, [&](int64_t m) {
     const Vec3 n = vectors(normals.data())[m], offset = vectors(offsets.data())[m], pn = plane.data()[m] * n;
     const float round = point.data()[m];
     const Vec3 pull = dot(n, offset) * pn + round * offset;
+    energy += dot(pull, offset);
     for (int64_t c = 0; c < per_match; ++c) {
       const int32_t v = corners.data()[m * per_match + c];
       const float w = weights.data()[m * 3 + c];
@@ -32,6 +35,7 @@ void add_matches(In<int32_t> corners, In<float> weights, In<float> offsets, In<f
       slope[v] = slope[v] + w * pull;
     }
   });
+  return energy;
 }
 
 class Graph {

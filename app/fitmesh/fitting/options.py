@@ -116,7 +116,9 @@ def _set_term(options: Options, name: str, term: Any) -> None:
     elif "_target_" in term:
         options.own_terms[name] = {**term, "weight": _checked(f"{key}.weight", term.get("weight", 1.0), 1.0)}
     else:
-        raise InputError(f"{unknown_key(key, (f'terms.{t}' for t in BUILT_IN_TERMS))} A term of your own needs _target_.")
+        raise InputError(
+            f"{unknown_key(key, (f'terms.{t}' for t in BUILT_IN_TERMS))} A term of your own needs _target_."
+        )
 
 
 def _device(name: str) -> str:

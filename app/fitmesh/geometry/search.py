@@ -63,6 +63,10 @@ class Tree:
         _fit.nearest(*tree, floats(points), floats(normals), reach, either_side, *outputs, threads)
         return Hits(*outputs)
 
+    def corners(self, hits: Hits) -> np.ndarray:
+        """The vertices of each element that was hit: (Q,1) or (Q,3)."""
+        return self.elements.take(hits.elements, axis=0)
+
     def _refit(self, vertices: np.ndarray, normals: np.ndarray, threads: int) -> None:
         count = level = -(-len(self.elements) // SLOTS)
         while level > 1:

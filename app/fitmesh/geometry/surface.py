@@ -5,8 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 
+def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Over a last axis of 3. Works on tensors too, and is faster than a sum over that axis."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
+
+
 def lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+    return dots(vectors, vectors) ** 0.5
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Refines the winning start on ever larger graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitmesh.energies.quadrics import Quadrics
+from fitmesh.fitting.contact import make_contact
+from fitmesh.fitting.options import Options
+from fitmesh.fitting.pins import Pins
+from fitmesh.fitting.settle import Goal, Schedule, Step, settle
+from fitmesh.fitting.starts import Outcome, Search
+from fitmesh.fitting.target import Target
+from fitmesh.fitting.template import SAMPLES, Template
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.similarity import Similarity
+from fitmesh.geometry.surface import lengths
+from fitmesh.solvers.graph import Material
+
+# Lengths are shares of the source's diagonal.
+ON_POINTS = Schedule(stiffness=(0.04, 0.015), steps=6, reach=0.03, slide=0.02, landmarks=0.02)
+ON_TRIANGLES = Schedule(stiffness=(0.015, 0.003), steps=9, reach=0.005, slide=0.0, landmarks=0.002)
+POINTS = 10_000  # Of the target, when matching to triangles.
+NOISE = 4.0  # The stiffness never falls below this many times the target's noise.
+AT_REST = 1e-4  # A stage ends when a step moves the nodes by less than this on average.
+CONTRADICTING = 0.06  # A landmark that a start misses by more, and by 3 times the median, contradicts the rest.
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The target as the winning start placed it in the source's frame."""
+
+    target: Target
+    goal: Goal
+    poses: np.ndarray  # Of the smallest graph.
+    doubted: np.ndarray  # The landmarks that contradict the rest; they have no weight.
+    to_start: Similarity  # From the winning start's frame to this one.
+
+
+def set_scene(search: Search, winner: Outcome) -> Scene:
+    """Scales the target so that the source keeps its size, which all lengths refer to."""
+    graph, poses = winner.steps[-1].graph, winner.steps[-1].poses.copy()
+    resize = Similarity(1.0 if len(search.template.fixed) else 1 / graph.scale(poses))
+    poses[:, 9:] *= resize.scale
+    start = replace(winner.start, placement=resize.after(winner.start.placement))
+    goal = search.goal(start, search.extent(start.placement.scale), SAMPLES[1])
+    doubted = np.zeros(0, int)
+    if goal.landmarks is not None and len(goal.landmarks.shares) >= 4:
+        misses = goal.landmarks.matches(graph, poses).distances
+        sound = misses <= max(CONTRADICTING, 3 * np.median(misses))
+        pins: Pins = replace(goal.landmarks, shares=goal.landmarks.shares * sound)
+        goal, doubted = replace(goal, landmarks=pins), np.flatnonzero(~sound)
+    return Scene(search.target.moved(start.placement, start.side), goal, floats(poses), doubted, resize)
+
+
+def refine(template: Template, scene: Scene, options: Options, threads: int) -> Iterator[Step]:
+    small, middle, large = template.levels
+    for step in settle(middle, middle.graph.inherit(small.graph, scene.poses), scene.goal, ON_POINTS, options, threads):
+        yield step
+
+    graph, goal, everything = large.graph, scene.goal, template.everything
+    poses = graph.inherit(middle.graph, step.poses)
+    placed = graph.move(poses, everything, threads)[0]
+    contact = make_contact(template, scene.target, goal.extent, placed, POINTS, large.vertices, large.samples)
+    floor = NOISE * scene.target.noise * options.rigidity.weight**0.5
+    for stiffness in np.hypot(ON_TRIANGLES.stiffnesses(options), floor):
+        source, quadrics = template.surface.at(*graph.move(poses, everything, threads)), Quadrics(len(everything))
+        for pull in contact.pulls(contact.matches(source, ON_TRIANGLES.reach, threads), options):
+            quadrics.add(*pull)
+        pulls = [(everything, quadrics), *goal.pins(graph, poses, ON_TRIANGLES.landmarks, options)]
+        poses, before = graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
+        yield Step(graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
+        if lengths(poses[:, 9:12] - before[:, 9:12]).mean() < AT_REST:
+            return

@@ -1,0 +1,93 @@
+"""The whole method: prepare, start, coarse, fine, measure."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from fitmesh import ops
+from fitmesh.fitting.coarse import refine, set_scene
+from fitmesh.fitting.devices import Device
+from fitmesh.fitting.file_order import FileOrder, carry_loose_pieces
+from fitmesh.fitting.fine import Problem, polish
+from fitmesh.fitting.journal import Journal
+from fitmesh.fitting.measures import distances_to, measure
+from fitmesh.fitting.options import Options
+from fitmesh.fitting.pins import Pins
+from fitmesh.fitting.records import Fit, Landmarks, Watcher
+from fitmesh.fitting.report import describe
+from fitmesh.fitting.settle import Step
+from fitmesh.fitting.starts import Search
+from fitmesh.fitting.target import prepare_target
+from fitmesh.fitting.template import Template
+from fitmesh.fitting.threads import limited, thread_count
+from fitmesh.fitting.verdict import faults
+from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.similarity import Similarity, best_similarity
+
+
+def register(
+    template: Template,
+    target: Shape,
+    landmarks: Landmarks | None,
+    options: Options,
+    *,
+    start: np.ndarray | None = None,
+    watch: Watcher | None = None,
+) -> Fit:
+    """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
+    threads, journal = thread_count(options), Journal(watch, template.shape.vertices)
+    device = Device.choose(options.device, len(template.everything))
+    with limited(threads), torch.inference_mode(False), torch.no_grad():
+        with journal.stage("prepare"):
+            prepared = prepare_target(target, template, threads)
+            pins = Pins.of_landmarks(landmarks, template, prepared.frame) if landmarks and landmarks.names else None
+            previous = None if start is None else Pins.of_positions(start, template, prepared.frame)
+
+        with journal.stage("start"):
+            search = Search(template, prepared, pins, options.align == "none" or len(template.fixed) > 0, threads)
+            outcomes = search.run(previous)
+            scene = set_scene(search, outcomes[0])
+            back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[0].graph, scene.poses)
+            for step in outcomes[0].steps:
+                _note(journal, step, order, back.after(scene.to_start))
+
+        with journal.stage("coarse"):
+            for step in refine(template, scene, options, threads):
+                _note(journal, step, order, back)
+            order, inner = FileOrder.of(template, step.graph, step.poses), step.vertices()
+            inner[template.fixed] = template.surface.points[template.fixed]
+
+        with journal.stage("fine"):
+            for iterate in polish(Problem(template, scene, inner, order, options, device)):
+                journal.step(lambda x=iterate.vertices: back(order(device.host(x))), iterate.data, iterate.rigidity)
+            inner = carry_loose_pieces(template, device.host(iterate.vertices))
+
+        with journal.stage("measure"):
+            measures = measure(template, scene, step, inner, threads)
+            vertices = back(order(inner))
+            held = np.isin(template.mesh.number, template.fixed)
+            held[template.fixed_in_file] = True
+            vertices[held] = template.shape.vertices[held]
+            motion = back.after(best_similarity(template.mesh.vertices, inner, template.surface.shares)).after(
+                template.mesh.frame
+            )
+            placed = motion(template.shape.vertices)
+            frames, frame_stages = journal.frames(placed, vertices)
+
+    report = describe(template, scene, landmarks, measures, faults(measures)) | {
+        "scale": motion.scale,
+        "start": outcomes[0].start.name,
+        "path": {"device": str(device.place), "ops": ops.path(device.place), "threads": threads},
+        "timings": journal.timings | {"total": sum(journal.timings.values())},
+        "history": journal.history,
+        "frames": frame_stages,
+    }
+    distances = back.scale * measures.distances[order.hosts]
+    return Fit(vertices, placed, distances, measures.stretch[order.hosts], frames, report)
+
+
+def _note(journal: Journal, step: Step, order: FileOrder, back: Similarity) -> None:
+    journal.step(lambda: back(order(step.vertices())), step.data, (step.stiffness * step.graph.strain(step.poses)) ** 2)

@@ -1,0 +1,102 @@
+"""Lets a graph settle onto the target, from stiff to soft."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh.energies.matches import from_source, from_target
+from fitmesh.energies.quadrics import Quadrics
+from fitmesh.fitting.contact import surface_pull
+from fitmesh.fitting.options import Options
+from fitmesh.fitting.pins import Pins
+from fitmesh.fitting.template import Level
+from fitmesh.geometry.patch import Patch
+from fitmesh.geometry.similarity import Similarity, best_similarity
+from fitmesh.solvers.graph import Graph, Material
+
+PART = 0.8  # One surface is only a part of the other when it has less than this share of its area.
+HELD = 30.0  # The weight of fixed vertices, against 1 for all matches together.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Lengths are shares of the source's diagonal."""
+
+    stiffness: tuple[float, float]  # At the first step and the last.
+    steps: int
+    reach: float  # The distance that a unit of difference in normals is worth in the search.
+    slide: float  # The weight of point-to-point beside point-to-plane: what holds a match from sliding.
+    landmarks: float  # Their weight together, against 1 for all matches.
+
+    def stiffnesses(self, options: Options) -> np.ndarray:
+        return np.geomspace(*self.stiffness, self.steps) * options.rigidity.weight**0.5
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a graph is drawn to, in the source's frame."""
+
+    samples: Patch
+    extent: float  # The target's area over the source's where one is a part of the other, else 1.
+    landmarks: Pins | None = None
+    fixed: Pins | None = None
+
+    @property
+    def is_partial(self) -> bool:
+        return self.extent < 1
+
+    @property
+    def has_more(self) -> bool:
+        return self.extent > 1
+
+    def pins(
+        self, graph: Graph, poses: np.ndarray, weight: float, options: Options
+    ) -> list[tuple[np.ndarray, Quadrics]]:
+        term = options.terms["landmark"]
+        pulls = [self.landmarks.pull(graph, poses, weight * term.weight, term.robust)] if self.landmarks else []
+        return pulls + ([self.fixed.pull(graph, poses, HELD, "none")] if self.fixed else [])
+
+
+@dataclass(frozen=True)
+class Step:
+    graph: Graph
+    poses: np.ndarray
+    data: float  # The energy before the step.
+    stiffness: float
+
+    def vertices(self) -> np.ndarray:
+        return self.graph.move(self.poses, np.arange(len(self.graph.rest), dtype=np.int32))[0]
+
+
+def settle(
+    level: Level, poses: np.ndarray, goal: Goal, schedule: Schedule, options: Options, threads: int = 1
+) -> Iterator[Step]:
+    numbers = np.arange(len(level.vertices), dtype=np.int32)
+    for stiffness in schedule.stiffnesses(options):
+        source, quadrics = level.posed(poses), Quadrics(len(numbers))
+        drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1), threads=threads)
+        quadrics.add(*surface_pull(drawn, schedule.slide, options, goal.has_more))
+        if not goal.is_partial:  # The unseen side would collapse onto what is seen.
+            quadrics.add(
+                *surface_pull(
+                    from_source(source, numbers, goal.samples, schedule.reach, threads=threads), schedule.slide, options
+                )
+            )
+        pulls = [(level.vertices, quadrics), *goal.pins(level.graph, poses, schedule.landmarks, options)]
+        poses = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1))
+        yield Step(level.graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
+
+
+def follow(graph: Graph, pins: Pins, goal: Goal, softest: float, turn: bool = True) -> np.ndarray:
+    """Poses that bring the pins near their goals, bending as little as they can."""
+    motion = best_similarity(pins.on(graph.rest), pins.goals, pins.shares, scale=1.0)
+    poses = graph.posed(motion if turn else Similarity())
+    for stiffness in np.geomspace(0.3, softest, 8):
+        pulls = [pins.pull(graph, poses, 1.0, "soft")] + (
+            [goal.fixed.pull(graph, poses, HELD, "none")] if goal.fixed else []
+        )
+        poses = graph.step(poses, pulls, Material(stiffness, rescale=False))
+    return poses

@@ -1,0 +1,202 @@
+"""Finds where the source lies on the target and in which pose: tries many starts on the smallest graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitmesh.fitting.intrinsic import Matcher
+from fitmesh.fitting.options import Options
+from fitmesh.fitting.pins import Pins
+from fitmesh.fitting.rigid import part_onto_whole, whole_onto_whole
+from fitmesh.fitting.settle import PART, Goal, Schedule, Step, follow, settle
+from fitmesh.fitting.target import Target
+from fitmesh.fitting.template import SAMPLES, Template
+from fitmesh.geometry.patch import Patch
+from fitmesh.geometry.similarity import Similarity, best_similarity
+from fitmesh.geometry.surface import dots, lengths
+
+# Lengths are shares of the source's diagonal.
+FROM_AFAR = Schedule(stiffness=(0.15, 0.03), steps=12, reach=0.06, slide=0.1, landmarks=0.3)
+FROM_NEAR = Schedule(stiffness=(0.06, 0.03), steps=8, reach=0.06, slide=0.1, landmarks=0.3)
+COST_REACH = 0.02  # In a start's cost, the distance that a unit of difference in normals is worth,
+COST_STRAIN = 0.03  # that a strain of 1 is worth,
+COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
+OFF = 0.04  # Beyond this distance a point is simply off the surface.
+CLEARLY_GOOD = 0.0  # A start below this cost ends the search.
+TRUST = 0.9  # The cost of the user's own placement counts by this factor, so that it wins a tie.
+RIGID_STARTS, INTRINSIC_STARTS = 4, 8
+UNITS = (1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001, 25.4, 1 / 25.4)  # Likely ratios of two files' units.
+
+
+@dataclass(frozen=True)
+class Start:
+    name: str
+    placement: Similarity  # Takes the target into the source's frame.
+    side: float = 1.0  # -1 turns the target inside out.
+    guide: Pins | None = None  # Bends the source before any matching; its goals are in the target's frame.
+    trust: float = 1.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    start: Start
+    extent: float  # As in Goal.
+    steps: list[Step]
+    cost: float
+    places: np.ndarray  # Where the source's samples ended, in the target's frame.
+
+
+class Search:
+    def __init__(
+        self, template: Template, target: Target, landmarks: Pins | None, trusting: bool, threads: int
+    ) -> None:
+        """`trusting` keeps the source where it is, instead of looking for a better place."""
+        self.template, self.target, self.landmarks, self.trusting, self.threads = (
+            template,
+            target,
+            landmarks,
+            trusting,
+            threads,
+        )
+        self.source, self.samples = template.levels[0].samples, target.samples(SAMPLES[0])
+        self.as_given = template.mesh.frame.after(target.frame.inverse())
+        self.whole_scale = (template.area / target.area) ** 0.5
+        self.source_is_open = template.borders.spans(template.surface.points).sum() > 0.5 * template.area**0.5
+        # Where outside is can only be guessed for a cloud, and not at all for a flat sheet.
+        bulge = dots(self.samples.points - self.samples.shares @ self.samples.points, self.samples.normals)
+        self.sides = (1.0, -1.0) if self.samples.shares @ bulge < 0.04 * target.area**0.5 and target.is_open else (1.0,)
+
+    def run(self, previous: Pins | None) -> list[Outcome]:
+        """Best first. `previous` is an earlier fit to begin from."""
+        outcomes: list[Outcome] = []
+        with ThreadPoolExecutor(self.threads) as pool:
+            for starts in self._rounds(previous):
+                outcomes = sorted([*outcomes, *pool.map(self._try, starts)], key=lambda outcome: outcome.cost)
+                if outcomes and outcomes[0].cost < CLEARLY_GOOD:
+                    break
+        return outcomes
+
+    def _rounds(self, previous: Pins | None) -> Iterator[list[Start]]:
+        """From cheap and likely to costly."""
+        yield [replace(start, side=side) for start in self._given(previous) for side in self.sides]
+        if not self.trusting:
+            yield list(self._rigid())
+        if len(self.template.fixed) == 0:
+            yield list(self._intrinsic())
+
+    def _given(self, previous: Pins | None) -> Iterator[Start]:
+        for name, pins in (("the previous fit", previous), ("landmarks", self.landmarks)):
+            if pins is not None:
+                yield from (Start(name, placement, guide=pins, trust=TRUST) for placement in self._by_pins(pins))
+        offset = lengths(
+            self.as_given(self.samples.shares @ self.samples.points) - self.source.shares @ self.source.points
+        )
+        ratio = self.as_given.scale / self.whole_scale
+        in_place = self.trusting or (0.3 < ratio < 3 and offset < 0.5 * max(ratio, 1))
+        if in_place:
+            yield Start("as given", self.as_given, trust=TRUST)
+        if not self.trusting and not (in_place and 0.95 < ratio < 1.05 and offset < 0.05):
+            yield Start("centred", self._centred(), trust=TRUST)
+
+    def _centred(self) -> Similarity:
+        centres = [surface.shares @ surface.points for surface in (self.source, self.samples)]
+        return Similarity(self.whole_scale, shift=centres[0] - self.whole_scale * centres[1])
+
+    def _by_pins(self, pins: Pins) -> Iterator[Similarity]:
+        if self.trusting:
+            yield self.as_given
+            return
+        spots = pins.on(self.template.surface.points)
+        if len(spots) >= 3:
+            yield best_similarity(pins.goals, spots, pins.shares, self.whole_scale)
+            if self.target.is_open or self.source_is_open:  # The areas may say nothing of the size.
+                own = best_similarity(pins.goals, spots, pins.shares)
+                unit = min((self.as_given.scale * unit for unit in UNITS), key=lambda s: abs(np.log(s / own.scale)))
+                scale = unit if abs(np.log(unit / own.scale)) < 0.25 else own.scale
+                if abs(np.log(scale / self.whole_scale)) > 0.05:
+                    yield best_similarity(pins.goals, spots, pins.shares, scale)
+
+    def _rigid(self) -> Iterator[Start]:
+        likely = [(self.as_given.scale * unit / self.whole_scale) ** 2 for unit in UNITS]
+        for side in self.sides:
+            samples = self.samples.moved(Similarity(), side)
+            for placement in whole_onto_whole(samples, self.source, self.whole_scale, RIGID_STARTS):
+                yield Start("turned", placement, side)
+            if self.target.is_open:
+                extents = _spaced([*(e for e in likely if 0.03 < e < PART), 0.55, 0.3])
+                scales = [self.whole_scale * extent**0.5 for extent in extents]
+                for placement in part_onto_whole(samples, self.source, scales, RIGID_STARTS, self.threads):
+                    yield Start("placed as a part of the source", placement, side)
+            if self.source_is_open:
+                extents = _spaced([*(e for e in likely if 1 / PART < e < 40), 2.5, 6.0])
+                scales = [1 / self.whole_scale / extent**0.5 for extent in extents]
+                dense = self.target.samples(SAMPLES[-1]).moved(Similarity(), side)
+                for motion in part_onto_whole(self.source, dense, scales, RIGID_STARTS, self.threads):
+                    yield Start("placed as a part of the target", motion.inverse(), side)
+
+    def _intrinsic(self) -> Iterator[Start]:
+        matcher = Matcher(self.template.cells, self.target.cells)
+        guides = matcher.guesses(INTRINSIC_STARTS)
+        if self.landmarks is not None and len(self.landmarks.goals) >= 4:
+            guides.append(matcher.through(self.landmarks.corners[:, 0], self.landmarks.goals))
+        for guide in guides:
+            placement = best_similarity(
+                guide.goals, guide.on(self.template.surface.points), guide.shares, self.whole_scale
+            )
+            if not self.trusting:
+                yield Start("matched along the surface", placement, guide=guide)
+            elif np.trace(placement.rotation) > 2:  # Turned by less than 60 degrees.
+                yield Start("matched along the surface", self.as_given, guide=guide)
+
+    def extent(self, scale: float) -> float:
+        extent = (scale / self.whole_scale) ** 2
+        is_part = (extent < PART and self.target.is_open) or (extent > 1 / PART and self.source_is_open)
+        return float(extent) if is_part else 1.0
+
+    def goal(self, start: Start, extent: float, count: int) -> Goal:
+        samples = self.target.samples(count if extent <= 1 else min(int(count * extent), 4 * count))
+        landmarks = self.landmarks and self.landmarks.moved(start.placement)
+        fixed = self.template.fixed[:: len(self.template.fixed) // 3000 + 1]
+        held = Pins.at_vertices(fixed, self.template.surface.points[fixed]) if len(fixed) else None
+        return Goal(samples.moved(start.placement, start.side), extent, landmarks, held)
+
+    def _try(self, start: Start) -> Outcome:
+        level, extent = self.template.levels[0], self.extent(start.placement.scale)
+        goal = self.goal(start, extent, SAMPLES[0])
+        poses, schedule = level.graph.posed(Similarity()), FROM_AFAR
+        if start.guide is not None:
+            poses, schedule = (
+                follow(level.graph, start.guide.moved(start.placement), goal, 0.03, not goal.fixed),
+                FROM_NEAR,
+            )
+        steps = list(settle(level, poses, goal, schedule, Options()))
+        poses = steps[-1].poses
+        source, size = level.posed(poses), level.graph.scale(poses)
+        misfit = [] if goal.has_more else [_misfit(goal.samples, source, size) / min(extent, 1) ** 0.25]
+        misfit += [] if goal.is_partial else [_misfit(source, goal.samples, size) * max(extent, 1) ** 0.25]
+        cost = np.mean(misfit) + COST_STRAIN * level.graph.strain(poses)
+        if goal.landmarks is not None:
+            misses = (goal.landmarks.matches(level.graph, poses).distances / OFF) ** 2
+            cost += COST_LANDMARKS * goal.landmarks.shares @ (misses / (1 + misses))
+        return Outcome(start, extent, steps, float(start.trust * cost), start.placement.inverse()(source.points))
+
+
+def _misfit(asking: Patch, asked: Patch, size: float) -> float:
+    hits = asked.tree.nearest(asking.points, asking.normals, 1.5 * COST_REACH * size)
+    offsets = (hits.spots - asking.points) / size
+    squares = dots(offsets, hits.normals) ** 2 + 0.1 * dots(offsets, offsets)
+    squares += (COST_REACH * lengths(hits.normals - asking.normals)) ** 2
+    return float(asking.shares @ (squares / (1 + squares / OFF**2))) ** 0.5
+
+
+def _spaced(extents: list[float]) -> list[float]:
+    """Without those that an earlier one stands for."""
+    kept: list[float] = []
+    for extent in extents:
+        if all(abs(np.log(extent / other)) > 0.35 for other in kept):
+            kept.append(extent)
+    return kept[:3]

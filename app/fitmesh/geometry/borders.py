@@ -1,0 +1,33 @@
+"""The open borders of a mesh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh.geometry.edges import components
+from fitmesh.geometry.surface import lengths
+
+
+@dataclass(frozen=True)
+class Borders:
+    edges: np.ndarray  # (B,2) vertices
+    loops: np.ndarray  # (B,) which loop each edge belongs to
+
+    @classmethod
+    def of(cls, edges: np.ndarray) -> Borders:
+        rim, local = np.unique(edges, return_inverse=True)
+        local = local.reshape(-1, 2)
+        return cls(edges, components(local, len(rim))[local[:, 0]] if len(rim) else np.zeros(0, np.int32))
+
+    def mask(self, count: int) -> np.ndarray:
+        mask = np.zeros(count, np.float32)
+        mask[self.edges] = 1
+        return mask
+
+    def spans(self, points: np.ndarray) -> np.ndarray:
+        return lengths(points[self.edges[:, 0]] - points[self.edges[:, 1]])
+
+    def only(self, chosen: np.ndarray) -> Borders:
+        return Borders(self.edges[chosen], self.loops[chosen])

@@ -1,0 +1,52 @@
+"""A surface cut into a few hundred cells, with the distance along it between any two."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_matrix
+
+from fitmesh.geometry.geodesics import Paths, spans
+from fitmesh.geometry.patch import Patch
+from fitmesh.geometry.surface import lengths, sum_by, unit
+
+CELLS = 500  # About 3 around a forearm.
+
+
+@dataclass(frozen=True)
+class Cells:
+    """In farthest-point order, so the first few are the extremities."""
+
+    seeds: np.ndarray  # (C,) the point at the heart of each cell
+    owners: np.ndarray  # (N,) each point's cell
+    points: np.ndarray  # (C,3)
+    normals: np.ndarray  # (C,3)
+    shares: np.ndarray  # (C,)
+    distances: np.ndarray  # (C,C)
+    pairs: np.ndarray  # (E,2) cells that touch, both ways
+
+    @classmethod
+    def of(cls, surface: Patch, pairs: np.ndarray, threads: int) -> Cells:
+        """`pairs` connect all of the surface's points."""
+        paths = Paths(pairs, spans(surface.points, pairs), len(surface.points))
+        tip = paths.distances(lengths(surface.points).argmax()[None])[0].argmax()
+        seeds, owners = paths.farthest(CELLS, tip)
+        count, points = len(seeds), surface.points[seeds]
+        one, other = owners[pairs[:, 0]], owners[pairs[:, 1]]
+        crossing = one != other
+        touching = coo_matrix((np.ones(crossing.sum()), (one[crossing], other[crossing])), (count, count)).tocsr()
+        touching = touching + touching.T
+        near = np.stack((touching + touching @ touching).nonzero(), 1)  # Two rings straighten the paths.
+        distances = Paths(near, spans(points, near), count).distances(np.arange(count), threads)
+        normals = unit(sum_by(owners, surface.normals * surface.shares[:, None], count))
+        shares = np.bincount(owners, surface.shares, count)
+        return cls(seeds, owners, points, normals, shares / shares.sum(), distances, np.stack(touching.nonzero(), 1))
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        """The (C,K,3) gradients along the surface of (C,K) values, up to a factor for each cell."""
+        one, other = self.pairs.T
+        steps = unit(self.points[other] - self.points[one])
+        rises = (values[other] - values[one])[:, :, None] * steps[:, None]
+        gather = coo_matrix((np.ones(len(one)), (one, np.arange(len(one)))), (len(values), len(one))).tocsr()
+        return (gather @ rises.reshape(len(one), -1)).reshape(len(values), -1, 3)

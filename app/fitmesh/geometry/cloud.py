@@ -1,0 +1,70 @@
+"""Turns bare points into a surface: outliers, normals, areas and borders."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import cKDTree
+
+from fitmesh.geometry.edges import components
+from fitmesh.geometry.surface import lengths, unit
+
+NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing.
+CLOSE = 8  # Neighbours that count as connected.
+LONELY = 3.0  # An outlier's CLOSE-th neighbour is this many times further than is usual.
+LOPSIDED = 0.3  # At a border the neighbours' centre lies to one side by this share of their radius (0.42 if straight).
+
+
+@dataclass(frozen=True)
+class Cloud:
+    kept: np.ndarray  # The points that are not outliers; all else is about those.
+    normals: np.ndarray  # Outwards, as far as can be told.
+    areas: np.ndarray
+    border: np.ndarray
+    pairs: np.ndarray  # (E,2) neighbours on the same side of the surface
+    noise: float  # The usual distance from the local plane.
+
+
+def analyse(points: np.ndarray, threads: int) -> Cloud:
+    gaps, around = cKDTree(points).query(points, min(NEIGHBOURS, len(points)), workers=threads)
+    close = min(CLOSE, len(points) - 1)
+    is_kept = gaps[:, close] <= LONELY * np.median(gaps[:, close])
+    kept = np.flatnonzero(is_kept)
+    around = np.where(is_kept[around], around, np.arange(len(points))[:, None])[kept]
+    points, gaps, around = points[kept], gaps[kept], (np.cumsum(is_kept) - 1)[around]
+
+    patches = points[around]
+    centres = patches.mean(1)
+    patches -= centres[:, None]
+    spreads, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
+    normals = axes[:, :, 0]
+    pairs = np.stack([np.repeat(np.arange(len(points)), close), around[:, 1 : close + 1].ravel()], 1)
+    areas = np.pi * gaps[:, -1] ** 2 / gaps.shape[1]
+    normals = normals * _outward_signs(points, normals, pairs, areas)[:, None]
+    aside = centres - points
+    aside -= normals * np.einsum("nd,nd->n", aside, normals)[:, None]
+    pairs = pairs[np.einsum("ed,ed->e", normals[pairs[:, 0]], normals[pairs[:, 1]]) > 0]
+    noise = float(np.sqrt(max(np.median(spreads[:, 0]), 0) / gaps.shape[1]))
+    return Cloud(kept, normals, areas, lengths(aside) > LOPSIDED * gaps[:, -1], pairs, noise)
+
+
+def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Passes the sign along the surest links; then turns each piece so that it bulges outwards."""
+    count, (one, other) = len(points), pairs.T
+    along = unit(points[other] - points[one])
+    agreement = np.einsum("ed,ed->e", normals[one], normals[other])
+    steep = np.abs(np.einsum("ed,ed->e", normals[one], along)) + np.abs(np.einsum("ed,ed->e", normals[other], along))
+    doubt = 1.001 - np.abs(agreement) + 0.2 * steep
+    sure = doubt < 0.5
+    tree = minimum_spanning_tree(coo_matrix((doubt[sure], (one[sure], other[sure])), shape=(count, count))).tocoo()
+    clash = np.einsum("ed,ed->e", normals[tree.row], normals[tree.col]) < 0
+    agreeing = [np.stack([tree.row + side * count, tree.col + (clash ^ side) * count], 1) for side in (False, True)]
+    as_is, other_way = components(np.concatenate(agreeing), 2 * count).reshape(2, count)
+    piece, signs = np.minimum(as_is, other_way), np.where(as_is > other_way, -1.0, 1.0)
+    area = np.maximum(np.bincount(piece, areas), 1e-30)
+    centres = np.stack([np.bincount(piece, areas * column) for column in points.T], 1) / area[:, None]
+    bulge = np.bincount(piece, areas * signs * np.einsum("nd,nd->n", points - centres[piece], normals))
+    return signs * np.where(bulge[piece] < 0, -1, 1)

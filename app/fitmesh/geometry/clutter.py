@@ -1,0 +1,60 @@
+"""What a scan holds beside its subject: a floor, and stray pieces."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fitmesh.geometry.edges import components
+from fitmesh.geometry.patch import Patch, spread_evenly
+from fitmesh.geometry.search import Tree
+from fitmesh.geometry.surface import dots, lengths
+
+FLOOR_SHARE = 0.1  # A floor has at least this share of the area,
+FLOOR_THICKNESS = 0.003  # lies within this share of the diagonal of one plane,
+BELOW_FLOOR = 0.03  # and has no more than this share of the rest on its other side.
+APART = 0.06  # Pieces within this share of the subject's diagonal belong to it: occlusion cuts a scan into pieces.
+CRUMB = 0.002  # A piece below this share of the largest one's area links no others.
+
+
+def largest_plane(surface: Patch, noise: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's height above the plane that holds the most area, in thicknesses, and whether it lies in it."""
+    thickness = max(FLOOR_THICKNESS, 4 * noise)
+    picks, shares = spread_evenly(surface.order, surface.shares, 1000)
+    points, normals = surface.points[picks], surface.normals[picks]
+    heights = points @ normals[::10].T - dots(points[::10], normals[::10])
+    inside = (np.abs(heights) < thickness) & (np.abs(normals @ normals[::10].T) > 0.9)
+    best = int((shares @ inside).argmax())
+    chosen, centre, normal = inside[:, best], points[10 * best], normals[10 * best]
+    for _ in range(2):
+        if chosen.sum() >= 10:
+            centre = points[chosen].mean(0)
+            normal = np.linalg.svd(points[chosen] - centre, full_matrices=False)[2][2]
+            chosen = (np.abs((points - centre) @ normal) < thickness) & (np.abs(normals @ normal) > 0.9)
+    height = (surface.points - centre) @ normal / thickness
+    return height, (np.abs(height) < 1) & (np.abs(surface.normals @ normal) > 0.7)
+
+
+def floor_of(scan: Patch, subject: Patch, noise: float) -> np.ndarray | None:
+    """The points of a large plane that the scan stands on or before, unless the subject has such a plane itself."""
+    height, floor = largest_plane(scan, noise)
+    share = scan.shares[floor].sum()
+    sides = sorted(scan.shares[side * height > 2].sum() for side in (1, -1))
+    if share < FLOOR_SHARE or sides[1] < 0.01 or sides[0] > BELOW_FLOOR * sides[1]:
+        return None
+    return floor if subject.shares[largest_plane(subject)[1]].sum() < share / 3 else None
+
+
+def strays(surface: Patch, pairs: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The present points that are apart from the largest piece and from all that is near it."""
+    piece = components(pairs[present[pairs[:, 0]] & present[pairs[:, 1]]], len(present))
+    areas = np.bincount(piece, surface.shares * present)
+    kept = np.arange(len(areas)) == areas.argmax()
+    while (waiting := np.flatnonzero(present & ~kept[piece])).size:
+        subject = surface.points[(kept & (areas >= CRUMB * areas.max()))[piece]]
+        subject = subject[:: len(subject) // 5000 + 1]
+        hits = Tree(subject, subject * 0).nearest(surface.points[waiting], np.zeros((len(waiting), 3)), 0.0)
+        near = lengths(hits.spots - surface.points[waiting]) < APART * lengths(np.ptp(subject, axis=0))
+        if not near.any():
+            break
+        kept[piece[waiting[near]]] = True
+    return present & ~kept[piece]

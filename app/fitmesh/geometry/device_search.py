@@ -1,0 +1,56 @@
+"""The search tree and patches with their arrays as tensors on a GPU."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fitmesh.geometry.patch import Patch
+from fitmesh.geometry.search import Hits, Tree
+from fitmesh.ops.library import Library
+
+
+class DeviceTree:
+    """Does what `Tree` does, with the CUDA kernels of csrc/fit/cuda.cu."""
+
+    def __init__(self, tree: Tree, device: torch.device, kernels: Library) -> None:
+        self._kernels = kernels
+        self._arrays = [
+            torch.tensor(a, device=device) for a in (tree.vertices, tree.normals, tree.elements, tree.nodes)
+        ]
+
+    def moved(self, vertices: Tensor, normals: Tensor) -> DeviceTree:
+        tree, (_, _, elements, nodes) = copy.copy(self), self._arrays
+        tree._arrays = [vertices.contiguous(), normals.contiguous(), elements, torch.empty_like(nodes)]
+        self._kernels.run("refit", 1, len(elements), tree._arrays)
+        return tree
+
+    def nearest(
+        self, points: Tensor, normals: Tensor, reach: float, either_side: bool = False, threads: int = 1
+    ) -> Hits:
+        outputs: list[Any] = [points.new_empty(len(points), dtype=torch.int32), *points.new_empty(3, len(points), 3)]
+        queries = points.contiguous(), normals.contiguous(), points.new_full((1,), reach)
+        kernel = "nearest_either_side" if either_side else "nearest"
+        self._kernels.run(kernel, 1, len(self._arrays[2]), [*self._arrays, *queries, *outputs])
+        return Hits(*outputs)
+
+    def corners(self, hits: Hits) -> Tensor:
+        return self._arrays[2].index_select(0, torch.as_tensor(hits.elements)).long()
+
+
+@dataclass(frozen=True)
+class _Holder:
+    tree: DeviceTree
+
+
+def on_device(patch: Patch, device: torch.device, kernels: Library) -> Patch:
+    arrays: dict[str, Any] = {entry.name: getattr(patch, entry.name) for entry in fields(patch) if entry.name != "like"}
+    arrays = {
+        name: None if array is None else torch.tensor(array.copy(), device=device) for name, array in arrays.items()
+    }
+    arrays["like"] = _Holder(DeviceTree(patch.tree, device, kernels))
+    return Patch(**arrays)

@@ -1,0 +1,46 @@
+"""The edges of a triangle mesh, and which faces meet at them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Side 3f + c of a mesh runs from corner c of face f to the next corner."""
+
+    ends: np.ndarray  # (E,2) each edge once
+    uses: np.ndarray  # (E,) faces at the edge: 1 on a border, over 2 where the mesh is not manifold
+    twins: np.ndarray  # (T,2) the two sides at each edge with two faces
+
+    @classmethod
+    def of(cls, faces: np.ndarray) -> Edges:
+        starts, stops = faces.ravel(), faces[:, [1, 2, 0]].ravel()
+        keys = np.minimum(starts, stops).astype(np.int64) << 32 | np.maximum(starts, stops)
+        sides = np.argsort(keys)
+        first = np.flatnonzero(np.diff(keys[sides], prepend=-1))
+        uses, keys = np.diff(first, append=len(keys)), keys[sides[first]]
+        paired = first[uses == 2]
+        twins = np.stack(
+            [np.minimum(sides[paired], sides[paired + 1]), np.maximum(sides[paired], sides[paired + 1])], 1
+        )
+        return cls(np.stack([keys >> 32, keys & 0xFFFFFFFF], 1).astype(np.int32), uses, twins)
+
+    @property
+    def border(self) -> np.ndarray:
+        return self.ends[self.uses == 1]
+
+    def with_diagonals(self, faces: np.ndarray) -> np.ndarray:
+        """The edges, and the short cuts across each: paths along edges alone zigzag."""
+        opposite = faces[:, [2, 0, 1]].ravel()
+        return np.concatenate([self.ends, opposite[self.twins]])
+
+
+def components(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Which connected piece each of `count` items belongs to."""
+    graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
+    return connected_components(graph, directed=False)[1]

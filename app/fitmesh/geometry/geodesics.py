@@ -1,0 +1,65 @@
+"""Distances along a surface. The kernels are in csrc/fit/geodesics.cpp."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import coo_matrix
+
+from fitmesh import _fit
+from fitmesh.geometry.edges import components
+from fitmesh.geometry.search import Tree
+from fitmesh.geometry.surface import lengths
+
+
+class Paths:
+    """Shortest paths over pairs of points."""
+
+    def __init__(self, pairs: np.ndarray, spans: np.ndarray, count: int) -> None:
+        """Pairs are (E,2) and `spans` their lengths; each may come once or in both directions."""
+        graph = coo_matrix((np.maximum(spans, 1e-9), (pairs[:, 0], pairs[:, 1])), shape=(count, count)).tocsr()
+        graph = graph.maximum(graph.T)
+        self.count = count
+        self._graph = graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data.astype(np.float32)
+
+    def farthest(self, count: int, first: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` points, each as far as can be from those before it, and each point's nearest among them."""
+        count = min(count, self.count)
+        picks, owners = np.empty(count, np.int32), np.zeros(self.count, np.int32)
+        _fit.farthest_points(*self._graph, int(first), picks, np.empty(count, np.float32), owners)
+        return picks, owners
+
+    def distances(self, seeds: np.ndarray, threads: int = 1) -> np.ndarray:
+        """(S,N)"""
+        distances = np.empty((len(seeds), self.count), np.float32)
+        _fit.distances_from(*self._graph, np.ascontiguousarray(seeds, np.int32), distances, threads)
+        return distances
+
+    def nearest_seeds(self, seeds: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """(N,k) numbers of seeds, nearest first, and their distances: infinite where there are fewer than k."""
+        labels, distances = np.empty((self.count, k), np.int32), np.empty((self.count, k), np.float32)
+        _fit.nearest_seeds(*self._graph, np.ascontiguousarray(seeds, np.int32), labels, distances)
+        return labels, distances
+
+
+def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return lengths(points.take(pairs[:, 0], axis=0) - points.take(pairs[:, 1], axis=0))
+
+
+def bridged(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The pairs, plus links where separate pieces come closest, so that every point can be reached."""
+    while (piece := components(pairs, len(points))).any():
+        # A piece's nearest stranger differs from it in some bit of the piece number.
+        links = []
+        for bit in range(int(piece.max()).bit_length()):
+            for side in (0, 1):
+                asking, asked = (np.flatnonzero((piece >> bit & 1) == value) for value in (side, 1 - side))
+                tree = Tree(points[asked], np.zeros((len(asked), 3)))
+                hits = tree.nearest(points[asking], np.zeros((len(asking), 3)), 0.0)
+                links.append(np.stack([asking, asked[tree.order[hits.elements]]], 1))
+        candidates = np.concatenate(links)
+        gaps, owner = spans(points, candidates), piece[candidates[:, 0]]
+        least = np.full(piece.max() + 1, np.inf)
+        np.minimum.at(least, owner, gaps)
+        # Pieces that lie along each other are tied all along, not at one point.
+        pairs = np.concatenate([pairs, np.unique(candidates[gaps <= 1.5 * least[owner] + 2e-3], axis=0)])
+    return pairs

@@ -1,0 +1,120 @@
+"""The clean inner copy of a user's mesh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh.errors import InputError
+from fitmesh.geometry.edges import Edges, components
+from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.similarity import Similarity, unit_frame
+from fitmesh.geometry.surface import area_vectors, lengths, sum_by, weld
+
+FLAT = 1e-6  # A face is a line when its area is below this share of its squared edges.
+CRACK = 2e-6  # Border vertices closer than this share of the diagonal are one: exporters round seams unevenly.
+HOLLOW = 0.01  # An open mesh is inside out when it encloses a negative volume of this share of area^1.5.
+
+
+@dataclass(frozen=True)
+class CleanMesh:
+    """Welded, wound outwards, and with no face or vertex that is of no use."""
+
+    vertices: np.ndarray  # (N,3) float64, centred, with a diagonal of 1
+    faces: np.ndarray  # (M,3) int32
+    edges: Edges
+    frame: Similarity  # From the file's coordinates to these.
+    number: np.ndarray  # For each of the file's vertices, its number here, or -1.
+    repairs: list[str]
+
+
+def clean(shape: Shape) -> CleanMesh:
+    used = np.zeros(len(shape.vertices), bool)
+    used[shape.faces] = True
+    if not np.ptp(shape.vertices[used], axis=0).any():
+        raise InputError(f"{shape.name}: all of its points lie in one spot.")
+    frame = unit_frame(shape.vertices[used])
+    first, number = weld(shape.vertices)
+    vertices = frame(shape.vertices[first])
+    faces = _useful_faces(vertices, number[shape.faces])
+    if not len(faces):
+        raise InputError(f"{shape.name}: none of its faces has any area.")
+    edges = Edges.of(faces)
+    joined = _join_cracks(vertices, edges)
+    if joined is not None:
+        number, faces = joined[number], _useful_faces(vertices, joined[faces])
+    welded = len(number) - len(first) + (0 if joined is None else int((joined != np.arange(len(joined))).sum()))
+
+    kept = np.zeros(len(vertices), bool)
+    kept[faces] = True
+    renumber = np.where(kept, np.cumsum(kept) - 1, -1)
+    vertices, faces, number = vertices[kept], renumber[faces].astype(np.int32), renumber[number]
+    edges = edges if kept.all() else Edges.of(faces)
+    turned = _inward_faces(vertices, faces, edges)
+    if turned.any():
+        faces[turned] = faces[turned, ::-1]
+        edges = Edges.of(faces)
+    counts = {
+        "welded {} coincident vertices": welded,
+        "left out {} zero-area or duplicate faces": len(shape.faces) - len(faces),
+        "left out {} vertices that no face uses": int((number < 0).sum()),
+        "turned {} faces to point outwards": int(turned.sum()),
+        "kept {} edges with more than two faces": int((edges.uses > 2).sum()),
+    }
+    return CleanMesh(vertices, faces, edges, frame, number, [text.format(n) for text, n in counts.items() if n])
+
+
+def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
+    faces = faces[lengths(np.cross(b - a, c - a)) > FLAT * (lengths(b - a) ** 2 + lengths(c - a) ** 2)]
+    i, j, k = faces.T
+    low, high = np.minimum(np.minimum(i, j), k), np.maximum(np.maximum(i, j), k)
+    # Equal faces have equal hashes, so the exact but slow comparison is rarely needed.
+    hashes = np.sort((low * 2654435761 + high) * 2246822519 + (i + j + k))
+    if (hashes[1:] != hashes[:-1]).all():
+        return faces
+    return faces[weld(np.sort(faces, axis=1))[0]]
+
+
+def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:
+    """For each vertex the one that stands for it, or None if there is no crack."""
+    rim = np.unique(edges.border)
+    if not len(rim):
+        return None
+    tolerance = min(CRACK, 0.01 * float(np.median(lengths(np.subtract(*vertices[edges.border.T])))))
+    # Two points that straddle a cell wall of one grid share a cell of another; 4 grids suffice in 3 dimensions.
+    pairs = []
+    for shift in np.arange(4) / 4:
+        first, cell = weld(np.floor(vertices[rim] / (4 * tolerance) + shift))
+        pairs.append(np.stack([np.arange(len(rim)), first[cell]], 1))
+    group = components(np.concatenate(pairs), len(rim))
+    if group.max() + 1 == len(rim):
+        return None
+    joined = np.arange(len(vertices))
+    joined[rim] = rim[np.unique(group, return_index=True)[1]][group]
+    return joined
+
+
+def _inward_faces(vertices: np.ndarray, faces: np.ndarray, edges: Edges) -> np.ndarray:
+    count, (one, other) = len(faces), (edges.twins // 3).T
+    clash = np.equal(*faces.ravel()[edges.twins.T])
+    if clash.any():
+        # Each face appears twice, as it is and turned; copies that agree in winding are connected.
+        agreeing = [np.stack([one + side * count, other + (clash ^ side) * count], 1) for side in (False, True)]
+        as_is, other_way = components(np.concatenate(agreeing), 2 * count).reshape(2, count)
+        patch, turned = np.minimum(as_is, other_way), as_is > other_way
+    else:
+        patch, turned = components(edges.twins // 3, count), np.zeros(count, bool)
+
+    vectors = area_vectors(vertices, faces) * np.where(turned, -1.0, 1.0)[:, None]
+    areas, spots, patches = lengths(vectors), vertices[faces[:, 0]], patch.max() + 1
+    area = np.maximum(np.bincount(patch, areas, patches), 1e-300)
+    centres = sum_by(patch, spots * areas[:, None], patches) / area[:, None]
+    volume = np.bincount(patch, np.einsum("md,md->m", spots - centres[patch], vectors) / 3, patches)
+    minority = np.bincount(patch, areas * turned, patches) > area / 2
+    # A patch that encloses something says itself where outside is; another keeps most of its faces' winding.
+    closed = lengths(sum_by(patch, vectors, patches)) < 0.05 * area
+    sure = np.abs(volume) > np.where(closed, 1e-4, HOLLOW) * area**1.5
+    sure &= closed | (area > 0.2 * area.sum())
+    return turned ^ np.where(sure, volume < 0, minority)[patch]

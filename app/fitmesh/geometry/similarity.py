@@ -1,0 +1,53 @@
+"""Turning, shifting and scaling as a whole."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """x -> scale * rotation @ x + shift."""
+
+    scale: float = 1.0
+    rotation: np.ndarray = field(default_factory=lambda: np.eye(3))
+    shift: np.ndarray = field(default_factory=lambda: np.zeros(3))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return points @ (self.scale * self.rotation.T) + self.shift
+
+    def after(self, first: Similarity) -> Similarity:
+        return Similarity(self.scale * first.scale, self.rotation @ first.rotation, self(first.shift))
+
+    def inverse(self) -> Similarity:
+        return Similarity(1 / self.scale, self.rotation.T, -self.shift @ self.rotation / self.scale)
+
+
+def unit_frame(points: np.ndarray) -> Similarity:
+    """Centres the points' bounding box and gives it a diagonal of 1."""
+    low, high = points.min(0).astype(np.float64), points.max(0).astype(np.float64)
+    scale = 1 / float(np.linalg.norm(high - low))
+    return Similarity(scale, shift=-scale * (low + high) / 2)
+
+
+def closest_rotations(matrices: np.ndarray) -> np.ndarray:
+    """(...,3,3), determinant +1."""
+    u, _, vt = np.linalg.svd(matrices)
+    u[..., 2] *= np.sign(np.linalg.det(u @ vt))[..., None]
+    return u @ vt
+
+
+def best_similarity(
+    start: np.ndarray, end: np.ndarray, weights: np.ndarray | None = None, scale: float | None = None
+) -> Similarity:
+    """The least-squares motion of `start` onto `end`. A scale that is not given is the ratio of their spreads."""
+    shares = np.full(len(start), 1 / len(start)) if weights is None else weights / weights.sum(dtype=np.float64)
+    centre, goal = shares @ start, shares @ end
+    before, after = start - centre, end - goal
+    rotation = closest_rotations((after.T * shares) @ before)
+    if scale is None:
+        spreads = [float((shares @ side**2).sum()) for side in (before, after)]
+        scale = (spreads[1] / spreads[0]) ** 0.5 if min(spreads) > 0 else 1.0
+    return Similarity(scale, rotation, goal - scale * rotation @ centre)
