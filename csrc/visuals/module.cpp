@@ -28,6 +28,7 @@ static void paint_layer(Rows<const float> points, Rows<const float> colours, Row
   if (depth.shape(0) != image.shape(0) * kSamples || depth.shape(1) != image.shape(1) * kSamples) {
     throw nb::value_error("The depth buffer must hold each sample of the image.");
   }
+  if (depth.shape(1) < kLanes) throw nb::value_error("The image is too narrow.");
   layer.radius = radius, layer.opacity = opacity;
   nb::gil_scoped_release released;
   paint(layer, int(image.shape(1)), int(image.shape(0)), image.data(), depth.data());

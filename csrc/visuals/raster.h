@@ -20,6 +20,8 @@ inline Vec cross(Vec a, Vec b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x 
 inline Vec unit(Vec a) { return (1 / std::sqrt(dot(a, a) + 1e-30f)) * a; }
 
 constexpr int kSamples = 2;  // Along each side of a pixel, for smooth edges.
+constexpr int kLanes = 4;    // Samples tested at once; a picture must be that wide.
+constexpr float kSlack = 1e-4f;  // Of a corner's weight. Closes the cracks that rounding would leave between faces.
 constexpr int32_t kNothing = -1;
 
 class Samples {
@@ -40,12 +42,18 @@ class Samples {
     const float per_area = 1 / std::abs(area);
     const Span columns = span(std::min({a.x, b.x, c.x}), std::max({a.x, b.x, c.x}), width_);
     const Span rows = span(std::min({a.y, b.y, c.y}), std::max({a.y, b.y, c.y}), height_);
-    for (int row = rows.begin; row < rows.end; ++row) {
-      for (int column = columns.begin; column < columns.end; ++column) {
-        const Vec at{centre(column), centre(row), 0};
-        const float wa = cross(b - at, c - at).z * per_area, wb = cross(c - at, a - at).z * per_area, wc = 1 - wa - wb;
-        // The slack closes the cracks that rounding would leave between neighbours.
-        if (std::min({wa, wb, wc}) >= -1e-4f) offer(column, row, wa * a.z + wb * b.z + wc * c.z, item);
+    // The corners' weights and the depth are linear in the column, so a row costs one multiply-add for each.
+    const float a_step = (b.y - c.y) * per_area / kSamples, b_step = (c.y - a.y) * per_area / kSamples;
+    const float a_rise = a.z - c.z, b_rise = b.z - c.z;
+    const Vec slope{a_step, b_step, a_step * a_rise + b_step * b_rise};
+    for (int begin = columns.begin; begin < columns.end; begin += kLanes) {
+      const int first = std::min(begin, width_ - kLanes);
+      for (int row = rows.begin; row < rows.end; ++row) {
+        const Vec at{centre(first), centre(row), 0};
+        const float a_first = cross(b - at, c - at).z * per_area, b_first = cross(c - at, a - at).z * per_area;
+        float* depths = depth_ + size_t(row) * width_ + first;
+        int32_t* items = item_.data() + size_t(row) * width_ + first;
+        test_lanes(depths, items, item, {a_first, b_first, c.z + a_first * a_rise + b_first * b_rise}, slope);
       }
     }
   }
@@ -56,7 +64,8 @@ class Samples {
     for (int row = rows.begin; row < rows.end; ++row) {
       for (int column = columns.begin; column < columns.end; ++column) {
         const float dx = centre(column) - at.x, dy = centre(row) - at.y, rise = radius * radius - dx * dx - dy * dy;
-        if (rise >= 0) offer(column, row, at.z + std::sqrt(rise), item);
+        const size_t sample = size_t(row) * width_ + column;
+        if (rise >= 0 && at.z + std::sqrt(rise) > depth_[sample]) depth_[sample] = at.z + std::sqrt(rise), item_[sample] = item;
       }
     }
   }
@@ -72,9 +81,18 @@ class Samples {
     return {first_after(low - 1e-3f), first_after(high)};
   }
 
-  void offer(int column, int row, float z, int32_t item) {
-    const size_t at = size_t(row) * width_ + column;
-    if (z > depth_[at]) depth_[at] = z, item_[at] = item;
+  // `first` holds two corners' weights and the depth at the first sample. Without branches this becomes vector code.
+  static void test_lanes(float* depths, int32_t* items, int32_t item, Vec first, Vec slope) {
+    const float u = first.x, v = first.y, z = first.z, du = slope.x, dv = slope.y, dz = slope.z;
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const float wa = u + lane * du, wb = v + lane * dv, depth = z + lane * dz, before = depths[lane];
+      const int32_t other = items[lane];
+      const bool seen = (wa >= -kSlack) & (wb >= -kSlack) & (wa + wb <= 1 + kSlack) & (depth > before);
+      const float kept = seen ? depth : before;
+      depths[lane] = kept;
+      items[lane] = other ^ ((other ^ item) & -int32_t(seen));
+    }
   }
 
   int width_, height_;

@@ -21,7 +21,7 @@ def made_run(source, target, fitted, placed=None, landmarks=None, warnings=(), s
     """A run that went from `placed` to `fitted` in four even steps."""
     placed = source.vertices if placed is None else placed
     distances = KDTree(target.vertices).query(fitted)[0]
-    stretch = 0.2 * np.linalg.norm(fitted - placed, axis=1) / np.ptp(fitted, axis=0).max()
+    stretch = 0.2 * np.linalg.norm(fitted - placed, axis=1) / np.ptp(placed, axis=0).max()
     misses = [] if landmarks is None else np.linalg.norm(landmarks.on(fitted) - landmarks.points, axis=1)
     stages = ["start", "coarse", "coarse", "fine"]
     report = {
@@ -81,3 +81,11 @@ def sheet(side):
     corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
     faces = np.vstack([corner + (0, side, 1), corner + (1, side, side + 1)])
     return Shape(np.column_stack([x.ravel(), 0 * x.ravel(), z.ravel()]), faces, "sheet.obj")
+
+
+def share_of(picture, colour):
+    """The share of an (H,W,3) picture that has the hue of a colour, in any light."""
+    pixels, wanted = (np.asarray(rgb, np.float32) for rgb in (picture[..., :3], colour))
+    pixels, wanted = pixels - pixels.mean(axis=-1, keepdims=True), wanted - wanted.mean()
+    along, strength = pixels @ wanted / np.linalg.norm(wanted), np.linalg.norm(pixels, axis=-1)
+    return float(np.mean((along > 0.985 * strength) & (strength > 0.3 * np.linalg.norm(wanted))))

@@ -55,7 +55,8 @@ def _verdict(run: Run) -> str:
     status = "ok" if report["status"] == "ok" else "poor"
     figures = "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in words.figures(report))
     return f"""<header class="{status}">
-<h1><span class="badge {status}" id="verdict">{words.verdict(report)}</span> {text(words.title(run.source, run.target))}</h1>
+<h1><span class="badge {status}" id="verdict">{words.verdict(report)}</span>
+{text(words.title(run.source, run.target))}</h1>
 {_list("warnings", report["warnings"])}
 <dl class="figures">{figures}</dl>
 </header>"""

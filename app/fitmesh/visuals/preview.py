@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from concurrent.futures import Executor
 
 import numpy as np
 from PIL import Image
@@ -50,7 +51,7 @@ def against_target(scene: Scene, step: float) -> list[Layer]:
     return [Layer(vertices, scene.faces, colour), *[marks] * bool(len(spots)), target_layer(scene.target)]
 
 
-def preview(run: Run, scene: Scene) -> Image.Image:
+def preview(run: Run, scene: Scene, pool: Executor) -> Image.Image:
     report, fitted = run.fit.report, scene.steps[-1]
     view = main_view(scene.steps[-1])
     across, up, _ = np.ptp(view @ scene.outline.T, axis=1)
@@ -65,6 +66,7 @@ def preview(run: Run, scene: Scene) -> Image.Image:
         "Distance": [Layer(fitted, scene.faces, heat_colours(scene.distances, scene.distance_top))],
         "Stretch": [Layer(fitted, scene.faces, heat_colours(scene.stretch, STRETCH_TOP))],
     }
+    pictures = {name: [pool.submit(render, layers, camera) for camera in cameras] for name, layers in columns.items()}
 
     warnings = warning_lines(report, 19, WIDTH - 4 * BORDER, most=5)
     top = 150 + 27 * len(warnings)
@@ -77,11 +79,11 @@ def preview(run: Run, scene: Scene) -> Image.Image:
     measures = "      ".join(f"{label}: {value}" for label, value in words.figures(report))
     sheet.write(measures, 2 * BORDER, top - 64, 18, MUTED)
 
-    for column, (heading, layers) in enumerate(columns.items()):
+    for column, heading in enumerate(columns):
         left = BORDER + column * COLUMN
         sheet.write(heading, left + COLUMN / 2, top - 16, 23, align="m")
-        for camera, (x, y) in zip(cameras, [(0, 0), (8, height), (COLUMN // 2, height)]):
-            sheet.paste(render(layers, camera), left + x, top + y)
+        for picture, (x, y) in zip(pictures[heading], [(0, 0), (8, height), (COLUMN // 2, height)]):
+            sheet.paste(picture.result(), left + x, top + y)
     marks = [("landmark", LANDMARK_COLOUR)] * bool(len(scene.goals))
     missed = "target, where missed" if len(scene.target.faces) else "target"
     sheet.key([("source", SOURCE_COLOUR), ("target", TARGET_COLOUR), *marks], BORDER + COLUMN / 2, foot + 20, 17)

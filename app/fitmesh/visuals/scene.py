@@ -104,7 +104,7 @@ def build_scene(run: Run) -> Scene:
         steps=steps,
         stages=["source", *(fit.report["frames"][k] for k in chosen), "fit"],
         distances=source.worst(fit.distances),
-        distance_top=distance_top(fit.vertices),
+        distance_top=distance_top(fit.vertices[run.source.faces[:, 0]]),
         stretch=source.worst(fit.stretch),
         target=Shape(points, target.faces, run.target.name),
         spots=spots,

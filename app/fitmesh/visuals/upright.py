@@ -22,8 +22,9 @@ def upright(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     ground, points = -centre / size, (points - centre) / size
     axes = np.eye(3)
     principal = np.linalg.eigh(points.T @ points)[1].T
-    if _symmetry(points, axes).max() < SYMMETRIC < _symmetry(points, principal).max():
-        axes = principal  # The shape lies askew in its file.
+    mirrors = _symmetry(points, principal)
+    if _symmetry(points, axes).max() < SYMMETRIC < mirrors.max():  # The shape lies askew in its file.
+        axes = _levelled(points, np.roll(principal, -mirrors.argmax(), axis=0))
     symmetry = _symmetry(points, axes)
 
     def up_score(axis: int, up: np.ndarray) -> float:
@@ -85,9 +86,18 @@ def _symmetry(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
     return np.where(np.ptp(along, axis=0) < 1e-6, 1.0, shares)
 
 
+def _levelled(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """The axes, turned about the first until one side of the shape's box touches as much of the shape as it can."""
+    angles = np.radians(np.arange(0, 360, 2.0))[:, None]
+    ups = np.cos(angles) * axes[1] + np.sin(angles) * axes[2]
+    heights = ups @ points.T
+    up = ups[(heights < heights.min(axis=1, keepdims=True) + 0.01).sum(axis=1).argmax()]
+    return np.stack([axes[0], up, np.cross(axes[0], up)])
+
+
 def _stance(heights: np.ndarray, across: np.ndarray, forward: np.ndarray) -> float:
     """A reward for standing on a pair of feet that lie under the centre of mass, and more for broad ones."""
     sole = heights <= heights.min() + SOLE * np.ptp(heights)
     paired = np.abs(across[sole]).min() > 0.005 and across[sole].min() < 0 < across[sole].max()
     balanced = forward[sole].min() - 0.04 < 0 < forward[sole].max() + 0.04
-    return float(paired and balanced) * (1.0 + min(40 * float(sole.mean()), 1.5))
+    return float(paired and balanced) * (0.7 + min(60 * float(sole.mean()), 2.0))

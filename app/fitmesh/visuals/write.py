@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fitmesh.io.run import Run
@@ -15,8 +16,10 @@ from fitmesh.visuals.scene import build_scene
 def write_visuals(run: Run, folder: Path, kind: str) -> None:
     """preview.png and report.html, and animation.gif if `kind` is "animation"."""
     scene = build_scene(run)
-    # Run lengths compress shaded pictures nearly as well as the default does, several times as fast.
-    preview(run, scene).save(folder / "preview.png", compress_type=zlib.Z_RLE)
-    (folder / "report.html").write_bytes(page(run, scene).encode())
+    with ThreadPoolExecutor(run.fit.report["path"]["threads"]) as pool:  # No more cores than the fit was given.
+        # Run lengths compress shaded pictures nearly as well as the default does, several times as fast.
+        saving = pool.submit(preview(run, scene, pool).save, folder / "preview.png", compress_type=zlib.Z_RLE)
+        (folder / "report.html").write_bytes(pool.submit(page, run, scene).result().encode())
+        saving.result()
     if kind == "animation":
         write_animation(run, scene, folder / "animation.gif")

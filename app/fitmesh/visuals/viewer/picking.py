@@ -10,7 +10,6 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.surface import lengths
 from fitmesh.io.run import Run
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.render import Camera, Layer
@@ -51,6 +50,7 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
         return str(problem)
     if _Picker(window, run.source, run.target, rotation, csv, pairs).run() and csv.exists():
         settings = [f"config={folder}", f"landmarks={csv}", f"output={folder}"]
+        settings += [f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get(key)]
         print(f"To fit again with these landmarks, run:\n  fit-mesh {shlex.join(settings)}", flush=True)
     return ""
 
@@ -70,7 +70,7 @@ class _Side:
         """The shape's vertex and its exact point that are seen at a pixel."""
         seen, faces = camera.pixels(self.layer.points) - (*at, 0), self.light.faces
         if not len(faces):
-            miss = lengths(seen[:, :2])
+            miss = np.linalg.norm(seen[:, :2], axis=1)
             # Of the points around the pointer that lie on the front surface, the closest.
             near = np.flatnonzero(miss < NEAR)
             near = near[seen[near, 2] > seen[near, 2].max(initial=-np.inf) - 3 * NEAR]
@@ -131,7 +131,7 @@ class _Picker:
                 self._save(self._pairs[:-1])
             self._waiting = {}
         elif isinstance(event, Key) and event.name in ("X", "Delete") and self._pairs:
-            misses = lengths(camera.pixels(self._marks(index))[:, :2] + corner - event.at)
+            misses = np.linalg.norm(camera.pixels(self._marks(index))[:, :2] + corner - event.at, axis=1)
             if misses.min() < 3 * NEAR:
                 self._save([pair for k, pair in enumerate(self._pairs) if k != misses.argmin()])
 

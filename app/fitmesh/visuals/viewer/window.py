@@ -23,9 +23,7 @@ IDLE = 0.015  # Seconds to sleep when nothing happens.
 SLIP = 4  # A pointer that moves further than this many pixels while it is pressed drags, and does not click.
 KEY_NAMES = {  # By GLFW's codes, in which letters are their capitals.
     **{code: chr(code) for code in range(33, 97)},
-    **dict(
-        zip(range(256, 266), ["Esc", "Enter", "Tab", "Backspace", "Insert", "Delete", "Right", "Left", "Down", "Up"])
-    ),
+    **dict(enumerate(["Esc", "Enter", "Tab", "Backspace", "Insert", "Delete", "Right", "Left", "Down", "Up"], 256)),
     32: "Space",
 }
 RECTANGLE = np.array([(0, 2, 1), (1, 2, 3)], np.int32)

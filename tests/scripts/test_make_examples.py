@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import make_examples
+import numpy as np
+import pytest
+import trimesh
+from examples import fox
+from scipy.spatial import KDTree
+
+DATA = Path(__file__).parents[2] / "data"
+
+
+def load(path):
+    return trimesh.load(path, process=False)
+
+
+def test_the_bundled_template_is_what_the_script_writes(tmp_path):
+    make_examples.write_template(tmp_path / "fox.obj")
+    written, bundled = load(tmp_path / "fox.obj"), load(DATA / "fox.obj")
+    assert np.allclose(written.vertices, bundled.vertices, atol=1e-4)
+    assert written.area == pytest.approx(bundled.area, rel=1e-4)
+
+
+@pytest.mark.parametrize("pose", fox.POSES)
+def test_each_bundled_pose_is_the_posed_template_in_another_tessellation(pose):
+    target = load(DATA / ("fox-waving.ply" if pose == "waving" else f"poses/{pose}.ply"))
+    template = load(DATA / "fox.obj").vertices
+    truth = fox.posed(template, pose)
+    gaps = KDTree(target.vertices).query(truth)[0]
+    assert target.is_watertight
+    assert np.median(gaps) > 1e-3 and gaps.max() < 0.03
+    assert np.linalg.norm(truth - template, axis=1).max() > 0.1
+
+
+def test_the_bundled_landmarks_are_true():
+    table = np.loadtxt(DATA / "fox-waving.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3, 4))
+    spots = load(DATA / "fox.obj").vertices[table[:, 0].astype(int)]
+    assert np.allclose(fox.posed(spots, "waving"), table[:, 1:], atol=2e-4)
+
+
+def test_a_scan_lies_on_the_pose_and_misses_the_back():
+    points, colours = fox.scan("waving", 5000)
+    truth = fox.posed(load(DATA / "fox.obj").vertices, "waving")
+    assert points.shape == colours.shape == (5000, 3)
+    assert np.median(KDTree(truth).query(points)[0]) < 0.01
+    assert 0.1 < np.mean(KDTree(points).query(truth)[0] > 0.025) < 0.5
+
+
+@pytest.mark.parametrize("count", [500, 1500, 13_000])
+def test_a_mesh_is_one_closed_outward_surface_of_well_shaped_triangles(count):
+    mesh = trimesh.Trimesh(*fox.mesh(count), process=False)
+    assert len(mesh.vertices) == pytest.approx(count, rel=0.02)
+    assert mesh.is_volume and mesh.euler_number == 2
+    assert np.degrees(np.percentile(mesh.face_angles.min(axis=1), 1)) > 20
+    assert np.abs(fox.BODY(mesh.vertices)).max() < 2e-3

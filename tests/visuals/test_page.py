@@ -1,0 +1,128 @@
+"""report.html in a real browser."""
+
+import base64
+import dataclasses
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fitmesh.io.heat import RAMP
+from fitmesh.visuals.page import page
+from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, TARGET_COLOUR, build_scene
+from visuals.made_runs import WHY_POOR, fox_run, made_run, share_of, sheet
+
+MARKUP = '<img src=x onerror="document.title=1">&amp;<!--<script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("needs Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a run's page from a folder that holds nothing else. It must fetch nothing and log no error."""
+    tabs, faults = [], []
+
+    def opened(run, **options):
+        path = tmp_path / "report.html"
+        path.write_bytes(page(run, build_scene(run)).encode())
+        tab = browser.new_page(**{"viewport": {"width": 900, "height": 700}, "offline": True, **options})
+        tab.on("pageerror", faults.append)
+        tab.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        tab.on("request", lambda request: faults.append(request.url) if request.url != path.as_uri() else None)
+        tab.goto(path.as_uri())
+        tabs.append(tab)
+        return tab
+
+    yield opened
+    for tab in tabs:
+        tab.close()
+    assert not faults
+
+
+def view(tab):
+    tab.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    data = tab.evaluate("document.getElementById('canvas').toDataURL()").partition(",")[2]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(data))).convert("RGB"))
+
+
+def test_the_verdict_and_its_reason_come_first_and_every_section_follows(show):
+    tab = show(fox_run(poor=True))
+    lines = [line for line in tab.inner_text("body").splitlines() if line]
+    assert lines[:2] == ["Poor fit fox.obj onto waving.ply", WHY_POOR]
+    assert share_of(view(tab), RAMP[-1]) > 0.01
+    assert tab.locator("#energy polyline").count() == 2 and tab.locator("#histogram rect").count() > 5
+    assert tab.locator("#landmarks td:first-child").all_inner_texts() == ["right paw", "tail tip", "nose"]
+    assert "rigidity.weight\t1.5" in tab.inner_text("#config")
+
+
+def test_the_slider_and_play_move_the_source_onto_the_target(show):
+    tab = show(fox_run())
+    tab.check("[value=plain]")
+    fitted = view(tab)
+    assert share_of(fitted, FIT_COLOUR) > 0.03 and share_of(fitted, TARGET_COLOUR) < 0.001
+    tab.press("#slider", "Home")
+    assert share_of(view(tab), TARGET_COLOUR) > 0.01
+    tab.click("#play")
+    assert tab.inner_text("#play") == "Pause"
+    tab.locator("#play", has_text="Play").wait_for()
+    assert np.array_equal(view(tab), fitted)
+
+
+def test_the_view_turns_zooms_and_resets(show):
+    tab = show(fox_run())
+    home = view(tab)
+    tab.hover("#canvas")
+    tab.mouse.down()
+    tab.mouse.move(650, 300)
+    tab.mouse.up()
+    turned = view(tab)
+    assert np.mean(turned != home) > 0.03
+    tab.mouse.wheel(0, -100)
+    tab.wait_for_timeout(200)
+    assert share_of(view(tab), RAMP[0]) > 1.15 * share_of(turned, RAMP[0])
+    tab.dblclick("#canvas")
+    assert np.array_equal(view(tab), home)
+
+
+@pytest.mark.parametrize("cloud", [False, True])
+def test_each_switch_hides_its_part(show, cloud):
+    tab = show(fox_run(poor=True, cloud=cloud))
+    tab.check("[value=stretch]")
+    assert tab.is_visible("#stretch-scale") and not tab.is_visible("#distance-scale")
+    assert share_of(view(tab), RAMP[-1]) < 0.001
+    tab.check("[value=plain]")
+    for part, colour in (("mesh", FIT_COLOUR), ("target", TARGET_COLOUR), ("landmarks", LANDMARK_COLOUR)):
+        assert share_of(view(tab), colour) > 0
+        tab.uncheck(f"#show-{part}")
+        assert share_of(view(tab), colour) == 0
+
+
+def test_a_thinned_mesh_is_drawn_whole(show):
+    small, large = (view(show(made_run(flat, flat, flat.vertices))) for flat in (sheet(2), sheet(700)))
+    assert share_of(large, RAMP[0]) == pytest.approx(share_of(small, RAMP[0]), rel=0.03)
+    assert share_of(small, RAMP[0]) > 0.1
+
+
+def test_names_stay_text(show):
+    run = fox_run(poor=True, target=MARKUP, names=("</script>" + MARKUP, "=1+1", "鼻"))
+    run.fit.report.update(warnings=[MARKUP], repairs=[MARKUP], start=MARKUP, frames=["</script>"] * 4)
+    tab = show(dataclasses.replace(run, config={MARKUP: MARKUP}))
+    assert tab.title() == f"Poor fit: fox.obj onto {MARKUP}"
+    assert tab.inner_text("body").count(MARKUP) == 7
+    assert tab.locator("img").count() == 1 and tab.is_visible("#canvas")
+
+
+def test_without_scripts_on_a_phone_there_is_still_a_picture_and_nothing_overflows(show):
+    tab = show(fox_run(target="a" * 200), java_script_enabled=False, viewport={"width": 380, "height": 700})
+    assert tab.is_visible("#still img") and not tab.is_visible("#canvas")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 380
