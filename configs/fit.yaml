@@ -6,6 +6,8 @@ defaults:
   - terms: [point, plane, normal, landmark]
   - _self_
   - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
 
 hydra:
   job:

@@ -14,6 +14,7 @@ from fitmesh.cli import worker
 from fitmesh.cli.ledger import Ledger
 from fitmesh.fitting import pipeline, template
 from fitmesh.io.formats import read_shape
+from visuals.made_runs import made_run
 
 pytestmark = pytest.mark.usefixtures("studio", "in_process")
 BATCH = "source=fox.obj", "target=scans", "output=out", "visuals=none"
@@ -21,14 +22,14 @@ BATCH = "source=fox.obj", "target=scans", "output=out", "visuals=none"
 
 @pytest.fixture
 def fits(monkeypatch):
-    """Each fit that is done, as its target's stem and its start."""
-    done, register = [], pipeline.register
+    """Each fit that is asked for, as its target's stem and its start. To save time, the answer is just the target."""
+    done = []
 
-    def watched(prepared, target, *arguments, start=None, **options):
+    def register(prepared, target, *arguments, start=None, **options):
         done.append((Path(target.name).stem, start))
-        return register(prepared, target, *arguments, start=start, **options)
+        return made_run(prepared.shape, target, target.vertices).fit
 
-    monkeypatch.setattr(pipeline, "register", watched)
+    monkeypatch.setattr(pipeline, "register", register)
     return done
 
 
@@ -43,7 +44,7 @@ def summary():
         return {row["run"]: row for row in csv.DictReader(file)}
 
 
-def test_a_broken_target_is_named_and_stops_no_other(command, monkeypatch):
+def test_a_broken_target_is_named_and_stops_no_other(command, fits, monkeypatch):
     Path("scans/a2.obj").write_text("v 0 0 0\nf 1 2 3\n")
     prepared, prepare = [], template.prepare_template
     monkeypatch.setattr(template, "prepare_template", lambda *given: prepared.append(1) or prepare(*given))
@@ -61,7 +62,7 @@ def test_a_broken_target_is_named_and_stops_no_other(command, monkeypatch):
     assert Path("out/summary.csv").read_bytes() == written
 
 
-def test_a_bug_in_one_job_stops_no_other(command, monkeypatch):
+def test_a_bug_in_one_job_stops_no_other(command, fits, monkeypatch):
     register = pipeline.register
     monkeypatch.setattr(
         pipeline, "register", lambda *given, **more: 1 / 0 if "a.obj" in given[1].name else register(*given, **more)
@@ -102,11 +103,11 @@ def test_a_change_in_any_input_counts(command, fits, file):
     words = *BATCH, "target=scans/a*", "landmarks=marks", "regions.stiff=held.txt", "+terms.x._target_=pull.term"
     for count, addition in (1, ""), (0, ""), (1, "\n"), (0, ""):
         Path(file).write_text(Path(file).read_text() + addition)
-        assert command(*words, "solver.iterations=1").status == 0
+        assert command(*words).status == 0
         assert len(redone(fits)) == count
 
 
-def test_a_target_that_broke_is_a_failure_though_its_old_result_stays(command):
+def test_a_target_that_broke_is_a_failure_though_its_old_result_stays(command, fits):
     command(*BATCH)
     old = Path("out/b/fitted.obj").read_bytes()
     Path("scans/b.obj").write_text("")

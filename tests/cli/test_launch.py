@@ -9,6 +9,7 @@ from pathlib import Path
 
 import joblib
 import pytest
+import submitit
 
 pytestmark = pytest.mark.usefixtures("studio")
 BATCH = "source=fox.obj", "output=out", "visuals=none"
@@ -34,7 +35,8 @@ def wait_for(condition):
     ],
     ids=["worker", "joblib", "submitit"],
 )
-def test_a_killed_job_stops_no_other(command, launcher, cause):
+def test_a_killed_job_stops_no_other(command, monkeypatch, launcher, cause):
+    monkeypatch.setattr(submitit.Job, "_results_timeout_s", 0)  # It would wait 15 s for a slow file system.
     Path("fatal.py").write_text("import os\n\nos.kill(os.getpid(), 9)\n")
     Path("jobs.csv").write_text("target,terms.x._target_\nscans/a.obj,fatal.term\nscans/b.obj,\n")
     ending = command(*BATCH, "jobs=jobs.csv", *launcher)

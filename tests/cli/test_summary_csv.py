@@ -5,10 +5,10 @@ import io
 import os
 
 import pytest
-from visuals.made_runs import fox_run
 
 from fitmesh.cli.summary_csv import as_csv
 from fitmesh.visuals.summary_rows import Row
+from visuals.made_runs import fox_run
 
 
 def line_for(name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,11 +46,7 @@ class Composer:
 
     def whole(self, settings: Settings) -> DictConfig:
         """The config with Hydra's own node, as the groups among the settings make it."""
-        lines = tuple(
-            f"{key}={text}" if text or not key.startswith("~") else key
-            for key, text in settings.items()
-            if _goes_to_hydra(key)
-        )
+        lines = tuple(_line(key, text) for key, text in settings.items() if _goes_to_hydra(key))
         if lines not in self._composed:
             with _refusing(" ".join(lines)):
                 self._composed[lines] = self.loader.load_configuration("fit", [*self._search, *lines], RunMode.RUN)
@@ -96,6 +93,15 @@ def _goes_to_hydra(key: str) -> bool:
     return key in GROUPS or key.startswith(("hydra", "+hydra", "~"))
 
 
+def _line(key: str, text: str) -> str:
+    """A group's choice is quoted, so that rigidity=2 is refused as a name that the group lacks."""
+    if key.startswith("~"):
+        return key
+    return (
+        f"{key}='{text}'" if key in GROUPS and re.fullmatch(r"[-+\w.]+", text) and text != "null" else f"{key}={text}"
+    )
+
+
 def _replayed(settings: Settings) -> Values:
     """What `config=` chose, less what the settings choose anew."""
     path = as_path(settings.get("config", ""))
@@ -127,6 +133,6 @@ def _refusing(what: str) -> Iterator[None]:
         group, _, name = (problem.missing_cfg_file or "").rpartition("/")
         hint = " To set how stiff the mesh is, use rigidity.weight." if group == "rigidity" else ""
         raise InputError(f"{group} must be one of {', '.join(problem.options or [])}, not '{name}'.{hint}") from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as problem:
+    except (HydraException, OmegaConfBaseException, ValueError, yaml.YAMLError) as problem:
         cause = (str(problem) or str(problem.__cause__)).strip().splitlines()[0].rstrip(".")
         raise InputError(f"{what} cannot be used: {cause}.") from None

@@ -62,6 +62,15 @@ def make_plan(command: Command, composer: Composer) -> Plan:
 def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]], bool]:
     """Each setting's values, an experiment's included, and whether this is a sweep."""
     given = {key: composer.choices(key, text) for key, text in command.settings.items()}
+    for key, values in given.items():
+        if len(values) > 1 and key.lstrip("+").startswith("hydra"):
+            raise InputError(f"{key} takes one value: Hydra's own settings cannot be swept.")
+    if (
+        any(key.startswith("hydra.launcher.") for key in given)
+        and "hydra/launcher" not in given
+        and "experiment" not in given
+    ):
+        raise InputError("Choose a launcher before its keys: hydra/launcher=joblib or hydra/launcher=slurm.")
     hydra = composer.whole({key: values[0] for key, values in given.items()}).hydra
     if hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise InputError("Only Hydra's basic sweeper is supported. List the values: -m rigidity.weight=0.5,1,2.")
@@ -69,8 +78,6 @@ def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]]
         ready = {str(key).lstrip("+"): str(text) for key, text in (hydra.sweeper.params or {}).items()}
         for key in ready:
             check_key(key)
-        for key in (key for key, values in given.items() if len(values) > 1 and "hydra" in key.split(".")[0]):
-            raise InputError(f"{key} takes one value: Hydra's own settings cannot be swept.")
         return {**{key: composer.choices(key, text) for key, text in ready.items()}, **given}, True
     for key, values in given.items():
         is_one_name = key in PATH_KEYS and not all(os.path.lexists(as_path(value) or "") for value in values)
