@@ -11,7 +11,8 @@ function(fitmesh_library part variant source)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${part}.${variant} SUFFIX .so
                                              CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_compile_options(${target} PRIVATE -fno-math-errno ${ARGN})  # Else square roots are not vectorised.
+  # Square roots vectorise only without errno, and kernels view one array as numbers, vectors and packs.
+  target_compile_options(${target} PRIVATE -fno-math-errno -fno-strict-aliasing ${ARGN})
   install(TARGETS ${target} LIBRARY DESTINATION fitmesh)
 endfunction()
 

@@ -4,7 +4,20 @@
 #include <algorithm>
 #include <cstdint>
 
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
+
 namespace fitmesh {
+
+// Within parallel_for's body: a number below `threads` that no other running body has.
+inline int thread_number() {
+#if defined(_OPENMP)
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
 
 // Calls body(begin, end) on chunks of [0, count). Chunk borders depend on `grain` alone, so sums that are
 // kept per chunk do not depend on the thread count. `body` must not throw.

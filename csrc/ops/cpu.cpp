@@ -1,10 +1,10 @@
 // Runs the kernels on a CPU, on threads and SIMD packs. It is compiled once for each instruction set.
-#include <memory>
 #include <vector>
 
 #include "common/parallel.h"
 #include "ops/kernels.h"
 #include "ops/pack.h"
+#include "ops/workspace.h"
 
 namespace fitmesh {
 
@@ -14,111 +14,139 @@ using WidePack = Pack<T, FITMESH_VECTOR_BYTES, 2>;
 template <class T>
 using BatchPack = Pack<T, (FITMESH_VECTOR_BYTES < 32 ? FITMESH_VECTOR_BYTES : 32), 1>;
 
-constexpr int64_t kGrain = 512;       // Items a task: a multiple of every tile, and tens of microseconds of work.
+constexpr int64_t kRun = 128;           // Items at a time: a multiple of every tile, and small enough for the L1 cache
+constexpr int64_t kTask = 512;          // Items that a thread takes at once: over ten microseconds of work
 constexpr int64_t kMeshesForLanes = 3;  // From here on, a mesh a lane pays for interleaving the arrays.
 
-// The loops of a grid over `rows` meshes, or groups of meshes.
-template <class Real>
+// The items begin : end of one mesh, or of one group of meshes.
+struct Run {
+  int64_t row, begin, end;
+};
+
+// The loops of a grid. Grid::open readies a run and says where its own elements lie; Grid::close sees it afterwards.
+template <class Grid, class Real>
 struct Loops {
   int64_t rows, length;
   int threads;
 
-  // Calls body(row, begin, end). A run never crosses from one row into the next.
   template <class Body>
   void for_each_run(const Body& body) const {
-    const int64_t runs = (length + kGrain - 1) / kGrain;
-    parallel_for(rows * runs, std::max<int64_t>(1, kGrain / length), threads, [&](int64_t first, int64_t last) {
-      for (int64_t run = first; run < last; ++run) {
-        body(run / runs, run % runs * kGrain, std::min(length, (run % runs + 1) * kGrain));
-      }
+    const int64_t runs = (length + kRun - 1) / kRun;
+    parallel_for(rows * runs, kTask / std::min(kRun, length), threads, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) body(Run{i / runs, i % runs * kRun, std::min(length, (i % runs + 1) * kRun)});
+    });
+  }
+
+  template <class... Kernels>
+  void for_each(const Kernels&... kernels) {
+    for_each_first_item([&](Item first, int64_t size) {
+      const auto loop = [=](const auto kernel) {  // No store can alias a copy of the kernel.
+        for (int64_t i = 0; i < size; ++i) kernel(Item{first.mesh, first.vertex + i, first.own + i});
+      };
+      (loop(kernels), ...);
     });
   }
 
   template <class Kernel>
-  void for_each(const Kernel& kernel) const {
-    for_each_run([&](int64_t row, int64_t begin, int64_t end) {
-      const Kernel local = kernel;  // No store can alias a copy, so its pointers stay in registers.
-      for (int64_t i = begin, base = row * length; i < end; ++i) local(base, i);
+  void for_each_tile(const Kernel& kernel) {
+    using Full = Tile<WidePack<ScalarOf<Real>>, Real>;
+    for_each_first_item([&](Item first, int64_t size) {
+      const Kernel copy = kernel;
+      for (int64_t i = 0; i < size; i += Full::capacity) {
+        const int filled = static_cast<int>(std::min<int64_t>(Full::capacity, size - i));
+        copy(Full{{first.mesh, first.vertex + i, first.own + i}, filled});
+      }
     });
   }
 
-  template <class Kernel>
-  void for_each_tile(const Kernel& kernel) const {
-    using Run = Tile<WidePack<ScalarOf<Real>>, Real>;
-    for_each_run([&](int64_t row, int64_t begin, int64_t end) {
-      const Kernel local = kernel;
-      for (int64_t i = begin; i < end; i += Run::capacity) {
-        local(Run{row * length, i, static_cast<int>(std::min<int64_t>(Run::capacity, end - i))});
-      }
+ private:
+  template <class Body>
+  void for_each_first_item(const Body& body) {
+    Grid& grid = static_cast<Grid&>(*this);
+    for_each_run([&](Run run) {
+      const int64_t own = grid.open(run);
+      body(Item{run.row * length, run.begin, own}, run.end - run.begin);
+      grid.close(run, own);
     });
+    grid.end_loop();
   }
 };
 
 template <class T>
-struct PlainGrid : ScalarGrid<T>, Loops<T> {
+struct PlainGrid : ScalarGrid<T>, Loops<PlainGrid<T>, T> {
   explicit PlainGrid(const Call& call)
-      : ScalarGrid<T>(call), Loops<T>{call.batch, call.count, static_cast<int>(call.workers)} {}
+      : ScalarGrid<T>(call), Loops<PlainGrid, T>{call.batch, call.count, static_cast<int>(call.workers)} {}
+  int64_t open(Run run) const { return run.row * this->count + run.begin; }
+  void close(Run, int64_t) const {}
+  void end_loop() const {}
 };
 
-// One mesh of the batch in each lane, so that one index fetches a vertex of them all. Arrays are interleaved into
-// copies on the way in and taken apart by finish(). Spare lanes repeat the last mesh.
+// One mesh of the batch in each lane, so that one index fetches a vertex of them all. What kernels gather from is
+// interleaved whole; the rest passes through one run's buffer for each thread. Spare lanes repeat the last mesh.
 template <class T>
-class LaneGrid : public Loops<BatchPack<T>> {
+class LaneGrid : public Loops<LaneGrid<T>, BatchPack<T>> {
  public:
   using Real = BatchPack<T>;
   int64_t batch, count;
   Arguments arguments;
 
   explicit LaneGrid(const Call& call)
-      : Loops<Real>{(call.batch + kLanes - 1) / kLanes, call.count, static_cast<int>(call.workers)},
+      : Loops<LaneGrid, Real>{(call.batch + kLanes - 1) / kLanes, call.count, static_cast<int>(call.workers)},
         batch(call.batch), count(call.count), arguments(call) {}
 
   template <class Element>
-  Element* input() {
-    const Field& field = add_field(sizeof(Element) / sizeof(Real), false);
-    this->for_each_run([&](int64_t row, int64_t begin, int64_t end) { copy<true>(field, row, begin, end); });
-    return reinterpret_cast<Element*>(field.packs.get());
-  }
+  Element* input() { return reinterpret_cast<Element*>(buffered(inputs_, sizeof(Element))); }
   template <class Element>
-  Element* output() { return reinterpret_cast<Element*>(add_field(sizeof(Element) / sizeof(Real), true).packs.get()); }
+  Element* output() { return reinterpret_cast<Element*>(buffered(outputs_, sizeof(Element))); }
   template <class Element>
-  Element* temporary() {
-    return reinterpret_cast<Element*>(add_field(sizeof(Element) / sizeof(Real), false).packs.get());
-  }
+  Element* whole_input() { return reinterpret_cast<Element*>(interleaved(sizeof(Element))); }
+  template <class Element>
+  Element* temporary() { return reinterpret_cast<Element*>(next_field(sizeof(Element), this->rows * count).packs); }
 
-  void finish() {
-    this->for_each_run([&](int64_t row, int64_t begin, int64_t end) {
-      for (const Field& field : fields_) {
-        if (field.is_output) copy<false>(field, row, begin, end);
-      }
-    });
+  int64_t open(Run run) const {
+    const int64_t own = thread_number() * kRun;
+    for (const Field& field : inputs_) copy<true>(field, run, own);
+    return own;
   }
+  void close(Run run, int64_t own) const {
+    for (const Field& field : outputs_) copy<false>(field, run, own);
+  }
+  void end_loop() { inputs_.clear(), outputs_.clear(); }
 
  private:
   static constexpr int kLanes = sizeof(Real) / sizeof(T);
 
   struct Field {
     T* array;
+    Real* packs;
     int64_t width;  // Numbers an item
-    bool is_output;
-    std::unique_ptr<Real[]> packs;
   };
-  std::vector<Field> fields_;
+  std::vector<Field> inputs_, outputs_;
+  Workspace workspace_;
 
-  const Field& add_field(int64_t width, bool is_output) {
+  Field next_field(int64_t item_bytes, int64_t items) {
+    const int64_t width = item_bytes / sizeof(Real);
     T* array = arguments.next<T>(batch * count * width);
-    fields_.push_back({array, width, is_output, std::unique_ptr<Real[]>(new Real[this->rows * count * width])});
-    return fields_.back();
+    return {array, static_cast<Real*>(workspace_.take(items * item_bytes)), width};
+  }
+
+  Real* buffered(std::vector<Field>& fields, int64_t item_bytes) {
+    return fields.emplace_back(next_field(item_bytes, this->threads * kRun)).packs;
+  }
+
+  Real* interleaved(int64_t item_bytes) {
+    const Field field = next_field(item_bytes, this->rows * count);
+    this->for_each_run([&](Run run) { copy<true>(field, run, run.row * count + run.begin); });
+    return field.packs;
   }
 
   template <bool IntoPacks>
-  void copy(const Field& field, int64_t row, int64_t begin, int64_t end) const {
+  FITMESH_OUT_OF_LINE void copy(const Field& field, Run run, int64_t place) const {
     T* meshes[kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
-      meshes[lane] = field.array + (std::min(row * kLanes + lane, batch - 1) * count + begin) * field.width;
+      meshes[lane] = field.array + (std::min(run.row * kLanes + lane, batch - 1) * count + run.begin) * field.width;
     }
-    Real* packs = field.packs.get() + (row * count + begin) * field.width;
-    interleave<IntoPacks>(meshes, packs, (end - begin) * field.width);
+    interleave<IntoPacks>(meshes, field.packs + place * field.width, (run.end - run.begin) * field.width);
   }
 };
 
@@ -136,7 +164,6 @@ struct Cpu {
     if (call.batch < kMeshesForLanes || call.count == 0) return on_items(op);
     LaneGrid<T> grid(call);
     op(grid);
-    grid.finish();
   }
 };
 

@@ -4,18 +4,19 @@
 
 namespace fitmesh {
 
-template <class Kernel>
-struct OnItem {
-  Kernel kernel;
+FITMESH_HD Item item_at(int64_t i, int64_t count) { return {i - i % count, i % count, i}; }
+
+template <class... Kernels>
+struct OnItem : Kernels... {
   int64_t count;
-  FITMESH_HD void operator()(int64_t i) const { kernel(i - i % count, i % count); }
+  FITMESH_HD void operator()(int64_t i) const { (Kernels::operator()(item_at(i, count)), ...); }
 };
 
 template <class T, class Kernel>
 struct OnTile {
   Kernel kernel;
   int64_t count;
-  FITMESH_HD void operator()(int64_t i) const { kernel(Tile<T, T>{i - i % count, i % count, 1}); }
+  FITMESH_HD void operator()(int64_t i) const { kernel(Tile<T, T>{item_at(i, count), 1}); }
 };
 
 template <class T>
@@ -23,8 +24,10 @@ struct CudaGrid : ScalarGrid<T> {
   const Call& call;
 
   explicit CudaGrid(const Call& call) : ScalarGrid<T>(call), call(call) {}
-  template <class Kernel>
-  void for_each(const Kernel& kernel) { launch(call, call.batch * call.count, OnItem<Kernel>{kernel, call.count}); }
+  template <class... Kernels>
+  void for_each(const Kernels&... kernels) {
+    launch(call, call.batch * call.count, OnItem<Kernels...>{kernels..., call.count});
+  }
   template <class Kernel>
   void for_each_tile(const Kernel& kernel) {
     launch(call, call.batch * call.count, OnTile<T, Kernel>{kernel, call.count});

@@ -1,10 +1,15 @@
 // What an op sees of the device. An op is a function of a grid of batch x count items, which offers:
 //
 //   Real                    the number of one item: a scalar, or a pack with one mesh of the batch in each lane
-//   read, write, scratch    the call's next array, as one element for each item
-//   shared                  the call's next array, common to the whole batch
-//   for_each(kernel)        calls kernel(base, i) for item i of each mesh; its elements are at base + i
-//   for_each_tile(kernel)   calls kernel(tile) for runs of items that fill the widest SIMD pack
+//   for_each(kernels...)    calls each kernel with each Item. A later one may read what an earlier wrote for that item.
+//   for_each_tile(kernel)   calls the kernel with Tiles: runs of items that fill the widest SIMD pack
+//
+// It takes the call's arrays in order:
+//
+//   read, write    an element for each item, for the next loop alone. A kernel uses only its own, array[item.own].
+//   gather         the same, but a kernel may read that of any vertex v of its mesh, array[item.mesh + v].
+//   scratch        like gather, for one loop to write and the next to read
+//   shared         common to the whole batch, such as a list of neighbours
 #pragma once
 
 #include "common/call.h"
@@ -12,6 +17,12 @@
 
 namespace fitmesh {
 
+struct Item {
+  int64_t mesh, vertex, own;
+};
+
+template <class Element, class Grid>
+const Element* gather(Grid& grid) { return grid.template whole_input<Element>(); }
 template <class Element, class Grid>
 const Element* read(Grid& grid) { return grid.template input<Element>(); }
 template <class Element, class Grid>
@@ -32,6 +43,8 @@ struct ScalarGrid {
   template <class Element>
   Element* input() { return arguments.next<Element>(batch * count); }
   template <class Element>
+  Element* whole_input() { return input<Element>(); }
+  template <class Element>
   Element* output() { return input<Element>(); }
   template <class Element>
   Element* temporary() { return input<Element>(); }
@@ -42,19 +55,19 @@ template <class WideReal, class Real>
 struct Tile {
   using Wide = WideReal;
   static constexpr int capacity = sizeof(Wide) / sizeof(Real);
-  int64_t base, first;
+  Item first;
   int size;
 
   template <template <class> class Shape>
   FITMESH_HD static void put(Shape<Wide>& all, int slot, const Shape<Real>& one) {
     for (unsigned k = 0; k < sizeof(one) / sizeof(Real); ++k) {
-      std::memcpy(bytes(all) + k * sizeof(Wide) + slot * sizeof(Real), bytes(one) + k * sizeof(Real), sizeof(Real));
+      reinterpret_cast<Real*>(&all)[k * capacity + slot] = reinterpret_cast<const Real*>(&one)[k];
     }
   }
   template <template <class> class Shape>
   FITMESH_HD static void take(const Shape<Wide>& all, int slot, Shape<Real>& one) {
     for (unsigned k = 0; k < sizeof(one) / sizeof(Real); ++k) {
-      std::memcpy(bytes(one) + k * sizeof(Real), bytes(all) + k * sizeof(Wide) + slot * sizeof(Real), sizeof(Real));
+      reinterpret_cast<Real*>(&one)[k] = reinterpret_cast<const Real*>(&all)[k * capacity + slot];
     }
   }
 
@@ -62,19 +75,13 @@ struct Tile {
   template <template <class> class Shape>
   FITMESH_HD Shape<Wide> load(const Shape<Real>* array) const {
     Shape<Wide> all;
-    for (int slot = 0; slot < capacity; ++slot) put(all, slot, array[base + first + (slot < size ? slot : size - 1)]);
+    for (int slot = 0; slot < capacity; ++slot) put(all, slot, array[first.own + (slot < size ? slot : size - 1)]);
     return all;
   }
   template <template <class> class Shape>
   FITMESH_HD void store(Shape<Real>* array, const Shape<Wide>& all) const {
-    for (int slot = 0; slot < size; ++slot) take(all, slot, array[base + first + slot]);
+    for (int slot = 0; slot < size; ++slot) take(all, slot, array[first.own + slot]);
   }
-
- private:
-  template <class Any>
-  FITMESH_HD static char* bytes(Any& value) { return reinterpret_cast<char*>(&value); }
-  template <class Any>
-  FITMESH_HD static const char* bytes(const Any& value) { return reinterpret_cast<const char*>(&value); }
 };
 
 }  // namespace fitmesh

@@ -71,19 +71,17 @@ FITMESH_HD void transpose(Register (&rows)[Lanes]) {
 
 // Copies `length` numbers of each array into its lane of as many packs, or back.
 template <bool IntoPacks, class T, int Bytes>
-void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t length) {
+FITMESH_HD void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t length) {
   constexpr int kLanes = Bytes / sizeof(T);
+  typedef T Unaligned __attribute__((vector_size(Bytes), aligned(sizeof(T))));
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) {
     typename Pack<T, Bytes, 1>::Register rows[kLanes];
-    for (int k = 0; k < kLanes; ++k) {
-      if (IntoPacks) std::memcpy(&rows[k], arrays[k] + i, Bytes);
-      else rows[k] = packs[i + k].part[0];
-    }
+    for (int k = 0; k < kLanes; ++k) rows[k] = IntoPacks ? *reinterpret_cast<Unaligned*>(arrays[k] + i) : packs[i + k].part[0];
     transpose(rows);
     for (int k = 0; k < kLanes; ++k) {
       if (IntoPacks) packs[i + k].part[0] = rows[k];
-      else std::memcpy(arrays[k] + i, &rows[k], Bytes);
+      else *reinterpret_cast<Unaligned*>(arrays[k] + i) = rows[k];
     }
   }
   for (; i < length; ++i) {

@@ -55,15 +55,15 @@ struct Rigidity {
 
   template <class Tile>
   FITMESH_HD void operator()(const Tile& tile) const {
+    const Vec3<Real>* x = xyz + tile.first.mesh;
     Mat3<typename Tile::Wide> all{};
-    for (int slot = 0; slot < tile.size; ++slot) tile.put(all, slot, covariance(xyz + tile.base, tile.first + slot));
+    for (int slot = 0; slot < tile.size; ++slot) tile.put(all, slot, covariance(x, tile.first.vertex + slot));
     all = nearest_rotation(all);
     for (int slot = 0; slot < tile.size; ++slot) {
-      const int64_t vertex = tile.first + slot;
       Mat3<Real> rotation;
       tile.take(all, slot, rotation);
-      rotations[tile.base + vertex] = rotation;
-      energies[tile.base + vertex] = deviation(xyz + tile.base, vertex, rotation);
+      rotations[tile.first.own + slot] = rotation;
+      energies[tile.first.own + slot] = deviation(x, tile.first.vertex + slot, rotation);
     }
   }
 };
@@ -78,16 +78,17 @@ struct RigidityGradient {
   Cells<Real> cells;
   Vec3<Real>* gradient;
 
-  FITMESH_HD void operator()(int64_t base, int64_t vertex) const {
-    const Vec3<Real>*x = xyz + base, here = x[vertex];
+  FITMESH_HD void operator()(Item item) const {
+    const int32_t vertex = static_cast<int32_t>(item.vertex);
+    const Vec3<Real>*x = xyz + item.mesh, here = x[vertex];
     Vec3<Real> sum{};
     for (int32_t k = cells.touch_offsets[vertex]; k < cells.touch_offsets[vertex + 1]; ++k) {
       const int32_t edge = cells.touches[k] >> 1, other = cells.ends[edge].first ^ cells.ends[edge].second ^ vertex;
-      const int64_t owner = base + cells.owners[edge];
+      const int64_t owner = item.mesh + cells.owners[edge];
       const Vec3<Real> residual = here - x[other] - rotations[owner] * cells.rest_edge(vertex, other);
       sum = sum + (ToRest ? residual * rotations[owner] : residual) * (Real(cells.weights[edge]) * grad_energies[owner]);
     }
-    gradient[base + vertex] = sum * Real(ToRest ? -2 : 2);
+    gradient[item.own] = sum * Real(ToRest ? -2 : 2);
   }
 };
 
@@ -106,12 +107,12 @@ Cells<Real> read_cells(Grid& grid) {
 
 template <class Grid, class Real = typename Grid::Real>
 void rigidity(Grid& grid) {
-  grid.for_each_tile(Rigidity<Real>{read<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
+  grid.for_each_tile(Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
 }
 
 template <bool ToRest, class Grid, class Real = typename Grid::Real>
 void rigidity_backward(Grid& grid) {
-  grid.for_each(RigidityGradient<Real, ToRest>{read<Vec3<Real>>(grid), read<Mat3<Real>>(grid), read<Real>(grid),
+  grid.for_each(RigidityGradient<Real, ToRest>{gather<Vec3<Real>>(grid), gather<Mat3<Real>>(grid), gather<Real>(grid),
                                                read_cells(grid), write<Vec3<Real>>(grid)});
 }
 

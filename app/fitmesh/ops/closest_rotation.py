@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fitmesh.ops.algebra import NOISE, change, cross, identity_like, product, reciprocal_where, times, turned, twist
 from fitmesh.ops.arguments import floats
-from fitmesh.ops.dispatch import define, each_matrix, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, each_matrix, empty_like, needs_formula, needs_twin
 from fitmesh.ops.svd3 import constant_svd
 
 
@@ -56,23 +56,21 @@ def _determinant(A: Tensor) -> Tensor:
 
 _forward = define(
     "closest_rotation(Tensor A) -> Tensor",
-    outputs=lambda A: A.new_empty(A.shape),
+    outputs=lambda A: empty_like(A),
     plain=twin,
     launch=each_matrix,
     batched=1,
 )
 _backward = define(
     "closest_rotation_backward(Tensor A, Tensor R, Tensor grad_R) -> Tensor",
-    outputs=lambda A, *_: A.new_empty(A.shape),
+    outputs=lambda A, *_: empty_like(A),
     plain=formula,
     launch=each_matrix,
     batched=3,
 )
 
 
-class _ClosestRotation(torch.autograd.Function):
-    generate_vmap_rule = True
-
+class _ClosestRotation(Function):
     @staticmethod
     def forward(A: Tensor) -> Tensor:
         return _forward(A)

@@ -56,9 +56,28 @@ def needs_formula() -> bool:
 
 
 def _kernels_for(device: torch.device) -> library.Library | None:
-    if _twins_only or device.type not in ("cpu", "cuda"):
+    if _twins_only:
         return None
-    return library.cpu_library() if device.type == "cpu" else library.cuda_library("ops", device)
+    if device.type == "cpu":
+        return library.cpu_library()
+    return library.cuda_library("ops", device) if device.type == "cuda" else None
+
+
+def empty_like(tensor: Tensor) -> Tensor:
+    return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+
+
+class Function(torch.autograd.Function):
+    """The base of each op's autograd.Function."""
+
+    generate_vmap_rule = True
+
+    @classmethod
+    def apply(cls, *inputs: Tensor) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            return super().apply(*inputs)
+        # torch's own method first inspects forward for default arguments, which takes as long as a small kernel.
+        return super(torch.autograd.Function, cls).apply(*inputs)
 
 
 def each_matrix(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
@@ -72,7 +91,7 @@ def each_vertex(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
 def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any], launch: Launch, batched: int) -> Any:
     """Registers the kernel of this name in csrc/ops/kernels.h as a torch operator, and returns that.
 
-    outputs: allocates the results from the inputs, with `new_empty`.
+    outputs: allocates the results from the inputs: contiguous, and not filled.
     plain:   the same maths in PyTorch, for devices without the kernel.
     launch:  from the inputs to the grid's batch and count, and the kernel's arrays before the outputs.
     batched: how many of the inputs, from the first, may have any leading dimensions. All outputs have them too.
@@ -86,7 +105,7 @@ def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any
             return _each(Tensor.contiguous, plain(*inputs))
         results = outputs(*inputs)
         written = results if isinstance(results, tuple) else (results,)
-        kernels.run(name, batch, count, [*(array.contiguous() for array in arrays), *written])
+        kernels.run(name, batch, count, [*map(Tensor.contiguous, arrays), *written])
         return results
 
     def run_mapped(info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:

@@ -29,7 +29,7 @@ class Library:
     def run(self, kernel: str, batch: int, count: int, tensors: Sequence[torch.Tensor]) -> None:
         """Runs a kernel on batch x count items. The first tensor sets the precision and the device."""
         device = tensors[0].device
-        if (device.type == "cuda") != (self.variant == "cuda"):
+        if device.type != ("cuda" if self.variant == "cuda" else "cpu"):
             raise ValueError(f"{kernel}: the {self.variant} kernels cannot read tensors on {device}.")
         arrays: list[int] = []
         for tensor in tensors:

@@ -5,12 +5,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
-from fitmesh.ops.dispatch import define, each_vertex, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, each_vertex, empty_like, needs_formula, needs_twin
 
 
 class Cells(NamedTuple):
@@ -90,7 +89,7 @@ _forward = define(
 _backward, _rest_backward = (
     define(
         f"{name}(Tensor x, Tensor rotations, Tensor grad_energies, {_CELLS}) -> Tensor",
-        outputs=lambda x, *_: x.new_empty(x.shape),
+        outputs=lambda x, *_: empty_like(x),
         plain=plain,
         launch=each_vertex,
         batched=3,
@@ -99,9 +98,7 @@ _backward, _rest_backward = (
 )
 
 
-class _Rigidity(torch.autograd.Function):
-    generate_vmap_rule = True
-
+class _Rigidity(Function):
     @staticmethod
     def forward(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
         return _forward(x, *lists)
@@ -109,12 +106,15 @@ class _Rigidity(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         ctx.mark_non_differentiable(output[1])
+        ctx.set_materialize_grads(False)  # Zeros for the rotations would cost a tenth of the whole op.
         ctx.save_for_backward(output[1], *inputs)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         best, x, *lists = ctx.saved_tensors
         cells, grad_energies = Cells(*lists), grads[0]
+        if grad_energies is None:
+            return (None,) * 8
         to_x, to_rest = _backward, _rest_backward
         if needs_formula():  # A second derivative must see how the rotations move.
             best, to_x, to_rest = rotations(x, cells), formula, rest_formula

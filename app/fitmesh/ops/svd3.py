@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fitmesh.ops.algebra import NOISE, change, product, reciprocal_where, turned
 from fitmesh.ops.arguments import floats
-from fitmesh.ops.dispatch import define, each_matrix, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, each_matrix, empty_like, needs_formula, needs_twin
 
 # Each row of Vh points along this axis, so that every path gives the same signs. No plain vector is square to it.
 SIGN_AXIS = (1.0, 0.5413, 0.2871)
@@ -60,23 +60,21 @@ def _couplings(S: Tensor) -> tuple[Tensor, Tensor]:
 
 _forward = define(
     "svd3(Tensor A) -> (Tensor, Tensor, Tensor)",
-    outputs=lambda A: (A.new_empty(A.shape), A.new_empty(A.shape[:-1]), A.new_empty(A.shape)),
+    outputs=lambda A: (empty_like(A), A.new_empty(A.shape[:-1]), empty_like(A)),
     plain=twin,
     launch=each_matrix,
     batched=1,
 )
 _backward = define(
     "svd3_backward(Tensor U, Tensor S, Tensor Vh, Tensor grad_U, Tensor grad_S, Tensor grad_Vh) -> Tensor",
-    outputs=lambda U, *_: U.new_empty(U.shape),
+    outputs=lambda U, *_: empty_like(U),
     plain=formula,
     launch=each_matrix,
     batched=6,
 )
 
 
-class _Svd3(torch.autograd.Function):
-    generate_vmap_rule = True
-
+class _Svd3(Function):
     @staticmethod
     def forward(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return _forward(A)

@@ -3,7 +3,6 @@ derivation."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from fitmesh.ops import structures
 from fitmesh.ops.adjacency import fans_of
 from fitmesh.ops.algebra import cross, reciprocal_where
 from fitmesh.ops.arguments import floats, triangles
-from fitmesh.ops.dispatch import define, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, empty_like, needs_formula, needs_twin
 
 FLAT = 4  # Machine epsilons, times the summed squares of a vertex's edges, below which its summed normal is noise
 
@@ -39,7 +38,7 @@ def vertex_normals(xyz: Any, faces: Any = None) -> Tensor:
         xyz, faces, sizes = structures.unpack(xyz)
         return structures.padded(vertex_normals(xyz, faces), sizes)
     xyz, faces = _checked(xyz, faces)
-    return twin(xyz, faces) if needs_twin() else _VertexNormals.apply(xyz, faces)
+    return (twin if needs_twin() else _VertexNormals.apply)(xyz, faces)[0]
 
 
 def vertex_normal_gradients(xyz: Tensor, faces: Any, grad_normals: Tensor) -> NormalGradients:
@@ -48,33 +47,28 @@ def vertex_normal_gradients(xyz: Tensor, faces: Any, grad_normals: Tensor) -> No
     fans_of(faces, xyz.shape[-2], xyz.device)  # Checks the indices.
     if floats("grad_normals", grad_normals, "N", 3).shape != xyz.shape:
         raise ValueError(f"grad_normals must have xyz's shape {tuple(xyz.shape)}, not {tuple(grad_normals.shape)}.")
-    return formula(xyz, grad_normals, faces)
+    return formula(xyz, *twin(xyz, faces), grad_normals, faces)
 
 
-def twin(xyz: Tensor, faces: Tensor) -> Tensor:
-    return _normals(xyz, _at_corners(xyz, faces), faces)[0]
-
-
-def formula(xyz: Tensor, grad_normals: Tensor, faces: Tensor) -> NormalGradients:
-    """The backward, in PyTorch."""
-    corners = _at_corners(xyz, faces)
-    normals, per_length = _normals(xyz, corners, faces)
-    summed = (grad_normals - normals * (normals * grad_normals).sum(-1, keepdim=True)) * per_length
-    face = _at_corners(summed, faces).sum(-2)
-    corner = cross(corners.roll(-1, -2) - corners.roll(1, -2), face[..., None, :])
-    return NormalGradients(grad_normals, summed, face, corner, _onto_vertices(corner, faces, xyz))
-
-
-def _normals(xyz: Tensor, corners: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
+def twin(xyz: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
     """The unit normals, and 1 over the length of their sums."""
+    corners = _at_corners(xyz, faces)
     to_next, to_previous = corners.roll(-1, -2) - corners, corners.roll(1, -2) - corners
     summed = _onto_vertices(cross(to_next, to_previous), faces, xyz)
-    spread = _onto_vertices(to_next.detach().square(), faces, xyz).sum(-1, keepdim=True)
-    limits, size = torch.finfo(xyz.dtype), summed.detach().abs().amax(-1, keepdim=True)
-    per_size = reciprocal_where(~(size < spread * (FLAT * limits.eps) + limits.tiny), size)
-    scaled = summed * per_size  # Its square cannot underflow.
-    per_scaled_length = scaled.square().sum(-1, keepdim=True).clamp_min(0.5).rsqrt()
-    return scaled * per_scaled_length, per_size * per_scaled_length
+    spread = _onto_vertices(to_next.detach().square(), faces, xyz).sum(-1)
+    limits, size = torch.finfo(xyz.dtype), summed.detach().abs().amax(-1)
+    per_size = reciprocal_where(~(size < (spread * (FLAT * limits.eps)).clamp_min(limits.tiny)), size)
+    scaled = summed * per_size[..., None]  # Its square cannot underflow.
+    per_scaled_length = scaled.square().sum(-1).clamp_min(0.5).rsqrt()
+    return scaled * per_scaled_length[..., None], per_size * per_scaled_length
+
+
+def formula(xyz: Tensor, normals: Tensor, per_length: Tensor, grad_normals: Tensor, faces: Tensor) -> NormalGradients:
+    """The backward, in PyTorch."""
+    summed = (grad_normals - normals * (normals * grad_normals).sum(-1, keepdim=True)) * per_length[..., None]
+    face, corners = _at_corners(summed, faces).sum(-2), _at_corners(xyz, faces)
+    corner = cross(corners.roll(-1, -2) - corners.roll(1, -2), face[..., None, :])
+    return NormalGradients(grad_normals, summed, face, corner, _onto_vertices(corner, faces, xyz))
 
 
 def _places(faces: Tensor, like: Tensor) -> Tensor:
@@ -98,45 +92,45 @@ def _checked(xyz: Any, faces: Any) -> tuple[Tensor, Tensor]:
 
 
 def _launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
-    xyz, *grad_normals, faces = inputs
+    xyz, *of_backward, faces = inputs
     fans = fans_of(faces, xyz.shape[-2], xyz.device)
-    count = len(fans.offsets) - 1  # Meshes with faces of their own run as one large mesh.
-    scratch = [xyz.new_empty(xyz.shape)] if grad_normals else []
-    return math.prod(xyz.shape[:-1]) // max(count, 1), count, [xyz, *grad_normals, *fans, *scratch]
-
-
-def _plain_backward(xyz: Tensor, grad_normals: Tensor, faces: Tensor) -> Tensor:
-    return formula(xyz, grad_normals, faces).xyz
+    count = fans.offsets.numel() - 1  # Meshes with faces of their own run as one large mesh.
+    scratch = [empty_like(xyz)] if of_backward else []
+    return xyz.numel() // max(3 * count, 1), count, [xyz, *of_backward, *scratch, *fans]
 
 
 _forward = define(
-    "vertex_normals(Tensor xyz, Tensor faces) -> Tensor",
-    outputs=lambda xyz, _: xyz.new_empty(xyz.shape),
+    "vertex_normals(Tensor xyz, Tensor faces) -> (Tensor, Tensor)",
+    outputs=lambda xyz, _: (empty_like(xyz), xyz.new_empty(xyz.shape[:-1])),
     plain=twin,
     launch=_launch,
     batched=1,
 )
 _backward = define(
-    "vertex_normals_backward(Tensor xyz, Tensor grad_normals, Tensor faces) -> Tensor",
-    outputs=lambda xyz, *_: xyz.new_empty(xyz.shape),
-    plain=_plain_backward,
+    "vertex_normals_backward(Tensor xyz, Tensor normals, Tensor per_length, Tensor grad, Tensor faces) -> Tensor",
+    outputs=lambda xyz, *_: empty_like(xyz),
+    plain=lambda *inputs: formula(*inputs).xyz,
     launch=_launch,
-    batched=2,
+    batched=4,
 )
 
 
-class _VertexNormals(torch.autograd.Function):
-    generate_vmap_rule = True
-
+class _VertexNormals(Function):
     @staticmethod
-    def forward(xyz: Tensor, faces: Tensor) -> Tensor:
+    def forward(xyz: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
         return _forward(xyz, faces)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.mark_non_differentiable(output[1])
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs, *output)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        xyz, faces = ctx.saved_tensors
-        return (_plain_backward if needs_formula() else _backward)(xyz, *grads, faces), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, None]:
+        if grads[0] is None:
+            return None, None
+        xyz, faces, normals, per_length = ctx.saved_tensors
+        if needs_formula():  # A second derivative must see how the lengths move.
+            return formula(xyz, *twin(xyz, faces), grads[0], faces).xyz, None
+        return _backward(xyz, normals, per_length, grads[0], faces), None
