@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace fitmesh::visuals {
@@ -46,14 +47,14 @@ class Samples {
     const float a_step = (b.y - c.y) * per_area / kSamples, b_step = (c.y - a.y) * per_area / kSamples;
     const float a_rise = a.z - c.z, b_rise = b.z - c.z;
     const Vec slope{a_step, b_step, a_step * a_rise + b_step * b_rise};
-    for (int begin = columns.begin; begin < columns.end; begin += kLanes) {
-      const int first = std::min(begin, width_ - kLanes);
-      for (int row = rows.begin; row < rows.end; ++row) {
+    for (int row = rows.begin; row < rows.end; ++row) {
+      const Span crossed = columns.end - columns.begin > 4 * kLanes ? crossing(a, b, c, centre(row)) : columns;
+      for (int begin = crossed.begin; begin < crossed.end; begin += kLanes) {
+        const int first = std::min(begin, width_ - kLanes);
         const Vec at{centre(first), centre(row), 0};
-        const float a_first = cross(b - at, c - at).z * per_area, b_first = cross(c - at, a - at).z * per_area;
-        float* depths = depth_ + size_t(row) * width_ + first;
-        int32_t* items = item_.data() + size_t(row) * width_ + first;
-        test_lanes(depths, items, item, {a_first, b_first, c.z + a_first * a_rise + b_first * b_rise}, slope);
+        const float wa = cross(b - at, c - at).z * per_area, wb = cross(c - at, a - at).z * per_area;
+        const size_t sample = size_t(row) * width_ + first;
+        test_lanes(depth_ + sample, item_.data() + sample, item, {wa, wb, c.z + wa * a_rise + wb * b_rise}, slope);
       }
     }
   }
@@ -79,6 +80,16 @@ class Samples {
   static Span span(float low, float high, int count) {
     const auto first_after = [count](float at) { return int(std::clamp(at * kSamples + 0.5f, 0.f, float(count))); };
     return {first_after(low - 1e-3f), first_after(high)};
+  }
+
+  // Where a row crosses a triangle. Without this, each long sliver of a CAD mesh would cost its whole box.
+  Span crossing(Vec a, Vec b, Vec c, float y) const {
+    float low = INFINITY, high = -INFINITY;
+    for (const auto& [from, to] : {std::pair{a, b}, std::pair{b, c}, std::pair{c, a}}) {
+      const float share = (y - from.y) / (to.y - from.y), x = from.x + share * (to.x - from.x);
+      if (share >= 0 && share <= 1) low = std::min(low, x), high = std::max(high, x);
+    }
+    return span(low - 0.5f, high + 0.5f, width_);
   }
 
   // `first` holds two corners' weights and the depth at the first sample. Without branches this becomes vector code.

@@ -70,32 +70,31 @@ inline Vec ball_colour(const Layer& layer, int32_t point, Vec at) {
 class Shadows {
  public:
   Shadows(const Samples& samples, int width, int height)
-      : width_(width / kCell), height_(height / kCell), reach_(1 + int(kShadowReach * std::min(width_, height_))),
-        sums_(size_t(width_ + 1) * (height_ + 1)) {
-    for (int y = 0; y < height_; ++y) {
+      : width_(width), height_(height), reach_(1 + int(kShadowReach * std::min(width, height))),
+        sums_(size_t(width + 1) * (height + 1)) {
+    for (int y = 0; y < height; ++y) {
       Sum row;
-      for (int x = 0; x < width_; ++x) {
-        const int column = (x * kCell + 1) * kSamples, line = (y * kCell + 1) * kSamples;
-        if (samples.item(column, line) != kNothing) row.depth += samples.depth(column, line), row.count += 1;
-        const Sum& above = sums_[index(x + 1, y)];
-        sums_[index(x + 1, y + 1)] = {row.depth + above.depth, row.count + above.count};
+      for (int x = 0; x < width; ++x) {
+        if (samples.item(x * kSamples, y * kSamples) != kNothing) {
+          row.depth += samples.depth(x * kSamples, y * kSamples), row.count += 1;
+        }
+        sums_[index(x + 1, y + 1)] = {row.depth + sums_[index(x + 1, y)].depth, row.count + sums_[index(x + 1, y)].count};
       }
     }
   }
 
   float light(int x, int y, float depth) const {
-    const int left = std::max((x + 1) / kCell - reach_, 0), right = std::min((x + 1) / kCell + reach_, width_);
-    const int top = std::max((y + 1) / kCell - reach_, 0), bottom = std::min((y + 1) / kCell + reach_, height_);
+    const int left = std::max(x - reach_, 0), right = std::min(x + reach_ + 1, width_);
+    const int top = std::max(y - reach_, 0), bottom = std::min(y + reach_ + 1, height_);
     const Sum &a = sums_[index(right, bottom)], &b = sums_[index(left, bottom)], &c = sums_[index(right, top)],
               &d = sums_[index(left, top)];
     const float count = float(a.count - b.count - c.count + d.count);
     const float sunk = std::max(0.f, float(a.depth - b.depth - c.depth + d.depth) - count * depth) / (count + 1);
-    return 1 - 0.36f * sunk / (sunk + 0.7f * kCell * reach_);
+    return 1 - 0.36f * sunk / (sunk + 0.7f * reach_);
   }
 
  private:
-  static constexpr int kCell = 2;  // Pixels. Shadows are soft, so a coarser grid does.
-  struct Sum {  // Over all cells above and to the left.
+  struct Sum {  // Over all pixels above and to the left.
     double depth = 0, count = 0;
   };
   size_t index(int x, int y) const { return size_t(y) * (width_ + 1) + x; }

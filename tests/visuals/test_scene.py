@@ -11,8 +11,8 @@ def test_steps_run_from_the_placed_source_to_the_fit_with_the_landmarks_on_them(
     scene = build_scene(run)
     assert scene.stages == ["source", *run.fit.report["frames"], "fit"]
     assert np.allclose(scene.at(0)[0], scene.placement(run.fit.placed))
-    assert np.allclose(scene.at(2.5)[0], scene.placement((run.fit.placed + run.fit.vertices) / 2), atol=1e-6)
-    assert np.allclose(scene.at(5)[1], scene.goals, atol=1e-6)
+    assert np.allclose(scene.at(0.5)[0], scene.placement((run.fit.placed + run.fit.vertices) / 2), atol=1e-6)
+    assert np.allclose(scene.at(1)[1], scene.goals, atol=1e-6)
 
 
 def test_a_soup_is_joined_and_an_unused_vertex_is_dropped():

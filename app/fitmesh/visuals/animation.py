@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fitmesh.geometry.surface import lengths
 from fitmesh.io.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, Sheet, shortened
@@ -23,20 +22,14 @@ MILLISECONDS, HOLD = 60, 1200  # For each picture, and for the first and last.
 def write_animation(run: Run, scene: Scene, path: Path) -> None:
     (camera,) = frame(scene.outline, [main_view(scene.steps[-1])], (SIZE, SIZE))
     pictures = []
-    for step in _paced(scene):
+    for time in np.linspace(0, 1, PICTURES):
         sheet = Sheet(SIZE, SIZE + CAPTION)
-        sheet.paste(render(against_target(scene, step), camera), 0, CAPTION)
+        sheet.paste(render(against_target(scene, time), camera), 0, CAPTION)
         sheet.write(shortened(words.title(run.source, run.target), 17, SIZE - 150), 14, 24, 17)
-        if len(pictures) < PICTURES - 1:
-            sheet.write(scene.stages[int(np.ceil(step))], SIZE - 14, 24, 17, MUTED, "r")
+        if time < 1:
+            sheet.write(scene.stages[int(np.ceil(scene.step(time)))], SIZE - 14, 24, 17, MUTED, "r")
         else:
             sheet.badge(run.fit.report, SIZE - 100, 24, 17)
         pictures.append(sheet.image.quantize(255, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE))
     durations = [HOLD, *[MILLISECONDS] * (PICTURES - 2), HOLD]
     pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=durations, loop=0)
-
-
-def _paced(scene: Scene) -> np.ndarray:
-    """The step that each picture shows. Steps that move more take longer, so nothing jumps."""
-    time = np.cumsum([0, *(lengths(np.diff(scene.steps, axis=0)).mean(axis=1) + 1e-9) ** 0.75])
-    return np.interp(np.linspace(0, time[-1], PICTURES), time, np.arange(len(time)))

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fitmesh.io.heat import heat_colours
-from fitmesh.visuals.words import Scale, printable, verdict
+from fitmesh.visuals.words import Scale, printable, remark, verdict
 
 INK, MUTED, WHITE = (28, 35, 48), (98, 108, 124), (255, 255, 255)
 GOOD, POOR, CAUTION = (24, 128, 88), (196, 32, 44), (150, 92, 0)
@@ -94,6 +94,7 @@ def warning_lines(report: dict[str, Any], size: int, width: float, most: int) ->
         for index, warning in enumerate(report["warnings"][: most + 1])
         for line in wrapped(warning, size, width)
     ]
+    lines += [(line, MUTED) for line in wrapped(remark(report), size, width)][: max(most - len(lines), 0)]
     return lines if len(lines) <= most else [*lines[: most - 1], ("More warnings are in report.html.", CAUTION)]
 
 

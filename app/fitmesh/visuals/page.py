@@ -59,6 +59,7 @@ def _verdict(run: Run) -> str:
 {text(words.title(run.source, run.target))}</h1>
 {_list("warnings", report["warnings"])}
 <dl class="figures">{figures}</dl>
+<p class="muted" id="remark">{words.remark(report)}</p>
 </header>"""
 
 
@@ -79,8 +80,7 @@ def _stage(scene: Scene) -> str:
 </div>
 <form class="controls" id="controls" autocomplete="off">
 <span class="timeline"><button type="button" id="play">Play</button> Source
-<input type="range" id="slider" min="0" max="{len(scene.steps) - 1}" step="any" value="{len(scene.steps) - 1}"
- aria-label="From the source to the fit"> Fit <output id="step" class="muted"></output></span>
+<input type="range" id="slider" min="0" max="1" step="any" value="1" aria-label="From the source to the fit"> Fit <output id="step" class="muted"></output></span>
 <span class="choice">
 <label><input type="radio" name="colour" value="distance" checked> Distance</label>
 <label><input type="radio" name="colour" value="stretch"> Stretch</label>
@@ -99,7 +99,9 @@ def _colour_bar(name: str, scale: words.Scale) -> str:
 
 def _energy(history: list[dict[str, Any]]) -> str:
     steps = range(len(history))
-    series = [Series(name, steps, [entry[name] for entry in history]) for name in ("rigidity", "data")]
+    # A stage that begins at rest has no rigidity energy but rounding, which would flatten all the rest of the chart.
+    rigidity = [entry["rigidity"] * (entry["rigidity"] > 1e-5 * entry["data"]) for entry in history]
+    series = [Series("rigidity", steps, rigidity), Series("data", steps, [entry["data"] for entry in history])]
     bands = [(k, history[k]["stage"]) for k in steps if k == 0 or history[k]["stage"] != history[k - 1]["stage"]]
     return chart(series, "Step", "Energy", log=True, bands=bands)
 
@@ -152,6 +154,7 @@ def _scene_data(scene: Scene) -> str:
     data = {
         "steps": _positions(scene.steps),
         "stages": scene.stages,
+        "times": scene.times.tolist(),
         "faces": _indices(scene.faces),
         "distance": _base64(heat_colours(scene.distances, scene.distance_top).tobytes()),
         "stretch": _base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),

@@ -43,10 +43,10 @@ def target_layer(target: Shape, beside_heat: bool = False) -> Layer:
     return Layer(target.vertices, NO_FACES, colour, radius=float(radius))
 
 
-def against_target(scene: Scene, step: float) -> list[Layer]:
-    """The source at a step with its landmarks, and the target wherever the source does not hide it."""
-    vertices, spots = scene.at(step)
-    colour = SOURCE_COLOUR + step / (len(scene.steps) - 1) * (FIT_COLOUR - SOURCE_COLOUR)
+def against_target(scene: Scene, time: float) -> list[Layer]:
+    """The source at a time with its landmarks, and the target wherever the source does not hide it."""
+    vertices, spots = scene.at(time)
+    colour = SOURCE_COLOUR + time * (FIT_COLOUR - SOURCE_COLOUR)
     marks = Layer(spots, NO_FACES, LANDMARK_COLOUR, radius=0.007, lift=0.004)
     return [Layer(vertices, scene.faces, colour), *[marks] * bool(len(spots)), target_layer(scene.target)]
 
@@ -62,7 +62,7 @@ def preview(run: Run, scene: Scene, pool: Executor) -> Image.Image:
     ]
     columns = {
         "Before": against_target(scene, 0),
-        "After": against_target(scene, len(scene.steps) - 1),
+        "After": against_target(scene, 1),
         "Distance": [Layer(fitted, scene.faces, heat_colours(scene.distances, scene.distance_top))],
         "Stretch": [Layer(fitted, scene.faces, heat_colours(scene.stretch, STRETCH_TOP))],
     }

@@ -22,8 +22,8 @@ MOST_POSITIONS = 250_000  # Vertices times steps. The page stores them all.
 STRETCH_TOP = 0.5  # Full red: edges that are 1.65 times too long or too short.
 REACH = 0.25  # The target is kept in view this far beyond the source's box; a floor may run out of the picture.
 
-SOURCE_COLOUR = np.array([176, 186, 204])
-FIT_COLOUR = np.array([112, 190, 178])
+SOURCE_COLOUR = np.array([184, 194, 212])
+FIT_COLOUR = np.array([116, 206, 190])
 TARGET_COLOUR = np.array([250, 172, 70])
 NEUTRAL_COLOUR = np.array([205, 203, 200])
 LANDMARK_COLOUR = np.array([214, 40, 150])
@@ -67,6 +67,7 @@ class Scene:
     faces: np.ndarray  # (m,3)
     steps: np.ndarray  # (S,n,3) from the placed source to the fit
     stages: list[str]  # (S,)
+    times: np.ndarray  # (S,) 0 to 1, for playing. A step that moves more takes longer, so nothing jumps.
     distances: np.ndarray  # (n,) in the target's units
     distance_top: float
     stretch: np.ndarray  # (n,)
@@ -76,8 +77,12 @@ class Scene:
     outline: np.ndarray  # (P,3) what a camera must keep in view
     placement: Placement
 
-    def at(self, step: float) -> tuple[np.ndarray, np.ndarray]:
-        """The vertices and the landmarks' spots at a step, or between two."""
+    def step(self, time: float) -> float:
+        return float(np.interp(time, self.times, np.arange(len(self.times))))
+
+    def at(self, time: float) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices and the landmarks' spots, from the source at time 0 to the fit at 1."""
+        step = self.step(time)
         whole = min(int(step), len(self.steps) - 2)
         share = step - whole
         vertices, spots = ((1 - share) * path[whole] + share * path[whole + 1] for path in (self.steps, self.spots))
@@ -99,10 +104,12 @@ def build_scene(run: Run) -> Scene:
     if run.landmarks is not None:
         spots = np.einsum("kc,skcd->skd", run.landmarks.weights, path(run.landmarks.corners))
         goals = place(run.landmarks.points)
+    times = np.cumsum([0, *(lengths(np.diff(steps[:, ::8], axis=0)).mean(axis=1) + 1e-6) ** 0.6])
     return Scene(
         faces=source.faces,
         steps=steps,
         stages=["source", *(fit.report["frames"][k] for k in chosen), "fit"],
+        times=times / times[-1],
         distances=source.worst(fit.distances),
         distance_top=distance_top(fit.vertices[run.source.faces[:, 0]]),
         stretch=source.worst(fit.stretch),

@@ -13,6 +13,8 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_level
 from fitmesh.visuals.scene import STRETCH_TOP
 
+PARTIAL = 0.05  # With this share of the source unseen, the red on a good fit needs explaining.
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -56,6 +58,14 @@ def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Mean stretch", percent(report["stretch"]["mean"])),
         ("Flipped faces", f"{report['flipped_faces']:,}"),
     ]
+
+
+def remark(report: dict[str, Any]) -> str:
+    """Why a good fit to a partial scan has red on it."""
+    unseen = 1 - report["coverage"]["source"]
+    if report["status"] != "ok" or unseen < PARTIAL:
+        return ""
+    return f"{unseen:.0%} of the source has no target near it. What a scan did not see counts as far, and shows red."
 
 
 def distance_scale(top: float) -> Scale:

@@ -23,16 +23,17 @@ function showStage(gl) {
   let camera, moved = true, waiting = false, playing = false;
 
   // The heat maps describe the finished fit, so they fade in as the slider nears it.
-  const finished = () => (slider.value / last) ** 6;
+  const finished = () => slider.value ** 6;
 
   function move() {
-    const at = Number(slider.value), step = Math.min(Math.floor(at), last - 1), colours = heat[controls.colour.value];
-    const marks = mix(scene.spots[step], scene.spots[step + 1], at - step);
+    const time = Number(slider.value), step = Math.min(scene.times.findLastIndex((start) => start <= time), last - 1);
+    const share = (time - scene.times[step]) / (scene.times[step + 1] - scene.times[step]), colours = heat[controls.colour.value];
+    const marks = mix(scene.spots[step], scene.spots[step + 1], share);
     const faded = colours?.map((value, i) => value + (1 - finished()) * (sourceColour[i % 3] - value));
-    painter.fill(mesh, mix(steps[step], steps[step + 1], at - step), faces, faded);
+    painter.fill(mesh, mix(steps[step], steps[step + 1], share), faces, faded);
     painter.fill(spots, marks);
     painter.fill(ties, marks.flatMap((_, i) => (i % 3 ? [] : [...marks.slice(i, i + 3), ...scene.goals.slice(i, i + 3)])));
-    byId("step").value = at > 0 && at < last ? scene.stages[Math.min(Math.ceil(at), last - 1)] : "";
+    byId("step").value = time > 0 && time < 1 ? scene.stages[Math.min(step + 1, last - 1)] : "";
     for (const name in heat) byId(`${name}-scale`).style.display = name === controls.colour.value ? "inline" : "none";
   }
 
@@ -48,7 +49,7 @@ function showStage(gl) {
     const width = Math.round(canvas.clientWidth * devicePixelRatio), height = Math.round(canvas.clientHeight * devicePixelRatio);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, {width, height});
     painter.begin(camera.rotation, camera.centre, pixelsPerUnit() * devicePixelRatio, 4 * Math.hypot(...scene.extent));
-    if (byId("show-mesh").checked) painter.draw(mesh, mix(sourceColour, fitColour, slider.value / last));
+    if (byId("show-mesh").checked) painter.draw(mesh, mix(sourceColour, fitColour, Number(slider.value)));
     if (byId("show-landmarks")?.checked) {
       painter.draw(goals, landmarkColour.map((value) => 0.4 * value), {radius: 0.004, lift: 0.02});
       painter.draw(spots, landmarkColour, {radius: 0.007, lift: 0.01});
@@ -86,15 +87,15 @@ function showStage(gl) {
   function play(on) {
     playing = on;
     byId("play").textContent = on ? "Pause" : "Play";
-    if (on && Number(slider.value) >= last) slider.value = 0;
+    if (on && Number(slider.value) >= 1) slider.value = 0;
     let before = performance.now();
     requestAnimationFrame(function advance(now) {
       if (!playing) return;
-      slider.value = Number(slider.value) + last * Math.max(now - before, 0) / 3000;
+      slider.value = Number(slider.value) + Math.max(now - before, 0) / 3000;
       before = now;
       moved = true;
       redraw();
-      if (Number(slider.value) < last) requestAnimationFrame(advance);
+      if (Number(slider.value) < 1) requestAnimationFrame(advance);
       else play(false);
     });
   }

@@ -104,8 +104,7 @@ class Browser:
             return
         self._scene = build_scene(self._run)
         self._orbit = Orbit(self._scene.outline, main_view(self._scene.steps[-1]))
-        self._last = len(self._scene.steps) - 1
-        self._step = float(self._last)
+        self._time = 1.0
         if len(self._folders) > 1:
             name = words.printable(str(self._folders[index]))
             print(f"{index + 1} of {len(self._folders)}: {name} ({self._run.fit.report['status']})", flush=True)
@@ -119,10 +118,11 @@ class Browser:
                 self._on.update({"DE".replace(key, ""): False, "F": True})
         elif self._run and key in ("Left", "Right"):
             self._played_at, self._on["F"] = None, True
-            self._step = float(np.clip(round(self._step) + (1 if key == "Right" else -1), 0, self._last))
+            step = round(self._scene.step(self._time)) + (1 if key == "Right" else -1)
+            self._time = float(self._scene.times.take(step, mode="clip"))
         elif self._run and key == "Space":
             self._played_at, self._on["F"] = time.monotonic() if self._played_at is None else None, True
-            self._step %= self._last
+            self._time %= 1
         elif self._run and key == "P":
             self._played_at = None
             self._problem = mend(self._window, self._run, self._scene.placement.rotation, self._folders[self._index])
@@ -130,15 +130,15 @@ class Browser:
     def _advance(self) -> None:
         if self._played_at is not None:
             now = time.monotonic()
-            self._step = min(self._step + self._last * (now - self._played_at) / PLAY_SECONDS, self._last)
-            self._played_at = now if self._step < self._last else None
+            self._time = min(self._time + (now - self._played_at) / PLAY_SECONDS, 1)
+            self._played_at = now if self._time < 1 else None
 
     def _panes(self) -> list[Pane]:
         if not self._run:
             return []
         scene, on, camera = self._scene, self._on, self._orbit.camera(self._window.area)
-        vertices, spots = scene.at(self._step)
-        heat = on["F"] and (on["D"] or on["E"]) and self._step == self._last  # It describes the finished fit only.
+        vertices, spots = scene.at(self._time)
+        heat = on["F"] and (on["D"] or on["E"]) and self._time == 1  # It describes the finished fit only.
         layers = []
         if on["S"]:
             layers.append(Layer(scene.steps[0], scene.faces, SOURCE_COLOUR))
@@ -166,8 +166,9 @@ class Browser:
         panel.gap()
         if self._run:
             panel.figures(words.figures(self._run.fit.report)[::3])
-            panel.figures([(f"Step {round(self._step)} of {self._last}", self._scene.stages[round(self._step)])])
-            panel.bar(self._step / self._last)
+            step, stages = round(self._scene.step(self._time)), self._scene.stages
+            panel.figures([(f"Step {step} of {len(stages) - 1}", stages[step])])
+            panel.bar(self._time)
             if self._on["D"] or self._on["E"]:
                 panel.scale(words.distance_scale(self._scene.distance_top) if self._on["D"] else words.stretch_scale())
         panel.gap()
