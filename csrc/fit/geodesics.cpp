@@ -46,7 +46,7 @@ void spread(Edges edges, int32_t seed, float* distance, Queue& queue, const Lowe
 
 // Each pick is the vertex farthest from those before it. Also gives each vertex's nearest pick.
 void farthest_points(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, int32_t first, Out<int32_t> picks,
-                     Out<float> radii, Out<int32_t> owners) {
+                     Out<int32_t> owners) {
   constexpr int64_t kBlock = 128;  // The farthest vertex is kept per block, so that a pick rescans little.
   const int64_t count = owners.shape(0), blocks = (count + kBlock - 1) / kBlock;
   std::vector<float> distance(count, kUnreached);
@@ -68,7 +68,6 @@ void farthest_points(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, i
       }
       next = std::max(next, farthest[block]);
     }
-    radii.data()[pick] = distance[int32_t(next)];
   }
 }
 
@@ -83,17 +82,16 @@ void distances_from(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In
   });
 }
 
-// The k nearest seeds of each vertex, nearest first. Seed by seed, a front runs as far as it still gets
+// Adds the seeds from `first` on to each vertex's k nearest. Seed by seed, a front runs as far as it still gets
 // among the k nearest; seeds in farthest-point order make the later fronts short.
-void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<int32_t> seeds, Out<int32_t> labels,
-                   Out<float> distances) {
+void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<int32_t> seeds, int32_t first,
+                   Out<int32_t> labels, Out<float> distances) {
   const int64_t count = labels.shape(0), k = labels.shape(1);
-  std::fill(labels.data(), labels.data() + count * k, 0);
-  std::fill(distances.data(), distances.data() + count * k, kUnreached);
-  std::vector<float> to_beat(count, kUnreached);
+  std::vector<float> to_beat(count);
+  for (int64_t v = 0; v < count; ++v) to_beat[v] = distances.data()[v * k + k - 1];
   std::vector<int32_t> reached;
   Queue queue;
-  for (size_t s = 0; s < seeds.shape(0); ++s) {
+  for (size_t s = first; s < seeds.shape(0); ++s) {
     spread({offsets.data(), ends.data(), lengths.data()}, seeds.data()[s], to_beat.data(), queue, [&](int32_t v) {
       int32_t* label = labels.data() + v * k;
       float* distance = distances.data() + v * k;
@@ -111,11 +109,11 @@ void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<
 
 void bind_geodesics(nb::module_& module) {
   module.def("farthest_points", &farthest_points, exact("offsets"), exact("ends"), exact("lengths"), nb::arg("first"),
-             exact("picks"), exact("radii"), exact("owners"), WithoutGil());
+             exact("picks"), exact("owners"), WithoutGil());
   module.def("distances_from", &distances_from, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),
              exact("distances"), nb::arg("threads"), WithoutGil());
   module.def("nearest_seeds", &nearest_seeds, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),
-             exact("labels"), exact("distances"), WithoutGil());
+             nb::arg("first"), exact("labels"), exact("distances"), WithoutGil());
 }
 
 }  // namespace fitmesh

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import combinations
-
 import numpy as np
 
 from fitmesh.fitting.pins import Pins
 from fitmesh.geometry.cells import Cells
-from fitmesh.geometry.surface import dots, unit
 
 EXTREMITIES = 7  # Of the source: enough for a head, four limbs, a tail and one more.
 CANDIDATES = 60  # Spread points of the target, among which the extremities lie.
@@ -62,7 +59,7 @@ class Matcher:
 
     def _extend(self, keys: np.ndarray, goals: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """A cost, each source cell's target cell, and how far that distorts its distances to the others."""
-        sides = _sides(self._source, self._here[:, keys]), _sides(self._target, self._there[:, goals])
+        sides = _sides(self._source, keys), _sides(self._target, goals)
         here, there = self._here[:, keys], self._there[:, goals]
         for _ in range(3):
             a, b = (np.hstack([far / np.float32(far.shape[1] ** 0.5), side]) for far, side in zip((here, there), sides))
@@ -78,12 +75,11 @@ class Matcher:
         return Pins.at_vertices(self._source.seeds[:PINS], self._target.points[found[:PINS]], trust[:PINS])
 
 
-def _sides(cells: Cells, distances: np.ndarray) -> np.ndarray:
+def _sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
     """For each pair of keys, whether the way to one lies left or right of the way to the other.
 
     Distances alone cannot tell a shape from its mirror image, nor its front from its back.
     """
-    pairs = np.array(list(combinations(range(distances.shape[1]), 2)))
-    ways = unit(cells.slopes(distances))
-    turns = dots(np.cross(ways, cells.normals[:, None])[:, pairs[:, 0]], ways[:, pairs[:, 1]])
-    return (turns * HANDEDNESS / len(pairs) ** 0.5).astype(np.float32)
+    one, other = (cells.ways[keys[pair]] for pair in np.triu_indices(len(keys), 1))
+    turns = one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]
+    return turns.T * np.float32(HANDEDNESS / max(len(turns), 1) ** 0.5)

@@ -18,6 +18,7 @@ from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.solvers.graph import Graph, Material
 
 PART = 0.8  # One surface is only a part of the other when it has less than this share of its area.
+UNSEEN = 0.0  # The weight of matches from the source where part of it was not seen.
 HELD = 30.0  # The weight of fixed vertices, against 1 for all matches together.
 
 
@@ -79,12 +80,9 @@ def settle(
         source, quadrics = level.posed(poses), Quadrics(len(numbers))
         drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1), threads=threads)
         quadrics.add(*surface_pull(drawn, schedule.slide, options, goal.has_more))
-        if not goal.is_partial:  # The unseen side would collapse onto what is seen.
-            quadrics.add(
-                *surface_pull(
-                    from_source(source, numbers, goal.samples, schedule.reach, threads=threads), schedule.slide, options
-                )
-            )
+        if weight := UNSEEN if goal.is_partial else 1.0:
+            drawing = from_source(source, numbers, goal.samples, schedule.reach, weight, threads)
+            quadrics.add(*surface_pull(drawing, schedule.slide, options))
         pulls = [(level.vertices, quadrics), *goal.pins(level.graph, poses, schedule.landmarks, options)]
         poses = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1))
         yield Step(level.graph, poses, sum(pull.energy for _, pull in pulls), stiffness)

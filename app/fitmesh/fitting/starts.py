@@ -26,8 +26,9 @@ COST_REACH = 0.02  # In a start's cost, the distance that a unit of difference i
 COST_STRAIN = 0.03  # that a strain of 1 is worth,
 COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
 OFF = 0.04  # Beyond this distance a point is simply off the surface.
-CLEARLY_GOOD = 0.0  # A start below this cost ends the search.
-TRUST = 0.9  # The cost of the user's own placement counts by this factor, so that it wins a tie.
+CLEARLY_GOOD = 0.0088  # A start below this cost ends the search.
+TIE = 1.12  # Within this factor of the least cost, the user's own placement wins over one that lies elsewhere.
+ELSEWHERE = 0.06  # The mean distance between outcomes that are different answers, not one answer twice.
 RIGID_STARTS, INTRINSIC_STARTS = 4, 8
 UNITS = (1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001, 25.4, 1 / 25.4)  # Likely ratios of two files' units.
 
@@ -38,7 +39,7 @@ class Start:
     placement: Similarity  # Takes the target into the source's frame.
     side: float = 1.0  # -1 turns the target inside out.
     guide: Pins | None = None  # Bends the source before any matching; its goals are in the target's frame.
-    trust: float = 1.0
+    is_given: bool = False  # The user placed the source so, or gave landmarks.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Outcome:
     steps: list[Step]
     cost: float
     places: np.ndarray  # Where the source's samples ended, in the target's frame.
+
+    def apart(self, other: Outcome) -> float:
+        return float(lengths(self.places - other.places).mean()) * self.start.placement.scale
 
 
 class Search:
@@ -78,6 +82,9 @@ class Search:
                 outcomes = sorted([*outcomes, *pool.map(self._try, starts)], key=lambda outcome: outcome.cost)
                 if outcomes and outcomes[0].cost < CLEARLY_GOOD:
                     break
+        given = next((outcome for outcome in outcomes if outcome.start.is_given), outcomes[0])
+        if given.cost < TIE * outcomes[0].cost and given.apart(outcomes[0]) > ELSEWHERE:
+            return [outcome for outcome in outcomes if outcome.cost >= given.cost or outcome.apart(given) <= ELSEWHERE]
         return outcomes
 
     def _rounds(self, previous: Pins | None) -> Iterator[list[Start]]:
@@ -91,16 +98,16 @@ class Search:
     def _given(self, previous: Pins | None) -> Iterator[Start]:
         for name, pins in (("the previous fit", previous), ("landmarks", self.landmarks)):
             if pins is not None:
-                yield from (Start(name, placement, guide=pins, trust=TRUST) for placement in self._by_pins(pins))
+                yield from (Start(name, placement, guide=pins, is_given=True) for placement in self._by_pins(pins))
         offset = lengths(
             self.as_given(self.samples.shares @ self.samples.points) - self.source.shares @ self.source.points
         )
         ratio = self.as_given.scale / self.whole_scale
         in_place = self.trusting or (0.3 < ratio < 3 and offset < 0.5 * max(ratio, 1))
         if in_place:
-            yield Start("as given", self.as_given, trust=TRUST)
+            yield Start("as given", self.as_given, is_given=True)
         if not self.trusting and not (in_place and 0.95 < ratio < 1.05 and offset < 0.05):
-            yield Start("centred", self._centred(), trust=TRUST)
+            yield Start("centred", self._centred(), is_given=True)
 
     def _centred(self) -> Similarity:
         centres = [surface.shares @ surface.points for surface in (self.source, self.samples)]
@@ -182,7 +189,7 @@ class Search:
         if goal.landmarks is not None:
             misses = (goal.landmarks.matches(level.graph, poses).distances / OFF) ** 2
             cost += COST_LANDMARKS * goal.landmarks.shares @ (misses / (1 + misses))
-        return Outcome(start, extent, steps, float(start.trust * cost), start.placement.inverse()(source.points))
+        return Outcome(start, extent, steps, float(cost), start.placement.inverse()(source.points))
 
 
 def _misfit(asking: Patch, asked: Patch, size: float) -> float:

@@ -21,7 +21,7 @@ from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, vertex_areas, vertex_normals
-from fitmesh.solvers.graph import Graph
+from fitmesh.solvers.graph import FOLLOWED, Graph
 
 NODES = (100, 250, 600)  # Of the graphs, coarse to fine.
 SAMPLES = (1200, 3500, 6000)  # The vertices at which each graph is matched.
@@ -91,15 +91,15 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
     paths = Paths(pairs, spans(points, pairs) * (crowding[pairs[:, 0]] + crowding[pairs[:, 1]]) / 2, count)
     seeds = paths.farthest(NODES[-1], lengths(points).argmax())[0]
 
-    def level(nodes: int, samples: int) -> Level:
-        graph = Graph(points, surface.normals, shares, firmness, paths, seeds[:nodes])
+    def level(nodes: int, samples: int, nearest: tuple[np.ndarray, np.ndarray]) -> Level:
+        graph = Graph(points, surface.normals, shares, firmness, seeds[:nodes], nearest)
         if count <= SAMPLES[0]:  # Too few vertices to stand for the surface: keep the triangles.
             return Level(graph, np.arange(count, dtype=np.int32), surface)
         picks, picked_shares = spread_evenly(surface.order, shares, samples)
         return Level(graph, picks, surface.part(picks, picked_shares))
 
     with ThreadPoolExecutor(thread_count(options)) as pool:
-        levels = tuple(pool.map(level, NODES, SAMPLES))
+        levels = tuple(pool.map(level, NODES, SAMPLES, paths.nearest_seeds(seeds, NODES, FOLLOWED + 1)))
     held = np.flatnonzero(fixed).astype(np.int32)
     return Template(
         source, mesh, surface, float(areas.sum()), borders, pairs, levels, firmness, held, regions.fixed, ignored, loose

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_matrix
 
 from fitmesh.geometry.geodesics import Paths, spans
 from fitmesh.geometry.patch import Patch
-from fitmesh.geometry.surface import lengths, sum_by, unit
+from fitmesh.geometry.surface import dots, lengths, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
 
@@ -43,10 +44,13 @@ class Cells:
         shares = np.bincount(owners, surface.shares, count)
         return cls(seeds, owners, points, normals, shares / shares.sum(), distances, np.stack(touching.nonzero(), 1))
 
-    def slopes(self, values: np.ndarray) -> np.ndarray:
-        """The (C,K,3) gradients along the surface of (C,K) values, up to a factor for each cell."""
+    @cached_property
+    def ways(self) -> np.ndarray:
+        """(C,C,2): [a, b] is the direction at b that leads away from a, in axes that turn left about b's normal."""
         one, other = self.pairs.T
-        steps = unit(self.points[other] - self.points[one])
-        rises = (values[other] - values[one])[:, :, None] * steps[:, None]
-        gather = coo_matrix((np.ones(len(one)), (one, np.arange(len(one)))), (len(values), len(one))).tocsr()
-        return (gather @ rises.reshape(len(one), -1)).reshape(len(values), -1, 3)
+        across = unit(np.cross(self.normals, np.eye(3)[np.abs(self.normals).argmin(1)]))
+        steps, ways = unit(self.points[other] - self.points[one]), []
+        for axis in across, np.cross(self.normals, across):
+            slope = coo_matrix((dots(steps, axis[one]), (one, other)), self.distances.shape).tocsr()
+            ways.append((slope @ self.distances - np.asarray(slope.sum(1)) * self.distances).T)
+        return (np.stack(ways, 2) / np.maximum(np.hypot(*ways), 1e-20)[:, :, None]).astype(np.float32)

@@ -12,7 +12,7 @@ from fitmesh.geometry.surface import dots, lengths
 FLOOR_SHARE = 0.1  # A floor has at least this share of the area,
 FLOOR_THICKNESS = 0.003  # lies within this share of the diagonal of one plane,
 BELOW_FLOOR = 0.03  # and has no more than this share of the rest on its other side.
-APART = 0.06  # Pieces within this share of the subject's diagonal belong to it: occlusion cuts a scan into pieces.
+APART = 0.15  # Pieces within this share of the subject's diagonal belong to it: occlusion cuts a scan into pieces.
 CRUMB = 0.002  # A piece below this share of the largest one's area links no others.
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from scipy.sparse import coo_matrix
 
@@ -25,7 +27,7 @@ class Paths:
         """Up to `count` points, each as far as can be from those before it, and each point's nearest among them."""
         count = min(count, self.count)
         picks, owners = np.empty(count, np.int32), np.zeros(self.count, np.int32)
-        _fit.farthest_points(*self._graph, int(first), picks, np.empty(count, np.float32), owners)
+        _fit.farthest_points(*self._graph, int(first), picks, owners)
         return picks, owners
 
     def distances(self, seeds: np.ndarray, threads: int = 1) -> np.ndarray:
@@ -34,11 +36,17 @@ class Paths:
         _fit.distances_from(*self._graph, np.ascontiguousarray(seeds, np.int32), distances, threads)
         return distances
 
-    def nearest_seeds(self, seeds: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """(N,k) numbers of seeds, nearest first, and their distances: infinite where there are fewer than k."""
-        labels, distances = np.empty((self.count, k), np.int32), np.empty((self.count, k), np.float32)
-        _fit.nearest_seeds(*self._graph, np.ascontiguousarray(seeds, np.int32), labels, distances)
-        return labels, distances
+    def nearest_seeds(
+        self, seeds: np.ndarray, counts: Sequence[int], k: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each rising count, every point's k nearest among that many of the seeds, and the distances to them.
+
+        Both are (N,k), nearest first. Distances are infinite where there are fewer than k.
+        """
+        labels, distances = np.zeros((self.count, k), np.int32), np.full((self.count, k), np.inf, np.float32)
+        for first, count in zip([0, *counts], counts):
+            _fit.nearest_seeds(*self._graph, np.ascontiguousarray(seeds[:count], np.int32), first, labels, distances)
+            yield labels.copy(), distances.copy()
 
 
 def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:

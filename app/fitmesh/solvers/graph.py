@@ -9,7 +9,6 @@ import numpy as np
 
 from fitmesh import _fit
 from fitmesh.energies.quadrics import Quadrics
-from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity, closest_rotations
 from fitmesh.geometry.surface import sum_by
@@ -39,11 +38,12 @@ class Graph:
         normals: np.ndarray,
         shares: np.ndarray,
         firmness: np.ndarray,
-        paths: Paths,
         seeds: np.ndarray,
+        nearest: tuple[np.ndarray, np.ndarray],
     ) -> None:
+        """`seeds` are the vertices that become nodes; `nearest` gives each vertex's FOLLOWED + 1 nearest of them."""
         self.rest, self.normals, self.seeds, self.nodes = rest, normals, seeds, rest[seeds]
-        followed, distances = paths.nearest_seeds(seeds, FOLLOWED + 1)
+        followed, distances = nearest
         reached = np.isfinite(distances)
         limit = np.where(reached, distances, 0).max(1, keepdims=True) * np.where(reached[:, -1:], 1.001, 2)
         weights = np.where(reached, 1 - distances / limit, 0)[:, :FOLLOWED] ** 2
