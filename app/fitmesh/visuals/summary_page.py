@@ -9,6 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -56,21 +57,18 @@ def _named(paths: set[str], plural: str) -> str:
 def _plots(rows: Sequence[Row], measures: Sequence[Measure]) -> str:
     if not measures or len(rows) < 2:
         return ""
-    sections = [
-        (f"Against {key}", "The thick line joins the medians.", [against_key(rows, m, key) for m in measures])
-        for key in rows[0].labels
-    ]
-    targets = len({row.target for row in rows})
+    dots, bars = "Each dot is a run, red if poor. The thick line joins the medians.", "Each bar is a run, red if poor."
+    keys, targets = list(rows[0].labels), len({row.target for row in rows})
+    if 1 < targets < len(rows):  # Then the target is one more swept key.
+        rows = [replace(row, target="", labels={**row.labels, "target": Path(row.target).stem}) for row in rows]
+        keys.append("target")
+    sections = [(f"Against {key}", dots, [against_key(rows, measure, key) for measure in measures]) for key in keys]
     if targets == len(rows) or not sections:
-        sections.append(("Run by run", "The line is the median.", [over_runs(rows, m) for m in measures]))
-    elif targets > 1:
-        by_target = [Row(**{**vars(r), "target": "", "labels": {**r.labels, "": Path(r.target).stem}}) for r in rows]
-        sections.append(("Against target", "", [against_key(by_target, m, "") for m in measures]))
+        sections.insert(0, ("Run by run", bars, [over_runs(rows, measure) for measure in measures]))
     return "".join(
-        f'<details class="card" open><summary><h2>{text(heading)}</h2> '
-        f'<span class="muted">Each dot is a run, red if poor. {note}</span></summary>'
-        f'<div class="plots">{"".join(plots)}</div></details>'
-        for heading, note, plots in sections
+        f'<details class="card"{" open" * (place == 0)}><summary><h2>{text(heading)}</h2> '
+        f'<span class="muted">{note}</span></summary><div class="plots">{"".join(plots)}</div></details>'
+        for place, (heading, note, plots) in enumerate(sections)
     )
 
 
@@ -86,7 +84,7 @@ def _table(folder: Path, rows: Sequence[Row], measures: Sequence[Measure], pictu
         link = f'<a href="{_address(page)}">{{}}</a>' if row.report and (folder / page).exists() else "{}"
         cells = [
             f'<td class="picture">{link.format(picture(row))}</td>',
-            f'<td class="run" data-sort="{text(row.name)}">{link.format(text(row.name))}'
+            f'<td class="run" data-sort="{text(row.name)}">{link.format(text(_short_name(row)))}'
             f'<p class="muted">{text(row.message)}</p></td>',
             f'<td data-sort="{rank}"><span class="badge {text(row.status)}">{text(row.status)}</span></td>',
             *(f'<td data-sort="{text(value)}">{text(value)}</td>' for value in row.labels.values()),
@@ -95,9 +93,14 @@ def _table(folder: Path, rows: Sequence[Row], measures: Sequence[Measure], pictu
         lines.append(f"<tr>{''.join(cells)}</tr>")
     return (
         '<section class="card"><h2>Runs</h2> <span class="muted">Worst first; click a heading to sort. '
-        "Distances are in the target's units.</span>"
+        "Distances are in the target's units; in the pictures, blue is near and red is far.</span>"
         f'<table id="runs"><thead><tr>{"".join(heads)}</tr></thead><tbody>{"".join(lines)}</tbody></table></section>'
     )
+
+
+def _short_name(row: Row) -> str:
+    """Without the swept values, which have columns of their own."""
+    return min((row.name.partition(f"_{key}=")[0] for key in row.labels), key=len, default=row.name)
 
 
 def _measure_cell(row: Row, measure: Measure) -> str:

@@ -1,4 +1,4 @@
-"""The summary's plots: one measure against one swept key, or over the runs of a batch. Every dot is a run."""
+"""The summary's plots: one measure against one swept key, or over the runs of a batch."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from fitmesh.visuals.html import number, text
 from fitmesh.visuals.summary_rows import Measure, Row
 
-WIDTH, HEIGHT = 350, 176
-LEFT, RIGHT, TOP, BOTTOM = 54, 344, 10, 150  # The plot's edges.
+WIDTH, HEIGHT = 350, 150
+LEFT, RIGHT, TOP, BOTTOM = 54, 344, 10, 126  # The plot's edges.
 LETTER = 6.3  # The width of a label's letter.
 
 
 def against_key(rows: Sequence[Row], measure: Measure, key: str) -> str:
     """The key's values evenly spaced. A thin line joins runs that differ in this key only; a thick one, the medians."""
-    values = _in_order({row.labels[key] for row in rows})
+    values = _in_order(list(dict.fromkeys(row.labels[key] for row in rows)))
     place = {value: _x((index + 0.5) / len(values)) for index, value in enumerate(values)}
     measured = _measured(rows, measure)
-    axis = _Axis(max(value for _, value in measured))
+    axis = _Axis([value for _, value in measured])
     alike: dict[object, list[tuple[float, float]]] = {}
     columns: dict[float, list[float]] = {}
     for row, value in measured:
@@ -39,23 +39,23 @@ def over_runs(rows: Sequence[Row], measure: Measure) -> str:
     """The runs in the batch's own order, in which a stray scan or a drifting sequence stands out."""
     place = {row.name: _x((index + 0.5) / len(rows)) for index, row in enumerate(rows)}
     measured = _measured(rows, measure)
-    axis = _Axis(max(value for _, value in measured))
-    middle = axis.y(statistics.median(value for _, value in measured))
-    dots = [_dot(row, value, place[row.name], axis.y(value), len(measured)) for row, value in measured]
+    axis = _Axis([value for _, value in measured])
+    width = min(0.6 * (RIGHT - LEFT) / len(rows), 26)
+    bars = [_bar(row, value, place[row.name], min(axis.y(value), BOTTOM - 1), width) for row, value in measured]
     if len(rows) <= 6:
         room = int((RIGHT - LEFT) / len(rows) / LETTER)
         ticks = [_label(place[row.name], _clipped(row.name, room), "middle") for row in rows]
     else:
         ticks = [_label(LEFT, _clipped(rows[0].name, 20), "start"), _label(RIGHT, _clipped(rows[-1].name, 20), "end")]
-    parts = [axis.rules(), _line([(LEFT, middle), (RIGHT, middle)], "alike"), *dots, *ticks]
-    return _figure(measure.title, f"{measure.title} of each run", parts)
+    return _figure(measure.title, f"{measure.title} of each run", [axis.rules(), *bars, *ticks])
 
 
 class _Axis:
     """From zero, so that a small difference looks small, to a round number."""
 
-    def __init__(self, largest: float) -> None:
-        wanted = (largest or 4.0) / 5
+    def __init__(self, values: list[float]) -> None:
+        largest, are_counts = max(values), all(value % 1 == 0 for value in values)
+        wanted = max(largest / 4, 1.0) if are_counts else largest / 4
         decade = 10.0 ** math.floor(math.log10(wanted))
         self.step = next(decade * k for k in (1, 2, 5, 10) if decade * k >= wanted)
         self.steps = max(math.ceil(largest / self.step), 1)
@@ -76,11 +76,11 @@ def _measured(rows: Sequence[Row], measure: Measure) -> list[tuple[Row, float]]:
     return [(row, value) for row, value in pairs if value is not None]
 
 
-def _in_order(values: set[str]) -> list[str]:
+def _in_order(values: list[str]) -> list[str]:
     try:
         return sorted(values, key=float)
     except ValueError:
-        return sorted(values)
+        return values
 
 
 def _x(share: float) -> float:
@@ -101,8 +101,16 @@ def _line(points: list[tuple[float, float]], kind: str) -> str:
 
 def _dot(row: Row, value: float, x: float, y: float, crowd: int) -> str:
     radius = 4 if crowd <= 40 else 2.5
-    tip = f"<title>{text(row.name)}: {number(value)}</title>"
-    return f'<circle class="{text(row.status)}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{tip}</circle>'
+    return f'<circle class="{text(row.status)}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{_tip(row, value)}</circle>'
+
+
+def _bar(row: Row, value: float, x: float, y: float, width: float) -> str:
+    box = f'x="{x - width / 2:.2f}" y="{y:.1f}" width="{max(width, 1):.2f}" height="{BOTTOM - y:.1f}"'
+    return f'<rect class="{text(row.status)}" {box}>{_tip(row, value)}</rect>'
+
+
+def _tip(row: Row, value: float) -> str:
+    return f"<title>{text(row.name)}: {number(value)}</title>"
 
 
 def _figure(title: str, description: str, parts: list[str]) -> str:

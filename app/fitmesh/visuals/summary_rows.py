@@ -46,7 +46,7 @@ def worst_pair(report: dict[str, Any]) -> dict[str, Any]:
 
 MEASURES = (
     Measure("distance.mean", "Mean distance", lambda report: report["distance"]["mean"]),
-    Measure("distance.p95", "95 % within", lambda report: report["distance"]["p95"]),
+    Measure("distance.p95", "95th percentile", lambda report: report["distance"]["p95"]),
     Measure("distance.max", "Largest distance", lambda report: report["distance"]["max"], on_page=False),
     Measure("stretch.mean", "Stretch, %", lambda report: report["stretch"]["mean"], 100),
     Measure("stretch.p95", "Stretch p95", lambda report: report["stretch"]["p95"], on_page=False),
