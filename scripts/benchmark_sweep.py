@@ -1,6 +1,6 @@
 """Times one sweep on one single-threaded worker and on two joblib workers. Exits with 1 below the goal.
 
-python scripts/bench_sweep.py [--repeats N] [key=value ...]
+python scripts/benchmark_sweep.py [--repeats N] [key=value ...]
 
 A time is that of the whole command: starting up, every fit with its pictures, and the summary.
 """
