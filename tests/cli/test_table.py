@@ -34,6 +34,11 @@ def test_every_spelling_gives_the_same_jobs(spelling):
     ]
 
 
+def test_columns_that_are_no_keys_are_named_and_left_alone(capsys):
+    assert rows("Subject,target,Remarks\n#1,a.ply,good\n") == [{"target": "a.ply"}]
+    assert "not read: Subject, Remarks" in capsys.readouterr().err
+
+
 def test_a_table_of_one_column_keeps_its_commas():
     assert rows('target\nleft,right.ply\n"a;b.ply"\n') == [{"target": "left,right.ply"}, {"target": "a;b.ply"}]
 
@@ -42,6 +47,8 @@ def test_a_table_of_one_column_keeps_its_commas():
     ("content", "cause"),
     [
         ("target,rigidity.wieght\na,1\n", "line 1: .*Did you mean 'rigidity.weight'"),
+        ("target,landmark\na,b\n", "Did you mean 'landmarks'"),
+        ("target,Stiffness\na,2\n", "Did you mean 'rigidity.weight'"),
         ("target,Target\na,b\n", "two columns"),
         ("target,rigidity.weight\na,0,5\n", "line 2: '5' stands under no heading"),
         ("target;rigidity.weight\na;1,500\n", "line 2: .*thousands"),

@@ -43,12 +43,16 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message[0].upper()}{message[1:]}. See fit-mesh --help.")
 
 
-def parse_command(words: list[str]) -> Command:
+def flag_parser() -> Parser:
     parser = Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-c", "--cfg", choices=("job", "hydra"))
     parser.add_argument("-cd", "--config-dir")
-    flags, rest = parser.parse_known_args(words)
+    return parser
+
+
+def parse_command(words: list[str]) -> Command:
+    flags, rest = flag_parser().parse_known_args(words)
     if flags.config_dir and not os.path.isdir(flags.config_dir):
         raise InputError(f"--config-dir {flags.config_dir} is not a folder.")
     return Command(dict(map(_setting, rest)), flags.multirun, flags.cfg, flags.config_dir)
@@ -60,8 +64,8 @@ def check_key(key: str) -> None:
     children = [known for known in KEYS if known.startswith(f"{key}.")]
     if children:
         raise InputError(f"'{key}' is a group of keys. Set one of {', '.join(children)}.")
-    same_ending = [known for known in KEYS if known.endswith(f".{key}")]
-    raise unknown_key(key, [SYNONYMS[key]] if key in SYNONYMS else same_ending or KEYS)
+    same_ending = [known for known in KEYS if known.endswith(f".{key}") and not known.startswith("terms.")]
+    raise unknown_key(key, [SYNONYMS[key.lower()]] if key.lower() in SYNONYMS else same_ending or KEYS)
 
 
 def _setting(word: str) -> tuple[str, str]:

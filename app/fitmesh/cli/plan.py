@@ -99,6 +99,7 @@ class _Expander:
     def __init__(self, composer: Composer, output: Path) -> None:
         self._composer, self._output = composer, output
         self._landmark_files = functools.lru_cache(None)(LandmarkFiles)
+        self._rows = functools.lru_cache(None)(read_jobs)
         self.left_out: dict[Path, None] = {}
 
     def jobs(self, settings: Settings, choices: dict[str, list[str]]) -> Iterator[Job]:
@@ -106,7 +107,7 @@ class _Expander:
         # The frames of a sequence are one folder or glob, a list of files, or a table's rows.
         apart = {key: text for key, text in swept.items() if key != "target" or names_many(text)}
         table = as_path(settings.get("jobs", ""))
-        for place, row in read_jobs(Path(table)) if table else [("", {})]:
+        for place, row in self._rows(Path(table)) if table else [("", {})]:
             for key in swept.keys() & row.keys():
                 raise InputError(f"{key} is both swept and a column of {table}. Keep one of the two.")
             labels, both = {**swept, **row}, {**settings, **row}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import csv
+import difflib
 import io
 import os
 import re
 from pathlib import Path
 
-from fitmesh.cli.arguments import Settings, check_key
+from fitmesh.cli.arguments import SYNONYMS, Settings, check_key
+from fitmesh.cli.console import complain
 from fitmesh.cli.paths import list_files
 from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
 from fitmesh.errors import InputError
@@ -27,7 +29,7 @@ def read_jobs(path: Path) -> list[tuple[str, Settings]]:
     jobs = []
     for line, cells in rows:
         place = f"{path}, line {line}: "
-        if cells == header or (cells[0].startswith("#") and keys[0] and not (path.parent / cells[0]).exists()):
+        if cells == header or (cells[0].startswith(("#", "```")) and keys[0] and not (path.parent / cells[0]).exists()):
             continue
         for column, cell in enumerate(cells):
             if cell and (column >= len(header) or (column > 0 and not header[column])):
@@ -44,7 +46,7 @@ def _read_text(path: Path) -> str:
     data = read_bytes(path, most=MOST_LIST_BYTES)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook. Save it as CSV.")
-    data = as_utf8(data)[0]
+    data = as_utf8(data)[0].replace(b"\0", b"")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -95,6 +97,10 @@ _PLAIN_KEYS = {re.sub(r"[\W_]", "", key): key for key in KEYS}
 def _keys(header: list[str], place: str) -> list[str]:
     """Each column's key; empty for a column that is not read."""
     keys = ["" if heading.startswith("#") else _as_key(heading) for heading in header]
+    notes = [key for key in keys if key and not _resembles_a_key(key)]
+    if notes:
+        complain(f"{place}These columns are not keys, and are not read: {', '.join(notes)}")
+    keys = ["" if key in notes else key for key in keys]
     for key in filter(None, keys):
         try:
             check_key(key)
@@ -107,6 +113,13 @@ def _keys(header: list[str], place: str) -> list[str]:
     return keys
 
 
+def _resembles_a_key(heading: str) -> bool:
+    """A mistyped key must be refused, while a column of subjects' ages or remarks is harmless."""
+    words = {word for key in (*KEYS, *SYNONYMS) for word in (key, *key.split("."))} - {"name"}
+    dotted = re.search(r"\w[./]\w", heading)
+    return bool(dotted or difflib.get_close_matches(heading.lower(), words, cutoff=0.75))
+
+
 def _value(key: str, cell: str, folder: Path, place: str) -> str:
     if key == "output":
         return cell
@@ -116,8 +129,10 @@ def _value(key: str, cell: str, folder: Path, place: str) -> str:
         raise InputError(f"{place}{key} is {cell}, which could hold a decimal or a thousands comma. Write it without.")
     if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell):
         cell = cell.replace(",", ".")
-    if re.fullmatch(r"\d+\.0+", cell):
-        return cell.partition(".")[0]  # A column with decimals writes 20 iterations as 20.00.
+    if re.fullmatch(r"\d+\.(0|00|0000+)", cell):
+        return cell.partition(".")[
+            0
+        ]  # A column with decimals writes 20 iterations as 20.00. But 1.000 may be a thousand.
     return cell if is_own_term(key) or key == "experiment" else cell.lower()
 
 
