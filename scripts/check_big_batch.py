@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 from examples import fox
+
 from fitmesh.io.formats.ply import new_ply
 
 JOBS, VERTICES = 200, 500

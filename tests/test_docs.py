@@ -1,7 +1,7 @@
 """The commands in the README and docs/ work as written.
 
 A page's `sh` and `python` blocks are run in order, in a folder that holds the examples. A `bash` or `py` block is one
-that cannot run here, since it needs a display, a cluster or the reader's files; a `bash` block's keys are still checked.
+that cannot run here: it needs a display, a cluster or the reader's files. Its keys are still checked.
 """
 
 import os

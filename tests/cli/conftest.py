@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-
 from examples import fox
+
 from fitmesh.cli import batch
 from fitmesh.cli.arguments import parse_command
 from fitmesh.cli.compose import Composer
