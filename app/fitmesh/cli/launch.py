@@ -85,11 +85,11 @@ def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     if workers == 1:
         return _run_in_a_worker(chains, ledger)  # joblib would use the command's own process.
     config = copy.deepcopy(config)
-    config.hydra.launcher.n_jobs = workers
+    config.hydra.launcher.n_jobs, config.hydra.launcher.batch_size = workers, "1"
     chains = _with_threads(chains, joblib.cpu_count() // workers)
     while chains := _unfinished(chains, ledger):
         try:
-            _send(chains, ledger, config, command=os.getpid())
+            _send(chains, ledger, config, workers)
         except TerminatedWorkerError:
             # One death ends the whole pool. Running each job that was under way alone shows whose it was.
             started, chains = ledger.numbers("started"), _unfinished(chains, ledger)
@@ -119,25 +119,32 @@ def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: 
         _fail_the_rest(part, ledger, f"Its task was killed, or ran out of time or memory. The logs are in {logs}.")
 
 
-def _send(chains: list[Chain], ledger: Ledger, config: Any, command: int | None = None) -> None:
-    """One task of the launcher for each chain. The jobs are composed already, so they travel by the ledger."""
+def _send(chains: list[Chain], ledger: Ledger, config: Any, workers: int = 0) -> None:
+    """The jobs are composed already, so they travel by the ledger. Each chain is one task of the launcher.
+
+    With `workers` on this machine, there are only that many tasks, and each takes the next chain when it is free:
+    Hydra composes its config anew for every task, which would cost a fifth of a fit's time.
+    """
     for chain in chains:
         ledger.hand_over(chain)
-    task = functools.partial(_task, ledger, [chain[0].number for chain in chains], os.getcwd(), command)
+    numbers = [chain[0].number for chain in chains]
+    shares = [numbers] * workers or [[number] for number in numbers]
+    task = functools.partial(_task, ledger, shares, os.getcwd(), os.getpid() if workers else None)
     config = _aimed_at(config, ledger)
     context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
     launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
-    for result in launcher.launch([[] for _ in chains], initial_job_idx=0):
+    for result in launcher.launch([[] for _ in shares], initial_job_idx=0):
         result.return_value  # noqa: B018  Raises what the task raised.
 
 
-def _task(ledger: Ledger, numbers: list[int], working_directory: str, command: int | None, config: Any) -> None:
+def _task(ledger: Ledger, shares: list[list[int]], working_directory: str, command: int | None, config: Any) -> None:
     if command:
         end_with(command)
     os.chdir(working_directory)
     if working_directory not in sys.path:
         sys.path.append(working_directory)
-    run_chain(ledger.take_over(numbers[HydraConfig.get().job.num]), ledger)
+    for number in shares[HydraConfig.get().job.num]:
+        run_chain(ledger.take_over(number), ledger)
 
 
 def _aimed_at(config: Any, ledger: Ledger) -> Any:

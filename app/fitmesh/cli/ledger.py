@@ -95,7 +95,12 @@ class Ledger:
         _write(self._notes / f"{chain[0].number}.chain", list(map(asdict, chain)))
 
     def take_over(self, number: int) -> Chain:
-        return [Job(**job) for job in json.loads((self._notes / f"{number}.chain").read_bytes())]
+        """Empty if another worker was first."""
+        try:
+            taken = (self._notes / f"{number}.chain").replace(self._notes / f"{number}.taken")
+        except FileNotFoundError:
+            return []
+        return [Job(**job) for job in json.loads(taken.read_bytes())]
 
     def start(self, job: Job) -> None:
         (self._notes / f"{job.number}.started").touch()

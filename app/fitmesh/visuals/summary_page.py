@@ -57,7 +57,7 @@ def _named(paths: set[str], plural: str) -> str:
 def _plots(rows: Sequence[Row], measures: Sequence[Measure]) -> str:
     if not measures or len(rows) < 2:
         return ""
-    dots, bars = "Each dot is a run, red if poor. The thick line joins the medians.", "Each bar is a run, red if poor."
+    dots, bars = "Each dot is a run, red if poor. The thick line joins the medians.", "In the jobs' order; red if poor."
     keys, targets = list(rows[0].labels), len({row.target for row in rows})
     if 1 < targets < len(rows):  # Then the target is one more swept key.
         rows = [replace(row, target="", labels={**row.labels, "target": Path(row.target).stem}) for row in rows]
@@ -82,13 +82,15 @@ def _table(folder: Path, rows: Sequence[Row], measures: Sequence[Measure], pictu
     for rank, row in enumerate(sorted(rows, key=Row.badness)):
         page = f"{row.name}/report.html"
         link = f'<a href="{_address(page)}">{{}}</a>' if row.report and (folder / page).exists() else "{}"
+        message = f'<p class="muted">{text(row.message)}</p>'
+        figures = [_measure_cell(row, measure) for measure in measures]
         cells = [
             f'<td class="picture">{link.format(picture(row))}</td>',
             f'<td class="run" data-sort="{text(row.name)}">{link.format(text(_short_name(row)))}'
-            f'<p class="muted">{text(row.message)}</p></td>',
+            f"{message if row.report else ''}</td>",
             f'<td data-sort="{rank}"><span class="badge {text(row.status)}">{text(row.status)}</span></td>',
             *(f'<td data-sort="{text(value)}">{text(value)}</td>' for value in row.labels.values()),
-            *(_measure_cell(row, measure) for measure in measures),
+            *(figures if row.report else [f'<td class="cause" colspan="{len(figures) or 1}">{message}</td>']),
         ]
         lines.append(f"<tr>{''.join(cells)}</tr>")
     return (

@@ -11,6 +11,7 @@ from fitmesh.visuals.summary_rows import Measure, Row
 
 WIDTH, HEIGHT = 350, 150
 LEFT, RIGHT, TOP, BOTTOM = 54, 344, 10, 126  # The plot's edges.
+CROWD = 40  # Beyond this many runs, bars give way to dots, and dots shrink.
 LETTER = 6.3  # The width of a label's letter.
 
 
@@ -41,13 +42,18 @@ def over_runs(rows: Sequence[Row], measure: Measure) -> str:
     measured = _measured(rows, measure)
     axis = _Axis([value for _, value in measured])
     width = min(0.6 * (RIGHT - LEFT) / len(rows), 26)
-    bars = [_bar(row, value, place[row.name], min(axis.y(value), BOTTOM - 1), width) for row, value in measured]
+    marks = [
+        _dot(row, value, place[row.name], axis.y(value), len(rows))
+        if len(rows) > CROWD
+        else _bar(row, value, place[row.name], min(axis.y(value), BOTTOM - 1), width)
+        for row, value in measured
+    ]
     if len(rows) <= 6:
         room = int((RIGHT - LEFT) / len(rows) / LETTER)
         ticks = [_label(place[row.name], _clipped(row.name, room), "middle") for row in rows]
     else:
         ticks = [_label(LEFT, _clipped(rows[0].name, 20), "start"), _label(RIGHT, _clipped(rows[-1].name, 20), "end")]
-    return _figure(measure.title, f"{measure.title} of each run", [axis.rules(), *bars, *ticks])
+    return _figure(measure.title, f"{measure.title} of each run", [axis.rules(), *marks, *ticks])
 
 
 class _Axis:
@@ -100,12 +106,12 @@ def _line(points: list[tuple[float, float]], kind: str) -> str:
 
 
 def _dot(row: Row, value: float, x: float, y: float, crowd: int) -> str:
-    radius = 4 if crowd <= 40 else 2.5
+    radius = 4 if crowd <= CROWD else 2
     return f'<circle class="{text(row.status)}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{_tip(row, value)}</circle>'
 
 
 def _bar(row: Row, value: float, x: float, y: float, width: float) -> str:
-    box = f'x="{x - width / 2:.2f}" y="{y:.1f}" width="{max(width, 1):.2f}" height="{BOTTOM - y:.1f}"'
+    box = f'x="{x - width / 2:.2f}" y="{y:.1f}" width="{width:.2f}" height="{BOTTOM - y:.1f}"'
     return f'<rect class="{text(row.status)}" {box}>{_tip(row, value)}</rect>'
 
 

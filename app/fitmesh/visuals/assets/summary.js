@@ -5,7 +5,7 @@ const words = new Intl.Collator(undefined, { numeric: true });
 function sortBy(heading) {
   const order = heading.getAttribute("aria-sort");
   const descending = order ? order === "ascending" : heading.classList.contains("number");
-  const key = (row) => row.cells[heading.cellIndex].dataset.sort;
+  const key = (row) => row.cells[heading.cellIndex]?.dataset.sort ?? "";
   const rows = [...table.tBodies[0].rows];
   const numeric = rows.every((row) => !Number.isNaN(Number(key(row))));
   rows.sort((first, second) => {
