@@ -13,15 +13,15 @@ from fitmesh.errors import InputError
 
 _OF_MESH = ("mesh_edge_loss", "mesh_laplacian_smoothing", "mesh_normal_consistency")
 _OF_MESH_AND_CLOUD = ("point_mesh_edge_distance", "point_mesh_face_distance")
-_LOSSES = ("chamfer_distance", *_OF_MESH, *_OF_MESH_AND_CLOUD)
+LOSSES = ("chamfer_distance", *_OF_MESH, *_OF_MESH_AND_CLOUD)
 
 
 class Loss:
     """The function `loss` of pytorch3d.loss, with these keyword arguments, of the moving mesh and the target."""
 
     def __init__(self, loss: str, **arguments: Any) -> None:
-        if loss not in _LOSSES:
-            raise InputError(f"loss must be one of {', '.join(_LOSSES)}, not {loss!r}.")
+        if loss not in LOSSES:
+            raise InputError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}.")
         try:
             import pytorch3d.loss
         except ImportError as error:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 KINDS = ("spokes_and_rims", "one_ring", "k_ring", "nearest")
 EDGE_WEIGHTS = ("cotangent", "uniform")
-# A face counts as having at least this doubled area, as a share of its squared sides' sum. That keeps every weight
-# below 250. It scales a sliver's three weights alike, so its energy stays positive.
+# A face is thickened until its doubled area is this share of its squared sides' sum. Its weights are then those of a
+# real triangle, so its energy stays positive, and they stay below about 250.
 THINNEST = 1e-3
 
 
@@ -95,8 +95,13 @@ def half_cotangents(corners: Any) -> Any:
     squares = sides[..., 0] ** 2 + sides[..., 1] ** 2 + sides[..., 2] ** 2
     total = (squares[:, 0] + squares[:, 1] + squares[:, 2])[:, None]
     dots = (total / 2 - squares) / (total + (total == 0))  # Of the two sides at each corner, by the cosine rule
-    doubled_area_squared = dots[:, 0] * dots[:, 1] + dots[:, 1] * dots[:, 2] + dots[:, 2] * dots[:, 0]
-    return dots / (2 * doubled_area_squared.clip(min=THINNEST**2) ** 0.5)[:, None]
+    # Adding the same to all three lengthens every side, and adds as much to the doubled area's square.
+    dots = dots + (THINNEST**2 - _doubled_area_squared(dots)).clip(min=0)
+    return dots / (2 * _doubled_area_squared(dots) ** 0.5)
+
+
+def _doubled_area_squared(dots: Any) -> Any:
+    return (dots[:, 0] * dots[:, 1] + dots[:, 1] * dots[:, 2] + dots[:, 2] * dots[:, 0])[:, None]
 
 
 def _fan_edges(faces: np.ndarray, count: int, with_rims: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

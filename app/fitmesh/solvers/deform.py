@@ -19,8 +19,7 @@ from fitmesh.ops.arguments import as_array, as_tensor, vertex_numbers
 
 SETTLED = 1e-6  # Of the diagonal: a step that moves no vertex further than this is the last.
 MOST_STEPS = 1000  # Far more than any mesh that was tried needed.
-REMEMBERED_STEPS = 10  # Of L-BFGS. More saved no time.
-RIDGE = 1e-12  # Added to the diagonal, whose entries are about 1: zero-area faces can leave the system singular.
+REMEMBERED_STEPS = 5  # Of L-BFGS. More saved no time.
 
 
 def deform(vertices: Any, faces: Any, handles: Any, positions: Any, *, iterations: int | None = None) -> Any:
@@ -55,9 +54,9 @@ class Deformer:
         self._reached = np.isin(self._piece, self._piece[self._handles])
         self._free = np.setdiff1d(np.flatnonzero(self._reached), self._handles)
         self._pull = hessian[self._free]
-        system = self._pull[:, self._free] + RIDGE * sparse.diags(np.ones(len(self._free)))
+        system = self._pull[:, self._free].tocsc()
         # These settings make SuperLU treat the matrix as positive definite, which halves its fill.
-        self._factor = splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        self._factor = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def solve(self, positions: Any, *, start: Any = None, iterations: int | None = None) -> Any:
         """The shape with its handles at the (H,3) positions.

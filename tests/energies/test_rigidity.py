@@ -1,0 +1,131 @@
+import copy
+import dataclasses
+import pickle
+
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from fitmesh import Rigidity
+from fitmesh.geometry.neighbourhoods import KINDS
+from ops_samples import blob, noise, rotations
+
+REST, FACES = blob(25)
+X = REST + 0.1 * noise(25, 3, seed=1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_rigid_motion_costs_nothing_and_is_recovered(kind):
+    rigidity, turns = Rigidity(REST, FACES, neighbourhood=kind), rotations(4)
+    x = REST @ turns.mT + noise(4, 1, 3)
+    assert rigidity(x).shape == (4,) and rigidity(x).abs().max() < 1e-25 and rigidity(x.float()).abs().max() < 1e-9
+    torch.testing.assert_close(rigidity.rotations(x), turns[:, None].expand(4, 25, 3, 3))
+    assert rigidity(-REST) > 0.01  # A mirror image is no rigid motion.
+
+
+def test_the_energy_follows_its_definition():
+    rigidity = Rigidity(REST, FACES, edge_weights="uniform")
+    cells, energies = rigidity.neighbourhoods, rigidity(X, per_vertex=True)
+    for vertex in range(25):
+        head, tail = cells.ends[cells.owners == vertex].T
+        distance = Rotation.align_vectors(X.numpy()[head] - X.numpy()[tail], REST.numpy()[head] - REST.numpy()[tail])[1]
+        assert energies[vertex].item() == pytest.approx(distance**2)
+    assert rigidity(X).shape == () and rigidity(X).item() == pytest.approx(energies.sum().item())
+
+
+def test_growing_costs_six_times_the_area():
+    """Each face's cotangent-weighted squared sides add up to twice its area, and three vertices count them."""
+    a, b, c = REST[FACES].unbind(1)
+    area = torch.linalg.cross(b - a, c - a).norm(dim=1).sum() / 2
+    torch.testing.assert_close(Rigidity(REST, FACES)(1.5 * REST), 6 * area * 0.5**2)
+
+
+def test_renumbering_the_vertices_changes_nothing():
+    order = noise(25).argsort()
+    torch.testing.assert_close(Rigidity(REST[order], order.argsort()[FACES])(X[order]), Rigidity(REST, FACES)(X))
+
+
+@pytest.mark.parametrize("kind", ["spokes_and_rims", "one_ring", "nearest"])
+def test_the_rest_shape_and_vertex_weights_get_first_and_second_derivatives(kind):
+    def energy(x, rest, weights):
+        return Rigidity(rest, FACES, neighbourhood=kind, vertex_weights=weights)(x)
+
+    inputs = [value.clone().requires_grad_() for value in (X, REST, noise(25).abs())]
+    assert torch.autograd.gradcheck(energy, inputs, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(energy, inputs, fast_mode=True)
+
+
+def test_second_derivatives_and_those_of_the_rotations_are_right_at_rest():
+    rigidity, x = Rigidity(REST, FACES), REST.clone().requires_grad_()
+    assert torch.autograd.gradgradcheck(rigidity, x, fast_mode=True)
+    assert torch.autograd.gradcheck(rigidity.rotations, x, fast_mode=True)
+
+
+def test_a_trained_rest_shape_acts_like_a_new_one():
+    rigidity = Rigidity(torch.nn.Parameter(REST.clone()), FACES)
+    (rest,) = rigidity.parameters()
+    before = rigidity(X)
+    before.backward()
+    with torch.no_grad():
+        rest -= 0.003 * rest.grad
+    assert rigidity(X) < before
+    torch.testing.assert_close(rigidity(X), Rigidity(rest.detach(), FACES)(X))
+
+
+def test_optimising_the_tensor_that_gave_the_rest_shape_leaves_that_alone():
+    x, faces = REST.clone(), FACES.int()
+    rigidity = Rigidity(x, faces)
+    x.copy_(X), faces.fill_(10**6)
+    assert rigidity(x) == Rigidity(REST, FACES)(X)
+
+
+@pytest.mark.parametrize("kind", ["spokes_and_rims", "nearest"])
+def test_each_member_of_a_batch_may_have_its_own_rest_shape_and_faces(kind):
+    rests, faces = map(torch.stack, zip(*(blob(25, seed) for seed in range(3))))
+    x = X + 0.1 * noise(2, 3, 25, 3)
+    for rest, face in [(rests, faces), (rests, FACES), (REST, faces), (REST[None], FACES[None])]:
+        members = zip(rest.expand_as(rests), face.expand_as(faces), x.unbind(1))
+        expected = torch.stack([Rigidity(r, f, neighbourhood=kind)(moved) for r, f, moved in members], 1)
+        torch.testing.assert_close(Rigidity(rest, face, neighbourhood=kind)(x), expected)
+
+
+def test_evaluate_gives_what_autograd_gives():
+    weights, x = noise(25).abs(), (X + 0.1 * noise(4, 25, 3)).requires_grad_()
+    rigidity = Rigidity(REST, FACES, vertex_weights=weights.numpy())
+    energies = Rigidity(REST, FACES)(x, per_vertex=True) * weights
+    expected = energies.sum(1), energies, torch.autograd.grad(energies.sum(), x)[0], rigidity.rotations(x)
+    torch.testing.assert_close(tuple(rigidity.evaluate(x)), expected)
+    torch.testing.assert_close(rigidity(x), expected[0])
+
+
+def test_it_is_a_module_that_converts_copies_and_adds_nothing_to_a_checkpoint():
+    rigidity = Rigidity(REST.numpy(), FACES.numpy())
+    assert not rigidity.state_dict() and rigidity(X.float()).dtype == torch.float32
+    for other in (pickle.loads(pickle.dumps(rigidity)), copy.deepcopy(rigidity).float()):
+        assert other(X).item() == pytest.approx(rigidity(X).item(), rel=1e-5)
+    assert Rigidity(X, neighbourhood=rigidity.neighbourhoods)(X) < 1e-25
+
+
+CELLS = Rigidity(REST, FACES).neighbourhoods
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "words"),
+    [
+        (lambda: Rigidity(REST, FACES)(X[1:]), ValueError, r"\(..., 25, 3\), not \(24, 3\)"),
+        (lambda: Rigidity(REST, FACES)(X.long()), TypeError, "float32"),
+        (lambda: Rigidity(REST, FACES)(X.to("meta")), ValueError, "Move it"),
+        (lambda: Rigidity(REST, FACES + 1), IndexError, "is 25"),
+        (lambda: Rigidity(REST / 0, FACES), ValueError, "not finite"),
+        (lambda: Rigidity(REST.expand(2, -1, 3), FACES.expand(3, -1, 3)), ValueError, "rest must be"),
+        (lambda: Rigidity(REST, neighbourhood="one_ring"), ValueError, "need faces"),
+        (lambda: Rigidity(REST, FACES, neighbourhood="ring"), ValueError, "one of spokes_and_rims"),
+        (lambda: Rigidity(REST, neighbours=0), ValueError, "neighbours"),
+        (lambda: Rigidity(REST, FACES, vertex_weights=torch.ones(25, 1))(X), ValueError, "vertex_weights"),
+        (lambda: Rigidity(noise(30, 3), neighbourhood=CELLS), ValueError, "30 vertices"),
+        (lambda: Rigidity(REST, neighbourhood=dataclasses.replace(CELLS, ends=CELLS.ends - 1)), IndexError, "is -1"),
+    ],
+)
+def test_a_wrong_argument_is_named(action, error, words):
+    with pytest.raises(error, match=words):
+        action()
