@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, counted, progress_bar
+from fitmesh.cli.console import Exit, complain, counted
 from fitmesh.cli.fingerprint import digest, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.cli.launch import launch
 from fitmesh.cli.ledger import Chain, Ledger, Outcome
 from fitmesh.cli.plan import Plan
+from fitmesh.cli.progress import showing_progress
 from fitmesh.cli.summary import check_folder, write_summary
 from fitmesh.errors import InputError
-
-_POLL_SECONDS = 0.25
 
 
 def fit_many(plan: Plan) -> Exit:
@@ -31,7 +27,7 @@ def fit_many(plan: Plan) -> Exit:
     try:
         with ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)
-            with _showing_progress(plan.jobs, ledger):
+            with showing_progress(plan.jobs, ledger):
                 if chains:
                     launch(chains, ledger, plan.config)
         written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
@@ -95,37 +91,3 @@ def _keep_what_is_done(chain: Chain, ledger: Ledger) -> bool:
             return False
         ledger.end(job, Outcome(status, kept=True))
     return True
-
-
-@contextlib.contextmanager
-def _showing_progress(jobs: Sequence[Job], ledger: Ledger) -> Iterator[None]:
-    """A bar on a terminal; elsewhere, as in a log, a line for each job. Both give the time left."""
-    seen, stop = ledger.numbers("ended"), threading.Event()
-    at_first, began = len(seen), time.monotonic()
-    layout = "{n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left"
-
-    def show(job: Job, bar: tqdm) -> None:
-        seen.add(job.number)
-        bar.update()
-        outcome = ledger.outcome(job.number)
-        if outcome and not outcome.kept and (bar.disable or outcome.status != "ok"):
-            left = (time.monotonic() - began) / (len(seen) - at_first) * (len(jobs) - len(seen))
-            line = f"[{len(seen)}/{len(jobs)}, {tqdm.format_interval(left)} left] {job.name}: {outcome.status}"
-            bar.write(line, file=sys.stderr)
-
-    def follow() -> None:
-        with progress_bar(len(jobs), layout, initial=at_first, smoothing=0.05, mininterval=0) as bar:
-            last_look = False
-            while not last_look:
-                last_look = stop.wait(_POLL_SECONDS)
-                for number in sorted(ledger.numbers("ended") - seen):
-                    show(jobs[number], bar)
-                bar.refresh()
-
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        follower.join()
