@@ -24,7 +24,7 @@ from fitmesh.io.regions import KINDS, read_regions
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import FROM_PYTHON, origin, settings
 from fitmesh.io.run_folder import VISUALS, check_output, save_run
-from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.shape_file import Paint, ShapeFile
 
 _KEYS_OF_ONE_FIT = ("source_landmarks", "target_landmarks", "output", "start", "watch")
 _KEYS_OF_THE_SOLVER = tuple(entry.name for entry in fields(Options) if entry.name != "own_terms")
@@ -50,7 +50,8 @@ class Fitter:
         self._source = inputs.read_source(source)
         self._regions, region_warnings = read_regions(regions, len(self._source.vertices))
         self._warnings = self._source.warnings + region_warnings
-        self._given = {"source": origin(source), "regions": {kind: origin(value) for kind, value in regions.items()}}
+        self._origin, self._region_origins = origin(source), {kind: origin(value) for kind, value in regions.items()}
+        self._layout = self._source.paint() if self._outputs["colours"] else Paint()
         self._template: Any = None
 
     def fit(
@@ -72,9 +73,9 @@ class Fitter:
         marks = {"landmarks": landmarks, "source_landmarks": source_landmarks, "target_landmarks": target_landmarks}
         scan = inputs.read_target(target, source, self._outputs["colours"], **marks)
         start = None if start is None else inputs.read_start(start, source)
-        given = {"source": self._given["source"], **{k: origin(v) for k, v in {"target": target, **marks}.items()}}
-        config = {**given, **self._given, **self._outputs, **settings(self._options)}
-        named = [*given.values(), *config["regions"].values()]
+        given = {"source": self._origin, **{k: origin(v) for k, v in {"target": target, **marks}.items()}}
+        config = {**given, "regions": self._region_origins, **self._outputs, **settings(self._options)}
+        named = [*given.values(), *self._region_origins.values()]
         files = [*(Path(name) for name in named if name and name != FROM_PYTHON), *source.side_files, *scan.side_paths]
         if output is not None:
             check_output(as_path(output), source, config, files)
@@ -87,7 +88,7 @@ class Fitter:
         found = register(self._template, scan.shape, scan.landmarks, self._options, start=start, watch=watch)
 
         colours, notes = (
-            scan.palette.transfer(found.vertices, source.shape, source.paint()) if scan.palette else (None, [])
+            scan.palette.transfer(found.vertices, source.shape, self._layout) if scan.palette else (None, [])
         )
         notes = [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices), *notes]
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
@@ -123,13 +124,9 @@ class Result:
 
     def mesh(self) -> Any:
         """The fit as the kind of object that the source was; (vertices, faces) if it was a file."""
-        source = self._source
-        if not isinstance(source, ShapeObject):
+        if not isinstance(self._source, ShapeObject):
             return self.vertices, self.faces
-        normals = source.normals()
-        return source.rebuilt(
-            self.vertices, normals and carry_normals(normals, self.faces, source.vertices, self.vertices)
-        )
+        return self._source.rebuilt(self.vertices, carry_normals(self._source, self.vertices))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the run folder, whole or not at all, and returns the path of the fitted file."""

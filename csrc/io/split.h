@@ -22,7 +22,8 @@ inline size_t past_continuation(std::string_view text, size_t at) {
 template <class Sink>
 void split_words(std::string_view text, size_t at, bool statements, Sink& sink) {
   const auto continues = [&](size_t i) { return statements && text[i] == '\\' && past_continuation(text, i) != i; };
-  const auto comments = [&](size_t i) { return statements && text[i] == '#'; };
+  // In 1.#QNAN it does not, or that would be read as 1.
+  const auto comments = [&](size_t i) { return statements && text[i] == '#' && (i == 0 || text[i - 1] != '.'); };
   bool in_row = false;
   while (at < text.size()) {
     if (is_space(text[at])) {

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.carry import Carrier
 from fitmesh.io.formats import TARGET_SUFFIXES, read_file
@@ -96,16 +95,13 @@ class Mover:
         return Carrier(self._run.source.vertices, self._run.source.faces, self._run.fit.vertices)
 
     def _shape(self, shape: ShapeFile) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
-        normals, is_cloud = shape.normals(), not len(shape.faces)
-        by_point = normals.values if normals and is_cloud and len(normals.values) == len(shape.vertices) else None
-        vertices, turned, heights = self._carrier.move(shape.vertices, by_point)
-        if normals and not is_cloud:
-            return (
-                vertices,
-                carry_normals(normals, shape.faces, shape.vertices, vertices),
-                self._far(heights, shape.path),
-            )
-        return vertices, None if by_point is None else unit(turned), self._far(heights, shape.path)
+        """The new vertices and normals, and warnings."""
+        normals = None if len(shape.faces) else shape.normals()
+        if normals and len(normals.values) == len(shape.vertices):  # A cloud's normals turn with the space.
+            vertices, turned, heights = self._carrier.move(shape.vertices, normals.values)
+            return vertices, turned, self._far(heights, shape.path)
+        vertices, _, heights = self._carrier.move(shape.vertices)
+        return vertices, carry_normals(shape, vertices) if len(shape.faces) else None, self._far(heights, shape.path)
 
     def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the target's frame, and in the list's own coordinate system if it names one."""

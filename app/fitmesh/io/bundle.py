@@ -9,30 +9,9 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-IMAGE_SUFFIXES = tuple(
-    f".{name}"
-    for name in [
-        "png",
-        "jpg",
-        "jpeg",
-        "jfif",
-        "tga",
-        "bmp",
-        "tif",
-        "tiff",
-        "gif",
-        "webp",
-        "avif",
-        "exr",
-        "hdr",
-        "dds",
-        "ktx",
-        "ktx2",
-        "psd",
-        "ppm",
-        "pgm",
-        "tx",
-    ]
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".tga", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".avif", ".ppm", ".pgm"),
+    *(".exr", ".hdr", ".dds", ".ktx", ".ktx2", ".psd", ".tx"),
 )
 
 

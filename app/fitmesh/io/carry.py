@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.search import TriangleIndex
-from fitmesh.geometry.surface import area_vectors, lengths, sum_by, weld
+from fitmesh.geometry.surface import area_vectors, lengths, sum_by, unit, weld
 from fitmesh.io.normals import surface_gradients
+from fitmesh.io.reading import MOST_COORDINATE
 
 _SAMPLES = 60_000  # Of the surface. Their spacing (5 mm on a person) is the finest scale of the blend.
 _HEIGHT_IN_SPACINGS = 2  # With _BLENDED, the patch ends about 1.7 heights from the point: a sleeve ignores the chest.
@@ -38,14 +39,14 @@ class Carrier:
         moved, heights = np.full((len(points), 3), np.nan), np.full(len(points), np.nan)
         turned = np.full((0 if normals is None else len(points), 3), np.nan)
         for start in range(0, len(points), _CHUNK):
-            rows = start + np.flatnonzero((np.abs(points[start : start + _CHUNK]) < 1e18).all(axis=1))
+            rows = start + np.flatnonzero((np.abs(points[start : start + _CHUNK]) <= MOST_COORDINATE).all(axis=1))
             local = points[rows] - self._old_centre
             motions, heights[rows] = self._motions(local)
             moved[rows] = np.einsum("qij,qj->qi", motions[:, :, :3], local) + motions[:, :, 3] + self._new_centre
             if normals is not None:
                 x, y, z = motions[:, :, :3].transpose(2, 0, 1)
                 cofactors = np.stack([np.cross(y, z), np.cross(z, x), np.cross(x, y)], axis=2)
-                turned[rows] = np.einsum("qij,qj->qi", cofactors, normals[rows])
+                turned[rows] = unit(np.einsum("qij,qj->qi", cofactors, normals[rows]))
         return moved, turned, heights
 
     def _motions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

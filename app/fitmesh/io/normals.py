@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from fitmesh.geometry.surface import area_vectors, sum_by, unit, weld
-from fitmesh.io.shape_file import Normals
+from fitmesh.geometry.surface import area_vectors, dots, sum_by, unit, weld
+from fitmesh.io.shape_file import ShapeFile
 
 
-def carry_normals(normals: Normals, faces: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """(K,3) unit normals; NaN for one that no face with an area uses, which is to be left as it is."""
+def carry_normals(file: ShapeFile, after: np.ndarray) -> np.ndarray | None:
+    """(K,3) unit normals, if the file has any. NaN for one that no face with an area uses, which stays as it is."""
+    normals, faces, before = file.normals(), file.faces, file.vertices
+    if normals is None:
+        return None
     corners = faces if normals.corners is None else normals.corners
     used = (corners >= 0).all(axis=1)
     if not used.all():
@@ -22,18 +25,20 @@ def carry_normals(normals: Normals, faces: np.ndarray, before: np.ndarray, after
     groups = _across_seams(values, corners, faces, before)
     old_faces, new_faces = area_vectors(before, faces), area_vectors(after, faces)
     old, new, edges = np.zeros_like(values), np.zeros_like(values), np.zeros((len(values), 2), np.int64)
-    has_area = _dot(old_faces, old_faces) > 0
+    has_area = dots(old_faces, old_faces) > 0
     for corner in range(3):
         group = groups[corners[:, corner]]
-        side = np.where(_dot(old_faces, values.take(corners[:, corner], axis=0)) < 0, -1.0, 1.0)[:, None]
+        side = np.where(dots(old_faces, values.take(corners[:, corner], axis=0)) < 0, -1.0, 1.0)[:, None]
         old += sum_by(group, old_faces * side, len(values))  # `side` undoes a mixed winding.
         new += sum_by(group, new_faces * side, len(values))
         edges[group[has_area]] = faces[has_area][:, [corner, corner - 1]]
     old, new = unit(old[groups]), unit(new[groups])
     start, end = edges[groups].T
     old_frame, new_frame = _frame(old, before[end] - before[start]), _frame(new, after[end] - after[start])
-    turned = unit(sum(_dot(values, was)[:, None] * now for was, now in zip(old_frame, new_frame)))  # type: ignore[arg-type]
-    turned = np.where(turned.any(axis=1, keepdims=True), turned, new)
+    turned = np.zeros_like(values)
+    for was, now in zip(old_frame, new_frame):
+        turned += dots(values, was)[:, None] * now
+    turned = np.where(turned.any(axis=1, keepdims=True), unit(turned), new)
     return np.where(new.any(axis=1, keepdims=True), turned, np.nan)
 
 
@@ -79,7 +84,3 @@ def _across_seams(values: np.ndarray, corners: np.ndarray, faces: np.ndarray, ve
 def _frame(normals: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     across = unit(np.cross(normals, edges))
     return normals, across, np.cross(normals, across)
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("...d,...d->...", a, b)

@@ -160,7 +160,7 @@ class _Open3DTensor(ShapeObject):
         for name, values in ("positions", vertices), ("normals", normals):
             if values is not None:
                 old = table[name]
-                table[name] = type(old)(np.where(np.isnan(values), self._get(name), values), old.dtype, old.device)
+                table[name] = type(old)(np.where(np.isnan(values), old.cpu().numpy(), values), old.dtype, old.device)
         if len(self.faces) and "normals" in twin.triangle:
             twin.compute_triangle_normals()
         return twin

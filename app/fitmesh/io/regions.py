@@ -55,9 +55,16 @@ def _vertex_numbers(value: Any, origin: str, count: int) -> np.ndarray:
 
 
 def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
-    words = Words(path, as_utf8(read_bytes(path))[0].translate(_TO_SPACES), statements=True)
-    # Leading rows that start with a word are a title or a header.
-    first = next((word for word in words.firsts if re.match(r"\W*\d", words.text(word))), len(words))
+    text = as_utf8(read_bytes(path))[0]
+    if grouped := re.search(rb'"\d{1,3},\d{3}"', text):
+        cause = f"{grouped[0].decode()} may have a thousands separator. Write it without."
+        raise refusal(path, cause, text.count(b"\n", 0, grouped.start()) + 1)
+    words = Words(path, text.translate(_TO_SPACES), statements=True)
+    # Leading rows of words are a title or a header, unless they go on with a list.
+    rows = (words.text(first, first + size - 1) for first, size in zip(words.firsts, words.counts))
+    first = next(
+        (word for word, row in zip(words.firsts, rows) if re.search(r"^\W*\d|\s\d+\s+\d+\s+\d+$", row)), len(words)
+    )
     if first == len(words) > 0:
         raise words.refusal(0, "it holds no row of vertex numbers.")
     places = np.arange(first, len(words))

@@ -87,10 +87,8 @@ def save_run(
     fit, faces, fitted = run.fit, run.source.faces, f"fitted{source.suffix}"
     bundle = Bundle(folder, RESERVED, earlier)
     with staged(folder, REPORT, earlier) as stage:
-        normals = source.normals()
-        turned = normals and carry_normals(normals, faces, source.vertices, fit.vertices)
-        (stage / fitted).write_bytes(source.encode(fit.vertices, turned, bundle))
-        heat = heat_colours(fit.distances, distance_top(fit.vertices))
+        (stage / fitted).write_bytes(source.encode(fit.vertices, carry_normals(source, fit.vertices), bundle))
+        heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))
         (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, distance=fit.distances))
         if colours:
             write_files(stage, colours.files(fit.vertices, faces, bundle))

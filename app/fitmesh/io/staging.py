@@ -86,22 +86,19 @@ def _publish(stage: Path, folder: Path, last: str, earlier: Sequence[str]) -> No
         with open(new / name, "ab") as file:
             os.fsync(file.fileno())
     if not folder.exists():
-        with suppress(FileExistsError):
-            return os.rename(new, folder)
+        os.rename(new, folder)
+        return
     if stage.parent != folder and _can_exchange(folder, earlier):
         shutil.copymode(folder, new)
         if _exchange(new, folder):
-            return None
+            return
     (stage / "journal").write_text(json.dumps(names))
     for name in sorted(earlier, key=lambda name: name != last):
         _move(folder / name, stage / "old" / name)
     for name in names:
         _move(new / name, folder / name)
     for name in earlier:
-        for above in list(Path(name).parents)[:-1]:
-            with suppress(OSError):
-                (folder / above).rmdir()
-    return None
+        _prune(folder, name)
 
 
 def _undo(stage: Path, folder: Path, last: str) -> None:
@@ -109,8 +106,10 @@ def _undo(stage: Path, folder: Path, last: str) -> None:
     if (stage / "journal").exists() and (stage / "new" / last).exists():
         with suppress(json.JSONDecodeError):  # Cut off, so nothing had moved yet.
             for name in json.loads((stage / "journal").read_text()):
-                if stays_inside(folder, name) and not (stage / "new" / name).exists():
-                    _move(folder / name, stage / "new" / name)
+                if stays_inside(folder, name):
+                    if not (stage / "new" / name).exists():
+                        _move(folder / name, stage / "new" / name)
+                    _prune(folder, name)
         for name in sorted(files_in(stage / "old"), key=lambda name: name == last):
             if stays_inside(folder, name):
                 _move(stage / "old" / name, folder / name)
@@ -122,6 +121,13 @@ def _move(source: Path, destination: Path) -> None:
     if os.path.lexists(source):
         destination.parent.mkdir(parents=True, exist_ok=True)
         os.replace(source, destination)
+
+
+def _prune(folder: Path, name: str) -> None:
+    """Removes the folders that are empty without this file."""
+    with suppress(OSError):
+        for above in list(Path(name).parents)[:-1]:
+            (folder / above).rmdir()
 
 
 def _prefix(folder: Path, last: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fitmesh.io.reading import refusal
+from fitmesh.io.reading import MOST_COORDINATE, refusal
 from fitmesh.io.words import EMPTY, PLAIN, TEXT, Words, as_utf8
 
 _SEPARATORS = ";\t,| "  # The first of equals wins.
@@ -19,6 +19,7 @@ _AXIS = re.compile(
 )
 _KNOWN = ({"x", "y", "z"}, {"l", "p", "s"}, {"r", "a", "s"}, {"sourcevertex"}, {"targetvertex"}, {"vertex"})
 _SEVERAL_NUMBERS = re.compile(r"[-+]?\d[-+\d.,e]*(\s+[-+]?\d[-+\d.,e]*){2,}")
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")  # With thousands separators.
 _NO_VALUE = re.compile(r"(?i)#?n/?a|none|null|[-?]+")
 
 
@@ -60,7 +61,7 @@ class Table:
         """The values of the first complete rows, for telling what the columns are."""
         cells = self.cells(columns, slice(5 * _SAMPLE_ROWS))
         values = self.words.parse(cells[(cells >= 0).all(axis=1)])[0]
-        return values[np.isfinite(values).all(axis=1)]
+        return values[(np.abs(values) <= MOST_COORDINATE).all(axis=1)]
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """(rows,columns) values. A cell that is empty or says "n/a" gives NaN, as does a row of mere words."""
@@ -74,7 +75,7 @@ class Table:
         words.refuse_any(self.firsts, short & is_number.any(axis=1), "this row has too few values. Is it cut off?")
         for row, column in np.argwhere(spellings == TEXT):
             text = words.text(cells[row, column])
-            if not _NO_VALUE.fullmatch(text) and (is_number[row].any() or re.match(r"\W*\d", text)):
+            if not _NO_VALUE.fullmatch(text) and (self._has_numbers(row) or re.match(r"\W*\d", text)):
                 advice = " Write numbers without units or thousands separators." if re.match(r"\W*\d", text) else ""
                 raise words.refusal(cells[row, column], f"{text[:40]!r} is not a number.{advice}")
         words.check_marks(cells, spellings)
@@ -89,8 +90,8 @@ class Table:
     def labels(self, taken: list[int]) -> list[str] | None:
         """Each row's name, if a column that is not `taken` holds names."""
         free = [column for column in range(self.width) if column not in taken]
-        columns = self.named("name") or self.named("label") or self.named("landmark")
-        columns = columns or [c for c in free if c not in self.numeric] or [c for c in free if c < min(taken)]
+        titled = self.named("name") or self.named("label") or self.named("landmark")
+        columns = titled or [c for c in free if c not in self.numeric] or [c for c in free if c < min(taken)]
         if not columns:
             return None
         first = last = self.cells(columns[:1])[:, 0]
@@ -100,7 +101,15 @@ class Table:
         elif self.separator == " " and columns[0] > self.numeric[-1]:
             last = self.firsts + self.counts - 1
         names = [self.words.text(a, b) if a >= 0 else "" for a, b in zip(first, last)]
-        return [(name.strip('"') if self.separator == " " else name.replace('""', '"')) for name in names]
+        if self.separator != " ":
+            unclosed = np.array([name.startswith('"') and name.count('"') % 2 == 1 for name in names], bool)
+            self.words.refuse_any(first, unclosed, "the quotes of {} are not closed. A name must stay on one line.")
+        names = [name.strip('"') if self.separator == " " else name.replace('""', '"') for name in names]
+        return names if titled or 2 * len(set(names) - {""}) > len(names) else None  # Remarks repeat, names do not.
+
+    def _has_numbers(self, row: int) -> bool:
+        cells = self.cells(self.numeric, slice(row, row + 1))
+        return bool((self.words.parse(cells[cells >= 0])[1] >= PLAIN).any())
 
     def _refuse_split_decimals(self) -> None:
         """1,5,2,25,0,05 might be three numbers or six."""
@@ -122,7 +131,10 @@ class _Layout:
     def __init__(self, words: Words, separator: str) -> None:
         self.words, self.separator = words, separator
         spellings = words.parse(slice(None))[1]
-        self.masks = [spellings[a : a + n] >= PLAIN for a, n in zip(words.firsts[:_SAMPLE_ROWS], words.counts)]
+        is_number, ends = spellings >= PLAIN, np.cumsum(words.counts[:_SAMPLE_ROWS])
+        for word in np.flatnonzero(spellings[: ends[-1] if len(ends) else 0] == TEXT):
+            is_number[word] = separator != " " and bool(_GROUPED.fullmatch(words.text(word)))  # To be refused by name.
+        self.masks = [is_number[first:end] for first, end in zip(words.firsts, ends)]
         self.comments = _comments(words)
         self.scores = [0 if comment else min(int(mask.sum()), 3) for mask, comment in zip(self.masks, self.comments)]
         best = max(self.scores, default=0)
@@ -144,8 +156,7 @@ class _Layout:
                 if self.from_end or (len(names) == self.width - 1 and self.numeric[0] > 0):  # R names no row names.
                     names = ([""] * self.width + names)[-self.width :]
                 if len(names) <= self.width or self.separator != " ":
-                    has_units = row + 1 < len(self.masks) and not self.masks[row + 1].any() and self._is_units(row + 1)
-                    return names, row + 1 + has_units
+                    return names, row + 1 + (row + 1 < len(self.masks) and self._is_subtitle(row + 1))
         # What is mostly like a row of data is taken for one, so that a fault in it is refused, not skipped.
         for row, mask in enumerate(self.masks):
             hits = self._hits(row)
@@ -159,8 +170,11 @@ class _Layout:
         places = np.array(self.numeric[:3]) + (len(mask) - self.width if self.from_end else 0)
         return np.array([0 <= place < len(mask) and mask[place] for place in places])
 
-    def _is_units(self, row: int) -> bool:
-        return all(re.fullmatch(r"\W*([cmuµ]?m|in|px)?\W*", cell) for cell in self.words.row(row))
+    def _is_subtitle(self, row: int) -> bool:
+        """Whether the row under a header gives the units, or the count of points as CloudCompare does."""
+        cells = self.words.row(row)
+        is_count = len(cells) == 1 and cells[0].isdigit() and len(self.numeric) >= 3
+        return is_count or all(re.fullmatch(r"\W*([cmuµ]?m|in|px)?\W*", cell) for cell in cells)
 
     def _names(self, row: int) -> list[str]:
         cells = [re.sub(_UNITS, "", cell[:100].lower()) for cell in self.words.row(row)]
@@ -170,8 +184,9 @@ class _Layout:
 
 
 def _comments(words: Words) -> np.ndarray:
-    """(rows,) which start with # or //. "#3" is a name."""
-    letters, starts = np.frombuffer(words.data, np.uint8), words.spans[words.firsts, 0]
-    first, second = letters.take(starts, mode="clip"), letters.take(starts + 1, mode="clip")
-    numbered = (second >= ord("0")) & (second <= ord("9"))
-    return ((first == ord("#")) & ~numbered) | ((first == ord("/")) & (second == ord("/")))
+    """(rows,) which start with #, // or a code fence. "#3" is a name, and "#N/A" and "#REF!" are cells."""
+    first = np.frombuffer(words.data, np.uint8).take(words.spans[words.firsts, 0], mode="clip")
+    comments = np.isin(first, list(b"#/`"))
+    for row in np.flatnonzero(comments):
+        comments[row] = bool(re.match(r"#(?!\d|N/A|[A-Z/0]+[!?]$)|//|```", words.text(words.firsts[row])))
+    return comments

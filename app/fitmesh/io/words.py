@@ -60,6 +60,8 @@ class Words:
         self.data, self._encoding = as_utf8(data)
         if len(self.data) > MOST_BYTES:
             raise refusal(path, f"its text is longer than the limit of {MOST_BYTES:,} bytes.")
+        if self.data.endswith(bytes(64)):
+            raise refusal(path, "it ends in null bytes. Was it cut off while it was copied?")
         if begin == 0 and self.data.startswith(codecs.BOM_UTF8):
             begin = len(codecs.BOM_UTF8)
         how = self.data, begin, separator, statements

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from fitmesh.geometry.surface import unit
+from fitmesh.geometry.surface import dots, unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.gltf_scene import skinning_matrices, triangles_of, world_matrices
 from fitmesh.io.formats.gltf_store import Store, data_uri, relink
@@ -153,13 +153,13 @@ class GltfFile(ShapeFile):
             if owners.setdefault(entry["mesh"], node) != node:
                 store.document["meshes"].append(copy.deepcopy(store.entry("meshes", entry["mesh"])))
                 entry["mesh"] = len(store.document["meshes"]) - 1
-        written: set[int] = set()
+        written = set()
         for part, arrays in changes:
             primitives = store.entry("meshes", store.entry("nodes", part.node)["mesh"])["primitives"]
             for name, values in arrays.items():
                 old = part.attributes[name]
-                new = store.write(old, values, shared=old in written)
-                written.add(old)
+                new = store.write(old, values, shared=self._store.address(old) in written)
+                written.add(self._store.address(old))
                 for place in part.primitives:
                     primitives[place]["attributes"][name] = new
 
@@ -206,4 +206,4 @@ def _placed(uv: np.ndarray, texture: dict[str, Any]) -> np.ndarray:
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Term by term, so that equal vectors give equal results wherever they stand."""
-    return sum(matrices[:, :, axis] * vectors[:, axis, None] for axis in range(3))  # type: ignore[return-value]
+    return dots(matrices, vectors[:, None])

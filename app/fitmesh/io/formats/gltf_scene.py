@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.geometry.surface import unit
 from fitmesh.io.formats.gltf_store import Store
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import NO_FACES, out_of_range
@@ -38,7 +37,8 @@ def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
 def _matrix(node: dict[str, Any]) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
-    x, y, z, w = unit(np.array(node.get("rotation", (0, 0, 0, 1)), float))
+    rotation = np.array(node.get("rotation", (0, 0, 0, 1)), float)
+    x, y, z, w = rotation / (np.linalg.norm(rotation) or 1)
     turn, matrix = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]), np.eye(4)
     matrix[:3, :3] = (np.eye(3) + 2 * turn @ (w * np.eye(3) + turn)) * np.array(node.get("scale", 1), float)
     matrix[:3, 3] = node.get("translation", 0)
@@ -55,9 +55,9 @@ def skinning_matrices(store: Store, skin: int, attributes: dict[str, int], world
         return joints[:1]  # The bind pose. One matrix keeps coincident vertices exactly so.
     sets = [name[7:] for name in attributes if name.startswith("JOINTS_")]
     numbers, weights = (np.hstack([store.read(attributes[f"{k}_{n}"], 4) for n in sets]) for k in ("JOINTS", "WEIGHTS"))
-    weights = weights + 1e-12 * (np.arange(weights.shape[1]) == 0)
+    weights = weights + 1e-12 * (np.arange(weights.shape[1]) == 0)  # A vertex with no weights follows one joint.
     weights /= weights.sum(axis=1, keepdims=True)
-    return sum(weight[:, None, None] * joints[number] for number, weight in zip(numbers.T, weights.T))  # type: ignore[return-value]
+    return np.einsum("nk,nkij->nij", weights, joints[numbers])
 
 
 def triangles_of(store: Store, primitive: dict[str, Any], count: int) -> np.ndarray:

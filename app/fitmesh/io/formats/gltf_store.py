@@ -89,6 +89,14 @@ class Store:
             return np.maximum(values / np.iinfo(kind).max, -1)
         return values
 
+    def address(self, number: int) -> tuple[int, int]:
+        """The same for two accessors that share their bytes."""
+        entry = self.entry("accessors", number)
+        if "bufferView" not in entry:
+            return -1, number
+        view = self.entry("bufferViews", entry["bufferView"])
+        return view["buffer"], view.get("byteOffset", 0) + entry.get("byteOffset", 0)
+
     def editable(self) -> Store:
         twin = copy.copy(self)
         twin.document, twin._buffers = copy.deepcopy(self.document), [bytearray(b) for b in self._buffers]

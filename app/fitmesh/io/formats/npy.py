@@ -49,7 +49,7 @@ class NpyFile(ShapeFile):
         """Three further columns that hold normals, or else colours."""
         for start in range(3, min(self._rows.shape[1] - 2, 7), 3):
             sample = self._rows[:: max(len(self._rows) // 1000, 1), start : start + 3].astype(np.float64)
-            unit = np.mean(np.abs(np.linalg.norm(sample, axis=1) - 1) < 0.01) > 0.5
+            unit = np.mean(np.abs(np.linalg.norm(sample.clip(-2, 2), axis=1) - 1) < 0.01) > 0.5
             if unit if is_normal else not unit and not (sample < 0).any():
                 return slice(start, start + 3)
         return None

@@ -30,6 +30,9 @@ class ObjFile(ShapeFile):
         self._corners = runs(words.firsts[self._rows["f"]] + 1, self._sizes)
         self._fans = fans(path, self._sizes)
         self.faces = self._indices("v")
+        self._uv_corners, self._normal_corners = (
+            self._indices(key) if len(self._rows[key]) else None for key in ("vt", "vn")
+        )
         self._check_ending()
 
     def line_of(self, vertex: int) -> int:
@@ -43,9 +46,9 @@ class ObjFile(ShapeFile):
                 self._libraries[statement[2]] = find_libraries(self, decoded(statement[2]))
 
     def normals(self) -> Normals | None:
-        if not len(self._rows["vn"]):
+        if self._normal_corners is None:
             return None
-        values, corners = self._words.numbers(self._values("vn", 3)), self._indices("vn")
+        values, corners = self._words.numbers(self._values("vn", 3)), self._normal_corners
         by_vertex = len(values) == len(self.vertices) and (corners < 0).all()
         return Normals(values, None if by_vertex else corners)
 
@@ -55,11 +58,11 @@ class ObjFile(ShapeFile):
         counts = words.counts[self._rows["v"]]
         if (counts >= 7).all():
             colours = as_colours(words.parse(self._values("v", 6)[:, 3:])[0])
-        if not len(self._rows["vt"]):
+        if self._uv_corners is None:
             return Paint(colours)
         firsts, counts = words.firsts[self._rows["vt"]], words.counts[self._rows["vt"]]
         table = words.parse(firsts[:, None] + np.minimum([1, 2], counts[:, None] - 1))[0]
-        uv = np.vstack([table, [np.nan, np.nan]])[self._indices("vt")]
+        uv = np.vstack([table, [np.nan, np.nan]])[self._uv_corners]
 
         uses = words.find("usemtl", words.firsts)
         known = {name: image for group in self._libraries.values() for lib in group for name, image in lib.images()}
@@ -104,14 +107,13 @@ class ObjFile(ShapeFile):
     def _check_ending(self) -> None:
         """OBJ has no counts, so a file that is cut off shows only in its last line."""
         words, rows = self._words, self._rows["f"]
-        short = self._sizes < 3
+        short, last = self._sizes < 3, len(words) - 1
+        ends_abruptly = last >= 0 and words.spans[last, 1] == len(words.data)
         if len(rows) and rows[-1] == len(words.firsts) - 1:
-            last = len(words) - 1
-            ends_abruptly = words.spans[last, 1] == len(words.data)
             unlike = words.text(last).count("/") != words.text(last - 1).count("/") or words.text(last).endswith("/")
             if short[-1] or (ends_abruptly and unlike):
                 raise words.refusal(last, "the last face is not complete. Is the file cut off?")
-            if ends_abruptly and not np.bincount(self.faces.ravel(), minlength=len(self.vertices)).all():
-                self.warn("it may be cut off, since its last line has no end and some vertices are in no face.")
+        if ends_abruptly and not np.bincount(self.faces.ravel(), minlength=len(self.vertices)).all():
+            self.warn("it may be cut off, since its last line has no end and some vertices are in no face.")
         if short.any():
             self.warn(f"{counted(int(short.sum()), 'face')} with fewer than 3 corners took no part in the fit.")

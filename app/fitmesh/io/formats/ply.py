@@ -149,10 +149,9 @@ def _parse_header(path: Path, header: bytes) -> tuple[str, list[Element]]:
                 elements.append(Element(name, int(count), []))
             elif key == "property":
                 kinds = [np.dtype(order + _TYPES[kind]) for kind in rest[rest[0] == "list" : -1]]
-                counter, kind = kinds if rest[0] == "list" else (None, *kinds)
-                if counter is not None and counter.kind == "f":
-                    raise ValueError(counter)
-                elements[-1].properties.append(Property(rest[-1], kind, counter))
+                if len(kinds) != 1 + (rest[0] == "list") or (len(kinds) == 2 and kinds[0].kind == "f"):
+                    raise ValueError(kinds)
+                elements[-1].properties.append(Property(rest[-1], *kinds[::-1]))
         except (IndexError, KeyError, ValueError):
             raise refusal(path, f"the header line {decoded(line.strip()[:60])!r} is not valid PLY.", number) from None
     if not encoding:

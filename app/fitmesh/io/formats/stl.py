@@ -28,7 +28,7 @@ class StlFile(ShapeFile):
         self.space = space_in(text[:200])
         self._words: Words | None = None
         # Binary files start with "solid" too, so it is the size and the content that tell.
-        if size != promised and b"\0" not in text and re.search(rb"(?i)\b(solid|facet)\b", text):
+        if size != promised and (re.search(rb"(?i)outer\s+loop", text) or (b"solid" in text and b"\0" not in text)):
             self._read_text()
         elif size < promised:
             raise cut_off(path, f"{count:,} facets")

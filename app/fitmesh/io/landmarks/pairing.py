@@ -66,9 +66,11 @@ def _target_order(on_source: PointList, on_target: PointList, warnings: list[str
 
 
 def _names(on_source: PointList, on_target: PointList, order: np.ndarray) -> np.ndarray:
-    """The source's names, else the target's, else the place in the list."""
+    """The source's names, else the target's, else the vertex or the place in the list."""
     ours, theirs = (side.names or [""] * len(order) for side in (on_source, on_target))
-    return np.array([ours[k] or theirs[row] or f"#{k + 1}" for k, row in enumerate(order)], object)
+    numbered = enumerate(on_source.values[:, 0], 1)
+    stand_ins = [f"vertex {v:.0f}" if on_source.kind == "vertex" and np.isfinite(v) else f"#{k}" for k, v in numbered]
+    return np.array([ours[k] or theirs[row] or stand_ins[k] for k, row in enumerate(order)], object)
 
 
 def _warn_if_off(names: np.ndarray, gaps: np.ndarray, mesh: ShapeFile, side: str, warnings: list[str]) -> None:

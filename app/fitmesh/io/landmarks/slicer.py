@@ -23,7 +23,7 @@ def read_markups(path: Path, document: dict[str, Any]) -> PointList:
     controls = markup.get("controlPoints", [])
     points = np.full((len(controls), 3), np.nan)
     for point, control in zip(points, controls):
-        if control.get("positionStatus", "defined").lower() == "defined":
+        if control.get("positionStatus", "defined").strip().lower() == "defined":
             x, y, z = control["position"]
             point[:] = x, y, z
 
@@ -34,7 +34,7 @@ def read_markups(path: Path, document: dict[str, Any]) -> PointList:
                 control["position"] = position.tolist()
         return json.dumps(moved, indent=4).encode()
 
-    names = [str(control.get("label", "")) for control in controls]
+    names = [str(control.get("label") or "") for control in controls]
     return PointList(
         str(path), "position", points, names, _system(path, markup.get("coordinateSystem", "LPS")), rewrite
     )

@@ -1,0 +1,43 @@
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from fitmesh.geometry.surface import area_vectors, unit, vertex_normals
+from fitmesh.io.formats import read_file
+from fitmesh.io.normals import carry_normals
+from io_samples import NORMALS, TRIANGLES, VERTICES, bend, rows, write
+
+SMOOTH = vertex_normals(bend(VERTICES), TRIANGLES)
+
+
+def carried(tmp_path, vertices, faces, normals, corners, motion=bend):
+    statements = [[f"{v + 1}//{n + 1}" for v, n in zip(*pair)] for pair in zip(faces, corners)]
+    text = rows(vertices, prefix="v ") + rows(normals, prefix="vn ") + rows(statements, prefix="f ")
+    return carry_normals(read_file(write(tmp_path, "a.obj", text)), motion(vertices))
+
+
+def test_hand_edited_normals_turn_with_the_mesh(tmp_path):
+    edited = unit(NORMALS + 0.3 * np.random.default_rng(0).normal(size=NORMALS.shape))
+    turn = Rotation.from_rotvec([1, 2, 0.5]).apply
+    assert np.allclose(carried(tmp_path, VERTICES, TRIANGLES, edited, TRIANGLES, lambda p: 7 * turn(p)), turn(edited))
+
+
+def test_hard_edges_stay_hard(tmp_path):
+    corners = np.repeat(np.arange(len(TRIANGLES))[:, None], 3, axis=1)
+    normals = carried(tmp_path, VERTICES, TRIANGLES, unit(area_vectors(VERTICES, TRIANGLES)), corners)
+    assert np.allclose(normals, unit(area_vectors(bend(VERTICES), TRIANGLES)))
+
+
+def test_smooth_seams_stay_smooth(tmp_path):
+    soup = np.arange(TRIANGLES.size).reshape(-1, 3)
+    normals = carried(tmp_path, VERTICES[TRIANGLES.ravel()], soup, NORMALS[TRIANGLES.ravel()], soup)
+    assert np.allclose(normals, SMOOTH[TRIANGLES.ravel()], atol=1e-5)
+
+
+def test_normals_keep_their_side_whatever_the_winding(tmp_path):
+    mixed = TRIANGLES.copy()
+    mixed[::2] = mixed[::2, ::-1]
+    assert np.allclose(carried(tmp_path, VERTICES, mixed, -NORMALS, mixed), -SMOOTH, atol=1e-5)
+
+
+def test_normals_that_were_zero_become_the_surfaces_own(tmp_path):
+    assert np.allclose(carried(tmp_path, VERTICES, TRIANGLES, 0 * NORMALS, TRIANGLES), SMOOTH)
