@@ -10,4 +10,10 @@ struct Pair {
   int32_t first, second;
 };
 
+// A neighbour of a vertex, between the neighbours before and after it in winding order. Where a fan of faces ends,
+// the neighbour stands in for the missing one.
+struct Wedge {
+  int32_t before, middle, after;
+};
+
 }  // namespace fitmesh

@@ -59,12 +59,54 @@ void fan_edges(const Call& call) {
   offsets[call.count] = edges;
 }
 
+// Chains the faces around each vertex into fans, and lists the wedges of those. The wedges from offsets[2 v] to
+// offsets[2 v + 1] hold each face of vertex v once; with those up to offsets[2 v + 2], each corner of these faces.
+void wedges(const Call& call) {
+  Arguments arguments(call);
+  const int64_t corner_count = arguments.size_of_next<Pair>();
+  const Pair* rims = arguments.next<Pair>();
+  const int32_t* rim_offsets = arguments.next<int32_t>(call.count + 1);
+  int32_t* offsets = arguments.next<int32_t>(2 * call.count + 1);
+  Wedge* list = arguments.next<Wedge>(3 * corner_count);
+
+  std::vector<int32_t> rim_from(call.count, -1), fan;  // The latest rim that starts at each vertex
+  std::vector<bool> used(corner_count);
+  std::vector<Wedge> others;
+  int32_t size = 0;
+  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+    const int32_t begin = rim_offsets[vertex], end = rim_offsets[vertex + 1];
+    for (int32_t k = begin; k < end; ++k) rim_from[rims[k].first] = k;
+    offsets[2 * vertex] = size;
+    others.clear();
+    for (int32_t start = begin; start < end; ++start) {
+      if (used[start]) continue;
+      fan.assign(1, rims[start].first);
+      for (int32_t k = start; k >= begin && !used[k]; k = rim_from[rims[k].second]) {
+        used[k] = true;
+        fan.push_back(rims[k].second);
+      }
+      const size_t last = fan.size() - 1;
+      const bool closed = fan[0] == fan[last], seamless = closed && last % 2 == 0;  // Faces pair up all round.
+      for (size_t i = 0; i < (seamless ? last : last + 1); ++i) {
+        const Wedge wedge{fan[i > 0 ? i - 1 : seamless ? last - 1 : 0], fan[i], fan[std::min(i + 1, last)]};
+        if (i % 2) list[size++] = wedge;
+        else others.push_back(wedge);
+      }
+      if (!closed) others.push_back({fan[0], vertex, fan[last]});  // In a closed fan, the vertex's own terms cancel.
+    }
+    offsets[2 * vertex + 1] = size;
+    for (const Wedge& wedge : others) list[size++] = wedge;
+  }
+  offsets[2 * call.count] = size;
+}
+
 }  // namespace
 }  // namespace fitmesh
 
 FITMESH_EXPORT const char* fitmesh_setup(const char* name, const fitmesh::Call* call) {
   return fitmesh::error_of([&] {
     if (name == std::string("group")) return fitmesh::group(*call);
+    if (name == std::string("wedges")) return fitmesh::wedges(*call);
     if (name == std::string("spokes")) return fitmesh::fan_edges<false>(*call);
     if (name == std::string("spokes_and_rims")) return fitmesh::fan_edges<true>(*call);
     throw std::invalid_argument("there is no list of that name");

@@ -6,10 +6,10 @@
 
 namespace fitmesh {
 
-// The faces around each vertex, each as its two other vertices in winding order.
+// The faces around each vertex, as setup.cpp lists them. Neighbouring faces share an edge, which saves half the work.
 struct Fans {
   const int32_t* offsets;
-  const Pair* rims;
+  const Wedge* wedges;
 };
 
 // The sum of the normals of a vertex's faces; 0 if it is only rounding noise, which has no direction.
@@ -23,10 +23,11 @@ struct SummedNormal {
     const Vec3<Real>*x = xyz + item.mesh, centre = x[item.vertex];
     Vec3<Real> sum{};
     Real spread(0);
-    for (int32_t k = fans.offsets[item.vertex]; k < fans.offsets[item.vertex + 1]; ++k) {
-      const Vec3<Real> next = x[fans.rims[k].first] - centre, previous = x[fans.rims[k].second] - centre;
-      sum = sum + cross(next, previous);
-      spread = spread + dot(next, next);
+    for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 1]; ++k) {
+      const Wedge wedge = fans.wedges[k];
+      const Vec3<Real> spoke = x[wedge.middle] - centre;
+      sum = sum + cross(spoke, x[wedge.after] - x[wedge.before]);  // The normals of both its faces
+      spread = spread + dot(spoke, spoke);
     }
     const Real noise = spread * Real(4 * Limits<Real>::epsilon);  // FLAT in vertex_normals.py
     sums[item.own] = sum * if_less(largest_entry(sum), noise, Real(0), Real(1));
@@ -63,7 +64,7 @@ struct SummedNormalGradient {
   }
 };
 
-// From there to each face's normal, and on to the face's corner at this vertex.
+// From there through each face's normal to its corner at this vertex, with the terms grouped by neighbour.
 template <class Real>
 struct CornerGradient {
   const Vec3<Real>* xyz;
@@ -72,18 +73,18 @@ struct CornerGradient {
   Vec3<Real>* grad_xyz;
 
   FITMESH_HD void operator()(Item item) const {
-    const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh, own = grad[item.vertex];
+    const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh;
     Vec3<Real> sum{};
-    for (int32_t k = fans.offsets[item.vertex]; k < fans.offsets[item.vertex + 1]; ++k) {
-      const Pair rim = fans.rims[k];
-      sum = sum + cross(x[rim.first] - x[rim.second], own + grad[rim.first] + grad[rim.second]);
+    for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 2]; ++k) {
+      const Wedge wedge = fans.wedges[k];
+      sum = sum + cross(x[wedge.before] - x[wedge.after], grad[wedge.middle]);
     }
     grad_xyz[item.own] = sum;
   }
 };
 
 template <class Grid>
-Fans read_fans(Grid& grid) { return {shared<int32_t>(grid, grid.count + 1), shared<Pair>(grid)}; }
+Fans read_fans(Grid& grid) { return {shared<int32_t>(grid, 2 * grid.count + 1), shared<Wedge>(grid)}; }
 
 template <class Grid, class Real = typename Grid::Real>
 void vertex_normals(Grid& grid) {

@@ -59,7 +59,7 @@ def test_a_backward_that_agrees_with_a_wrong_twin_still_fails():
 
 def test_an_own_backward_gets_every_input_and_output():
     def backward(inputs, output, grads):
-        (A, scale), (U, _, Vh) = inputs, output
+        (_, scale), (U, _, Vh) = inputs, output
         return scale * U * grads[1][..., None, :] @ Vh
 
     scaled = with_backward(lambda A, scale: svd3(A * scale), backward)

@@ -41,7 +41,8 @@ class Rigidity(nn.Module):
     rest: Tensor
     vertex_weights: Tensor | None
     _weights: Tensor
-    _faces: Tensor | None
+    _offsets: Tensor
+    _faces: Tensor
     _sides: Tensor | None
 
     def __init__(
@@ -81,9 +82,7 @@ class Rigidity(nn.Module):
     def forward(self, x: Any, per_vertex: bool = False) -> Tensor:
         """x (...,N,3), Meshes or Pointclouds -> the energy (...), or with `per_vertex` that of each vertex (...,N)."""
         x, shape = self._positions(x)
-        energies = op.rigidity(x, self._cells(x)).reshape(shape)
-        if self.vertex_weights is not None:
-            energies = energies * self._factors(energies)
+        energies = self._weighted(op.rigidity(x, self._cells(x)).reshape(shape))
         return energies if per_vertex else self._total(energies)
 
     def rotations(self, x: Any) -> Tensor:
@@ -95,9 +94,7 @@ class Rigidity(nn.Module):
         """The energy, its gradient and the rotations at once, without autograd: for solvers."""
         with torch.no_grad():
             x, shape = self._positions(x)
-            factors = x.new_ones(shape)
-            if self.vertex_weights is not None:
-                factors = self._factors(factors)
+            factors = self._weighted(x.new_ones(shape))
             energies, gradient, rotations = op.evaluate(x.detach(), self._cells(x), factors.reshape(x.shape[:-1]))
             energies = energies.view(shape) * factors
             return Evaluation(self._total(energies), energies, gradient.view(*shape, 3), rotations.view(*shape, 3, 3))
@@ -138,15 +135,17 @@ class Rigidity(nn.Module):
         if self._sides is not None and (rest.requires_grad or in_forward_mode()):
             precise = torch.float32 if rest.device.type == "mps" else torch.float64
             shares = half_cotangents(rest.to(precise)[self._faces.long()]).repeat_interleave(3, 0).flatten()
-            weights = shares.new_zeros(len(weights) + 1).index_add(0, self._sides.flatten() + 1, shares)[1:]
+            weights = shares.new_zeros(len(weights) + 1).index_add(0, self._sides.long().flatten() + 1, shares)[1:]
             weights = weights.clamp_min(0) if self._spokes_only else weights
         return op.Cells(rest.to(x.dtype), weights.to(x.dtype), *(getattr(self, f"_{name}") for name in _LISTS))
 
-    def _factors(self, energies: Tensor) -> Tensor:
+    def _weighted(self, energies: Tensor) -> Tensor:
+        if self.vertex_weights is None:
+            return energies
         given, needed = self.vertex_weights.shape, energies.shape
         if len(given) > len(needed) or any(n not in (1, size) for n, size in zip(given[::-1], needed[::-1])):
             raise ValueError(f"vertex_weights of shape {tuple(given)} do not fit vertices of shape {tuple(needed)}.")
-        return self.vertex_weights.to(energies).expand(needed)
+        return energies * self.vertex_weights.to(energies)
 
     def _total(self, energies: Tensor) -> Tensor:
         if self._sizes is not None and len(set(self._sizes)) > 1:

@@ -28,10 +28,10 @@ def packed_faces(faces: np.ndarray, count: int) -> np.ndarray:
 
 
 class Fans(NamedTuple):
-    """The faces around each vertex, each as its two other vertices in winding order."""
+    """The faces around each vertex, as `wedges` in csrc/ops/setup.cpp lists them."""
 
-    offsets: Tensor  # (V+1,), where V is N, or B * N if the meshes of a batch differ
-    rims: Tensor  # (3M,2)
+    offsets: Tensor  # (2V+1,), where V is N, or B * N if the meshes of a batch differ
+    wedges: Tensor  # (about 3M,3)
 
 
 class _Remembered(NamedTuple):
@@ -66,6 +66,8 @@ def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:
     if faces.ndim == 3:
         all_alike = len(faces) and (faces == faces[0]).all()
         faces, count = (faces[0], count) if all_alike else (packed_faces(faces, count), len(faces) * count)
-    offsets, corners = group(faces, count)
-    rims = faces[:, [1, 2, 2, 0, 0, 1]].reshape(-1, 2).take(corners, axis=0)
-    return Fans(torch.from_numpy(offsets).to(device), torch.from_numpy(rims).to(device))
+    rim_offsets, corners = group(faces, count)
+    rims = faces.take([1, 2, 2, 0, 0, 1], axis=1).reshape(-1, 2).take(corners, axis=0)
+    offsets, wedges = np.empty(2 * count + 1, np.int32), np.empty((3 * faces.size, 3), np.int32)
+    build_lists("wedges", count, rims, rim_offsets, offsets, wedges)
+    return Fans(torch.from_numpy(offsets).to(device), torch.from_numpy(wedges[: offsets[-1]].copy()).to(device))

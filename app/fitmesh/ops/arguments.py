@@ -63,7 +63,7 @@ def vertex_numbers(name: str, numbers: Any, count: int) -> np.ndarray:
     array = as_array(numbers)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} must have an integer dtype, not {array.dtype}.")
-    if max(3 * array.size, count) >= 2**31:
+    if max(3 * array.size, 2 * count) >= 2**31:
         raise ValueError(f"{name} is too large: the kernels count vertices and edges in 32 bits.")
     if array.size and (array.min() < 0 or array.max() >= count):
         place = np.argwhere((array < 0) | (array >= count))[0].tolist()

@@ -77,7 +77,7 @@ class Function(torch.autograd.Function):
         if torch._C._are_functorch_transforms_active():
             return super().apply(*inputs)
         # torch's own method first inspects forward for default arguments, which takes as long as a small kernel.
-        return super(torch.autograd.Function, cls).apply(*inputs)
+        return super(torch.autograd.Function, cls).apply(*inputs)  # type: ignore[misc]
 
 
 def each_matrix(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:

@@ -33,7 +33,7 @@ def rotations(x: Tensor, cells: Cells) -> Tensor:
     """(...,N,3) -> (...,N,3,3): the best rotation of each neighbourhood, differentiable."""
     weighted = _edges(x, cells) * cells.weights[:, None]
     terms = weighted[..., None] * _edges(cells.rest, cells)[:, None, :]
-    return closest_rotation(terms.new_zeros((*x.shape, 3)).index_add(-3, cells.owners, terms))
+    return closest_rotation(terms.new_zeros((*x.shape, 3)).index_add(-3, cells.owners.long(), terms))
 
 
 def evaluate(x: Tensor, cells: Cells, vertex_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -46,7 +46,7 @@ def twin(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
     cells = Cells(*lists)
     best = rotations(x, cells)
     terms = _residuals(x, best, cells).square().sum(-1) * cells.weights
-    return terms.new_zeros(x.shape[:-1]).index_add(-1, cells.owners, terms), best
+    return terms.new_zeros(x.shape[:-1]).index_add(-1, cells.owners.long(), terms), best
 
 
 def formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor) -> Tensor:
@@ -59,23 +59,25 @@ def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor)
     """The backward to the rest shape, for each mesh of the batch."""
     cells = Cells(*lists)
     forces = _forces(x, best, grad_energies, cells)
-    return _onto_ends(-times(best.index_select(-3, cells.owners).mT, forces), x, cells)
+    return _onto_ends(-times(best.index_select(-3, cells.owners.long()).mT, forces), x, cells)
 
 
 def _edges(x: Tensor, cells: Cells) -> Tensor:
-    return x.index_select(-2, cells.ends[:, 0]) - x.index_select(-2, cells.ends[:, 1])
+    heads, tails = cells.ends.long().unbind(1)  # Under vmap, torch 2.0 crashes on int32 indices.
+    return x.index_select(-2, heads) - x.index_select(-2, tails)
 
 
 def _residuals(x: Tensor, best: Tensor, cells: Cells) -> Tensor:
-    return _edges(x, cells) - times(best.index_select(-3, cells.owners), _edges(cells.rest, cells))
+    return _edges(x, cells) - times(best.index_select(-3, cells.owners.long()), _edges(cells.rest, cells))
 
 
 def _forces(x: Tensor, best: Tensor, grad_energies: Tensor, cells: Cells) -> Tensor:
-    return _residuals(x, best, cells) * (2 * cells.weights * grad_energies.index_select(-1, cells.owners))[..., None]
+    return _residuals(x, best, cells) * (2 * cells.weights * grad_energies.index_select(-1, cells.owners.long()))[..., None]
 
 
 def _onto_ends(forces: Tensor, x: Tensor, cells: Cells) -> Tensor:
-    return forces.new_zeros(x.shape).index_add(-2, cells.ends[:, 0], forces).index_add(-2, cells.ends[:, 1], -forces)
+    heads, tails = cells.ends.long().unbind(1)
+    return forces.new_zeros(x.shape).index_add(-2, heads, forces).index_add(-2, tails, -forces)
 
 
 _CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
@@ -124,6 +126,6 @@ class _Rigidity(Function):
         if ctx.needs_input_grad[1]:
             grad_rest = to_rest(x, best, grad_energies, *cells).sum_to_size(cells.rest.shape)
         if ctx.needs_input_grad[2]:
-            terms = _residuals(x, best, cells).square().sum(-1) * grad_energies.index_select(-1, cells.owners)
+            terms = _residuals(x, best, cells).square().sum(-1) * grad_energies.index_select(-1, cells.owners.long())
             grad_weights = terms.sum_to_size(cells.weights.shape)
         return grad_x, grad_rest, grad_weights, None, None, None, None, None

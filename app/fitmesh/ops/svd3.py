@@ -37,7 +37,7 @@ def twin(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def constant_svd(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """torch.linalg.svd with our signs and no derivatives. It would raise for the whole batch over one NaN."""
     U, S, Vh = torch.linalg.svd(A.detach().nan_to_num(0.0, 0.0, 0.0))
-    flips = torch.where(sum(Vh[..., k] * part for k, part in enumerate(SIGN_AXIS)) < 0, -1, 1)
+    flips = torch.where(Vh[..., 0] * SIGN_AXIS[0] + Vh[..., 1] * SIGN_AXIS[1] + Vh[..., 2] * SIGN_AXIS[2] < 0, -1, 1)
     return U * flips[..., None, :], S, Vh * flips[..., None]
 
 

@@ -94,7 +94,7 @@ def _checked(xyz: Any, faces: Any) -> tuple[Tensor, Tensor]:
 def _launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
     xyz, *of_backward, faces = inputs
     fans = fans_of(faces, xyz.shape[-2], xyz.device)
-    count = fans.offsets.numel() - 1  # Meshes with faces of their own run as one large mesh.
+    count = fans.offsets.numel() // 2  # Meshes with faces of their own run as one large mesh.
     scratch = [empty_like(xyz)] if of_backward else []
     return xyz.numel() // max(3 * count, 1), count, [xyz, *of_backward, *scratch, *fans]
 
