@@ -73,9 +73,8 @@ if __name__ == "__main__":
     parser.add_argument("--vertices", type=int, nargs="+", default=[5000, 13_000, 130_000])
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    print(
-        "| Source vertices | Visuals | Their imports | Added to `fitmesh.fit` | Added to the command |\n|---|---|---|---|---|"
-    )
+    print("| Source vertices | Visuals | Their imports | Added to `fitmesh.fit` | Added to the command |")
+    print("|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         met = [measure(count, arguments.repeats, Path(scratch)) for count in arguments.vertices]
     sys.exit(0 if all(met) else 1)

@@ -12,13 +12,16 @@ using Array = nb::ndarray<Scalar, Shape, nb::c_contig, nb::device::cpu>;
 template <class Scalar>
 using Rows = Array<Scalar, nb::shape<-1, 3>>;
 
-static Layer checked_layer(Rows<const float> points, const float* colours, size_t colour_count, Rows<const int32_t> faces) {
+static Layer checked_layer(Rows<const float> points, const float* colours, size_t colour_count,
+                           Rows<const int32_t> faces) {
   const size_t count = points.shape(0);
   if (colour_count != count) throw nb::value_error("Each point needs a colour.");
-  if (std::any_of(faces.data(), faces.data() + faces.size(), [count](int32_t corner) { return size_t(corner) >= count; })) {
+  if (std::any_of(faces.data(), faces.data() + faces.size(),
+                  [count](int32_t corner) { return size_t(corner) >= count; })) {
     throw nb::index_error("A face names a point that does not exist.");
   }
-  return {reinterpret_cast<const Vec*>(points.data()), reinterpret_cast<const Vec*>(colours), count, faces.data(), faces.shape(0)};
+  return {reinterpret_cast<const Vec*>(points.data()), reinterpret_cast<const Vec*>(colours), count, faces.data(),
+          faces.shape(0)};
 }
 
 static void paint_layer(Rows<const float> points, Rows<const float> colours, Rows<const int32_t> faces, float radius,

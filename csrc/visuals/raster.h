@@ -20,8 +20,8 @@ inline float dot(Vec a, Vec b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 inline Vec cross(Vec a, Vec b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
 inline Vec unit(Vec a) { return (1 / std::sqrt(dot(a, a) + 1e-30f)) * a; }
 
-constexpr int kSamples = 2;  // Along each side of a pixel, for smooth edges.
-constexpr int kLanes = 4;    // Samples tested at once; a picture must be that wide.
+constexpr int kSamples = 2;      // Along each side of a pixel, for smooth edges.
+constexpr int kLanes = 4;        // Samples tested at once; a picture must be that wide.
 constexpr float kSlack = 1e-4f;  // Of a corner's weight. Closes the cracks that rounding would leave between faces.
 constexpr int32_t kNothing = -1;
 
@@ -29,7 +29,10 @@ class Samples {
  public:
   // `depth` is the caller's and outlives one layer, so that an earlier layer hides what lies behind it.
   Samples(int width, int height, float* depth)
-      : width_(width * kSamples), height_(height * kSamples), depth_(depth), item_(size_t(width_) * height_, kNothing) {}
+      : width_(width * kSamples),
+        height_(height * kSamples),
+        depth_(depth),
+        item_(size_t(width_) * height_, kNothing) {}
 
   // The triangle or point of this layer that is seen at a sample.
   int32_t item(int column, int row) const { return item_[size_t(row) * width_ + column]; }
@@ -66,7 +69,8 @@ class Samples {
       for (int column = columns.begin; column < columns.end; ++column) {
         const float dx = centre(column) - at.x, dy = centre(row) - at.y, rise = radius * radius - dx * dx - dy * dy;
         const size_t sample = size_t(row) * width_ + column;
-        if (rise >= 0 && at.z + std::sqrt(rise) > depth_[sample]) depth_[sample] = at.z + std::sqrt(rise), item_[sample] = item;
+        if (rise >= 0 && at.z + std::sqrt(rise) > depth_[sample])
+          depth_[sample] = at.z + std::sqrt(rise), item_[sample] = item;
       }
     }
   }

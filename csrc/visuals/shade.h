@@ -53,7 +53,8 @@ inline Vec triangle_colour(const Layer& layer, const std::vector<Vec>& normals, 
   const Vec scaled = layer.face_normal(face), flat = along(unit(scaled), {0, 0, 1});
   Vec colour{0, 0, 0}, normal{0, 0, 0};
   for (int k = 0; k < 3; ++k) {
-    const float weight = cross(layer.points[corner[(k + 1) % 3]] - at, layer.points[corner[(k + 2) % 3]] - at).z / scaled.z;
+    const float weight =
+        cross(layer.points[corner[(k + 1) % 3]] - at, layer.points[corner[(k + 2) % 3]] - at).z / scaled.z;
     const Vec smooth = along(normals[corner[k]], flat);
     colour = colour + weight * layer.colours[corner[k]];
     normal = normal + weight * (dot(smooth, flat) > kCrease ? smooth : flat);
@@ -70,7 +71,9 @@ inline Vec ball_colour(const Layer& layer, int32_t point, Vec at) {
 class Shadows {
  public:
   Shadows(const Samples& samples, int width, int height)
-      : width_(width), height_(height), reach_(1 + int(kShadowReach * std::min(width, height))),
+      : width_(width),
+        height_(height),
+        reach_(1 + int(kShadowReach * std::min(width, height))),
         sums_(size_t(width + 1) * (height + 1)) {
     for (int y = 0; y < height; ++y) {
       Sum row;
@@ -78,7 +81,8 @@ class Shadows {
         if (samples.item(x * kSamples, y * kSamples) != kNothing) {
           row.depth += samples.depth(x * kSamples, y * kSamples), row.count += 1;
         }
-        sums_[index(x + 1, y + 1)] = {row.depth + sums_[index(x + 1, y)].depth, row.count + sums_[index(x + 1, y)].count};
+        sums_[index(x + 1, y + 1)] = {row.depth + sums_[index(x + 1, y)].depth,
+                                      row.count + sums_[index(x + 1, y)].count};
       }
     }
   }
@@ -111,7 +115,8 @@ inline void paint(const Layer& layer, int width, int height, uint8_t* image, flo
     samples.add_triangle(int32_t(face), layer.points[corner[0]], layer.points[corner[1]], layer.points[corner[2]]);
   }
   if (layer.face_count == 0) {
-    for (size_t point = 0; point < layer.point_count; ++point) samples.add_ball(int32_t(point), layer.points[point], layer.radius);
+    for (size_t point = 0; point < layer.point_count; ++point)
+      samples.add_ball(int32_t(point), layer.points[point], layer.radius);
   }
   const std::vector<Vec> normals = unsigned_normals(layer);
   const Shadows shadows(samples, width, height);

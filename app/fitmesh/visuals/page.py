@@ -80,7 +80,8 @@ def _stage(scene: Scene) -> str:
 </div>
 <form class="controls" id="controls" autocomplete="off">
 <span class="timeline"><button type="button" id="play">Play</button> Source
-<input type="range" id="slider" min="0" max="1" step="any" value="1" aria-label="From the source to the fit"> Fit <output id="step" class="muted"></output></span>
+<input type="range" id="slider" min="0" max="1" step="any" value="1" aria-label="From the source to the fit">
+Fit <output id="step" class="muted"></output></span>
 <span class="choice">
 <label><input type="radio" name="colour" value="distance" checked> Distance</label>
 <label><input type="radio" name="colour" value="stretch"> Stretch</label>

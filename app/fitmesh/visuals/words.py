@@ -65,7 +65,7 @@ def remark(report: dict[str, Any]) -> str:
     unseen = 1 - report["coverage"]["source"]
     if report["status"] != "ok" or unseen < PARTIAL:
         return ""
-    return f"{unseen:.0%} of the source has no target near it. What a scan did not see counts as far, and shows red."
+    return f"{unseen:.0%} of the source has no target near it. What a scan missed shows red."
 
 
 def distance_scale(top: float) -> Scale:

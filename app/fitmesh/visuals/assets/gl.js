@@ -35,27 +35,36 @@ void main() {
 
 // One normal for each corner, on the side to which its face is wound: smooth, except at creases, whatever the winding.
 function cornerNormals(points, faces) {
-  const flat = new Float32Array(faces.length), sums = new Float32Array(points.length);
+  const flat = new Float32Array(faces.length),
+    sums = new Float32Array(points.length);
   const dot = (u, i, v, j) => u[i] * v[j] + u[i + 1] * v[j + 1] + u[i + 2] * v[j + 2];
   for (let face = 0; face < faces.length; face += 3) {
-    const a = 3 * faces[face], b = 3 * faces[face + 1], c = 3 * faces[face + 2];
+    const a = 3 * faces[face],
+      b = 3 * faces[face + 1],
+      c = 3 * faces[face + 2];
     for (let k = 0; k < 3; k++) {
-      const i = (k + 1) % 3, j = (k + 2) % 3;
-      flat[face + k] = (points[b + i] - points[a + i]) * (points[c + j] - points[a + j])
-                     - (points[b + j] - points[a + j]) * (points[c + i] - points[a + i]);
+      const i = (k + 1) % 3,
+        j = (k + 2) % 3;
+      flat[face + k] =
+        (points[b + i] - points[a + i]) * (points[c + j] - points[a + j]) -
+        (points[b + j] - points[a + j]) * (points[c + i] - points[a + i]);
     }
     for (let corner = face; corner < face + 3; corner++) {
-      const at = 3 * faces[corner], sign = dot(flat, face, sums, at) < 0 ? -1 : 1;
+      const at = 3 * faces[corner],
+        sign = dot(flat, face, sums, at) < 0 ? -1 : 1;
       for (let k = 0; k < 3; k++) sums[at + k] += sign * flat[face + k];
     }
   }
   const normals = new Float32Array(3 * faces.length);
   for (let corner = 0; corner < faces.length; corner++) {
-    const face = corner - (corner % 3), at = 3 * faces[corner];
-    const flatLength = Math.sqrt(dot(flat, face, flat, face)) || 1, sumLength = Math.sqrt(dot(sums, at, sums, at)) || 1;
-    const cosine = dot(flat, face, sums, at) / flatLength / sumLength, smooth = Math.abs(cosine) > 0.7;
+    const face = corner - (corner % 3),
+      at = 3 * faces[corner];
+    const flatLength = Math.sqrt(dot(flat, face, flat, face)) || 1,
+      sumLength = Math.sqrt(dot(sums, at, sums, at)) || 1;
+    const cosine = dot(flat, face, sums, at) / flatLength / sumLength,
+      smooth = Math.abs(cosine) > 0.7;
     for (let k = 0; k < 3; k++) {
-      normals[3 * corner + k] = smooth ? Math.sign(cosine) * sums[at + k] / sumLength : flat[face + k] / flatLength;
+      normals[3 * corner + k] = smooth ? (Math.sign(cosine) * sums[at + k]) / sumLength : flat[face + k] / flatLength;
     }
   }
   return normals;
@@ -71,7 +80,10 @@ class Painter {
   constructor(gl) {
     this.gl = gl;
     this.program = gl.createProgram();
-    for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX_SHADER], [gl.FRAGMENT_SHADER, FRAGMENT_SHADER]]) {
+    for (const [kind, source] of [
+      [gl.VERTEX_SHADER, VERTEX_SHADER],
+      [gl.FRAGMENT_SHADER, FRAGMENT_SHADER],
+    ]) {
       const shader = gl.createShader(kind);
       gl.shaderSource(shader, source);
       gl.compileShader(shader);
@@ -92,9 +104,11 @@ class Painter {
 
   // Gives a shape new positions and, for a mesh, faces and perhaps a colour for each vertex.
   fill(shape, points, faces = [], colours = null) {
-    const gl = this.gl, mesh = faces.length > 0;
-    const columns = mesh ? [atCorners(points, faces), cornerNormals(points, faces), colours && atCorners(colours, faces)]
-                         : [Float32Array.from(points)];
+    const gl = this.gl,
+      mesh = faces.length > 0;
+    const columns = mesh
+      ? [atCorners(points, faces), cornerNormals(points, faces), colours && atCorners(colours, faces)]
+      : [Float32Array.from(points)];
     shape.array ??= gl.createVertexArray();
     shape.buffers ??= [0, 1, 2].map(() => gl.createBuffer());
     shape.count = columns[0].length / 3;
@@ -112,13 +126,14 @@ class Painter {
 
   // `pixels` to a unit of length; `depth` is how far the scene reaches from the centre.
   begin(rotation, centre, pixels, depth) {
-    const gl = this.gl, {width, height} = gl.canvas;
+    const gl = this.gl,
+      {width, height} = gl.canvas;
     this.pixels = pixels;
     gl.viewport(0, 0, width, height);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     gl.uniformMatrix3fv(this.uniform("rotation"), true, rotation);
     gl.uniform3fv(this.uniform("centre"), centre);
-    gl.uniform3f(this.uniform("zoom"), 2 * pixels / width, 2 * pixels / height, -1 / depth);
+    gl.uniform3f(this.uniform("zoom"), (2 * pixels) / width, (2 * pixels) / height, -1 / depth);
   }
 
   draw(shape, colour, {opacity = 1, lift = 0, radius = 0} = {}) {
@@ -128,7 +143,8 @@ class Painter {
     gl.uniform1f(this.uniform("opacity"), opacity);
     gl.uniform1f(this.uniform("lift"), lift);
     gl.uniform1f(this.uniform("diameter"), shape.mode === gl.POINTS ? 2 * radius * this.pixels : 0);
-    if (opacity < 1) {  // Depth first, so that only the nearest side of a translucent shape is blended.
+    if (opacity < 1) {
+      // Depth first, so that only the nearest side of a translucent shape is blended.
       gl.colorMask(false, false, false, false);
       gl.drawArrays(shape.mode, 0, shape.count);
       gl.colorMask(true, true, true, true);

@@ -24,9 +24,9 @@ def load_open3d() -> Any:
         os.environ["XDG_SESSION_TYPE"] = "x11"  # Open3D cannot draw on Wayland, but can through XWayland.
     try:
         import open3d
+    except ModuleNotFoundError as problem:
+        raise no_window(f"The viewer needs Open3D ({problem}). {INSTALL}") from None
     except (ImportError, OSError) as problem:
-        if isinstance(problem, ModuleNotFoundError) and problem.name == "open3d":
-            raise no_window(f"The viewer needs Open3D. {INSTALL}") from None
         raise _missing_library(f"Open3D is installed but does not load ({problem}).") from None
     if not hasattr(open3d.visualization.VisualizerWithKeyCallback, "register_mouse_button_callback"):
         raise no_window(f"The viewer needs Open3D 0.19 or newer, and this is {open3d.__version__}. {INSTALL}")

@@ -22,6 +22,7 @@ from fitmesh.visuals.viewer.window import Key, Pane, Window
 
 DRAWING_SHARE = 0.5  # The most of the time that goes into drawing; steps in between are skipped.
 TURNED = 2.5  # The trace of a rotation by about 40 degrees. A start that turns the source further turns the view.
+TOO_LARGE = 5.0  # Times the target's diagonal.
 
 
 class Live:
@@ -47,7 +48,8 @@ class Live:
         rotation = carried(self._upright, self._rest, vertices)
         if np.trace(rotation @ self._place.rotation.T) < TURNED:
             self._aim(rotation)
-        self._fit = [Layer(self._place(vertices), self._source.faces, FIT_COLOUR)]
+        points = self._place(vertices)  # Until a start is found, the source may be in other units and fill the window.
+        self._fit = [Layer(points, self._source.faces, FIT_COLOUR)] if np.ptp(points) < TOO_LARGE else []
         self._stage, self._done = progress.stage, progress.done
         self._draw()
         self._due = began + (time.monotonic() - began) / DRAWING_SHARE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from fitmesh.visuals.words import printable
 
 PICKED = "picked.csv"  # In a run's folder.
 NEAR = 8  # Pixels: how close to a cloud's point a click must be, and the size of a marker.
+KEY_LIGHT = np.array([-0.42, -0.56, 0.71])  # From the upper left, as on meshes.
 WAITING_COLOUR = np.array([30, 30, 30])
 
 
@@ -58,13 +60,22 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
 class _Side:
     """One of the two shapes, with a camera of its own."""
 
-    def __init__(self, shape: Shape, rotation: np.ndarray | None, colour: np.ndarray) -> None:
+    def __init__(self, window: Window, shape: Shape, rotation: np.ndarray | None, colour: np.ndarray) -> None:
         self.light = lighten(shape)
         self.vertices = shape.vertices[self.light.kept].astype(float)
         subject = self.vertices if rotation is None else core(self.vertices)
         self.place = Placement.around(subject, upright(subject, self.light.faces) if rotation is None else rotation)
         self.layer = Layer(self.place(self.vertices), self.light.faces, colour)
+        self._normals = None if len(self.light.faces) else window.cloud_normals(self.layer.points)
         self.orbit = Orbit(self.place(subject), main_view(self.place(subject)))
+
+    def lit(self, camera: Camera) -> Layer:
+        """A cloud is shaded like a surface, or no feature could be made out on it."""
+        if self._normals is None:
+            return self.layer
+        turned = self._normals @ camera.matrix.T / camera.zoom
+        light = np.maximum(np.sign(turned[:, 2]) * (turned @ KEY_LIGHT), 0)
+        return replace(self.layer, colours=np.outer(0.4 + 0.6 * light, self.layer.colours))
 
     def hit(self, at: np.ndarray, camera: Camera) -> tuple[int, np.ndarray] | None:
         """The shape's vertex and its exact point that are seen at a pixel."""
@@ -93,8 +104,11 @@ class _Picker:
     ) -> None:
         """`rotation` makes the target upright. Without one, it is taken to stand as the source does."""
         self._window, self._source, self._csv, self._pairs = window, source, csv, pairs
-        left = _Side(source, None, SOURCE_COLOUR)
-        self._sides = [left, _Side(target, left.place.rotation if rotation is None else rotation, TARGET_COLOUR)]
+        left = _Side(window, source, None, SOURCE_COLOUR)
+        self._sides = [
+            left,
+            _Side(window, target, left.place.rotation if rotation is None else rotation, TARGET_COLOUR),
+        ]
         self._waiting: dict[int, tuple[int, np.ndarray]] = {}  # The click that has no partner yet, by its side.
         self._problem = ""
 
@@ -105,7 +119,9 @@ class _Picker:
             if any(not isinstance(event, (Drag, Scroll)) for event in events):
                 self._window.show_panel(self._panel().sheet.image)
             if events:
-                self._window.show(self._pane(0), self._pane(1))
+                left, right = self._pane(0), self._pane(1)
+                gapless = 0.7 * right.camera.zoom / np.sqrt(len(self._sides[1].vertices))  # For a cloud's points.
+                self._window.show(left, right, point_size=float(np.clip(gapless, 2, 2 * NEAR)))
             events = self._window.events()
             for event in events:
                 self._handle(event)
@@ -158,7 +174,7 @@ class _Picker:
             vertex, point = self._waiting[index]
             marks = np.vstack([marks, side.place(point if index else self._source.vertices[vertex])])
             colours = np.vstack([colours, WAITING_COLOUR])
-        return Pane([side.layer, pins(marks, marks, colours, NEAR / camera.zoom)], camera, index * self._half[0])
+        return Pane([side.lit(camera), pins(marks, marks, colours, NEAR / camera.zoom)], camera, index * self._half[0])
 
     def _panel(self) -> Panel:
         panel = Panel(self._window.area[1])

@@ -82,7 +82,7 @@ class Window:
             )
         self.is_open = True
         options = self._window.get_render_option()
-        options.light_on, options.mesh_show_back_face, options.point_size = False, True, 2.0
+        options.light_on, options.mesh_show_back_face = False, True
         self._shown: dict[str, list[Any]] = {"panel": [], "shapes": []}
         self._events: list[Event] = []
         self._pointer = np.zeros(2)
@@ -128,7 +128,15 @@ class Window:
         mesh.textures = [self._open3d.geometry.Image(np.array(image))]
         self._replace("panel", [mesh])
 
-    def show(self, *panes: Pane) -> None:
+    def cloud_normals(self, points: np.ndarray) -> np.ndarray:
+        """Up to their sign."""
+        cloud = self._open3d.geometry.PointCloud(self._open3d.utility.Vector3dVector(points.astype(float)))
+        cloud.estimate_normals(self._open3d.geometry.KDTreeSearchParamKNN(16))
+        return np.array(cloud.normals)
+
+    def show(self, *panes: Pane, point_size: float = 2.0) -> None:
+        if self.is_open:
+            self._window.get_render_option().point_size = point_size
         self._replace(
             "shapes", [self._shape(layer, pane) for pane in panes for layer in pane.layers if layer.points.size]
         )
@@ -137,10 +145,11 @@ class Window:
         width, depth = pane.camera.size[0], 4 * pane.camera.zoom
         if len(layer.faces):
             points, colours = lit_vertices(layer, pane.camera)
-        else:  # A cloud has no normals to light, so its far side is darker instead.
+        else:  # A cloud's far side is darker, which gives it depth.
             points = pane.camera.pixels(layer.points)
-            points = points[(points[:, 0] > 0) & (points[:, 0] < width)]
-            colours = np.clip(0.8 + 6 * points[:, 2:] / depth, 0.4, 1) * layer.colours
+            colours = np.clip(0.9 + 4 * points[:, 2:] / depth, 0.5, 1) * layer.colours
+            inside = (points[:, 0] > 0) & (points[:, 0] < width)
+            points, colours = points[inside], colours[inside]
         x, y, z = points.T.astype(float)
         # Clipping x keeps a zoomed shape in its own pane; z is squeezed in between the camera's limits.
         world = np.column_stack([np.clip(x, 0, width) + PANEL + pane.left, -y, np.tanh(z / depth) * self._size[1]])
