@@ -37,6 +37,11 @@ class Samples {
   // The triangle or point of this layer that is seen at a sample.
   int32_t item(int column, int row) const { return item_[size_t(row) * width_ + column]; }
   float depth(int column, int row) const { return depth_[size_t(row) * width_ + column]; }
+  bool pixel_is_empty(int x, int y) const {
+    int32_t all = kNothing;  // It has every bit set.
+    for (int k = 0; k < kSamples * kSamples; ++k) all &= item(x * kSamples + k % kSamples, y * kSamples + k / kSamples);
+    return all == kNothing;
+  }
   static float centre(int sample) { return (sample + 0.5f) / kSamples; }
 
   void add_triangle(int32_t item, Vec a, Vec b, Vec c) {

@@ -11,11 +11,10 @@ constexpr float kShadowReach = 0.02f;  // How far a hollow's shadow spreads, as 
 // A mesh, or balls of one radius where there are no faces.
 struct Layer {
   const Vec* points;
-  const Vec* colours;  // 0 to 255
   size_t point_count;
   const int32_t* faces;
   size_t face_count;
-  float radius = 0, opacity = 1;
+  float radius = 0;
 
   Vec face_normal(size_t face) const {
     const int32_t* corner = faces + 3 * face;
@@ -39,32 +38,51 @@ inline std::vector<Vec> unsigned_normals(const Layer& layer) {
   return sums;
 }
 
+// What light does to a colour.
+struct Light {
+  float gain, gloss;
+  Vec on(Vec colour) const { return gain * colour + Vec{gloss, gloss, gloss}; }
+};
+
 // A key light from the upper left, a weak fill from the right and a soft highlight.
-inline Vec lit(Vec colour, Vec normal) {
+inline Light light_on(Vec normal) {
   const float key = std::max(0.f, dot(normal, {-0.42f, -0.56f, 0.71f}));
   const float fill = std::max(0.f, dot(normal, {0.80f, 0.10f, 0.59f}));
   float gloss = std::max(0.f, dot(normal, {-0.23f, -0.30f, 0.926f}));
   for (int squaring = 0; squaring < 5; ++squaring) gloss *= gloss;
-  return (0.44f + 0.54f * key + 0.2f * fill) * colour + gloss * Vec{26, 26, 26};
+  return {0.44f + 0.54f * key + 0.2f * fill, 26 * gloss};
 }
 
-inline Vec triangle_colour(const Layer& layer, const std::vector<Vec>& normals, int32_t face, Vec at) {
-  const int32_t* corner = layer.faces + 3 * size_t(face);
-  const Vec scaled = layer.face_normal(face), flat = along(unit(scaled), {0, 0, 1});
-  Vec colour{0, 0, 0}, normal{0, 0, 0};
-  for (int k = 0; k < 3; ++k) {
-    const float weight =
-        cross(layer.points[corner[(k + 1) % 3]] - at, layer.points[corner[(k + 2) % 3]] - at).z / scaled.z;
-    const Vec smooth = along(normals[corner[k]], flat);
-    colour = colour + weight * layer.colours[corner[k]];
-    normal = normal + weight * (dot(smooth, flat) > kCrease ? smooth : flat);
+// A lit spot on the layer: all that it takes to colour it in any coat.
+struct Spot {
+  int32_t corners[3];
+  float weights[3];
+  Light light;
+  float samples;  // How many of the pixel's samples see it.
+
+  Vec colour(const Vec* coat) const {
+    return light.on(weights[0] * coat[corners[0]] + weights[1] * coat[corners[1]] + weights[2] * coat[corners[2]]);
   }
-  return lit(colour, unit(normal));
+};
+
+inline Spot triangle_spot(const Layer& layer, const std::vector<Vec>& normals, int32_t face, Vec at) {
+  const int32_t* corner = layer.faces + 3 * size_t(face);
+  const Vec a = layer.points[corner[0]] - at, b = layer.points[corner[1]] - at, c = layer.points[corner[2]] - at;
+  const Vec scaled = cross(b - a, c - a), flat = along(unit(scaled), {0, 0, 1});
+  const float wa = cross(b, c).z / scaled.z, wb = cross(c, a).z / scaled.z;
+  Spot spot{{corner[0], corner[1], corner[2]}, {wa, wb, 1 - wa - wb}, {}, 0};
+  Vec normal{0, 0, 0};
+  for (int k = 0; k < 3; ++k) {
+    const float cosine = dot(normals[corner[k]], flat);
+    normal = normal + spot.weights[k] * (std::abs(cosine) > kCrease ? along(normals[corner[k]], flat) : flat);
+  }
+  spot.light = light_on(unit(normal));
+  return spot;
 }
 
-inline Vec ball_colour(const Layer& layer, int32_t point, Vec at) {
+inline Spot ball_spot(const Layer& layer, int32_t point, Vec at) {
   const Vec offset = at - layer.points[point];
-  return lit(layer.colours[point], unit({offset.x, offset.y, layer.radius}));
+  return {{point, point, point}, {1, 0, 0}, light_on(unit({offset.x, offset.y, layer.radius})), 0};
 }
 
 // Darkens what lies deeper than its surroundings, which makes hollows and overlaps read.
@@ -106,44 +124,5 @@ class Shadows {
   int width_, height_, reach_;
   std::vector<Sum> sums_;
 };
-
-// Blends one layer into an RGB image.
-inline void paint(const Layer& layer, int width, int height, uint8_t* image, float* depth) {
-  Samples samples(width, height, depth);
-  for (size_t face = 0; face < layer.face_count; ++face) {
-    const int32_t* corner = layer.faces + 3 * face;
-    samples.add_triangle(int32_t(face), layer.points[corner[0]], layer.points[corner[1]], layer.points[corner[2]]);
-  }
-  if (layer.face_count == 0) {
-    for (size_t point = 0; point < layer.point_count; ++point)
-      samples.add_ball(int32_t(point), layer.points[point], layer.radius);
-  }
-  const std::vector<Vec> normals = unsigned_normals(layer);
-  const Shadows shadows(samples, width, height);
-  for (int y = 0; y < height; ++y) {
-    for (int x = 0; x < width; ++x) {
-      Vec sum{0, 0, 0}, colour{0, 0, 0};
-      float covered = 0, shaded_depth = -INFINITY;
-      for (int sample = 0; sample < kSamples * kSamples; ++sample) {
-        const int column = x * kSamples + sample % kSamples, row = y * kSamples + sample / kSamples;
-        const int32_t item = samples.item(column, row);
-        if (item == kNothing) continue;
-        const Vec at{Samples::centre(column), Samples::centre(row), samples.depth(column, row)};
-        if (std::abs(at.z - shaded_depth) > 1) {  // Samples of one smooth surface share a colour.
-          colour = layer.face_count ? triangle_colour(layer, normals, item, at) : ball_colour(layer, item, at);
-          colour = shadows.light(x, y, at.z) * colour, shaded_depth = at.z;
-        }
-        sum = sum + colour, covered += 1;
-      }
-      if (covered == 0) continue;
-      const float share = layer.opacity / (kSamples * kSamples), channels[3] = {sum.x, sum.y, sum.z};
-      uint8_t* pixel = image + 3 * (size_t(y) * width + x);
-      for (int k = 0; k < 3; ++k) {
-        const float blended = pixel[k] * (1 - share * covered) + share * channels[k] + 0.5f;
-        pixel[k] = uint8_t(blended > 0 ? std::min(blended, 255.f) : 0.f);
-      }
-    }
-  }
-}
 
 }  // namespace fitmesh::visuals

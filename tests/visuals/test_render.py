@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from examples import fox
 
-from fitmesh.visuals.render import NO_FACES, Camera, Layer, frame, render, turn
+from fitmesh.visuals.render import NO_FACES, Camera, Layer, frame, render, render_with_coats, turn
 
 PIXELS = Camera(np.eye(3), np.zeros(3), 1.0, (41, 30))
 RED, BLUE = np.array([200, 0, 0]), np.array([0, 0, 200])
@@ -43,6 +43,15 @@ def test_a_translucent_layer_tints_only_what_lies_behind_it(depth, through):
     triangle, faces = np.array([(-50.0, -50, 0), (200, -50, 0), (-50, 200, 0)]), np.array([(0, 1, 2)])
     red, _, blue = render([Layer(triangle, faces, RED), Layer(triangle, faces, BLUE, 0.5, lift=depth)], PIXELS)[15, 20]
     assert red > 60 and (blue > 60) == through
+
+
+def test_a_coat_gives_the_picture_of_the_first_layer_alone_in_that_colour():
+    vertices, faces = fox.mesh(1500)
+    layers = [Layer(vertices, faces, RED), Layer(vertices + 0.1, faces, BLUE, 0.5)]
+    (camera,) = frame(vertices, [turn(30, 10)], (120, 160))
+    both, alone = render_with_coats(layers, [fox.coat(vertices)], camera)
+    assert np.array_equal(both, render(layers, camera))
+    assert np.array_equal(alone, render([Layer(vertices, faces, fox.coat(vertices))], camera))
 
 
 def test_a_point_is_a_disc_of_its_radius():

@@ -21,6 +21,7 @@ def preview(tmp_path):
     def written(run):
         write_visuals(run, tmp_path, "default")
         assert sorted(path.name for path in tmp_path.iterdir()) == ["preview.png", "report.html"]
+        Image.open(tmp_path / "preview.png").verify()
         return np.asarray(Image.open(tmp_path / "preview.png"))
 
     return written

@@ -72,7 +72,7 @@ def _stage(scene: Scene) -> str:
     return f"""<section class="card stage">
 <div class="view">
 <canvas id="canvas" tabindex="0" aria-label="The fit in 3D"></canvas>
-<p id="still"><img alt="The fit, coloured by distance" src="data:image/jpeg;base64,{_base64(glance(scene, 320))}">
+<p id="still"><img alt="The fit, coloured by distance" src="data:image/jpeg;base64,{_base64(glance(scene, 280))}">
 <br>The 3D view needs JavaScript and WebGL 2.</p>
 <svg class="scale" viewBox="0 0 340 56"><linearGradient id="ramp">{stops}</linearGradient>
 {_colour_bar("distance", words.distance_scale(scene.distance_top))}{_colour_bar("stretch", words.stretch_scale())}</svg>

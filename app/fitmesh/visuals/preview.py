@@ -13,7 +13,7 @@ from fitmesh.io.heat import heat_colours
 from fitmesh.io.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, Sheet, shortened, warning_lines
-from fitmesh.visuals.render import NO_FACES, Layer, frame, render, turn
+from fitmesh.visuals.render import NO_FACES, Layer, frame, render, render_with_coats, turn
 from fitmesh.visuals.scene import (
     FIT_COLOUR,
     LANDMARK_COLOUR,
@@ -52,21 +52,16 @@ def against_target(scene: Scene, time: float) -> list[Layer]:
 
 
 def preview(run: Run, scene: Scene, pool: Executor) -> Image.Image:
-    report, fitted = run.fit.report, scene.steps[-1]
-    view = main_view(scene.steps[-1])
+    report, view = run.fit.report, main_view(scene.steps[-1])
     across, up, _ = np.ptp(view @ scene.outline.T, axis=1)
     height = int(np.clip(COLUMN * up / max(across, 1e-9), TALLEST // 2, TALLEST))
     cameras = [
         *frame(scene.outline, [view], (COLUMN, height)),
         *frame(scene.outline, OTHER_SIDES, (COLUMN // 2 - 8, height // 2)),
     ]
-    columns = {
-        "Before": against_target(scene, 0),
-        "After": against_target(scene, 1),
-        "Distance": [Layer(fitted, scene.faces, heat_colours(scene.distances, scene.distance_top))],
-        "Stretch": [Layer(fitted, scene.faces, heat_colours(scene.stretch, STRETCH_TOP))],
-    }
-    pictures = {name: [pool.submit(render, layers, camera) for camera in cameras] for name, layers in columns.items()}
+    heat = heat_colours(scene.distances, scene.distance_top), heat_colours(scene.stretch, STRETCH_TOP)
+    after = [pool.submit(render_with_coats, against_target(scene, 1), heat, camera) for camera in cameras]
+    before = [pool.submit(render, against_target(scene, 0), camera) for camera in cameras]
 
     warnings = warning_lines(report, 19, WIDTH - 4 * BORDER, most=5)
     top = 150 + 27 * len(warnings)
@@ -79,17 +74,17 @@ def preview(run: Run, scene: Scene, pool: Executor) -> Image.Image:
     measures = "      ".join(f"{label}: {value}" for label, value in words.figures(report))
     sheet.write(measures, 2 * BORDER, top - 64, 18, MUTED)
 
-    for column, heading in enumerate(columns):
-        left = BORDER + column * COLUMN
-        sheet.write(heading, left + COLUMN / 2, top - 16, 23, align="m")
-        for picture, (x, y) in zip(pictures[heading], [(0, 0), (8, height), (COLUMN // 2, height)]):
-            sheet.paste(picture.result(), left + x, top + y)
+    for column, heading in enumerate(("Before", "After", "Distance", "Stretch")):
+        sheet.write(heading, BORDER + (column + 0.5) * COLUMN, top - 16, 23, align="m")
     marks = [("landmark", LANDMARK_COLOUR)] * bool(len(scene.goals))
     missed = "target, where missed" if len(scene.target.faces) else "target"
     sheet.key([("source", SOURCE_COLOUR), ("target", TARGET_COLOUR), *marks], BORDER + COLUMN / 2, foot + 20, 17)
     sheet.key([("fit", FIT_COLOUR), (missed, TARGET_COLOUR)], BORDER + 1.5 * COLUMN, foot + 20, 17)
     for column, scale in ((2, words.distance_scale(scene.distance_top)), (3, words.stretch_scale())):
         sheet.colour_bar(scale, BORDER + column * COLUMN + 45, foot, COLUMN - 90, 17)
+    for first, others, (x, y) in zip(before, after, [(0, 0), (8, height), (COLUMN // 2, height)]):
+        for column, picture in enumerate([first.result(), *others.result()]):
+            sheet.paste(picture, BORDER + column * COLUMN + x, top + y)
     return sheet.image
 
 

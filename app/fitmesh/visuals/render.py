@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,25 +57,31 @@ def frame(points: np.ndarray, rotations: Iterable[np.ndarray], size: tuple[int, 
     ]
 
 
-def render(layers: Iterable[Layer], camera: Camera) -> np.ndarray:
+def render(layers: Sequence[Layer], camera: Camera) -> np.ndarray:
     """An (H,W,3) uint8 picture on white. A translucent layer must come after those that show through it."""
+    return render_with_coats(layers, (), camera)[0]
+
+
+def render_with_coats(layers: Sequence[Layer], coats: Sequence[np.ndarray], camera: Camera) -> np.ndarray:
+    """That picture, and then, at little cost, one of the first layer alone in each of some other (N,3) colours."""
     width, height = camera.size
-    image = np.full((height, width, 3), 255, np.uint8)
+    images = np.full((1 + len(coats), height, width, 3), 255, np.uint8)
     depth = np.full((height * _visuals.SAMPLES, width * _visuals.SAMPLES), -np.inf, np.float32)
-    for layer in layers:
-        _visuals.paint(*_seen(layer, camera), layer.radius * camera.zoom, layer.opacity, image, depth)
-    return image
+    for index, layer in enumerate(layers):
+        seen = _seen(layer, () if index else coats, camera)
+        _visuals.paint(*seen, layer.radius * camera.zoom, layer.opacity, images, depth)
+    return images
 
 
 def lit_vertices(layer: Layer, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     """A mesh's (N,3) places in pixels and (N,3) colours under the pictures' lights, for the viewer to draw."""
-    points, colours, faces = _seen(layer, camera)
-    _visuals.light_vertices(points, colours, faces)
+    points, faces, (colours,) = _seen(layer, (), camera)
+    _visuals.light_vertices(points, faces, colours)
     return points, colours
 
 
-def _seen(layer: Layer, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _seen(layer: Layer, coats: Sequence[np.ndarray], camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     points = np.ascontiguousarray(camera.pixels(layer.points), np.float32)
     points[:, 2] += layer.lift * camera.zoom
-    colours = np.array(np.broadcast_to(layer.colours, points.shape), np.float32, order="C")
-    return points, colours, np.ascontiguousarray(layer.faces, np.int32)
+    colours = np.array([np.broadcast_to(layer.colours, points.shape), *coats], np.float32, order="C")
+    return points, np.ascontiguousarray(layer.faces, np.int32), colours

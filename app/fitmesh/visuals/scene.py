@@ -96,8 +96,9 @@ def build_scene(run: Run) -> Scene:
     chosen = evenly(len(fit.frames), MOST_POSITIONS // len(rest) - 2)
 
     def path(vertices: np.ndarray) -> np.ndarray:
-        start = fit.placed[vertices]
-        return place(np.stack([start, *(start + fit.frames[k][vertices] for k in chosen), fit.vertices[vertices]]))
+        start, end = place(fit.placed[vertices]), place(fit.vertices[vertices])
+        offsets = fit.frames[chosen].take(vertices, axis=1) @ (place.rotation.T / place.diagonal).astype(np.float32)
+        return np.concatenate([[start], start + offsets, [end]])
 
     steps, points = path(source.kept), place(run.target.vertices[target.kept])
     spots, goals = np.zeros((len(steps), 0, 3), np.float32), np.zeros((0, 3), np.float32)
