@@ -71,6 +71,7 @@ def test_vmap_may_run_over_faces():
     torch.testing.assert_close(normals, torch.stack([ops.vertex_normals(REST, some) for some in faces]))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.1", reason="torch 2.0 cannot read values inside torch.func")
 def test_a_rigidity_may_be_built_inside_torch_func():
     x = CASES["rigidity"][1]
 
@@ -100,6 +101,13 @@ def test_all_ops_compile_into_one_graph():
     for batch in (2, 5):  # The second size is traced as a symbol.
         x = REST + 0.1 * noise(batch, 6, 3)
         assert_alike(with_gradients(compiled, x), with_gradients(everything, x), 1e-12)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="torch.compile traces torch.func from torch 2.5")
+def test_torch_func_works_inside_torch_compile():
+    op, x = CASES["vertex_normals"]
+    gradient = func.grad(scalar(op))
+    torch.testing.assert_close(torch.compile(gradient, fullgraph=True, backend="eager")(x), gradient(x))
 
 
 @every_op

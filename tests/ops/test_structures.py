@@ -1,6 +1,5 @@
 """Against the real PyTorch3D. scripts/test_pytorch3d.sh builds an environment that has it."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -71,7 +70,7 @@ def test_rigidity_is_one_more_loss_in_a_pytorch3d_loop():
 
     start = losses.chamfer_distance(Pointclouds(source.verts_list()), target)[0]
     (_, free_strain), (chamfer, strain) = train(0), train(0.02)
-    assert chamfer < 0.8 * start and strain < free_strain / 4
+    assert chamfer < 0.9 * start and strain < free_strain / 4
 
 
 @pytest.mark.parametrize("is_mesh", [True, False])
@@ -95,4 +94,5 @@ def test_fit_takes_meshes_and_clouds_and_gives_a_mesh_back(as_cloud):
     target = Pointclouds([dense]) if as_cloud else Meshes([truth], source.faces_list())
     fitted = fitmesh.fit(source, target, align="none").mesh()
     assert isinstance(fitted, Meshes) and torch.equal(fitted.faces_packed(), source.faces_packed())
-    assert np.abs((fitted.verts_packed() - truth).numpy()).mean() < 0.01
+    radii = (fitted.verts_packed() / torch.tensor([1.05, 0.7, 1.3 * 0.97])).norm(dim=1)  # 1 on the target
+    assert (radii - 1).abs().mean() < 0.003

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -38,28 +39,36 @@ class _Remembered(NamedTuple):
     key: tuple[object, ...]
     content: bytearray | Tensor
     fans: Fans
+    last_given: weakref.ref[Tensor]
 
 
 _recent: list[_Remembered] = []
 
 
-def fans_of(faces: Tensor, count: int, device: torch.device) -> Fans:
-    """Remembered by the faces' values. Their identity would not do: NumPy or `.data` can change them unnoticed."""
+def fans_of(given: Tensor, count: int, device: torch.device, *, unchanged: bool = False) -> Fans:
+    """Remembered by the faces' values. Their identity would not do: NumPy or `.data` can change them unnoticed.
+
+    With `unchanged`, the caller vouches for the tensor since it was last given, as autograd does for a saved one.
+    """
     global _recent
-    if faces.ndim == 3 and len(faces) and faces.stride(0) == 0:
-        faces = faces[0]
+    faces = given[0] if given.ndim == 3 and len(given) and given.stride(0) == 0 else given
     key = faces.shape, faces.dtype, faces.device, count, device
+    candidates = [entry for entry in _recent if entry.key == key]
+    for entry in candidates if unchanged else ():
+        if entry.last_given() is given:
+            return entry.fans
+
     # A bytearray compares with memcmp, several times faster than torch.equal.
-    view = faces.contiguous().numpy().data if faces.device.type == "cpu" else None
-    for entry in _recent:
-        same = entry.content
-        if entry.key == key and (same == view if isinstance(same, bytearray) else torch.equal(same, faces)):
+    view = faces.contiguous().numpy().data if faces.is_cpu else None
+    for _, content, fans, _ in candidates:
+        if content == view if isinstance(content, bytearray) else torch.equal(content, faces):
             break
     else:
         fans = _build_fans(vertex_numbers("faces", faces, count), count, device)
-        entry = _Remembered(key, faces.clone() if view is None else bytearray(view), fans)
-    _recent = [entry, *(other for other in _recent if other is not entry)][:_REMEMBERED]  # Rebound: safe in threads.
-    return entry.fans
+        content = faces.clone() if view is None else bytearray(view)
+    others = [entry for entry in _recent if entry.fans is not fans]  # A new list, so that threads do not collide
+    _recent = [_Remembered(key, content, fans, weakref.ref(given)), *others[: _REMEMBERED - 1]]
+    return fans
 
 
 def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from fitmesh.ops import library
 # Not torch.library.custom_op: that imports dynamo, which takes over a second, and breaks torch.func.grad.
 _OPERATORS = torch.library.Library("fitmesh", "DEF")
 _twins_only = False
+_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)  # New in torch 2.3
 
 Launch = Callable[[Sequence[Tensor]], "tuple[int, int, Sequence[Tensor]]"]
 
@@ -46,8 +48,9 @@ def in_forward_mode() -> bool:
 
 
 def needs_twin() -> bool:
-    """Forward mode goes to the twin: an autograd.Function's jvp gives zeros when nested, and stops torch.compile."""
-    return _twins_only or in_forward_mode()
+    """Beyond use_twins(), two cases where an autograd.Function fails: forward mode, in which its jvp gives zeros when
+    nested and stops torch.compile, and a torch.func transform inside torch.compile."""
+    return _twins_only or in_forward_mode() or (_is_compiling() and torch._C._are_functorch_transforms_active())
 
 
 def needs_formula() -> bool:
@@ -68,9 +71,11 @@ def empty_like(tensor: Tensor) -> Tensor:
 
 
 class Function(torch.autograd.Function):
-    """The base of each op's autograd.Function."""
+    """The base of each op's autograd.Function. Its first input may have any leading dimensions."""
 
-    generate_vmap_rule = True
+    @classmethod
+    def vmap(cls, info: Any, in_dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:
+        return _mapped(cls.apply, 1, info, in_dims, *inputs)
 
     @classmethod
     def apply(cls, *inputs: Tensor) -> Any:
@@ -108,23 +113,26 @@ def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any
         kernels.run(name, batch, count, [*map(Tensor.contiguous, arrays), *written])
         return results
 
-    def run_mapped(info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:
-        size = info.batch_size
-        stacked = [x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, dims)]
-        if all(dim is None for dim in dims[batched:]):
-            results = operator(*stacked[:batched], *inputs[batched:])
-        else:  # What a kernel shares across its batch differs, so each row is a call.
-            rows = [operator(*row) for row in zip(*stacked)]
-            results = tuple(map(torch.stack, zip(*rows))) if isinstance(rows[0], tuple) else torch.stack(rows)
-        return results, _each(lambda _: 0, results)
-
     _OPERATORS.define(schema)
     _OPERATORS.impl(name, run, "CompositeExplicitAutograd")
     _OPERATORS.impl(name, outputs, "Meta")
     operator = getattr(torch.ops.fitmesh, name).default
     if hasattr(torch.library, "register_vmap"):  # Before torch 2.5, vmap loops by itself.
-        torch.library.register_vmap(operator, run_mapped, lib=_OPERATORS)
+        torch.library.register_vmap(operator, functools.partial(_mapped, operator, batched), lib=_OPERATORS)
     return operator
+
+
+def _mapped(call: Any, batched: int, info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:
+    """The rule for vmap: the mapped dimension becomes one more leading dimension."""
+    stacked = [
+        x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, dims)
+    ]
+    if all(dim is None for dim in dims[batched:]):
+        results = call(*stacked[:batched], *inputs[batched:])
+    else:  # What a kernel shares across its batch differs, so each row is a call.
+        rows = [call(*row) for row in zip(*stacked)]
+        results = tuple(map(torch.stack, zip(*rows))) if isinstance(rows[0], tuple) else torch.stack(rows)
+    return results, _each(lambda _: 0, results)
 
 
 def _each(function: Callable[[Tensor], Any], results: Any) -> Any:

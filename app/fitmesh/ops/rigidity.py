@@ -33,7 +33,7 @@ def rotations(x: Tensor, cells: Cells) -> Tensor:
     """(...,N,3) -> (...,N,3,3): the best rotation of each neighbourhood, differentiable."""
     weighted = _edges(x, cells) * cells.weights[:, None]
     terms = weighted[..., None] * _edges(cells.rest, cells)[:, None, :]
-    return closest_rotation(terms.new_zeros((*x.shape, 3)).index_add(-3, cells.owners.long(), terms))
+    return closest_rotation(_add(terms, -3, cells.owners, cells))
 
 
 def evaluate(x: Tensor, cells: Cells, vertex_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -46,38 +46,47 @@ def twin(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
     cells = Cells(*lists)
     best = rotations(x, cells)
     terms = _residuals(x, best, cells).square().sum(-1) * cells.weights
-    return terms.new_zeros(x.shape[:-1]).index_add(-1, cells.owners.long(), terms), best
+    return _add(terms, -1, cells.owners, cells), best
 
 
 def formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor) -> Tensor:
     """The backward to x, in PyTorch. Each rotation minimises its own energy, so it counts as a constant."""
     cells = Cells(*lists)
-    return _onto_ends(_forces(x, best, grad_energies, cells), x, cells)
+    return _onto_ends(_forces(x, best, grad_energies, cells), cells)
 
 
 def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor) -> Tensor:
     """The backward to the rest shape, for each mesh of the batch."""
     cells = Cells(*lists)
     forces = _forces(x, best, grad_energies, cells)
-    return _onto_ends(-times(best.index_select(-3, cells.owners.long()).mT, forces), x, cells)
+    return _onto_ends(-times(_take(best, -3, cells.owners).mT, forces), cells)
 
 
 def _edges(x: Tensor, cells: Cells) -> Tensor:
-    heads, tails = cells.ends.long().unbind(1)  # Under vmap, torch 2.0 crashes on int32 indices.
-    return x.index_select(-2, heads) - x.index_select(-2, tails)
+    return _take(x, -2, cells.ends[:, 0]) - _take(x, -2, cells.ends[:, 1])
 
 
 def _residuals(x: Tensor, best: Tensor, cells: Cells) -> Tensor:
-    return _edges(x, cells) - times(best.index_select(-3, cells.owners.long()), _edges(cells.rest, cells))
+    return _edges(x, cells) - times(_take(best, -3, cells.owners), _edges(cells.rest, cells))
 
 
 def _forces(x: Tensor, best: Tensor, grad_energies: Tensor, cells: Cells) -> Tensor:
-    return _residuals(x, best, cells) * (2 * cells.weights * grad_energies.index_select(-1, cells.owners.long()))[..., None]
+    return _residuals(x, best, cells) * (2 * cells.weights * _take(grad_energies, -1, cells.owners))[..., None]
 
 
-def _onto_ends(forces: Tensor, x: Tensor, cells: Cells) -> Tensor:
-    heads, tails = cells.ends.long().unbind(1)
-    return forces.new_zeros(x.shape).index_add(-2, heads, forces).index_add(-2, tails, -forces)
+def _onto_ends(forces: Tensor, cells: Cells) -> Tensor:
+    return _add(forces, -2, cells.ends[:, 0], cells) - _add(forces, -2, cells.ends[:, 1], cells)
+
+
+def _take(values: Tensor, dim: int, numbers: Tensor) -> Tensor:
+    return values.index_select(values.ndim + dim, numbers.long())  # Under vmap, torch 2.0 crashes on a negative dim.
+
+
+def _add(values: Tensor, dim: int, vertices: Tensor, cells: Cells) -> Tensor:
+    """Sums the values of edges, along `dim`, onto vertices."""
+    shape = list(values.shape)
+    shape[dim] = len(cells.rest)
+    return values.new_zeros(shape).index_add(values.ndim + dim, vertices.long(), values)
 
 
 _CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
@@ -126,6 +135,6 @@ class _Rigidity(Function):
         if ctx.needs_input_grad[1]:
             grad_rest = to_rest(x, best, grad_energies, *cells).sum_to_size(cells.rest.shape)
         if ctx.needs_input_grad[2]:
-            terms = _residuals(x, best, cells).square().sum(-1) * grad_energies.index_select(-1, cells.owners.long())
+            terms = _residuals(x, best, cells).square().sum(-1) * _take(grad_energies, -1, cells.owners)
             grad_weights = terms.sum_to_size(cells.weights.shape)
         return grad_x, grad_rest, grad_weights, None, None, None, None, None

@@ -93,7 +93,7 @@ def _checked(xyz: Any, faces: Any) -> tuple[Tensor, Tensor]:
 
 def _launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
     xyz, *of_backward, faces = inputs
-    fans = fans_of(faces, xyz.shape[-2], xyz.device)
+    fans = fans_of(faces, xyz.shape[-2], xyz.device, unchanged=bool(of_backward))
     count = fans.offsets.numel() // 2  # Meshes with faces of their own run as one large mesh.
     scratch = [empty_like(xyz)] if of_backward else []
     return xyz.numel() // max(3 * count, 1), count, [xyz, *of_backward, *scratch, *fans]
