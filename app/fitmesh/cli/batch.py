@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, counted
+from fitmesh.cli.console import Exit, complain, first_few
 from fitmesh.cli.fingerprint import digest, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.cli.launch import launch
@@ -18,6 +18,7 @@ from fitmesh.cli.plan import Plan
 from fitmesh.cli.progress import showing_progress
 from fitmesh.cli.summary import check_folder, write_summary
 from fitmesh.errors import InputError
+from fitmesh.io.reading import counted
 
 
 def fit_many(plan: Plan) -> Exit:
@@ -30,7 +31,7 @@ def fit_many(plan: Plan) -> Exit:
             with showing_progress(plan.jobs, ledger):
                 if chains:
                     launch(chains, ledger, plan.config)
-        written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
+            written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
     except OSError as problem:
         raise InputError(f"{plan.folder} cannot be written: {problem.strerror or problem}.") from None
 
@@ -44,8 +45,7 @@ def fit_many(plan: Plan) -> Exit:
     print(written, flush=True)
     poor = [job for job in plan.jobs if outcomes[job.name].status == "poor"]
     if poor:
-        names = ", ".join(job.name for job in poor[:10]) + ", ..." * (len(poor) > 10)
-        complain(f"Warning: probably wrong, for the reasons in the summary: {names}")
+        complain(f"Warning: these fits are poor, and the summary says why: {first_few([job.name for job in poor])}")
     for name, outcome in outcomes.items():
         if outcome.status == "failed":
             complain(f"Failed: {name}: {outcome.message}")

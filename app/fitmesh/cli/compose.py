@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fitmesh.cli.arguments import Settings
-from fitmesh.cli.paths import as_path, split_paths
+from fitmesh.cli.paths import path_value, split_paths
 from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, flatten, is_own_term, nest
 from fitmesh.errors import InputError
 from fitmesh.fitting.options import BUILT_IN_TERMS, unknown_key
@@ -62,7 +62,7 @@ class Composer:
         with _refusing("The config"):
             tree: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         left_out = {f"terms.{name}.weight": 0.0 for name in BUILT_IN_TERMS if name not in tree["terms"]}
-        paths = {key: as_path(text) for key, text in settings.items() if key in PATH_KEYS and key != "config"}
+        paths = {key: path_value(text) for key, text in settings.items() if key in PATH_KEYS and key != "config"}
         values = {**DEFAULTS, **left_out, **flatten(tree), **paths, **_replayed(settings)}
         values.pop("terms", None)  # Left by an empty list of terms.
         return values
@@ -104,7 +104,7 @@ def _line(key: str, text: str) -> str:
 
 def _replayed(settings: Settings) -> Values:
     """What `config=` chose, less what the settings choose anew."""
-    path = as_path(settings.get("config", ""))
+    path = path_value(settings.get("config", ""))
     if path is None:
         return {}
     from fitmesh.io.run_folder import read_config

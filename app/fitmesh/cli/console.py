@@ -29,5 +29,5 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
     return tqdm(total=total, bar_format=layout, disable=None, leave=False, dynamic_ncols=True, **style)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def first_few(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

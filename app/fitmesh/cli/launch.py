@@ -77,6 +77,7 @@ def _cause_of_death(code: int) -> str:
 
 def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     import joblib
+    from joblib.externals.loky import get_reusable_executor
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     if config.hydra.launcher.n_jobs == 0:
@@ -95,6 +96,7 @@ def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
             started, chains = ledger.numbers("started"), _unfinished(chains, ledger)
             suspects = [chain for chain in chains if any(job.number in started for job in chain)]
             _run_in_a_worker(suspects or chains[:1], ledger)
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)  # Unloading torch in good order takes a second.
 
 
 def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: bool) -> None:

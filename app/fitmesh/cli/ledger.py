@@ -7,6 +7,7 @@ reach us from a process that was killed and from another machine alike. At the e
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -107,6 +108,10 @@ class Ledger:
 
     def end(self, job: Job, outcome: Outcome) -> None:
         _write(self._notes / f"{job.number}.ended", asdict(outcome))
+
+    def picture(self, name: str) -> Path:
+        """Where a worker leaves a run's thumbnail, so that the summary need not draw them all on one core."""
+        return self._notes / f"{hashlib.sha256(os.fsencode(name)).hexdigest()}.jpg"
 
     def numbers(self, state: str) -> set[int]:
         """The jobs that have "started", or "ended"."""

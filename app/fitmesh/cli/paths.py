@@ -11,7 +11,7 @@ _WILDCARD = re.compile(r"[*?[]")
 _QUOTED = re.compile(r"""(['"])(.*)\1""", re.DOTALL)
 
 
-def as_path(text: str) -> str | None:
+def path_value(text: str) -> str | None:
     """The path that a value means. A name that exists is always itself; else Hydra's quotes and null count."""
     if os.path.lexists(text):
         return text

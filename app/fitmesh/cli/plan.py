@@ -15,10 +15,10 @@ from hydra.types import RunMode
 
 from fitmesh.cli.arguments import Command, Settings, check_key
 from fitmesh.cli.compose import Composer, Values
-from fitmesh.cli.console import complain, counted
+from fitmesh.cli.console import complain, first_few
 from fitmesh.cli.job import Job
 from fitmesh.cli.naming import default_output, name_jobs
-from fitmesh.cli.paths import as_path, names_many
+from fitmesh.cli.paths import names_many, path_value
 from fitmesh.cli.schema import DEFAULTS, INPUT_KEYS, PATH_KEYS
 from fitmesh.cli.table import read_jobs
 from fitmesh.cli.targets import LandmarkFiles, find_targets
@@ -52,10 +52,7 @@ def make_plan(command: Command, composer: Composer) -> Plan:
     if all(job.refusal for job in jobs):
         raise InputError(jobs[0].refusal)
     if expander.left_out:
-        names = [path.name for path in expander.left_out]
-        complain(
-            f"Left out {counted(len(names), 'file')} as no scan: {', '.join(names[:5])}{', ...' * (len(names) > 5)}"
-        )
+        complain(f"Left out, since they are not scans: {first_few([path.name for path in expander.left_out])}")
     return Plan(jobs if single else name_jobs(jobs), folder, single, config)
 
 
@@ -65,12 +62,8 @@ def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]]
     for key, values in given.items():
         if len(values) > 1 and key.lstrip("+").startswith("hydra"):
             raise InputError(f"{key} takes one value: Hydra's own settings cannot be swept.")
-    if (
-        any(key.startswith("hydra.launcher.") for key in given)
-        and "hydra/launcher" not in given
-        and "experiment" not in given
-    ):
-        raise InputError("Choose a launcher before its keys: hydra/launcher=joblib or hydra/launcher=slurm.")
+        if key.startswith("hydra.launcher.") and not given.keys() & {"hydra/launcher", "experiment"}:
+            raise InputError(f"{key} needs a launcher: add hydra/launcher=joblib or hydra/launcher=slurm.")
     hydra = composer.whole({key: values[0] for key, values in given.items()}).hydra
     if hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise InputError("Only Hydra's basic sweeper is supported. List the values: -m rigidity.weight=0.5,1,2.")
@@ -80,7 +73,7 @@ def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]]
             check_key(key)
         return {**{key: composer.choices(key, text) for key, text in ready.items()}, **given}, True
     for key, values in given.items():
-        is_one_name = key in PATH_KEYS and not all(os.path.lexists(as_path(value) or "") for value in values)
+        is_one_name = key in PATH_KEYS and not all(os.path.lexists(path_value(value) or "") for value in values)
         if len(values) > 1 and not is_one_name:
             point = ", or write a decimal point" if re.fullmatch(r"\d+,\d+", command.settings[key]) else ""
             raise InputError(f"{key}={command.settings[key]} lists several values. Add -m to sweep over them{point}.")
@@ -106,7 +99,7 @@ class _Expander:
         swept = {key: text for key, text in settings.items() if len(choices[key]) > 1}
         # The frames of a sequence are one folder or glob, a list of files, or a table's rows.
         apart = {key: text for key, text in swept.items() if key != "target" or names_many(text)}
-        table = as_path(settings.get("jobs", ""))
+        table = path_value(settings.get("jobs", ""))
         for place, row in self._rows(Path(table)) if table else [("", {})]:
             for key in swept.keys() & row.keys():
                 raise InputError(f"{key} is both swept and a column of {table}. Keep one of the two.")
@@ -116,7 +109,7 @@ class _Expander:
                 _check(values)
                 targets = self._targets(values)
             except InputError as refusal:
-                paths = {key: as_path(text) for key, text in both.items() if key in PATH_KEYS}
+                paths = {key: path_value(text) for key, text in both.items() if key in PATH_KEYS}
                 yield Job({**DEFAULTS, **paths}, labels, refusal=f"{place}{refusal}")
                 continue
             for target in targets:

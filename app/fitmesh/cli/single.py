@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, counted, progress_bar
+from fitmesh.cli.console import Exit, complain, progress_bar
 from fitmesh.cli.job import Job
 from fitmesh.fitting.records import Progress
+from fitmesh.io.reading import counted
 
 if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live

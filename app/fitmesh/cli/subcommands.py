@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from fitmesh.cli.console import Exit, complain, counted
+from fitmesh.cli.console import Exit, complain
 from fitmesh.errors import InputError
 
 
@@ -17,10 +18,12 @@ def _view(run: Path) -> None:
 
 def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None:
     from fitmesh.io.formats import read_shape
+    from fitmesh.io.reading import counted
     from fitmesh.visuals.viewer import pick
 
     pairs = pick(read_shape(source), read_shape(target), csv)
-    print(f"Saved {counted(pairs, 'pair')}. Fit again with landmarks={csv}" if pairs else "No pairs were saved.")
+    setting = shlex.quote(f"landmarks={csv}")
+    print(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 
 def _apply(run: Path, file: Path, out: Path | None = None) -> None:

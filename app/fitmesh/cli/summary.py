@@ -46,7 +46,8 @@ def write_summary(folder: Path, pictures: bool = True) -> str:
     def draw(row: Row) -> bytes:
         from fitmesh.visuals.preview import thumbnail
 
-        return thumbnail(load_run(folder / row.name))
+        ready = Ledger(folder).picture(row.name)
+        return ready.read_bytes() if ready.exists() else thumbnail(load_run(folder / row.name))
 
     page = folder / "summary.html"
     earlier = page.read_text("utf-8", "replace") if page.exists() else ""

@@ -29,13 +29,14 @@ def run_chain(chain: Chain, ledger: Ledger) -> None:
             ledger.start(job)
         folder, job_digest = ledger.folder / job.name, digest(job, before)
         if outcome is None:
-            outcome = _attempt(job, folder, job_digest, previous)
+            outcome = _attempt(job, ledger, job_digest, previous)
             ledger.end(job, outcome)
         if outcome.status != "failed":
             previous, before = folder, job_digest
 
 
-def _attempt(job: Job, folder: Path, job_digest: str, previous: Path | None) -> Outcome:
+def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -> Outcome:
+    folder = ledger.folder / job.name
     if status := kept_status(folder, job_digest):
         return Outcome(status, kept=True)
     try:
@@ -43,6 +44,10 @@ def _attempt(job: Job, folder: Path, job_digest: str, previous: Path | None) -> 
         result = _fitter(job).fit(job.values["target"], **job.landmarks, start=start)
         result.report["fingerprint"] = fingerprint(job, job_digest, result.inputs)  # Lands with the run, or not at all.
         result.save(folder)
+        if job.values["visuals"] != "none":
+            from fitmesh.visuals.preview import thumbnail
+
+            ledger.picture(job.name).write_bytes(thumbnail(result.run))
     except InputError as refusal:
         return Outcome("failed", str(refusal))
     except Exception as problem:  # A bug, ours or in a user's term, must stop no other job.
