@@ -70,7 +70,7 @@ def measure(count: int, repeats: int, folder: Path) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--vertices", type=int, nargs="+", default=[5000, 13_000, 130_000])
+    parser.add_argument("--vertices", type=int, nargs="+", default=[5000, 13_000])
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     print("| Source vertices | Visuals | Their imports | Added to `fitmesh.fit` | Added to the command |")

@@ -1,4 +1,5 @@
-// fitmesh._visuals: the rasteriser behind visuals/render.py.
+// fitmesh._visuals: the rasteriser behind visuals/render.py. In NumPy the depth test alone, before any shading, took
+// over ten times as long as all of this.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 

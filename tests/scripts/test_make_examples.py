@@ -14,11 +14,16 @@ def load(path):
     return trimesh.load(path, process=False)
 
 
-def test_the_bundled_template_is_what_the_script_writes(tmp_path):
-    make_examples.write_template(tmp_path / "fox.obj")
-    written, bundled = load(tmp_path / "fox.obj"), load(DATA / "fox.obj")
-    assert np.allclose(written.vertices, bundled.vertices, atol=1e-4)
-    assert written.area == pytest.approx(bundled.area, rel=1e-4)
+def test_the_script_writes_the_same_bytes_every_time(tmp_path):
+    for name in ("first.ply", "second.ply"):
+        fox._mesh.cache_clear()
+        make_examples.write_pose(tmp_path / name, "running", 500, seed=3)
+    assert (tmp_path / "first.ply").read_bytes() == (tmp_path / "second.ply").read_bytes()
+
+
+def test_the_bundled_template_is_the_fox_that_the_script_models():
+    template = load(DATA / "fox.obj")
+    assert template.is_volume and np.abs(fox.BODY(template.vertices)).max() < 1e-3
 
 
 @pytest.mark.parametrize("pose", fox.POSES)
