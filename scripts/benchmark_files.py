@@ -103,7 +103,8 @@ def time_cloud(path: Path) -> None:
         header = f"ply\nformat binary_little_endian 1.0\nelement vertex {CLOUD_POINTS}\n"
         path.write_bytes((header + lines("property %s\n", np.array(names)) + "end_header\n").encode() + rows.tobytes())
     (seconds,) = best_times(3, lambda: read_shape(path))
-    line = f"{path.suffix[1:].upper()} cloud, {CLOUD_POINTS:,} points, {path.stat().st_size / 1e6:.0f} MB: read {seconds:.2f} s"
+    megabytes = path.stat().st_size / 1e6
+    line = f"{path.suffix[1:].upper()} cloud, {CLOUD_POINTS:,} points, {megabytes:.0f} MB: read {seconds:.2f} s"
     if sys.platform == "linux":
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             line += f", peak {pool.submit(peak_of_reading, path).result():.0f} MiB"

@@ -22,7 +22,7 @@ from fitmesh.io.objects import ShapeObject
 from fitmesh.io.reading import as_path, counted
 from fitmesh.io.regions import KINDS, read_regions
 from fitmesh.io.run import Run
-from fitmesh.io.run_config import FROM_PYTHON, origin, settings
+from fitmesh.io.run_config import files_among, origin, settings
 from fitmesh.io.run_folder import VISUALS, check_output, save_run
 from fitmesh.io.shape_file import Paint, ShapeFile
 
@@ -36,22 +36,31 @@ def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Resu
     Each is a path, a (vertices, faces) pair, or a trimesh, Open3D or PyTorch3D object. The target may also be (N,3)
     points. `landmarks` holds pairs: a CSV file, {source vertex: position}, or (source side, target side). The options
     are the command's keys, such as `align="none"`, `rigidity={"weight": 2}` or `regions={"fixed": [0, 1, 2]}`, and
-    those of `Fitter.fit`. Input that cannot be used raises InputError. See `result.report["status"]` for the verdict.
+    those of `Fitter.fit`. Input that cannot be used raises InputError. A poor fit gives a warning; or, with
+    `strict=True`, a RuntimeError.
     """
     once = {key: options.pop(key) for key in _KEYS_OF_ONE_FIT if key in options}
-    return Fitter(source, **options).fit(target, landmarks, **once)
+    strict = options.pop("strict", False)
+    result = Fitter(source, **options).fit(target, landmarks, **once)
+    if result.report["status"] == "poor":
+        if strict:
+            raise RuntimeError(result.report["warnings"][0])
+        warnings.warn(result.report["warnings"][0], stacklevel=2)
+    return result
 
 
 class Fitter:
     """A source that is read and prepared once, to be fitted to many targets. The options are those of `fit`."""
 
     def __init__(self, source: Any, **options: Any) -> None:
-        regions, self._outputs, self._options = _split_options(options)
+        regions, outputs, self._options = _split_options(options)
         self._source = inputs.read_source(source)
         self._regions, region_warnings = read_regions(regions, len(self._source.vertices))
         self._warnings = self._source.warnings + region_warnings
-        self._origin, self._region_origins = origin(source), {kind: origin(value) for kind, value in regions.items()}
-        self._layout = self._source.paint() if self._outputs["colours"] else Paint()
+        self._origins, region_origins = {"source": origin(source)}, {kind: origin(v) for kind, v in regions.items()}
+        self._settings: dict[str, Any] = {"regions": region_origins, **outputs, **settings(self._options)}
+        self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, self._source.side_files)]
+        self._layout = self._source.paint() if outputs["colours"] else Paint()
         self._template: Any = None
 
     def fit(
@@ -71,12 +80,11 @@ class Fitter:
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
         marks = {"landmarks": landmarks, "source_landmarks": source_landmarks, "target_landmarks": target_landmarks}
-        scan = inputs.read_target(target, source, self._outputs["colours"], **marks)
+        scan = inputs.read_target(target, source, self._settings["colours"], **marks)
         start = None if start is None else inputs.read_start(start, source)
-        given = {"source": self._origin, **{k: origin(v) for k, v in {"target": target, **marks}.items()}}
-        config = {**given, "regions": self._region_origins, **self._outputs, **settings(self._options)}
-        named = [*given.values(), *self._region_origins.values()]
-        files = [*(Path(name) for name in named if name and name != FROM_PYTHON), *source.side_files, *scan.side_paths]
+        origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
+        config = {**self._origins, **origins, **self._settings}
+        files = tuple(dict.fromkeys([*self._files, *files_among(origins), *scan.side_files]))
         if output is not None:
             check_output(as_path(output), source, config, files)
 
@@ -87,13 +95,13 @@ class Fitter:
             self._template = prepare_template(source.shape, self._regions, self._options)
         found = register(self._template, scan.shape, scan.landmarks, self._options, start=start, watch=watch)
 
-        colours, notes = (
-            scan.palette.transfer(found.vertices, source.shape, self._layout) if scan.palette else (None, [])
-        )
-        notes = [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices), *notes]
+        colours, notes = None, [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices)]
+        if scan.palette:
+            colours, colour_notes = scan.palette.transfer(found.vertices, source.shape, self._layout)
+            notes += colour_notes
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
         run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, (source.space, scan.space))
-        result = Result(run, source, colours, tuple(dict.fromkeys(path.absolute() for path in files)))
+        result = Result(run, source, colours, files)
         if output is not None:
             result.save(output)
         return result

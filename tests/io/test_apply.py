@@ -129,6 +129,12 @@ def test_refusals_write_nothing(tmp_path, run):
     assert (tree(tmp_path), tree(run)) == before
 
 
+def test_the_runs_own_inputs_are_not_overwritten(tmp_path):
+    made_result(write(tmp_path, "source.obj", obj())).save(tmp_path / "fit")
+    with pytest.raises(InputError, match="source.obj: this is an input"):
+        apply_file(tmp_path / "fit", write(tmp_path, "a.obj", obj()), tmp_path / "source.obj")
+
+
 def test_values_come_back_as_they_went_in(tmp_path):
     result = made_result(write(tmp_path, "a.obj", obj()))
     assert np.allclose(result.apply(POINTS[0].tolist()), bend(POINTS[0]), atol=1e-6)

@@ -31,20 +31,16 @@ def scan(tmp_path, kind):
     down, across = (np.mgrid[:64, :64] + 0.5) / 64
     write(tmp_path, "scan.png", png(colour_of(np.dstack([down, across])).astype(np.uint8)))
     write(tmp_path, "scan.mtl", "newmtl other\nnewmtl scan\nmap_Kd scan.png\n")
-    wedges = "ply\nformat ascii 1.0\ncomment TextureFile scan.png\nelement vertex 4\n" + rows(
-        list("xyz"), prefix="property float "
-    )
-    wedges += "element face 2\nproperty list uchar int vertex_indices\nproperty list uchar float texcoord\nend_header\n"
+    wedges = "ply\nformat ascii 1.0\ncomment TextureFile scan.png\nelement vertex 4\n"
+    wedges += rows(list("xyz"), prefix="property float ") + "element face 2\n"
+    wedges += "property list uchar int vertex_indices\nproperty list uchar float texcoord\nend_header\n"
     corners = [[f"{k}/{k}" for k in face] for face in faces + 1]
+    head, flipped = "mtllib scan.mtl\nusemtl scan\n", uv * (1, -1) + (0, 1)
     content = {
         "npy": lambda: npy(np.c_[vertices, colour_of(vertices)]),
         "ply": lambda: new_ply(vertices, faces, colour_of(vertices)),
-        "obj": lambda: (
-            f"mtllib scan.mtl\nusemtl scan\n{rows(vertices, prefix='v ')}{rows(uv, prefix='vt ')}{rows(corners, prefix='f ')}"
-        ),
-        "glb": lambda: glb(
-            *gltf_parts(mesh=(vertices, None, faces, vertices + 1, uv * (1, -1) + (0, 1)), image="scan.png")
-        ),
+        "obj": lambda: head + rows(vertices, prefix="v ") + rows(uv, prefix="vt ") + rows(corners, prefix="f "),
+        "glb": lambda: glb(*gltf_parts(mesh=(vertices, None, faces, vertices + 1, flipped), image="scan.png")),
         "wedges.ply": lambda: wedges + rows(vertices) + rows([3, 3], faces, [6, 6], uv[faces]),
     }
     return read_file(write(tmp_path, f"scan.{kind}", content[kind]()))

@@ -16,7 +16,7 @@ from fitmesh.io.formats import TARGET_SUFFIXES, read_file
 from fitmesh.io.formats.npy import array_bytes, read_array
 from fitmesh.io.formats.xyz import position_columns
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, TABLE_SUFFIXES, point_list
-from fitmesh.io.landmarks.plain import new_table
+from fitmesh.io.landmarks.plain import last_three, new_table
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.landmarks.slicer import is_fcsv
 from fitmesh.io.landmarks.wrap import new_json
@@ -24,11 +24,13 @@ from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import as_array, read_object
 from fitmesh.io.reading import MOST_LIST_BYTES, as_path, check_not_an_input, file_size, read_bytes, refusal
 from fitmesh.io.run import Run
+from fitmesh.io.run_config import files_among
 from fitmesh.io.run_folder import RESERVED, is_finished, load_run
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.staging import check_writable, recover, staged, write_files
 from fitmesh.io.table import Table
 
+_INPUT_KEYS = ("source", "target", "landmarks", "source_landmarks", "target_landmarks")
 _FAR = 0.25  # Of the source's diagonal. Most of a file lying farther off suggests another frame or unit.
 
 
@@ -37,7 +39,8 @@ def apply_file(
 ) -> tuple[Path, list[str]]:
     """Writes `file` as the run in `folder` moves it. Returns the new file, and warnings."""
     run = load_run(folder)
-    written, warnings = Mover(run).write(as_path(file), as_path(folder if out is None else out))
+    inputs = files_among({key: run.config.get(key) for key in _INPUT_KEYS})
+    written, warnings = Mover(run).write(as_path(file), as_path(folder if out is None else out), tuple(inputs))
     if run.fit.report["status"] != "ok":
         warnings.insert(0, "This run's fit is poor, so what it carries is probably misplaced too.")
     return written, warnings
@@ -62,7 +65,7 @@ class Mover:
         vertices, normals, warnings = self._shape(shape)
         return shape.rebuilt(vertices, normals), warnings
 
-    def write(self, path: Path, out: Path, inputs: tuple[Path, ...] = ()) -> tuple[Path, list[str]]:
+    def write(self, path: Path, out: Path, inputs: tuple[Path, ...]) -> tuple[Path, list[str]]:
         """`out` is a file or a folder."""
         thing = _read(path)
         if os.path.isdir(out) or not out.suffix:
@@ -139,7 +142,7 @@ def _is_list(path: Path) -> bool:
     if table.named("x", "y", "z"):
         return not table.named("nx", "ny", "nz") and not table.named("normalx", "normaly", "normalz")
     is_slicer = table.named("l", "p", "s") or table.named("r", "a", "s")
-    return bool(is_slicer) or len(table.numeric) < 3 or position_columns(table) == table.numeric[-3:]
+    return bool(is_slicer) or len(table.numeric) < 3 or position_columns(table) == last_three(table)
 
 
 def _default_name(path: Path, thing: ShapeFile | PointList) -> str:

@@ -32,7 +32,7 @@ class Target:
     space: str
     landmarks: Landmarks | None
     palette: Palette | None
-    side_paths: tuple[Path, ...]
+    side_files: list[Path]
     warnings: list[str]
 
 
@@ -63,7 +63,14 @@ def read_target(
             f"3D Slicer takes the source to be {source.space} and the target to be {target.space}. The fitted file has "
             f"the source's header and the target's coordinates, so load it as {target.space}."
         )
-    return Target(target.shape, target.space, pairs, palette, tuple(target.side_files), target.warnings + warnings)
+    return Target(
+        target.shape,
+        target.space,
+        pairs,
+        palette,
+        [path.absolute() for path in target.side_files],
+        target.warnings + warnings,
+    )
 
 
 def read_start(given: Any, source: ShapeFile) -> np.ndarray:

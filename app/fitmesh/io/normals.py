@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fitmesh.geometry.surface import area_vectors, dots, sum_by, unit, weld
+from fitmesh.io.reading import MOST_COORDINATE
 from fitmesh.io.shape_file import ShapeFile
 
 
@@ -17,23 +18,29 @@ def carry_normals(file: ShapeFile, after: np.ndarray) -> np.ndarray | None:
     normals, faces, before = file.normals(), file.faces, file.vertices
     if normals is None:
         return None
+    from scipy.sparse import csc_matrix
+
     corners = faces if normals.corners is None else normals.corners
     used = (corners >= 0).all(axis=1)
+    if not used.any():
+        return None
     if not used.all():
         faces, corners = faces[used], corners[used]
-    values = unit(np.where(np.abs(normals.values) < 1e18, normals.values, 0).astype(np.float64))
+    values = unit(np.where(np.abs(normals.values) <= MOST_COORDINATE, normals.values, 0).astype(np.float64))
     groups = _across_seams(values, corners, faces, before)
-    old_faces, new_faces = area_vectors(before, faces), area_vectors(after, faces)
-    old, new, edges = np.zeros_like(values), np.zeros_like(values), np.zeros((len(values), 2), np.int64)
-    has_area = dots(old_faces, old_faces) > 0
-    for corner in range(3):
-        group = groups[corners[:, corner]]
-        side = np.where(dots(old_faces, values.take(corners[:, corner], axis=0)) < 0, -1.0, 1.0)[:, None]
-        old += sum_by(group, old_faces * side, len(values))  # `side` undoes a mixed winding.
-        new += sum_by(group, new_faces * side, len(values))
-        edges[group[has_area]] = faces[has_area][:, [corner, corner - 1]]
-    old, new = unit(old[groups]), unit(new[groups])
-    start, end = edges[groups].T
+    vectors = np.hstack([area_vectors(before, faces), area_vectors(after, faces)])
+    agreement = np.einsum("mcd,md->mc", values.take(corners, axis=0), vectors[:, :3])
+    sides = np.where(agreement < 0, -1.0, 1.0)  # They undo a mixed winding.
+    members = csc_matrix(
+        (sides.ravel(), groups[corners].ravel(), np.arange(len(faces) + 1) * 3), (len(values), len(faces))
+    )
+    sums = (members @ vectors).take(groups, axis=0)
+    old, new = unit(sums[:, :3]), unit(sums[:, 3:])
+
+    # An edge of any of its faces tells how far a normal was twisted about the surface's own.
+    face_of, with_area = np.zeros(len(values), np.int64), np.flatnonzero(dots(vectors, vectors) > 0)
+    face_of[groups[corners[with_area]]] = with_area[:, None]
+    start, end, _ = faces.take(face_of[groups], axis=0).T
     old_frame, new_frame = _frame(old, before[end] - before[start]), _frame(new, after[end] - after[start])
     turned = np.zeros_like(values)
     for was, now in zip(old_frame, new_frame):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 import stat
@@ -63,13 +64,26 @@ def read_bytes(path: Path, count: int = -1, most: int = MOST_BYTES) -> bytes:
     return data
 
 
+def decoded(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def as_utf8(data: bytes) -> tuple[bytes, str | None]:
+    """UTF-16, which Windows tools write, as UTF-8; and the encoding to go back to. Other text stays as it is."""
+    for mark, encoding in (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"):
+        if data.startswith(mark):
+            return data.decode(encoding, "replace").encode(), encoding
+    return data, None
+
+
 def parse_json(path: Path, data: bytes) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(decoded(as_utf8(data)[0]).lstrip("\ufeff"))
     except json.JSONDecodeError as problem:
         raise refusal(path, f"the JSON is broken or cut off ({problem.msg}).", problem.lineno) from None
-    except UnicodeDecodeError:
-        return parse_json(path, data.decode("cp1252", "replace").encode())
     except (ValueError, RecursionError):
         raise refusal(path, "the JSON is nested too deeply, or holds too long a number.") from None
 

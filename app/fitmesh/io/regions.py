@@ -15,8 +15,8 @@ from fitmesh.fitting.options import unknown_key
 from fitmesh.fitting.records import Regions
 from fitmesh.io.formats.npy import read_array
 from fitmesh.io.objects import as_array
-from fitmesh.io.reading import as_path, read_bytes, refusal
-from fitmesh.io.words import Words, as_utf8
+from fitmesh.io.reading import as_path, as_utf8, read_bytes, refusal
+from fitmesh.io.words import Words
 
 KINDS = tuple(entry.name for entry in fields(Regions))
 _TO_SPACES = bytes.maketrans(b',;|"[]', b" " * 6)

@@ -15,14 +15,18 @@ from fitmesh.fitting.options import Options
 from fitmesh.io.reading import as_path, check_version, read_bytes, refusal
 
 VERSION = 1
-FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
+_FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
 
 
 def origin(given: Any) -> str | None:
     """An input as the config names it: by its absolute path, if it is a file."""
     if isinstance(given, (str, os.PathLike)):
         return str(as_path(given).absolute())
-    return None if given is None else FROM_PYTHON
+    return None if given is None else _FROM_PYTHON
+
+
+def files_among(origins: dict[str, str | None]) -> list[Path]:
+    return [Path(name) for name in origins.values() if name and name != _FROM_PYTHON]
 
 
 def settings(options: Options) -> dict[str, Any]:
@@ -47,11 +51,11 @@ def parse_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict) or not all(isinstance(key, str) for key in config):
         raise refusal(path, "a config holds keys and their values, such as 'source: template.obj'.")
     check_version(path, config.pop("version", VERSION), VERSION)
-    if FROM_PYTHON in (
+    if _FROM_PYTHON in (
         *config.values(),
         *(regions.values() if isinstance(regions := config.get("regions"), dict) else ()),
     ):
-        raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {FROM_PYTHON}.")
+        raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {_FROM_PYTHON}.")
     return config
 
 
@@ -66,4 +70,4 @@ def _plain(value: Any) -> Any:
         return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value if value is None or type(value) in (str, int, float, bool) else FROM_PYTHON
+    return value if value is None or type(value) in (str, int, float, bool) else _FROM_PYTHON

@@ -14,7 +14,7 @@ from typing import Union
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.reading import MOST_BYTES, refusal
+from fitmesh.io.reading import MOST_BYTES, as_utf8, decoded, refusal
 
 _text = importlib.import_module("fitmesh._text")
 
@@ -35,21 +35,6 @@ def number_texts(points: np.ndarray) -> list[list[str]]:
     """A few (K,3) points as text."""
     decimals = decimals_for(points)
     return [[repr(round(value, decimals)) for value in point] for point in points.tolist()]
-
-
-def decoded(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def as_utf8(data: bytes) -> tuple[bytes, str | None]:
-    """UTF-16, which Windows tools write, as UTF-8; and the encoding to go back to. Other text stays as it is."""
-    for mark, encoding in (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"):
-        if data.startswith(mark):
-            return data.decode(encoding, "replace").encode(), encoding
-    return data, None
 
 
 class Words:

@@ -74,7 +74,9 @@ class GltfFile(ShapeFile):
                 if "COLOR_0" in attributes:
                     colours[part.rows] = as_colours(store.read(attributes["COLOR_0"])) / 255
                 material = store.entry("materials", primitive["material"]) if "material" in primitive else {}
-                texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
+                older = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
+                texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture")
+                texture = texture or older.get("diffuseTexture", {})
                 number = attributes.get(f"TEXCOORD_{texture.get('texCoord', 0)}")
                 table = np.full((count, 2), np.nan) if number is None else _placed(store.read(number, 2), texture)
                 uv.append(table[triangles])

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fitmesh.io.bundle import Bundle, find_reference
+from fitmesh.io.reading import as_utf8, decoded
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.io.words import as_utf8, decoded
 
 _STATEMENT = re.compile(
     rb"(?:^|(?<=\r)|(?<=\xef\xbb\xbf))[ \t]*(newmtl|map_\w+|bump|disp|decal|refl|norm)[ \t]+([^\r\n]*[^\s])",

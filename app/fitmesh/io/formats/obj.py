@@ -9,9 +9,9 @@ import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.mtl import Library, find_libraries
-from fitmesh.io.reading import check_size, counted, read_bytes
+from fitmesh.io.reading import check_size, counted, decoded, read_bytes
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, runs, space_in
-from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for, decoded
+from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
 _LIBRARY_LINE = re.compile(rb"(mtllib[ \t]+)([^\r\n]*[^\s])", re.IGNORECASE)

@@ -9,9 +9,9 @@ import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.records import Binary, Column, Element, Property, Text, locate
-from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, decoded, file_size, read_bytes, refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, space_in
-from fitmesh.io.words import Words, decoded
+from fitmesh.io.words import Words
 
 _TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}

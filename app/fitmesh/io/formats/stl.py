@@ -9,9 +9,9 @@ import numpy as np
 
 from fitmesh.geometry.surface import area_vectors, unit
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.reading import check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.reading import as_utf8, check_size, cut_off, file_size, read_bytes, refusal
 from fitmesh.io.shape_file import ShapeFile, single_rounding, space_in
-from fitmesh.io.words import NORMAL_DECIMALS, Words, as_utf8, decimals_for
+from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _HEADER_BYTES = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

@@ -9,8 +9,8 @@ from xml.parsers import expat
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.reading import refusal
-from fitmesh.io.words import as_utf8, decoded, number_texts
+from fitmesh.io.reading import as_utf8, decoded, refusal
+from fitmesh.io.words import number_texts
 
 _TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
 _ATTRIBUTE = re.compile(rb"""([^\s=]+)(\s*=\s*)("[^"]*"|'[^']*')""")

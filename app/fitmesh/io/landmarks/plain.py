@@ -22,7 +22,7 @@ def read_table(table: Table) -> PointList:
             system = name
     if not columns and len(table.numeric) < 3:
         return _vertex_numbers(table)
-    columns = columns or table.numeric[-3:]
+    columns = columns or last_three(table)
     points = table.numbers(columns)
     for column in table.named("defined"):
         points[[cell >= 0 and table.words.text(cell) == "0" for cell in table.cells([column])[:, 0]]] = np.nan
@@ -31,6 +31,12 @@ def read_table(table: Table) -> PointList:
         return table.words.replaced((table.cells(columns), positions, decimals_for(positions)))
 
     return PointList(origin, "position", points, table.labels(columns), system, rewrite)
+
+
+def last_three(table: Table) -> list[int]:
+    """The last three columns of numbers that stand side by side."""
+    triples = [table.numeric[k : k + 3] for k in range(len(table.numeric) - 2)]
+    return max(triples, key=lambda triple: (triple[2] - triple[0] == 2, triple))
 
 
 def read_pairs(table: Table) -> tuple[PointList, PointList]:

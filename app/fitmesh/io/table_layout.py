@@ -1,0 +1,102 @@
+"""Works out how a table is laid out: its separator, its columns of numbers, its header and its first row of data."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.io.reading import as_utf8, refusal
+from fitmesh.io.words import PLAIN, TEXT, Words
+
+_SEPARATORS = ";\t,| "  # The first of equals wins.
+_SAMPLE_BYTES, SAMPLE_ROWS = 2**18, 200  # The layout is worked out from the start of the file.
+_UNITS = r"\([^)]{0,20}\)|\[[^\]]{0,20}\]"
+_AXIS = re.compile(
+    r"(?:pos|position|coord|coordinate|point|vertex|target)?s?([xyz])(?:[cmu]?m|in|pos|coord|coordinate)?"
+)
+_KNOWN = ({"x", "y", "z"}, {"l", "p", "s"}, {"r", "a", "s"}, {"sourcevertex"}, {"targetvertex"}, {"vertex"})
+_SEVERAL_NUMBERS = re.compile(r"[-+]?\d[-+\d.,e]*(\s+[-+]?\d[-+\d.,e]*){2,}")
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")  # With thousands separators.
+
+
+def find_layout(path: Path, data: bytes) -> Layout:
+    """Tries each separator, and keeps the one under which most rows hold numbers."""
+    sample = as_utf8(data[:_SAMPLE_BYTES])[0]
+    if b"\0" in sample.rstrip(b"\0"):
+        raise refusal(path, "it holds binary data, not a table of numbers.")
+    sample = b"".join(sample.splitlines(keepends=True)[: None if len(data) < _SAMPLE_BYTES else -1])
+    marks = [mark for mark in _SEPARATORS if mark == " " or mark.encode() in sample]
+    layout = max((Layout(Words(path, sample, separator=mark), mark) for mark in marks), key=Layout.merit)
+    if not layout.numeric:
+        raise refusal(path, "no row of numbers was found. Separate them by commas, semicolons, tabs or spaces.")
+    return layout
+
+
+class Layout:
+    """What the start of a file looks like, if `separator` is its separator."""
+
+    def __init__(self, words: Words, separator: str) -> None:
+        self.words, self.separator = words, separator
+        spellings = words.parse(slice(None))[1]
+        is_number, ends = spellings >= PLAIN, np.cumsum(words.counts[:SAMPLE_ROWS])
+        for word in np.flatnonzero(spellings[: ends[-1] if len(ends) else 0] == TEXT).tolist():
+            is_number[word] = separator != " " and bool(_GROUPED.fullmatch(words.text(word)))  # To be refused by name.
+        self.masks = [is_number[first:end] for first, end in zip(words.firsts, ends)]
+        self.comments = comment_rows(words)
+        self.scores = [0 if comment else min(int(mask.sum()), 3) for mask, comment in zip(self.masks, self.comments)]
+        best = max(self.scores, default=0)
+        rows = [row for row, score in enumerate(self.scores) if score == best][::-1]
+        self.width, self.alike = Counter(len(self.masks[row]) for row in rows).most_common(1)[0] if rows else (0, 0)
+        typical = [row for row in rows if len(self.masks[row]) == self.width]
+        shares = np.mean([self.masks[row] for row in typical], axis=0) if best else np.zeros(0)
+        self.numeric: list[int] = np.flatnonzero(shares > 0.5).tolist()
+        self.from_end = separator == " " and bool(self.numeric) and self.numeric[0] > 0 and shares[-1] > 0.5
+        self.lumps = bool(typical) and any(_SEVERAL_NUMBERS.fullmatch(cell[:200]) for cell in words.row(typical[0]))
+
+    def merit(self) -> tuple[bool, int, int]:
+        return bool(self.numeric) and not self.lumps, sum(self.scores), self.alike
+
+    def header_and_first_row(self) -> tuple[list[str], int]:
+        for row in range(len(self.masks)):
+            names = self._names(row)
+            if any(known <= set(names) for known in _KNOWN) and not self.masks[row].any():
+                if self.from_end or (len(names) == self.width - 1 and self.numeric[0] > 0):  # R names no row names.
+                    names = ([""] * self.width + names)[-self.width :]
+                if len(names) <= self.width or self.separator != " ":
+                    return names, row + 1 + (row + 1 < len(self.masks) and self._is_subtitle(row + 1))
+        # What is mostly like a row of data is taken for one, so that a fault in it is refused, not skipped.
+        for row, mask in enumerate(self.masks):
+            hits = self._hits(row)
+            if not self.comments[row] and (hits.all() or (len(mask) == self.width and hits.sum() > 1)):
+                return [], row
+        return [], 0
+
+    def _hits(self, row: int) -> np.ndarray:
+        """Whether the row has numbers where the typical row has its first three."""
+        mask = self.masks[row] if row < len(self.masks) else np.zeros(0, bool)
+        places = np.array(self.numeric[:3]) + (len(mask) - self.width if self.from_end else 0)
+        return np.array([0 <= place < len(mask) and mask[place] for place in places])
+
+    def _is_subtitle(self, row: int) -> bool:
+        """Whether the row under a header gives the units, or the count of points as CloudCompare does."""
+        cells = self.words.row(row)
+        is_count = len(cells) == 1 and cells[0].isdigit() and len(self.numeric) >= 3
+        return is_count or all(re.fullmatch(r"\W*([cmuµ]?m|in|px)?\W*", cell) for cell in cells)
+
+    def _names(self, row: int) -> list[str]:
+        cells = [re.sub(_UNITS, "", cell[:100].lower()) for cell in self.words.row(row)]
+        names = [re.sub(r"[\W_]", "", cell) for cell in cells]
+        names = [name for name in names if name] if self.separator == " " else names
+        return [axis[1] if (axis := _AXIS.fullmatch(name)) else name for name in names]
+
+
+def comment_rows(words: Words) -> np.ndarray:
+    """(rows,) which start with #, // or a code fence. "#3" is a name, and "#N/A" and "#REF!" are cells."""
+    first = np.frombuffer(words.data, np.uint8).take(words.spans[words.firsts, 0], mode="clip")
+    comments = np.isin(first, list(b"#/`"))
+    for row in np.flatnonzero(comments):
+        comments[row] = bool(re.match(r"#(?!\d|N/A|[A-Z/0]+[!?]$)|//|```", words.text(words.firsts[row])))
+    return comments

@@ -1,0 +1,108 @@
+"""`fit` from end to end, with the real solver."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+import fitmesh
+from fitmesh.api import Fitter
+from fitmesh.io import inputs
+from fitmesh.io.formats import read_file
+from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.run_folder import load_run, read_config
+from io_samples import NAMES, obj, rows, tree, tube, write
+
+
+def bend(points):
+    """Along an arc, and into another frame."""
+    x, y, z = points.T
+    return 2 * np.c_[-y, 10 - (10 - x) * np.cos(z / 10), (10 - x) * np.sin(z / 10)] + (3, -1, 2)
+
+
+SOURCE = tube(20, 12)
+VERTICES, FACES = SOURCE[0], SOURCE[2]
+SCAN, SCAN_FACES = bend(tube(31, 19)[0]), tube(31, 19)[2]
+PICKED = [0, 70, 133, 229]
+PAIRS = dict(zip(PICKED, bend(VERTICES[PICKED])))
+
+
+def error(result):
+    return np.linalg.norm(result.vertices - bend(VERTICES), axis=1).mean() / np.linalg.norm(np.ptp(SCAN, axis=0))
+
+
+def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, "a ${b}.obj", obj("mtllib lost.mtl\n", SOURCE))
+    write(tmp_path, "scan.ply", new_ply(SCAN, SCAN_FACES, np.tile([200, 30, 60], (len(SCAN), 1))))
+    table = rows(NAMES, PICKED, list(PAIRS.values()), separator=",")
+    write(tmp_path, "pairs.csv", "name,source_vertex,x,y,z\n" + table)
+    options = {"rigidity.weight": 0.5, "regions.ignore": write(tmp_path, "ear.txt", "100"), "colours": True}
+    result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", **options)
+
+    assert error(result) < 0.01 and repr(result).startswith("<Result ok: 240 vertices")
+    assert "lost.mtl" in result.report["warnings"][-1] and (result.colours == (200, 30, 60)).all()
+    assert [pair["name"] for pair in result.report["landmarks"]["pairs"]] == NAMES
+    assert {path.name for path in result.inputs} == {"a ${b}.obj", "scan.ply", "pairs.csv", "ear.txt"}
+    assert set(tree(tmp_path / "fit")) == {
+        *("fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "preview.png", "report.html"),
+        *("coloured.ply", "textured.obj", "textured.mtl", "texture.png"),
+    }
+    assert np.allclose(read_file("fit/fitted.obj").vertices, result.vertices, atol=1e-8)
+    assert load_run("fit").fit.report == json.loads((tmp_path / "fit/report.json").read_bytes()) == result.report
+
+    monkeypatch.chdir(tmp_path / "fit")
+    assert np.array_equal(fitmesh.fit(**read_config(".")).vertices, result.vertices)
+
+
+def test_every_kind_of_input_gives_the_same_fit():
+    expected = fitmesh.fit((VERTICES, FACES), (SCAN, SCAN_FACES), PAIRS).vertices
+    meshes = [trimesh.Trimesh(*arrays, process=False) for arrays in ((VERTICES, FACES), (SCAN, SCAN_FACES))]
+    assert np.array_equal(fitmesh.fit(*meshes, (PICKED, bend(VERTICES[PICKED]))).mesh().vertices, expected)
+    tensors = [(torch.tensor(mesh.vertices), torch.tensor(mesh.faces)) for mesh in meshes]
+    assert np.array_equal(fitmesh.fit(*tensors, PAIRS).mesh()[0].numpy(), expected)
+
+
+def test_a_fitter_serves_many_targets_and_keeps_only_a_sample_of_a_large_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_KEPT_POINTS", 100)
+    fitter, stages = Fitter((VERTICES, FACES), visuals="none"), set()
+    first = fitter.fit((SCAN, SCAN_FACES), PAIRS)
+    second = fitter.fit(bend(tube(60, 60)[0]), start=first.vertices, watch=lambda step: stages.add(step.stage))
+    assert error(first) < 0.01 and error(second) < 0.02 and stages and len(second.run.target.vertices) <= 100
+    second.save(tmp_path)
+    with pytest.raises(fitmesh.InputError, match="some inputs were arrays or objects"):
+        read_config(tmp_path)
+
+
+def test_a_poor_fit_warns_and_its_reason_comes_first():
+    dust = np.vstack([np.random.default_rng(0).random((2000, 3)), [[np.nan] * 3]])
+    with pytest.warns(UserWarning) as caught:
+        report = fitmesh.fit((VERTICES, FACES), dust).report
+    assert report["status"] == "poor" and str(caught[0].message) == report["warnings"][0]
+    assert "dropped" in report["warnings"][-1]
+    with pytest.raises(RuntimeError):
+        fitmesh.fit((VERTICES, FACES), dust, strict=True)
+
+
+REFUSALS = """
+import sys, fitmesh
+for options in [{"visual": "none"}, {"colours": "yes"}, {"colours": True}, {"regions": [1]}, {"start": [[0, 0, 0]]},
+                {"landmarks": {999: 0}}, {"output": "."}, {"rigidity": {"wieght": 1}}]:
+    try:
+        fitmesh.fit("fitted.obj", "fitted.obj", **options)
+    except fitmesh.InputError as refusal:
+        print(refusal)
+print("torch" in sys.modules)
+"""
+
+
+def test_refusals_come_before_torch_is_imported(tmp_path):
+    write(tmp_path, "fitted.obj", obj())
+    lines = subprocess.check_output([sys.executable, "-c", REFUSALS], cwd=tmp_path, text=True).splitlines()
+    causes = ["'visuals'", "true or false", "neither vertex colours", "a group", "start must be", "no vertex 999"]
+    causes += ["this is an input", "'rigidity.weight'", "False"]
+    assert len(lines) == len(causes) and all(cause in line for cause, line in zip(causes, lines)), lines
