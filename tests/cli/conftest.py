@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from examples import fox
 
@@ -15,6 +16,7 @@ from fitmesh.cli.compose import Composer
 from fitmesh.cli.main import main
 from fitmesh.cli.plan import make_plan
 from fitmesh.cli.worker import run_chain
+from fitmesh.fitting import pipeline
 
 
 @dataclass
@@ -75,6 +77,22 @@ def command(capsys):
 def in_process(monkeypatch):
     """Runs a batch's jobs here. A worker process would spend two seconds importing torch."""
     monkeypatch.setattr(batch, "launch", lambda chains, ledger, config: [run_chain(c, ledger) for c in chains])
+
+
+@pytest.fixture
+def dust(studio, monkeypatch):
+    """A target whose fit is poor. The verdict is set here, since these tests are about what the command makes of it."""
+    register = pipeline.register
+
+    def judged(template, target, *arguments, **options):
+        fit = register(template, target, *arguments, **options)
+        if "dust" in target.name:
+            fit.report.update(status="poor", warnings=["This is dust."])
+        return fit
+
+    monkeypatch.setattr(pipeline, "register", judged)
+    np.save("scans/dust.npy", np.random.default_rng(0).random((2000, 3)))
+    return "scans/dust.npy"
 
 
 @pytest.fixture(scope="session")

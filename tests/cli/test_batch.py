@@ -133,14 +133,13 @@ def test_a_frame_starts_from_the_last_that_did_not_fail(command, fits, write_fox
     assert redone(fits) == ["3", "10"]
 
 
-def test_the_mean_shape_is_free_of_frames_units_and_poor_fits(command):
+def test_the_mean_shape_is_free_of_frames_units_and_poor_fits(command, dust):
     wave = read_shape("scans/b.obj")
     Path("scans/a.obj").unlink()
     far = 1000 * Rotation.from_euler("y", 70, degrees=True).apply(wave.vertices) + 5000
     Path("scans/c.obj").write_text(
         "".join([f"v {x} {y} {z}\n" for x, y, z in far] + [f"f {a} {b} {c}\n" for a, b, c in wave.faces + 1])
     )
-    np.save("scans/dust.npy", np.random.default_rng(0).random((2000, 3)))
     ending = command(*BATCH, "strict=true")
     assert ending.status == 3 and "dust" in ending.err.splitlines()[-1]
     stack = np.load("out/stacked_vertices.npy")

@@ -60,9 +60,8 @@ def test_a_users_own_experiment_is_found_in_their_folder(command):
 
 
 @pytest.mark.parametrize(("strict", "status"), [("false", 0), ("true", 3)])
-def test_a_poor_fit_is_written_with_a_warning(studio, command, strict, status):
-    np.save("dust.npy", np.random.default_rng(0).random((2000, 3)))
-    ending = command("source=fox.obj", "target=dust.npy", "visuals=none", "output=out", f"strict={strict}")
+def test_a_poor_fit_is_written_with_a_warning(dust, command, strict, status):
+    ending = command("source=fox.obj", f"target={dust}", "visuals=none", "output=out", f"strict={strict}")
     report = json.loads(Path("out/report.json").read_text())
     assert (ending.status, report["status"]) == (status, "poor")
     assert f"Warning: {report['warnings'][0]}" in ending.err

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import shutil
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,8 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
     """A bar that shows only on a terminal, and leaves nothing behind."""
     from tqdm import tqdm
 
-    return tqdm(total=total, bar_format=layout, disable=None, leave=False, dynamic_ncols=True, **style)
+    width = min(shutil.get_terminal_size().columns or 80, 80) - 1  # Some terminals say 0, which would hide the bar.
+    return tqdm(total=total, bar_format=layout, disable=None, leave=False, ncols=width, nrows=20, **style)
 
 
 def first_few(names: list[str], most: int = 8) -> str:

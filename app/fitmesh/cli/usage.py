@@ -7,7 +7,7 @@ and writes your own file back with only the positions changed.
 Fit
   fit-mesh source=template.obj target=scan.ply     one scan
   fit-mesh source=template.obj target=scans/       a folder, or 'scans/*.ply'
-  fit-mesh jobs=table.csv                          a table whose columns are keys
+  fit-mesh jobs=table.csv                          a table with keys as columns
   fit-mesh config=RUN output=DIR                   repeat an earlier run
   fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep
 
@@ -39,7 +39,7 @@ Keys, all optional
   hydra/launcher=joblib|slurm      many fits in parallel, or on a cluster
 
 Flags
-  -m, --multirun                   sweep over every key that lists several values
+  -m, --multirun                   sweep over the keys that list several values
   --cfg job                        print every key with its value, and stop
   --config-dir DIR                 also look for config groups in DIR
   --version, --help
