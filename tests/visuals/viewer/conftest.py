@@ -14,6 +14,7 @@ import pytest
 from PIL import ImageGrab
 
 from fitmesh.io.run_data import write_data
+from fitmesh.visuals.viewer.panel import PAPER
 from fitmesh.visuals.viewer.window import PANEL
 
 PATIENCE = 90  # Seconds. Only a failing test waits this long.
@@ -33,7 +34,7 @@ class Desk:
 
     def wait_for_window(self):
         self.window = self.until(lambda: self.xdotool("search --onlyvisible --name ^fit-mesh$").strip())
-        self.see(lambda panel, _: (panel[-2, 2] > 200).all())
+        self.see(lambda panel, _: (panel[-2, 2] == PAPER).all())
         self.act("mousemove --window {} 800 20")
 
     def xdotool(self, command):
@@ -53,6 +54,8 @@ class Desk:
 
         def look():
             box = dict(line.split("=") for line in self.xdotool(f"getwindowgeometry --shell {self.window}").split())
+            if not box:  # The program has died, and `until` will say why.
+                return None
             x, y, width, height = (int(box[name]) for name in ("X", "Y", "WIDTH", "HEIGHT"))
             pixels = np.asarray(ImageGrab.grab((x, y, x + width, y + height), xdisplay=self.display))
             return [pixels[:, PANEL:]] if condition(pixels[:, :PANEL], pixels[:, PANEL:]) else None
@@ -62,7 +65,8 @@ class Desk:
     def until(self, found):
         deadline = time.monotonic() + PATIENCE
         while not (result := found()):
-            assert self.program.poll() is None, self.program.communicate()
+            if self.program.poll() is not None:
+                pytest.fail(f"The program ended early:\n{self.program.communicate()[1]}")
             assert time.monotonic() < deadline, "The window never showed what was expected."
             time.sleep(0.05)
         return result
