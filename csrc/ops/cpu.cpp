@@ -23,6 +23,21 @@ struct Run {
   int64_t row, begin, end;
 };
 
+// Out of line and on a copy of the kernel, which no store can alias, so that the kernel has the registers to itself.
+template <class Kernel>
+FITMESH_OUT_OF_LINE void run_items(const Kernel kernel, const Item first, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) kernel(Item{first.mesh, first.vertex + i, first.own + i});
+}
+
+template <class Real, class Kernel>
+FITMESH_OUT_OF_LINE void run_tiles(const Kernel kernel, const Item first, int64_t size) {
+  using Full = Tile<WidePack<ScalarOf<Real>>, Real>;
+  for (int64_t i = 0; i < size; i += Full::capacity) {
+    const int filled = static_cast<int>(std::min<int64_t>(Full::capacity, size - i));
+    kernel(Full{{first.mesh, first.vertex + i, first.own + i}, filled});
+  }
+}
+
 // The loops of a grid. Grid::open readies a run and says where its own elements lie; Grid::close sees it afterwards.
 template <class Grid, class Real>
 struct Loops {
@@ -33,30 +48,20 @@ struct Loops {
   void for_each_run(const Body& body) const {
     const int64_t runs = (length + kRun - 1) / kRun;
     parallel_for(rows * runs, kTask / std::min(kRun, length), threads, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) body(Run{i / runs, i % runs * kRun, std::min(length, (i % runs + 1) * kRun)});
+      for (int64_t i = first; i < last; ++i) {
+        body(Run{i / runs, i % runs * kRun, std::min(length, (i % runs + 1) * kRun)});
+      }
     });
   }
 
   template <class... Kernels>
   void for_each(const Kernels&... kernels) {
-    for_each_first_item([&](Item first, int64_t size) {
-      const auto loop = [=](const auto kernel) {  // No store can alias a copy of the kernel.
-        for (int64_t i = 0; i < size; ++i) kernel(Item{first.mesh, first.vertex + i, first.own + i});
-      };
-      (loop(kernels), ...);
-    });
+    for_each_first_item([&](Item first, int64_t size) { (run_items(kernels, first, size), ...); });
   }
 
   template <class Kernel>
   void for_each_tile(const Kernel& kernel) {
-    using Full = Tile<WidePack<ScalarOf<Real>>, Real>;
-    for_each_first_item([&](Item first, int64_t size) {
-      const Kernel copy = kernel;
-      for (int64_t i = 0; i < size; i += Full::capacity) {
-        const int filled = static_cast<int>(std::min<int64_t>(Full::capacity, size - i));
-        copy(Full{{first.mesh, first.vertex + i, first.own + i}, filled});
-      }
-    });
+    for_each_first_item([&](Item first, int64_t size) { run_tiles<Real>(kernel, first, size); });
   }
 
  private:

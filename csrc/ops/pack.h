@@ -46,26 +46,41 @@ struct Pack {
 #undef FITMESH_FOR_PARTS
 };
 
-// Lanes of a and b in turn, from their lower (Half = 0) or upper halves.
-template <int Half, class Register, size_t... Lane>
+constexpr int zip_source(int lane, int lanes, int step, int span, int half) {
+  return lane / step % 2 * lanes + lane / span * span + half * span / 2 + lane % span / (2 * step) * step + lane % step;
+}
+
+// Takes Step lanes of a and of b in turn, from the lower (Half = 0) or upper half of each Span lanes.
+template <size_t Step, size_t Span, size_t Half, class Register, size_t... Lane>
 FITMESH_HD Register zip(const Register& a, const Register& b, std::index_sequence<Lane...>) {
-  constexpr size_t kLanes = sizeof...(Lane);
 #if defined(__clang__)
-  return __builtin_shufflevector(a, b, (Half * kLanes / 2 + Lane / 2 + Lane % 2 * kLanes)...);
+  return __builtin_shufflevector(a, b, zip_source(Lane, sizeof...(Lane), Step, Span, Half)...);
 #else
-  return __builtin_shuffle(a, b, decltype(a < b){(Half * kLanes / 2 + Lane / 2 + Lane % 2 * kLanes)...});
+  return __builtin_shuffle(a, b, decltype(a < b){zip_source(Lane, sizeof...(Lane), Step, Span, Half)...});
 #endif
 }
 
+// Shuffles across 16 bytes are slow, so this transposes squares of that width first, and then swaps the squares.
 template <class Register, size_t Lanes>
 FITMESH_HD void transpose(Register (&rows)[Lanes]) {
-  for (size_t round = 1; round < Lanes; round *= 2) {
+  static_assert(sizeof(Register) <= 32, "one or two squares a side");
+  constexpr size_t kSide = Lanes * 16 / sizeof(Register);
+  constexpr auto lanes = std::make_index_sequence<Lanes>();
+  for (size_t round = 1; round < kSide; round *= 2) {
     Register zipped[Lanes];
-    for (size_t i = 0; i < Lanes / 2; ++i) {
-      zipped[2 * i] = zip<0>(rows[i], rows[i + Lanes / 2], std::make_index_sequence<Lanes>());
-      zipped[2 * i + 1] = zip<1>(rows[i], rows[i + Lanes / 2], std::make_index_sequence<Lanes>());
+    for (size_t i = 0; i < Lanes; i += 2) {
+      const size_t first = i / kSide * kSide + i % kSide / 2;
+      zipped[i] = zip<1, kSide, 0>(rows[first], rows[first + kSide / 2], lanes);
+      zipped[i + 1] = zip<1, kSide, 1>(rows[first], rows[first + kSide / 2], lanes);
     }
     for (size_t i = 0; i < Lanes; ++i) rows[i] = zipped[i];
+  }
+  if constexpr (Lanes > kSide) {
+    for (size_t i = 0; i < kSide; ++i) {
+      const Register lower = zip<kSide, Lanes, 0>(rows[i], rows[i + kSide], lanes);
+      rows[i + kSide] = zip<kSide, Lanes, 1>(rows[i], rows[i + kSide], lanes);
+      rows[i] = lower;
+    }
   }
 }
 
@@ -77,7 +92,10 @@ FITMESH_HD void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t l
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) {
     typename Pack<T, Bytes, 1>::Register rows[kLanes];
-    for (int k = 0; k < kLanes; ++k) rows[k] = IntoPacks ? *reinterpret_cast<Unaligned*>(arrays[k] + i) : packs[i + k].part[0];
+    for (int k = 0; k < kLanes; ++k) {
+      if (IntoPacks) rows[k] = *reinterpret_cast<Unaligned*>(arrays[k] + i);
+      else rows[k] = packs[i + k].part[0];
+    }
     transpose(rows);
     for (int k = 0; k < kLanes; ++k) {
       if (IntoPacks) packs[i + k].part[0] = rows[k];

@@ -6,7 +6,7 @@
 
 namespace fitmesh {
 
-// The rest shape and the edges of every neighbourhood, common to the batch. `Edges` in rigidity.py holds the same.
+// The rest shape and the edges of every neighbourhood, common to the batch. `Cells` in rigidity.py holds the same.
 template <class Real>
 struct Cells {
   using T = ScalarOf<Real>;
@@ -86,7 +86,8 @@ struct RigidityGradient {
       const int32_t edge = cells.touches[k] >> 1, other = cells.ends[edge].first ^ cells.ends[edge].second ^ vertex;
       const int64_t owner = item.mesh + cells.owners[edge];
       const Vec3<Real> residual = here - x[other] - rotations[owner] * cells.rest_edge(vertex, other);
-      sum = sum + (ToRest ? residual * rotations[owner] : residual) * (Real(cells.weights[edge]) * grad_energies[owner]);
+      const Real weight = Real(cells.weights[edge]) * grad_energies[owner];
+      sum = sum + (ToRest ? residual * rotations[owner] : residual) * weight;
     }
     gradient[item.own] = sum * Real(ToRest ? -2 : 2);
   }
@@ -107,13 +108,14 @@ Cells<Real> read_cells(Grid& grid) {
 
 template <class Grid, class Real = typename Grid::Real>
 void rigidity(Grid& grid) {
-  grid.for_each_tile(Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
+  grid.for_each_tile(
+      Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
 }
 
 template <bool ToRest, class Grid, class Real = typename Grid::Real>
 void rigidity_backward(Grid& grid) {
-  grid.for_each(RigidityGradient<Real, ToRest>{gather<Vec3<Real>>(grid), gather<Mat3<Real>>(grid), gather<Real>(grid),
-                                               read_cells(grid), write<Vec3<Real>>(grid)});
+  grid.for_each(RigidityGradient<Real, ToRest>{gather<Vec3<Real>>(grid), gather<Mat3<Real>>(grid),
+                                               gather<Real>(grid), read_cells(grid), write<Vec3<Real>>(grid)});
 }
 
 }  // namespace fitmesh

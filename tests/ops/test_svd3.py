@@ -80,8 +80,8 @@ def test_a_nan_stays_in_its_matrix(device, bad):
 
 def test_the_identity_and_zero_give_the_identity():
     for A in (EYE, 0 * EYE):
-        U, S, Vh = svd3(A)
-        for found, expected in [(U, EYE), (S, A.diagonal()), (Vh, EYE), (closest_rotation(A), EYE)]:
+        svd = svd3(A)
+        for found, expected in [(svd.U, EYE), (svd.S, A.diagonal()), (svd.Vh, EYE), (closest_rotation(A), EYE)]:
             torch.testing.assert_close(found, expected)
 
 

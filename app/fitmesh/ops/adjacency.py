@@ -58,17 +58,21 @@ def fans_of(given: Tensor, count: int, device: torch.device, *, unchanged: bool 
         if entry.last_given() is given:
             return entry.fans
 
-    # A bytearray compares with memcmp, several times faster than torch.equal.
     view = faces.contiguous().numpy().data if faces.is_cpu else None
-    for _, content, fans, _ in candidates:
-        if content == view if isinstance(content, bytearray) else torch.equal(content, faces):
-            break
+    match = next((entry for entry in candidates if _holds(entry.content, faces, view)), None)
+    if match:
+        content, fans = match.content, match.fans
     else:
         fans = _build_fans(vertex_numbers("faces", faces, count), count, device)
         content = faces.clone() if view is None else bytearray(view)
     others = [entry for entry in _recent if entry.fans is not fans]  # A new list, so that threads do not collide
     _recent = [_Remembered(key, content, fans, weakref.ref(given)), *others[: _REMEMBERED - 1]]
     return fans
+
+
+def _holds(content: bytearray | Tensor, faces: Tensor, view: memoryview | None) -> bool:
+    # A bytearray compares with memcmp, several times faster than torch.equal.
+    return content == view if isinstance(content, bytearray) else torch.equal(content, faces)
 
 
 def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:

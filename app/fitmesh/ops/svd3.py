@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,10 +15,16 @@ from fitmesh.ops.dispatch import Function, define, each_matrix, empty_like, need
 SIGN_AXIS = (1.0, 0.5413, 0.2871)
 
 
-def svd3(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+class Svd(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def svd3(A: Tensor) -> Svd:
     """(...,3,3) -> U (...,3,3), S (...,3), Vh (...,3,3), with A = U diag(S) Vh and S descending and not negative."""
     A = floats("A", A, 3, 3)
-    return twin(A) if needs_twin() else _Svd3.apply(A)
+    return Svd(*(twin(A) if needs_twin() else _Svd3.apply(A)))
 
 
 def twin(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
