@@ -1,4 +1,4 @@
-"""Refines the winning start on ever larger graphs."""
+"""Refines the winning start on the largest graph, with exact matches."""
 
 from __future__ import annotations
 
@@ -11,21 +11,20 @@ from fitmesh.energies.quadrics import Quadrics
 from fitmesh.fitting.contact import make_contact
 from fitmesh.fitting.options import Options
 from fitmesh.fitting.pins import Pins
-from fitmesh.fitting.settle import Goal, Schedule, Step, settle
+from fitmesh.fitting.settle import Goal, Schedule, Step
 from fitmesh.fitting.starts import Outcome, Search
 from fitmesh.fitting.target import Target
 from fitmesh.fitting.template import SAMPLES, Template
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import lengths
 from fitmesh.solvers.graph import Material
 
 # Lengths are shares of the source's diagonal.
-ON_POINTS = Schedule(stiffness=(0.04, 0.015), steps=6, reach=0.03, slide=0.02, landmarks=0.02)
-ON_TRIANGLES = Schedule(stiffness=(0.015, 0.003), steps=9, reach=0.005, slide=0.0, landmarks=0.002)
+ON_TRIANGLES = Schedule(
+    stiffness=(0.012, 0.003), steps=7, patience=12, at_rest=4e-4, reach=0.007, slide=0.0, landmarks=0.002
+)
 POINTS = 10_000  # Of the target, when matching to triangles.
 NOISE = 4.0  # The stiffness never falls below this many times the target's noise.
-AT_REST = 1e-4  # A stage ends when a step moves the nodes by less than this on average.
 CONTRADICTING = 0.06  # A landmark that a start misses by more, and by 3 times the median, contradicts the rest.
 
 
@@ -35,7 +34,7 @@ class Scene:
 
     target: Target
     goal: Goal
-    poses: np.ndarray  # Of the smallest graph.
+    poses: np.ndarray  # Of the middle graph.
     doubted: np.ndarray  # The landmarks that contradict the rest; they have no weight.
     to_start: Similarity  # From the winning start's frame to this one.
 
@@ -57,21 +56,18 @@ def set_scene(search: Search, winner: Outcome) -> Scene:
 
 
 def refine(template: Template, scene: Scene, options: Options, threads: int) -> Iterator[Step]:
-    small, middle, large = template.levels
-    for step in settle(middle, middle.graph.inherit(small.graph, scene.poses), scene.goal, ON_POINTS, options, threads):
-        yield step
-
+    middle, large = template.levels[1:]
     graph, goal, everything = large.graph, scene.goal, template.everything
-    poses = graph.inherit(middle.graph, step.poses)
+    poses = graph.inherit(middle.graph, scene.poses)
     placed = graph.move(poses, everything, threads)[0]
     contact = make_contact(template, scene.target, goal.extent, placed, POINTS, large.vertices, large.samples)
     floor = NOISE * scene.target.noise * options.rigidity.weight**0.5
-    for stiffness in np.hypot(ON_TRIANGLES.stiffnesses(options), floor):
+    for taken, stiffness in enumerate(np.hypot(ON_TRIANGLES.stiffnesses(options), floor), 1):
         source, quadrics = template.surface.at(*graph.move(poses, everything, threads)), Quadrics(len(everything))
         for pull in contact.pulls(contact.matches(source, ON_TRIANGLES.reach, threads), options):
             quadrics.add(*pull)
         pulls = [(everything, quadrics), *goal.pins(graph, poses, ON_TRIANGLES.landmarks, options)]
         poses, before = graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
         yield Step(graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
-        if lengths(poses[:, 9:12] - before[:, 9:12]).mean() < AT_REST:
+        if ON_TRIANGLES.is_over(taken, before, poses):
             return

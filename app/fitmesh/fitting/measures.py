@@ -8,6 +8,7 @@ import numpy as np
 
 from fitmesh.fitting.coarse import Scene
 from fitmesh.fitting.settle import Step
+from fitmesh.fitting.starts import Outcome
 from fitmesh.fitting.target import Target
 from fitmesh.fitting.template import SAMPLES, Template
 from fitmesh.geometry.geodesics import spans
@@ -27,9 +28,17 @@ class Measures:
     flipped: int
     strain: float  # The graph's: stretch, bending and twist together.
     landmark_misses: np.ndarray
+    worst: float
+    cost: float
+    rival: float
+    noise: float
+    extent: float
+    resid: float
 
 
-def measure(template: Template, scene: Scene, last: Step, vertices: np.ndarray, threads: int) -> Measures:
+def measure(
+    template: Template, scene: Scene, outcomes: list[Outcome], last: Step, vertices: np.ndarray, threads: int
+) -> Measures:
     mesh, target = template.mesh, scene.target
     fitted, tolerance = template.surface.at(vertices, vertex_normals(vertices, mesh.faces)), COVERED + 3 * target.noise
     distances = distances_to(target, vertices, threads)
@@ -54,6 +63,14 @@ def measure(template: Template, scene: Scene, last: Step, vertices: np.ndarray, 
         target_covered=float(samples.shares @ covered / samples.shares.sum()),
         unexplained=float(samples.shares @ (over & ~covered) / max(samples.shares @ (over | covered), 1e-9)),
         flipped=int((dots(area_vectors(vertices, mesh.faces), expected) < 0).sum()),
+        worst=float(
+            np.sqrt(np.sort(last.graph.node_strains(last.poses) / last.graph.shares)[-len(last.poses) // 30 :].mean())
+        ),
+        cost=outcomes[0].cost,
+        rival=min([o.cost / outcomes[0].cost for o in outcomes if o.apart(outcomes[0]) > 0.03], default=9.0),
+        noise=target.noise,
+        resid=float(last.data) ** 0.5,
+        extent=scene.goal.extent,
         strain=last.graph.strain(last.poses),
         landmark_misses=np.zeros(0) if pins is None else lengths(pins.on(vertices) - pins.goals),
     )

@@ -50,7 +50,7 @@ def register(
             search = Search(template, prepared, pins, options.align == "none" or len(template.fixed) > 0, threads)
             outcomes = search.run(previous)
             scene = set_scene(search, outcomes[0])
-            back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[0].graph, scene.poses)
+            back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[1].graph, scene.poses)
             for step in outcomes[0].steps:
                 _note(journal, step, order, back.after(scene.to_start))
 
@@ -66,7 +66,7 @@ def register(
             inner = carry_loose_pieces(template, device.host(iterate.vertices))
 
         with journal.stage("measure"):
-            measures = measure(template, scene, step, inner, threads)
+            measures = measure(template, scene, outcomes, step, inner, threads)
             vertices = back(order(inner))
             held = np.isin(template.mesh.number, template.fixed)
             held[template.fixed_in_file] = True

@@ -15,10 +15,11 @@ from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.template import Level
 from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.similarity import Similarity, best_similarity
+from fitmesh.geometry.surface import lengths
 from fitmesh.solvers.graph import Graph, Material
 
 PART = 0.8  # One surface is only a part of the other when it has less than this share of its area.
-UNSEEN = 0.0  # The weight of matches from the source where part of it was not seen.
+UNSEEN = 0.3  # The weight of matches from the source where part of it was not seen.
 HELD = 30.0  # The weight of fixed vertices, against 1 for all matches together.
 
 
@@ -28,12 +29,19 @@ class Schedule:
 
     stiffness: tuple[float, float]  # At the first step and the last.
     steps: int
+    patience: int  # Further steps at the last stiffness, while some node still moves by more than `at_rest`.
+    at_rest: float
     reach: float  # The distance that a unit of difference in normals is worth in the search.
     slide: float  # The weight of point-to-point beside point-to-plane: what holds a match from sliding.
     landmarks: float  # Their weight together, against 1 for all matches.
 
     def stiffnesses(self, options: Options) -> np.ndarray:
-        return np.geomspace(*self.stiffness, self.steps) * options.rigidity.weight**0.5
+        softening = np.geomspace(*self.stiffness, self.steps)
+        return np.pad(softening, (0, self.patience), "edge") * options.rigidity.weight**0.5
+
+    def is_over(self, taken: int, before: np.ndarray, poses: np.ndarray) -> bool:
+        moves = lengths(poses[:, 9:12] - before[:, 9:12])
+        return taken >= self.steps and np.sort(moves)[-(len(moves) // 30 + 1)] < self.at_rest
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def settle(
     level: Level, poses: np.ndarray, goal: Goal, schedule: Schedule, options: Options, threads: int = 1
 ) -> Iterator[Step]:
     numbers = np.arange(len(level.vertices), dtype=np.int32)
-    for stiffness in schedule.stiffnesses(options):
+    for taken, stiffness in enumerate(schedule.stiffnesses(options), 1):
         source, quadrics = level.posed(poses), Quadrics(len(numbers))
         drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1), threads=threads)
         quadrics.add(*surface_pull(drawn, schedule.slide, options, goal.has_more))
@@ -84,8 +92,10 @@ def settle(
             drawing = from_source(source, numbers, goal.samples, schedule.reach, weight, threads)
             quadrics.add(*surface_pull(drawing, schedule.slide, options))
         pulls = [(level.vertices, quadrics), *goal.pins(level.graph, poses, schedule.landmarks, options)]
-        poses = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1))
+        poses, before = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
         yield Step(level.graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
+        if schedule.is_over(taken, before, poses):
+            return
 
 
 def follow(graph: Graph, pins: Pins, goal: Goal, softest: float, turn: bool = True) -> np.ndarray:

@@ -9,23 +9,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitmesh.fitting.intrinsic import Matcher
+from fitmesh.fitting.limbs import swaps, untwist
+from fitmesh.fitting.misfit import OFF, misfit
 from fitmesh.fitting.options import Options
 from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.rigid import part_onto_whole, whole_onto_whole
 from fitmesh.fitting.settle import PART, Goal, Schedule, Step, follow, settle
 from fitmesh.fitting.target import Target
-from fitmesh.fitting.template import SAMPLES, Template
-from fitmesh.geometry.patch import Patch
+from fitmesh.fitting.template import SAMPLES, Level, Template
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import dots, lengths
 
 # Lengths are shares of the source's diagonal.
-FROM_AFAR = Schedule(stiffness=(0.15, 0.03), steps=12, reach=0.06, slide=0.1, landmarks=0.3)
-FROM_NEAR = Schedule(stiffness=(0.06, 0.03), steps=8, reach=0.06, slide=0.1, landmarks=0.3)
-COST_REACH = 0.02  # In a start's cost, the distance that a unit of difference in normals is worth,
-COST_STRAIN = 0.03  # that a strain of 1 is worth,
+FROM_AFAR = Schedule(stiffness=(0.12, 0.025), steps=10, patience=0, at_rest=0.0, reach=0.05, slide=0.1, landmarks=0.3)
+FROM_NEAR = Schedule(stiffness=(0.05, 0.025), steps=7, patience=0, at_rest=0.0, reach=0.05, slide=0.1, landmarks=0.3)
+FINAL = Schedule(stiffness=(0.03, 0.012), steps=5, patience=10, at_rest=1.5e-3, reach=0.025, slide=0.02, landmarks=0.02)
+FINALISTS = 3  # Outcomes that go on to the middle graph, if they differ and cost at most CLOSE times the least.
+CLOSE = 1.3
+DIFFERENT = 0.006
+COST_STRAIN = 0.03  # In a start's cost, the distance that a strain of 1 is worth,
 COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
-OFF = 0.04  # Beyond this distance a point is simply off the surface.
 CLEARLY_GOOD = 0.0088  # A start below this cost ends the search.
 TIE = 1.12  # Within this factor of the least cost, the user's own placement wins over one that lies elsewhere.
 ELSEWHERE = 0.06  # The mean distance between outcomes that are different answers, not one answer twice.
@@ -42,7 +45,7 @@ class Start:
     is_given: bool = False  # The user placed the source so, or gave landmarks.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcome:
     start: Start
     extent: float  # As in Goal.
@@ -82,10 +85,15 @@ class Search:
                 outcomes = sorted([*outcomes, *pool.map(self._try, starts)], key=lambda outcome: outcome.cost)
                 if outcomes and outcomes[0].cost < CLEARLY_GOOD:
                     break
-        given = next((outcome for outcome in outcomes if outcome.start.is_given), outcomes[0])
-        if given.cost < TIE * outcomes[0].cost and given.apart(outcomes[0]) > ELSEWHERE:
-            return [outcome for outcome in outcomes if outcome.cost >= given.cost or outcome.apart(given) <= ELSEWHERE]
-        return outcomes
+            else:
+                outcomes = sorted([*outcomes, *pool.map(self._try, self._swapped(outcomes[0]))], key=lambda o: o.cost)
+            finalists = sorted(pool.map(self._advance, _finalists(outcomes)), key=lambda outcome: outcome.cost)
+            given = next((outcome for outcome in finalists if outcome.start.is_given), finalists[0])
+            is_tie = given.cost < TIE * finalists[0].cost and given.apart(finalists[0]) > ELSEWHERE
+            winner = given if is_tie else finalists[0]
+            goal = self.goal(winner.start, winner.extent, SAMPLES[1])
+            steps = untwist(self.template.levels[1], winner.steps[-1].poses, goal, pool)
+        return [replace(winner, steps=winner.steps + steps), *(other for other in finalists if other is not winner)]
 
     def _rounds(self, previous: Pins | None) -> Iterator[list[Start]]:
         """From cheap and likely to costly."""
@@ -159,6 +167,11 @@ class Search:
             elif np.trace(placement.rotation) > 2:  # Turned by less than 60 degrees.
                 yield Start("matched along the surface", self.as_given, guide=guide)
 
+    def _swapped(self, outcome: Outcome) -> Iterator[Start]:
+        back = outcome.start.placement.inverse()
+        for guide in swaps(self.template.levels[0], outcome.steps[-1].poses):
+            yield replace(outcome.start, name=f"{outcome.start.name}, then two limbs swapped", guide=guide.moved(back))
+
     def extent(self, scale: float) -> float:
         extent = (scale / self.whole_scale) ** 2
         is_part = (extent < PART and self.target.is_open) or (extent > 1 / PART and self.source_is_open)
@@ -180,24 +193,47 @@ class Search:
                 follow(level.graph, start.guide.moved(start.placement), goal, 0.03, not goal.fixed),
                 FROM_NEAR,
             )
-        steps = list(settle(level, poses, goal, schedule, Options()))
-        poses = steps[-1].poses
+        return self._judge(start, goal, level, list(settle(level, poses, goal, schedule, Options())))
+
+    def _advance(self, outcome: Outcome) -> Outcome:
+        small, middle = self.template.levels[:2]
+        poses = outcome.steps[-1].poses
+        extent = self.extent(outcome.start.placement.scale / small.graph.scale(poses))
+        goal = self.goal(outcome.start, extent, SAMPLES[1])
+        steps = settle(middle, middle.graph.inherit(small.graph, poses), goal, FINAL, Options())
+        return self._judge(outcome.start, goal, middle, [*outcome.steps, *steps])
+
+    def _judge(self, start: Start, goal: Goal, level: Level, steps: list[Step]) -> Outcome:
+        poses, extent = steps[-1].poses, goal.extent
         source, size = level.posed(poses), level.graph.scale(poses)
-        misfit = [] if goal.has_more else [_misfit(goal.samples, source, size) / min(extent, 1) ** 0.25]
-        misfit += [] if goal.is_partial else [_misfit(source, goal.samples, size) * max(extent, 1) ** 0.25]
-        cost = np.mean(misfit) + COST_STRAIN * level.graph.strain(poses)
+        misfits = [] if goal.has_more else [misfit(goal.samples, source, size) / min(extent, 1) ** 0.25]
+        misfits += [] if goal.is_partial else [misfit(source, goal.samples, size) * max(extent, 1) ** 0.25]
+        cost = np.mean(misfits) + COST_STRAIN * level.graph.strain(poses)
         if goal.landmarks is not None:
             misses = (goal.landmarks.matches(level.graph, poses).distances / OFF) ** 2
             cost += COST_LANDMARKS * goal.landmarks.shares @ (misses / (1 + misses))
-        return Outcome(start, extent, steps, float(cost), start.placement.inverse()(source.points))
+        places = level.graph.move(poses, self.template.levels[0].vertices)[0]
+        return Outcome(start, extent, steps, float(cost), start.placement.inverse()(places))
 
 
-def _misfit(asking: Patch, asked: Patch, size: float) -> float:
-    hits = asked.tree.nearest(asking.points, asking.normals, 1.5 * COST_REACH * size)
-    offsets = (hits.spots - asking.points) / size
-    squares = dots(offsets, hits.normals) ** 2 + 0.1 * dots(offsets, offsets)
-    squares += (COST_REACH * lengths(hits.normals - asking.normals)) ** 2
-    return float(asking.shares @ (squares / (1 + squares / OFF**2))) ** 0.5
+def _finalists(outcomes: list[Outcome]) -> list[Outcome]:
+    """The best few that differ, and with them the best that lies elsewhere and the user's own."""
+    close = [outcome for outcome in outcomes if outcome.cost <= CLOSE * outcomes[0].cost]
+    chosen: list[Outcome] = []
+    for outcome in close:
+        if len(chosen) < FINALISTS and all(outcome.apart(other) > DIFFERENT for other in chosen):
+            chosen.append(outcome)
+    for outcome in close:
+        rival = outcome.apart(close[0]) > ELSEWHERE
+        if rival and all(other.apart(close[0]) <= ELSEWHERE for other in chosen):
+            chosen.append(outcome)
+    given = next((outcome for outcome in close if outcome.start.is_given), chosen[0])
+    twin = min(range(len(chosen)), key=lambda i: given.apart(chosen[i]))
+    if given.apart(chosen[twin]) > ELSEWHERE:
+        chosen.append(given)
+    elif given.start.is_given:
+        chosen[twin] = replace(chosen[twin], start=replace(chosen[twin].start, is_given=True))
+    return chosen
 
 
 def _spaced(extents: list[float]) -> list[float]:

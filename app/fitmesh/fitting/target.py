@@ -14,7 +14,7 @@ from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.cloud import analyse
 from fitmesh.geometry.clutter import floor_of, strays
 from fitmesh.geometry.geodesics import bridged
-from fitmesh.geometry.patch import Patch, spread_evenly
+from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.repair import clean
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
@@ -54,7 +54,7 @@ class Target:
 
     def samples(self, count: int) -> Patch:
         if count not in self._samples:
-            self._samples[count] = self.measured.part(*spread_evenly(self.measured.order, self.measured.shares, count))
+            self._samples[count] = self.measured.samples(count)[1]
         return self._samples[count]
 
     def moved(self, motion: Similarity, side: float) -> Target:

@@ -16,17 +16,18 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.geodesics import Paths, bridged, spans
-from fitmesh.geometry.patch import Patch, spread_evenly
+from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, vertex_areas, vertex_normals
 from fitmesh.solvers.graph import FOLLOWED, Graph
 
-NODES = (100, 250, 600)  # Of the graphs, coarse to fine.
+NODES = (160, 330, 600)  # Of the graphs, coarse to fine.
 SAMPLES = (1200, 3500, 6000)  # The vertices at which each graph is matched.
 # A template is dense where its detail matters. These exponents give such places more nodes and more weight.
 CROWDING = 0.125
+THIN_CROWDING = 0.3
 EVENNESS = 0.75
 LOOSE = 0.05  # A separate piece below this share of the area is not fitted: it rides along.
 STIFF = 300.0  # How much firmer a stiff region is.
@@ -87,7 +88,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
     firmness = np.where(stiff, STIFF, 1.0)
 
     pairs = bridged(points, mesh.edges.with_diagonals(mesh.faces))
-    crowding = np.clip(areas / areas.mean(), 0.02, 4) ** -CROWDING
+    crowding = np.clip(areas / areas.mean(), 0.02, 4) ** -CROWDING * surface.emphasis**THIN_CROWDING
     paths = Paths(pairs, spans(points, pairs) * (crowding[pairs[:, 0]] + crowding[pairs[:, 1]]) / 2, count)
     seeds = paths.farthest(NODES[-1], lengths(points).argmax())[0]
 
@@ -95,8 +96,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         graph = Graph(points, surface.normals, shares, firmness, seeds[:nodes], nearest)
         if count <= SAMPLES[0]:  # Too few vertices to stand for the surface: keep the triangles.
             return Level(graph, np.arange(count, dtype=np.int32), surface)
-        picks, picked_shares = spread_evenly(surface.order, shares, samples)
-        return Level(graph, picks, surface.part(picks, picked_shares))
+        return Level(graph, *surface.samples(samples))
 
     with ThreadPoolExecutor(thread_count(options)) as pool:
         levels = tuple(pool.map(level, NODES, SAMPLES, paths.nearest_seeds(seeds, NODES, FOLLOWED + 1)))

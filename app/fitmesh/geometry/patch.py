@@ -9,6 +9,10 @@ import numpy as np
 
 from fitmesh.geometry.search import Tree, floats, spatial_order
 from fitmesh.geometry.similarity import Similarity
+from fitmesh.geometry.surface import lengths, sum_by
+
+BLOCKS = 400  # A part is thin when its normals cancel within one of this many blocks of equal area.
+THIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,24 @@ class Patch:
     @cached_property
     def order(self) -> np.ndarray:
         return spatial_order(self.points)
+
+    @cached_property
+    def emphasis(self) -> np.ndarray:
+        """(N,) from 1 where the surface is flat to 1 + THIN on a finger, an ear or a hoof, which are easily missed."""
+        order, total = self.order, np.cumsum(self.shares[self.order], dtype=np.float64)
+        spread = np.zeros(len(order))
+        for offset in 0.0, 0.5:  # Two sets of blocks, so that their borders do not show.
+            block = (total / total[-1] * BLOCKS + offset).astype(int)
+            mean = sum_by(block, (self.normals * self.shares[:, None])[order], BLOCKS + 1)
+            spread[order] += (
+                1 - (lengths(mean) / np.maximum(np.bincount(block, self.shares[order], BLOCKS + 1), 1e-20))[block]
+            )
+        return 1 + THIN * spread / 2
+
+    def samples(self, count: int) -> tuple[np.ndarray, Patch]:
+        """At most `count` of the points, denser on thin parts, and their numbers."""
+        picks, shares = spread_evenly(self.order, self.shares * self.emphasis, count)
+        return picks, self.part(picks, shares)
 
     def at(self, points: np.ndarray, normals: np.ndarray) -> Patch:
         return replace(self, points=points, normals=normals, like=self.like or self)

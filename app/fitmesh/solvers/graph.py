@@ -15,10 +15,10 @@ from fitmesh.geometry.surface import sum_by
 
 FOLLOWED = 4  # Nodes that carry a vertex: the nearest along the surface, so a hand on a hip does not drag the hip.
 DAMPING = 1e-4  # Holds what nothing else holds, as a share of the data's weight.
-BEND = 0.8  # Neighbours that turn apart by a radian cost as much as this strain.
-GROW = 1.5  # The same for neighbours whose scales differ by a factor of e.
-SIZE = 0.7  # The same for a node whose scale differs from the whole's.
-GIVE = 0.3  # Beyond this strain a link costs only linearly, so that joints bend and bones do not.
+BEND = 0.4  # Neighbours that turn apart by a radian cost as much as this strain.
+GROW = 2.5  # The same for neighbours whose scales differ by a factor of e.
+SIZE = 1.2  # The same for a node whose scale differs from the whole's.
+GIVE = 0.2  # Beyond this strain a link costs only linearly, so that joints bend and bones do not.
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,13 @@ class Graph:
 
     def strain(self, poses: np.ndarray) -> float:
         """The root-mean-square strain."""
-        squares = self._squared_strains(poses)[0]
-        sizes = self.shares @ np.log(poses[:, 12] / self.scale(poses)) ** 2
-        return float(np.sqrt(self._link_shares @ squares + SIZE**2 * sizes))
+        return float(self.node_strains(poses).sum()) ** 0.5
+
+    def node_strains(self, poses: np.ndarray) -> np.ndarray:
+        """Each node's part of the mean squared strain."""
+        halves = np.repeat(self._link_shares * self._squared_strains(poses)[0] / 2, 2)
+        sizes = SIZE * np.log(poses[:, 12] / self.scale(poses))
+        return np.bincount(self.ends.ravel(), halves, len(poses)) + self.shares * sizes**2
 
     def step(self, poses: np.ndarray, pulls: list[tuple[np.ndarray, Quadrics]], material: Material) -> np.ndarray:
         """One Gauss-Newton step on the graph's rigidity plus pulls, each on the vertices with the given numbers."""
