@@ -15,4 +15,4 @@ fi
 python=$environment/bin/python
 "$python" -m pip install -q . pytest "numpy<2" -C cmake.define.FITMESH_CUDA=OFF
 "$python" -c "import pytorch3d.loss"  # Fail here, or the tests would skip.
-"$python" -m pytest tests/ops tests/energies/test_rigidity.py tests/energies/test_pytorch3d.py
+"$python" -m pytest tests/ops tests/energies/test_rigidity.py tests/energies/test_pytorch3d.py tests/io/test_objects.py

@@ -42,8 +42,8 @@ class TestCudaBuild:
         assert all(use.registers > 0 and use.spilled == 0 for use in found)
 
     def test_a_launch_that_fails_is_an_error(self):
-        with pytest.raises(RuntimeError, match="launch: .*(driver|device)"):
-            library.load("ops", "cuda").call("fitmesh_probe", "launch", (0, 0, 0, 9999, 0))
+        with pytest.raises(RuntimeError, match="launch failed: .*(driver|device)"):
+            library.load("ops", "cuda").probe(9999)
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="there is no cmake")

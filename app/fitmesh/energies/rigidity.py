@@ -134,7 +134,7 @@ class Rigidity(nn.Module):
         rest, weights = self._packed_rest(), self._weights
         if self._sides is not None and (rest.requires_grad or in_forward_mode()):
             precise = torch.float32 if rest.device.type == "mps" else torch.float64
-            shares = half_cotangents(rest.to(precise)[self._faces.long()]).repeat_interleave(3, 0).flatten()
+            shares = half_cotangents(rest.to(precise), self._faces.long()).repeat_interleave(3, 0).flatten()
             weights = shares.new_zeros(len(weights) + 1).index_add(0, self._sides.long().flatten() + 1, shares)[1:]
             weights = weights.clamp_min(0) if self._spokes_only else weights
         return op.Cells(rest.to(x.dtype), weights.to(x.dtype), *(getattr(self, f"_{name}") for name in _LISTS))

@@ -83,25 +83,26 @@ def build_neighbourhoods(
         return _k_ring(offsets, ends, rings)
     if edge_weights == "uniform":
         return Neighbourhoods(offsets, ends, np.ones(len(ends)))
-    shares = np.repeat(half_cotangents(np.asarray(vertices, np.float64).take(faces, axis=0)), 3, axis=0)
+    shares = np.repeat(half_cotangents(np.asarray(vertices, np.float64), faces.astype(np.intp)), 3, axis=0)
     weights = np.bincount(sides.ravel() + 1, shares.ravel(), len(ends) + 1)[1:].astype(np.float64, copy=False)
     # Without its rims, a negative spoke would let the energy fall below 0.
     return Neighbourhoods(offsets, ends, weights.clip(min=0) if kind == "one_ring" else weights, sides)
 
 
-def half_cotangents(corners: Any) -> Any:
-    """(M,3,3) corner positions -> (M,3) half cotangents of their angles. For arrays and for tensors."""
-    sides = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
-    squares = sides[..., 0] ** 2 + sides[..., 1] ** 2 + sides[..., 2] ** 2
-    total = (squares[:, 0] + squares[:, 1] + squares[:, 2])[:, None]
+def half_cotangents(vertices: Any, faces: Any) -> Any:
+    """(N,3) and (M,3) -> (M,3): half the cotangent of each corner's angle. For arrays and for tensors."""
+    before, after = faces.T[[2, 0, 1]], faces.T[[1, 2, 0]]  # A corner a row, which keeps every step contiguous
+    x, y, z = ((vertices[:, axis][before] - vertices[:, axis][after]) ** 2 for axis in range(3))
+    squares = x + y + z
+    total = squares[0] + squares[1] + squares[2]
     dots = (total / 2 - squares) / (total + (total == 0))  # Of the two sides at each corner, by the cosine rule
     # Adding the same to all three lengthens every side, and adds as much to the doubled area's square.
     dots = dots + (THINNEST**2 - _doubled_area_squared(dots)).clip(min=0)
-    return dots / (2 * _doubled_area_squared(dots) ** 0.5)
+    return (dots / (2 * _doubled_area_squared(dots) ** 0.5)).T
 
 
 def _doubled_area_squared(dots: Any) -> Any:
-    return (dots[:, 0] * dots[:, 1] + dots[:, 1] * dots[:, 2] + dots[:, 2] * dots[:, 0])[:, None]
+    return dots[0] * dots[1] + dots[1] * dots[2] + dots[2] * dots[0]
 
 
 def _fan_edges(faces: np.ndarray, count: int, with_rims: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,11 +12,11 @@ _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 def floats(name: str, value: Any, *trailing: int | str) -> Tensor:
-    """`value`, if it is a float32 or float64 tensor whose shape ends in `trailing` (a letter is any size)."""
+    """`value`, if it is a float32 or float64 tensor whose shape ends in `trailing` (a first "N" is any size)."""
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, not {type(value).__name__}.")
-    ending = value.shape[-len(trailing) :]
-    if len(ending) < len(trailing) or any(isinstance(n, int) and n != size for n, size in zip(trailing, ending)):
+    known = trailing[1:] if trailing[0] == "N" else trailing
+    if value.ndim < len(trailing) or value.shape[-len(known) :] != known:
         raise ValueError(f"{name} must have shape (..., {', '.join(map(str, trailing))}), not {tuple(value.shape)}.")
     if value.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor, not {value.layout}.")

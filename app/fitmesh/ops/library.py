@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import struct
 import warnings
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,30 +25,37 @@ class Library:
     def __init__(self, file: Path) -> None:
         self.variant = file.suffixes[0][1:]
         self.functions = ctypes.CDLL(str(file))  # Its calls release the GIL.
+        self._run, self._on_gpu = self.entry("fitmesh_run"), self.variant == "cuda"
 
     def run(self, kernel: str, batch: int, count: int, tensors: Sequence[torch.Tensor]) -> None:
         """Runs a kernel on batch x count items. The first tensor sets the precision and the device."""
-        device = tensors[0].device
-        if device.type != ("cuda" if self.variant == "cuda" else "cpu"):
-            raise ValueError(f"{kernel}: the {self.variant} kernels cannot read tensors on {device}.")
+        device, size = tensors[0].device, tensors[0].element_size()
         arrays: list[int] = []
         for tensor in tensors:
-            if tensor.device != device or not tensor.is_contiguous():
-                raise ValueError(f"{kernel} needs contiguous tensors, all on {device}.")
+            if not (tensor.device == device if self._on_gpu else tensor.is_cpu) or not tensor.is_contiguous():
+                raise ValueError(f"{kernel}: the {self.variant} kernels need contiguous tensors, all on their device.")
             arrays += tensor.data_ptr(), tensor.numel() * tensor.element_size()
-        sizes = batch, count, tensors[0].element_size()
-        if self.variant != "cuda":
-            return self.call("fitmesh_run", kernel, (*sizes, torch.get_num_threads(), 0), arrays)
+        if not self._on_gpu:
+            return _call(self._run, kernel, batch, count, size, torch.get_num_threads(), 0, arrays)
         with torch.cuda.device(device):  # The launch changes the thread's device; this puts it back.
-            self.call("fitmesh_run", kernel, (*sizes, device.index, torch.cuda.current_stream().cuda_stream), arrays)
+            _call(self._run, kernel, batch, count, size, device.index, torch.cuda.current_stream().cuda_stream, arrays)
 
-    def call(self, entry: str, kernel: str, header: Sequence[int], arrays: Sequence[int] = ()) -> None:
-        function = getattr(self.functions, entry)
+    def probe(self, index: int) -> None:
+        """Raises if these CUDA kernels cannot be launched on the GPU of this number."""
+        _call(self.entry("fitmesh_probe"), "the launch failed", 0, 0, 0, index, 0, [])
+
+    def entry(self, name: str) -> Any:
+        function = getattr(self.functions, name)
         function.restype = ctypes.c_char_p
-        call = struct.pack(f"{len(header) + 1 + len(arrays)}q", *header, len(arrays) // 2, *arrays)
-        error = function(kernel.encode(), call)
-        if error:
-            raise RuntimeError(f"{kernel}: {error.decode()}")
+        return function
+
+
+def _call(
+    entry: Any, name: str, batch: int, count: int, size: int, workers: int, stream: int, arrays: list[int]
+) -> None:
+    error = entry(name.encode(), array("q", [batch, count, size, workers, stream, len(arrays) // 2, *arrays]).tobytes())
+    if error:
+        raise RuntimeError(f"{name}: {error.decode()}")
 
 
 def locate(name: str) -> Path | None:
@@ -71,6 +78,7 @@ def cpu_levels() -> tuple[str, ...]:
     return tuple(level for level, size in LEVELS.items() if size <= widest and locate(f"ops.{level}.so"))
 
 
+@functools.cache
 def cpu_library() -> Library:
     return load("ops", cpu_levels()[-1])
 
@@ -85,7 +93,7 @@ def _cuda_library(part: str, index: int) -> Library | None:
     try:
         library = load(part, "cuda")
         with torch.cuda.device(index):
-            library.call("fitmesh_probe", "the launch failed", (0, 0, 0, index, 0))
+            library.probe(index)
         return library
     except ImportError:
         _warn_once("were not built")
@@ -102,5 +110,5 @@ def _warn_once(cause: str) -> None:
 
 def build_lists(name: str, count: int, *arrays: np.ndarray[Any, np.dtype[np.int32]]) -> None:
     """Runs a function of csrc/ops/setup.cpp on contiguous int32 arrays of vertex numbers below `count`."""
-    places = [number for array in arrays for number in (array.ctypes.data, array.nbytes)]
-    load("ops", "baseline").call("fitmesh_setup", name, (1, count, 0, 1, 0), places)
+    places = [number for part in arrays for number in (part.ctypes.data, part.nbytes)]
+    _call(load("ops", "baseline").entry("fitmesh_setup"), name, 1, count, 0, 1, 0, places)

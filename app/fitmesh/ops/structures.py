@@ -16,7 +16,7 @@ class Packed(NamedTuple):
 
 
 def is_structure(value: Any) -> bool:
-    return hasattr(value, "verts_packed") or hasattr(value, "points_packed")
+    return not isinstance(value, Tensor) and (hasattr(value, "verts_packed") or hasattr(value, "points_packed"))
 
 
 def unpack(structure: Any) -> Packed:
