@@ -158,3 +158,11 @@ def test_help_and_refusals_wait_for_no_heavy_import(words, unwanted):
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "fitmesh.cli.main" in imported
     assert not unwanted.intersection(imported)
+
+
+def test_a_closed_pipe_is_no_error():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([sys.executable, "-m", "fitmesh", "--help"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")

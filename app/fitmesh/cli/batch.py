@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, first_few
+from fitmesh.cli.console import Exit, complain, first_few, say
 from fitmesh.cli.fingerprint import digest, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.cli.launch import launch
@@ -39,10 +39,8 @@ def fit_many(plan: Plan) -> Exit:
     counts, kept = Counter(outcome.status for outcome in outcomes.values()), sum(o.kept for o in outcomes.values())
     verdicts = ", ".join(f"{counts[status]} {status}" for status in ("ok", "poor", "failed") if counts[status])
     already = f" ({kept} done before)" if kept else ""
-    print(
-        f"{counted(len(outcomes), 'job')} in {tqdm.format_interval(time.perf_counter() - began)}: {verdicts}{already}"
-    )
-    print(written, flush=True)
+    say(f"{counted(len(outcomes), 'job')} in {tqdm.format_interval(time.perf_counter() - began)}: {verdicts}{already}")
+    say(written)
     poor = [job for job in plan.jobs if outcomes[job.name].status == "poor"]
     if poor:
         complain(f"Warning: these fits are poor, and the summary says why: {first_few([job.name for job in poor])}")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import os
 import shutil
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -19,8 +20,16 @@ class Exit(enum.IntEnum):
     INTERRUPTED = 130
 
 
+def say(message: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    try:
+        print(message, file=stream, flush=True)
+    except BrokenPipeError:  # As after `| head`. The work and the exit status stand.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def complain(message: str) -> None:
-    print(message, file=sys.stderr)
+    say(message, sys.stderr)
 
 
 def progress_bar(total: float, layout: str, **style: Any) -> tqdm:

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fitmesh.cli.console import Exit, complain
+from fitmesh.cli.console import Exit, complain, say
 from fitmesh.cli.usage import USAGE
 from fitmesh.errors import InputError
 
@@ -32,12 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> Exit:
     if not words or words == ["help"] or {"-h", "--help"} & set(words):
-        print(USAGE)
+        say(USAGE)
         return Exit.OK if words else Exit.REFUSED
     if "--version" in words:
         from importlib.metadata import distributions
 
-        print("fit-mesh", next((found.version for found in distributions(name="fit-mesh")), "(not installed)"))
+        say("fit-mesh " + next((found.version for found in distributions(name="fit-mesh")), "(not installed)"))
         return Exit.OK
 
     from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
@@ -56,7 +56,7 @@ def _fit(words: list[str]) -> Exit:
 
     composer = Composer(command.config_dir)
     if command.show:
-        print(composer.as_yaml(command.settings, command.show), end="")
+        say(composer.as_yaml(command.settings, command.show).rstrip())
         return Exit.OK
 
     from fitmesh.cli.plan import make_plan

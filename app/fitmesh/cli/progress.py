@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
-from fitmesh.cli.console import progress_bar
+from fitmesh.cli.console import complain, progress_bar
 from fitmesh.cli.job import Job
 from fitmesh.cli.ledger import Ledger
 
@@ -49,5 +48,6 @@ def _follow(jobs: Sequence[Job], ledger: Ledger, seen: set[int], stop: threading
                     fits_since += 1
                     left = f", {tqdm.format_interval((now - first_ending) / fits_since * (len(jobs) - len(seen)))} left"
                 if bar.disable or outcome.status != "ok":
-                    bar.write(f"[{len(seen)}/{len(jobs)}{left}] {jobs[number].name}: {outcome.status}", file=sys.stderr)
+                    bar.clear()
+                    complain(f"[{len(seen)}/{len(jobs)}{left}] {jobs[number].name}: {outcome.status}")
             bar.set_description_str(left)

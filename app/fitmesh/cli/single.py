@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, progress_bar
+from fitmesh.cli.console import Exit, complain, progress_bar, say
 from fitmesh.cli.job import Job
 from fitmesh.fitting.records import Progress
 from fitmesh.io.reading import counted
@@ -31,9 +31,9 @@ def fit_one(job: Job, folder: Path) -> Exit:
         fitter = Fitter(job.values["source"], **job.options)
         result = fitter.fit(job.values["target"], **job.landmarks, output=folder, watch=show)
 
-    print(f"Fitted {len(result.vertices):,} vertices in {time.perf_counter() - began:.1f} s: {result.report['status']}")
-    print(_figures(result.report))
-    print(_files(folder), flush=True)
+    say(f"Fitted {len(result.vertices):,} vertices in {time.perf_counter() - began:.1f} s: {result.report['status']}")
+    say(_figures(result.report))
+    say(_files(folder))
     for warning in result.report["warnings"]:
         complain(f"Warning: {warning}")
     if window:

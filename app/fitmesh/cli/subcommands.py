@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from fitmesh.cli.console import Exit, complain
+from fitmesh.cli.console import Exit, complain, say
 from fitmesh.errors import InputError
 
 
@@ -23,14 +23,14 @@ def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None
 
     pairs = pick(read_shape(source), read_shape(target), csv)
     setting = shlex.quote(f"landmarks={csv}")
-    print(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
+    say(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 
 def _apply(run: Path, file: Path, out: Path | None = None) -> None:
     from fitmesh.io.apply import apply_file
 
     written, warnings = apply_file(run, file, out)
-    print(f"Wrote {written}", flush=True)
+    say(f"Wrote {written}")
     for warning in warnings:
         complain(f"Warning: {warning}")
 
@@ -38,7 +38,7 @@ def _apply(run: Path, file: Path, out: Path | None = None) -> None:
 def _summary(sweep: Path) -> None:
     from fitmesh.cli.summary import write_summary
 
-    print(write_summary(sweep))
+    say(write_summary(sweep))
 
 
 SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
