@@ -8,27 +8,29 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from examples import fox
 
 import fitmesh
 from fitmesh.api import Fitter
+from fitmesh.geometry.surface import vertex_normals
 from fitmesh.io import inputs
 from fitmesh.io.formats import read_file
 from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.run_folder import load_run, read_config
-from io_samples import NAMES, obj, rows, tree, tube, write
+from io_samples import NAMES, obj, rows, tree, write
+
+VERTICES, FACES = fox.mesh(1500)
+SOURCE = VERTICES, FACES, FACES, vertex_normals(VERTICES, FACES), VERTICES[:, :2] % 1
 
 
 def bend(points):
-    """Along an arc, and into another frame."""
-    x, y, z = points.T
-    return 2 * np.c_[-y, 10 - (10 - x) * np.cos(z / 10), (10 - x) * np.sin(z / 10)] + (3, -1, 2)
+    """A little of a pose, in another frame and unit."""
+    return 2 * fox.posed(points, "waving", 0.3)[:, [1, 2, 0]] + (3, -1, 2)
 
 
-SOURCE = tube(20, 12)
-VERTICES, FACES = SOURCE[0], SOURCE[2]
-SCAN, SCAN_FACES = bend(tube(31, 19)[0]), tube(31, 19)[2]
-PICKED = [0, 70, 133, 229]
-PAIRS = dict(zip(PICKED, bend(VERTICES[PICKED])))
+SCAN, SCAN_FACES = bend(VERTICES)[::-1], len(VERTICES) - 1 - FACES
+PICKED = [*VERTICES.argmax(axis=0).tolist(), int(VERTICES[:, 2].argmin())]
+PAIRS = dict(zip(PICKED, bend(VERTICES)[PICKED]))
 
 
 def error(result):
@@ -44,8 +46,8 @@ def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path,
     options = {"rigidity.weight": 0.5, "regions.ignore": write(tmp_path, "ear.txt", "100"), "colours": True}
     result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", **options)
 
-    assert error(result) < 0.01 and repr(result).startswith("<Result ok: 240 vertices")
-    assert "lost.mtl" in result.report["warnings"][-1] and (result.colours == (200, 30, 60)).all()
+    assert error(result) < 0.01 and repr(result).startswith(f"<Result ok: {len(VERTICES):,} vertices")
+    assert "lost.mtl" in result.report["warnings"][0] and (result.colours == (200, 30, 60)).all()
     assert [pair["name"] for pair in result.report["landmarks"]["pairs"]] == NAMES
     assert {path.name for path in result.inputs} == {"a ${b}.obj", "scan.ply", "pairs.csv", "ear.txt"}
     assert set(tree(tmp_path / "fit")) == {
@@ -62,7 +64,7 @@ def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path,
 def test_every_kind_of_input_gives_the_same_fit():
     expected = fitmesh.fit((VERTICES, FACES), (SCAN, SCAN_FACES), PAIRS).vertices
     meshes = [trimesh.Trimesh(*arrays, process=False) for arrays in ((VERTICES, FACES), (SCAN, SCAN_FACES))]
-    assert np.array_equal(fitmesh.fit(*meshes, (PICKED, bend(VERTICES[PICKED]))).mesh().vertices, expected)
+    assert np.array_equal(fitmesh.fit(*meshes, (PICKED, bend(VERTICES)[PICKED])).mesh().vertices, expected)
     tensors = [(torch.tensor(mesh.vertices), torch.tensor(mesh.faces)) for mesh in meshes]
     assert np.array_equal(fitmesh.fit(*tensors, PAIRS).mesh()[0].numpy(), expected)
 
@@ -71,7 +73,11 @@ def test_a_fitter_serves_many_targets_and_keeps_only_a_sample_of_a_large_one(tmp
     monkeypatch.setattr(inputs, "_KEPT_POINTS", 100)
     fitter, stages = Fitter((VERTICES, FACES), visuals="none"), set()
     first = fitter.fit((SCAN, SCAN_FACES), PAIRS)
-    second = fitter.fit(bend(tube(60, 60)[0]), start=first.vertices, watch=lambda step: stages.add(step.stage))
+    second = fitter.fit(
+        np.vstack([SCAN, SCAN[SCAN_FACES].mean(axis=1)]),
+        start=first.vertices,
+        watch=lambda step: stages.add(step.stage),
+    )
     assert error(first) < 0.01 and error(second) < 0.02 and stages and len(second.run.target.vertices) <= 100
     second.save(tmp_path)
     with pytest.raises(fitmesh.InputError, match="some inputs were arrays or objects"):
@@ -79,13 +85,13 @@ def test_a_fitter_serves_many_targets_and_keeps_only_a_sample_of_a_large_one(tmp
 
 
 def test_a_poor_fit_warns_and_its_reason_comes_first():
-    dust = np.vstack([np.random.default_rng(0).random((2000, 3)), [[np.nan] * 3]])
+    cloud, held = np.vstack([2 * VERTICES, [[np.nan] * 3]]), {"fixed": range(len(VERTICES) - 9)}
     with pytest.warns(UserWarning) as caught:
-        report = fitmesh.fit((VERTICES, FACES), dust).report
-    assert report["status"] == "poor" and str(caught[0].message) == report["warnings"][0]
+        report = fitmesh.fit((VERTICES, FACES), cloud, regions=held).report
+    assert report["status"] == "poor" and str(caught[-1].message) == report["warnings"][0]
     assert "dropped" in report["warnings"][-1]
     with pytest.raises(RuntimeError):
-        fitmesh.fit((VERTICES, FACES), dust, strict=True)
+        fitmesh.fit((VERTICES, FACES), cloud, regions=held, strict=True)
 
 
 REFUSALS = """

@@ -15,7 +15,8 @@ from fitmesh.io import run_data, staging
 from fitmesh.io.apply import apply_file
 from fitmesh.io.formats import read_file
 from fitmesh.io.run_folder import is_finished, load_run, read_config
-from io_samples import MESHES, VERTICES, bend, made_result, obj, png, tree, write
+from fitmesh.visuals.write import write_visuals
+from io_samples import MESHES, made_result, npy, obj, png, tree, write
 
 FILES = {"fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "look.mtl", "maps/skin.png"}
 
@@ -188,13 +189,16 @@ def test_what_is_no_whole_run_is_refused(tmp_path, result):
 
 
 def test_a_version_1_run_folder_still_opens(tmp_path):
-    """The folder is the tube of io_samples fitted to its `bend`. It must never be written again."""
+    """The first release wrote this folder, for a small fox with four landmarks. Never write it again."""
     folder = Path(__file__).with_name("run_version_1")
     run = load_run(folder)
     assert run.fit.report == json.loads((folder / "report.json").read_bytes())
     assert np.allclose(run.fit.vertices, read_file(folder / "fitted.obj").vertices)
-    assert np.abs(run.landmarks.on(run.fit.vertices) - bend(run.landmarks.on(run.source.vertices))).max() < 0.05
-    moved, _ = apply_file(folder, write(tmp_path, "points.txt", "0\n7\n"), tmp_path / "moved.npy")
-    assert np.array_equal(np.load(moved), run.fit.vertices[[0, 7]]) and np.allclose(run.source.vertices[0], VERTICES[0])
+    misses = np.linalg.norm(run.landmarks.on(run.fit.vertices) - run.landmarks.points, axis=1)
+    assert np.allclose(misses, [pair["miss"] for pair in run.fit.report["landmarks"]["pairs"]], atol=1e-4)
+    write_visuals(run, tmp_path, "default")
+    assert "left ear" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    moved, _ = apply_file(folder, write(tmp_path, "points.npy", npy(run.source.vertices)), tmp_path / "moved.npy")
+    assert np.allclose(np.load(moved), run.fit.vertices, atol=1e-5)
     config = read_config(folder)
     assert parse_options({key: config[key] for key in ("align", "rigidity", "solver", "terms")}).rigidity.weight == 0.5

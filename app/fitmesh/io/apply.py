@@ -61,7 +61,7 @@ class Mover:
         if getattr(given, "ndim", 0) == 1 or (isinstance(given, (list, tuple)) and all(np.isscalar(x) for x in given)):
             one, warnings = self.value(given[None] if hasattr(given, "ndim") else as_array(given, "the point")[None])
             return one[0], warnings
-        shape = read_object(given, "the points", may_be_empty=True)
+        shape = read_object(given, "the points", may_have_gaps=True)
         vertices, normals, warnings = self._shape(shape)
         return shape.rebuilt(vertices, normals), warnings
 

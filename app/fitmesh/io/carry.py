@@ -19,6 +19,7 @@ from fitmesh.io.reading import MOST_COORDINATE
 _SAMPLES = 60_000  # Of the surface. Their spacing (5 mm on a person) is the finest scale of the blend.
 _HEIGHT_IN_SPACINGS = 2  # With _BLENDED, the patch ends about 1.7 heights from the point: a sleeve ignores the chest.
 _BLENDED = 24
+_ON_THE_SURFACE = 1e-3  # Of the first level's height. Below it lies only the rounding of a file's digits.
 _CHUNK = 50_000  # Points at a time.
 
 
@@ -54,9 +55,9 @@ class Carrier:
         closest = self._index.closest(points)
         motions = self._at(closest.faces, closest.weights)[1]
         rise = closest.distances / (_HEIGHT_IN_SPACINGS * self._spacing)
-        if (rise > 1e-3).any():
+        if (rise > _ON_THE_SURFACE).any():
             # Level 0 is the closest spot alone; each further level is twice as coarse as the one before.
-            level = np.where(rise < 1, np.maximum(rise - 1e-3, 0) / (1 - 1e-3), 1 + np.log2(np.maximum(rise, 1)))
+            level = np.interp(rise, (_ON_THE_SURFACE, 1), (0, 1)) + np.log2(np.maximum(rise, 1))
             level = np.minimum(level, len(self._levels))
             motions *= np.maximum(1 - level, 0)[:, None, None]
             for number, (tree, table) in enumerate(self._levels, 1):

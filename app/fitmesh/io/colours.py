@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from fitmesh.io.shape_file import Paint, ShapeFile
 
 _GREY = 180  # For a face of the target that has no colour.
 _CLOUD_NEIGHBOURS = 4
-_TEXTURE_SIDES = 512, 2048  # A baked texture has as many texels as the target has colours, within these.
+_TEXTURE_SIDES = 512, 2048  # Within these, a baked texture is as fine as the target's own.
+_TEXELS_A_VERTEX = 8  # For a target without one.
 
 
 @dataclass(frozen=True)
@@ -37,47 +39,44 @@ class Palette:
     def __init__(self, target: ShapeFile) -> None:
         target.read_side_files()
         paint, self._shape = target.paint(), target.shape
-        self._colours = None if paint.colours is None else paint.colours[target.usable]
+        plain = np.broadcast_to(np.uint8(_GREY), target.shape.vertices.shape)
+        self._colours = plain if paint.colours is None else paint.colours[target.usable]
         self._uv, self._materials = paint.uv, paint.materials
         textured = paint.uv is not None and len(target.faces)
         decoded = {id(texture): texture for texture in paint.textures if textured and texture is not None}
         decoded = {key: _pixels(texture, target) for key, texture in decoded.items()}
         self._images = [decoded.get(id(texture)) for texture in paint.textures]
         self._detail = sum(image.size // 3 for image in decoded.values() if image is not None)
-        if self._colours is None and not self._detail:
-            why = " ".join(
-                ["colours were asked for, but it has neither vertex colours nor a texture.", *target.warnings]
-            )
-            raise refusal(target.path, why)
+        if paint.colours is None and not self._detail:
+            cause = "colours were asked for, but it has neither vertex colours nor a texture."
+            raise refusal(target.path, " ".join([cause, *target.warnings]))
 
     def transfer(self, fitted: np.ndarray, source: Shape, layout: Paint) -> tuple[Colours, list[str]]:
         from scipy.spatial import KDTree
 
         target = self._shape
-        index = (
-            TriangleIndex(target.vertices, target.faces)
-            if len(target.faces)
-            else KDTree(target.vertices, balanced_tree=False)
-        )
+        if len(target.faces):
+            look_up = partial(self._on_mesh, TriangleIndex(target.vertices, target.faces))
+        else:
+            look_up = partial(self._in_cloud, KDTree(target.vertices, balanced_tree=False))
 
         def colours_at(points: np.ndarray) -> np.ndarray:
-            colours = self._on_mesh(index, points) if len(target.faces) else self._in_cloud(index, points)
-            return np.rint(colours).clip(0, 255).astype(np.uint8)
+            return np.rint(look_up(points)).clip(0, 255).astype(np.uint8)
 
-        side = int(np.clip(2 ** np.ceil(np.log2(self._detail or 8 * len(target.vertices)) / 2), *_TEXTURE_SIDES))
+        side = int(
+            np.clip(2 ** np.ceil(np.log2(self._detail or _TEXELS_A_VERTEX * len(target.vertices)) / 2), *_TEXTURE_SIDES)
+        )
         baked, warnings = bake(fitted, source.faces, layout, colours_at, side)
         return Colours(colours_at(fitted), baked), warnings
 
     def _in_cloud(self, tree: Any, points: np.ndarray) -> np.ndarray:
         distances, nearest = tree.query(points, list(range(1, min(_CLOUD_NEIGHBOURS, tree.n) + 1)))
         weights = 1 / (1e-6 + (distances / np.maximum(distances[:, -1:], 1e-300)) ** 2)
-        return np.einsum("qk,qkd->qd", weights / weights.sum(axis=1, keepdims=True), self._colours[nearest])  # type: ignore[index]
+        return np.einsum("qk,qkd->qd", weights / weights.sum(axis=1, keepdims=True), self._colours[nearest])
 
-    def _on_mesh(self, index: Any, points: np.ndarray) -> np.ndarray:
+    def _on_mesh(self, index: TriangleIndex, points: np.ndarray) -> np.ndarray:
         closest = index.closest(points)
-        colours = np.full((len(points), 3), float(_GREY))
-        if self._colours is not None:
-            colours = np.einsum("qc,qcd->qd", closest.weights, self._colours[self._shape.faces[closest.faces]])
+        colours = np.einsum("qc,qcd->qd", closest.weights, self._colours[self._shape.faces[closest.faces]])
         if self._detail and self._uv is not None:
             uv = np.einsum("qc,qcd->qd", closest.weights, self._uv[closest.faces])
             materials = np.zeros(len(points)) if self._materials is None else self._materials[closest.faces]

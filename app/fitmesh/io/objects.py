@@ -28,12 +28,13 @@ def as_array(value: Any, name: object) -> np.ndarray:
     return array
 
 
-def read_object(value: Any, name: str, may_be_empty: bool = False) -> ShapeObject:
+def read_object(value: Any, name: str, may_have_gaps: bool = False) -> ShapeObject:
+    """With `may_have_gaps`, a cloud need not hold any finite point."""
     if hasattr(value, "geometry") and hasattr(value, "graph"):
         raise refusal(name, "this is a trimesh Scene. Pass one mesh, such as scene.to_mesh(), or the file's path.")
     kind = next((kind for marks, kind in _KINDS if all(hasattr(value, mark) for mark in marks)), ShapeObject)
     shape = kind(value, name)
-    if len(shape.faces) or not may_be_empty:
+    if len(shape.faces) or not may_have_gaps:
         shape.check()
     return shape
 
@@ -89,12 +90,12 @@ class _Trimesh(ShapeObject):
         return self._value.vertices, getattr(self._value, "faces", None)
 
     def paint(self) -> Paint:
-        visual = getattr(self._value, "visual", None)
+        visual: Any = getattr(self._value, "visual", None)
         if getattr(visual, "uv", None) is None:
             return Paint(self._colours(visual.vertex_colors) if visual and visual.kind in ("vertex", "face") else None)
-        material = visual.material  # type: ignore[union-attr]
+        material = visual.material
         image = getattr(material, "image", None) or getattr(material, "baseColorTexture", None)
-        return Paint(uv=np.asarray(visual.uv)[self.faces], textures=[image])  # type: ignore[union-attr]
+        return Paint(uv=np.asarray(visual.uv)[self.faces], textures=[image])
 
     def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
         twin = copy.deepcopy(self._value)
@@ -175,18 +176,15 @@ class _PyTorch3D(ShapeObject):
         return unpack(self._value)[:2]
 
     def paint(self) -> Paint:
-        value, textures = self._value, getattr(self._value, "textures", None)
+        value = self._value
+        textures: Any = getattr(value, "textures", None)
         if hasattr(textures, "verts_uvs_list"):
-            table, corners, image = (
-                as_array(part[0], self.path)
-                for part in (textures.verts_uvs_list(), textures.faces_uvs_list(), textures.maps_list())  # type: ignore[union-attr]
-            )
-            return Paint(
-                uv=table[corners],
-                textures=[as_colours(image.reshape(-1, image.shape[-1])).reshape(*image.shape[:2], 3)],
-            )
+            lists = textures.verts_uvs_list(), textures.faces_uvs_list(), textures.maps_list()
+            table, corners, image = (as_array(members[0], self.path) for members in lists)
+            pixels = as_colours(image.reshape(-1, image.shape[-1])).reshape(*image.shape[:2], -1)
+            return Paint(uv=table[corners], textures=[pixels])
         if hasattr(textures, "verts_features_packed"):
-            return Paint(self._colours(textures.verts_features_packed()))  # type: ignore[union-attr]
+            return Paint(self._colours(textures.verts_features_packed()))
         return Paint(self._colours(value.features_packed()) if hasattr(value, "features_packed") else None)
 
     def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:

@@ -136,7 +136,7 @@ def _prefix(folder: Path, last: str) -> str:
 
 @contextmanager
 def _held(stage: Path) -> Iterator[bool]:
-    """Locks a stage for as long as this process lives. Yields False if another writer is at work in it."""
+    """Locks a stage for as long as this process lives. Yields False if it is another writer's or another user's."""
     if sys.platform == "win32":
         yield True
         return
@@ -146,7 +146,7 @@ def _held(stage: Path) -> Iterator[bool]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as problem:  # Some cluster file systems have no locks.
             free = not isinstance(problem, BlockingIOError)
-        yield free
+        yield free and os.fstat(handle).st_uid == os.geteuid()
     finally:
         os.close(handle)
 

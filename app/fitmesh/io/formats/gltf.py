@@ -35,11 +35,12 @@ class _Part:
 
     def into_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
         linear = self.to_world[:, :3, :3]
-        return _times(np.linalg.inv(linear).swapaxes(1, 2) if normal else linear, vectors)
+        # Not matmul, whose rounding may depend on a row's place and so part coincident vertices.
+        return dots(np.linalg.inv(linear).swapaxes(1, 2) if normal else linear, vectors[:, None])
 
     def from_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
         linear = self.to_world[:, :3, :3]
-        return _times(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors)
+        return dots(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors[:, None])
 
     def local(self, vertices: np.ndarray) -> np.ndarray:
         return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3])
@@ -106,9 +107,8 @@ class GltfFile(ShapeFile):
         for number, world in worlds.items():
             node = store.entry("nodes", number)
             parts: dict[tuple[int, ...], _Part] = {}
-            for place, primitive in enumerate(
-                store.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else []
-            ):
+            primitives = store.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else []
+            for place, primitive in enumerate(primitives):
                 attributes = primitive["attributes"]
                 if "POSITION" not in attributes or not np.linalg.det(world[:3, :3]):  # A scale of 0 hides a node.
                     continue
@@ -144,9 +144,9 @@ class GltfFile(ShapeFile):
         return directions if parts else None
 
     def _write_parts(self, store: Store, vertices: np.ndarray, normals: np.ndarray | None) -> None:
-        tangents = (
-            None if self._tangents is None else carry_tangents(self._tangents, self.faces, self.vertices, vertices)
-        )
+        tangents = self._tangents
+        if tangents is not None:
+            tangents = carry_tangents(tangents, self.faces, self.vertices, vertices)
         changes = [(part, _local_arrays(store, part, vertices, normals, tangents)) for part in self._parts]
         # A mesh or an accessor that is drawn in several places now has a different shape in each.
         owners: dict[int, int] = {}
@@ -173,13 +173,9 @@ class GltfFile(ShapeFile):
         if number is None:
             return None
         image, file = self._store.entry("images", number), self._images.get(number)
-        return (
-            file[1]
-            if file
-            else data_uri(image["uri"])
-            if "uri" in image
-            else bytes(self._store.view(image["bufferView"]))
-        )
+        if file:
+            return file[1]
+        return data_uri(image["uri"]) if "uri" in image else bytes(self._store.view(image["bufferView"]))
 
 
 def _local_arrays(
@@ -204,8 +200,3 @@ def _placed(uv: np.ndarray, texture: dict[str, Any]) -> np.ndarray:
     cos, sin = np.cos(change.get("rotation", 0)), np.sin(change.get("rotation", 0))
     uv = (uv * np.array(change.get("scale", 1), float)) @ [[cos, -sin], [sin, cos]] + change.get("offset", 0)
     return uv * [1, -1] + [0, 1]
-
-
-def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Term by term, so that equal vectors give equal results wherever they stand."""
-    return dots(matrices, vectors[:, None])

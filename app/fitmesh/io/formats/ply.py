@@ -65,12 +65,12 @@ class PlyFile(ShapeFile):
         channels = self._first_of(*([f"{p}{c}" for c in ("red", "green", "blue")] for p in ("", "diffuse_")), "rgb")
         colours = as_colours(np.stack([self._body.read(c) for c in channels], axis=1)) if channels else None
         uv = materials = None
-        wedges, polygons = self._face.get("texcoord"), self._polygons
-        if wedges and polygons and polygons.sizes is not None and np.array_equal(wedges.sizes, 2 * polygons.sizes):  # type: ignore[arg-type]
-            uv = self._body.read(wedges).reshape(-1, 2)[fans(self.path, polygons.sizes)]
+        wedges, sizes = self._face.get("texcoord"), self._polygons.sizes if self._polygons else None
+        if wedges and wedges.sizes is not None and sizes is not None and np.array_equal(wedges.sizes, 2 * sizes):
+            uv = self._body.read(wedges).reshape(-1, 2)[fans(self.path, sizes)]
             number = self._face.get("texnumber")
             if number and number.sizes is None:
-                materials = np.repeat(self._body.whole(number), np.maximum(polygons.sizes - 2, 0))
+                materials = np.repeat(self._body.whole(number), np.maximum(sizes - 2, 0))
         elif pair := self._first_of("st", "uv", ("texture_u", "texture_v")):
             uv = self._body.table(pair)[self.faces]
         return Paint(colours, uv, materials, [texture and texture[1] for texture in self._textures])
