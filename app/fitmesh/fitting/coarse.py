@@ -23,6 +23,7 @@ from fitmesh.solvers.graph import Material
 ON_TRIANGLES = Schedule(
     stiffness=(0.012, 0.003), steps=7, patience=12, at_rest=4e-4, reach=0.007, slide=0.0, landmarks=0.002
 )
+BEND = 0.4  # Joints are bent by now, and a firmer skin slides less.
 POINTS = 10_000  # Of the target, when matching to triangles.
 NOISE = 4.0  # The stiffness never falls below this many times the target's noise.
 CONTRADICTING = 0.06  # A landmark that a start misses by more, and by 3 times the median, contradicts the rest.
@@ -67,7 +68,7 @@ def refine(template: Template, scene: Scene, options: Options, threads: int) -> 
         for pull in contact.pulls(contact.matches(source, ON_TRIANGLES.reach, threads), options):
             quadrics.add(*pull)
         pulls = [(everything, quadrics), *goal.pins(graph, poses, ON_TRIANGLES.landmarks, options)]
-        poses, before = graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
+        poses, before = graph.step(poses, pulls, Material(stiffness, BEND, rescale=goal.extent == 1)), poses
         yield Step(graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
         if ON_TRIANGLES.is_over(taken, before, poses):
             return

@@ -15,6 +15,7 @@ from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.surface import area_vectors, dots, lengths, unit, vertex_normals
 
 COVERED = 0.005  # A point within this, plus 3 times the noise, of the other surface is covered.
+ANOTHER_ANSWER = 0.03  # The mean distance from which a start counts as a rival.
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,13 @@ class Measures:
     target_covered: float
     unexplained: float  # The share of the target that is not covered although it lies over the source.
     flipped: int
+    flipped_share: float
     strain: float  # The graph's: stretch, bending and twist together.
     landmark_misses: np.ndarray
-    worst: float
-    cost: float
-    rival: float
-    noise: float
-    extent: float
-    resid: float
+    bare: float  # The share of the source that is off a target which seems complete.
+    cost: float  # The winning start's.
+    rival: float  # The least cost of a start that ended elsewhere; infinite if none came close, or the user chose.
+    used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
 
 
 def measure(
@@ -48,29 +48,29 @@ def measure(
     over = dots(fitted.deaf[fitted.tree.corners(hits)], hits.weights) < 0.99
 
     ends = mesh.edges.ends
-    ratios = np.maximum(spans(vertices, ends), 1e-12) / np.maximum(spans(fitted.like.points, ends), 1e-12)
+    ratios = np.maximum(spans(vertices, ends), 1e-12) / np.maximum(spans(template.surface.points, ends), 1e-12)
     logs = np.abs(np.log(ratios / last.graph.scale(last.poses)))
     stretch = np.bincount(ends.ravel(), np.repeat(logs, 2)) / np.bincount(ends.ravel())
     # A face is flipped when it points against its rest normal, turned as its surroundings turned.
     turns = last.poses[last.graph.followed[mesh.faces[:, 0], 0], :9].reshape(-1, 3, 3)
     expected = np.einsum("mc,mcd->md", unit(area_vectors(template.surface.points, mesh.faces)), turns)
+    flipped = dots(area_vectors(vertices, mesh.faces), expected) < 0
     pins, counted = scene.goal.landmarks, fitted.shares * ~template.ignored
+    source_covered = float(counted @ (distances < tolerance) / counted.sum())
+    rivals = [other.cost for other in outcomes if other.apart(outcomes[0]) > ANOTHER_ANSWER]
     return Measures(
         distances=distances,
         stretch=stretch,
         mean_stretch=float(fitted.shares @ stretch),
-        source_covered=float(counted @ (distances < tolerance) / counted.sum()),
+        source_covered=source_covered,
         target_covered=float(samples.shares @ covered / samples.shares.sum()),
         unexplained=float(samples.shares @ (over & ~covered) / max(samples.shares @ (over | covered), 1e-9)),
-        flipped=int((dots(area_vectors(vertices, mesh.faces), expected) < 0).sum()),
-        worst=float(
-            np.sqrt(np.sort(last.graph.node_strains(last.poses) / last.graph.shares)[-len(last.poses) // 30 :].mean())
-        ),
+        flipped=int(flipped.sum()),
+        flipped_share=float(flipped.mean()),
+        bare=0.0 if target.is_open else 1 - source_covered,
         cost=outcomes[0].cost,
-        rival=min([o.cost / outcomes[0].cost for o in outcomes if o.apart(outcomes[0]) > 0.03], default=9.0),
-        noise=target.noise,
-        resid=float(last.data) ** 0.5,
-        extent=scene.goal.extent,
+        rival=np.inf if outcomes[0].start.is_given else min(rivals, default=np.inf),
+        used_landmarks=np.zeros(0, bool) if pins is None else pins.shares > 0,
         strain=last.graph.strain(last.poses),
         landmark_misses=np.zeros(0) if pins is None else lengths(pins.on(vertices) - pins.goals),
     )

@@ -22,5 +22,13 @@ def squared_misfits(asking: Patch, asked: Patch, size: float = 1.0) -> np.ndarra
     return squares / (1 + squares / OFF**2)
 
 
+def covered(asking: Patch, asked: Patch) -> float:
+    """The share of `asking` that has a sample of the other, facing its way, within about their spacing."""
+    hits = asked.tree.nearest(asking.points, asking.normals, REACH)
+    return float(
+        asking.shares @ ((lengths(hits.spots - asking.points) < OFF / 2) & (dots(hits.normals, asking.normals) > 0.3))
+    )
+
+
 def misfit(asking: Patch, asked: Patch, size: float) -> float:
     return float(asking.shares @ squared_misfits(asking, asked, size)) ** 0.5

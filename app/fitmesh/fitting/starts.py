@@ -10,7 +10,7 @@ import numpy as np
 
 from fitmesh.fitting.intrinsic import Matcher
 from fitmesh.fitting.limbs import swaps, untwist
-from fitmesh.fitting.misfit import OFF, misfit
+from fitmesh.fitting.misfit import OFF, covered, misfit
 from fitmesh.fitting.options import Options
 from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.rigid import part_onto_whole, whole_onto_whole
@@ -29,7 +29,8 @@ CLOSE = 1.3
 DIFFERENT = 0.006
 COST_STRAIN = 0.03  # In a start's cost, the distance that a strain of 1 is worth,
 COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
-CLEARLY_GOOD = 0.0088  # A start below this cost ends the search.
+WHOLLY = 0.93  # A surface that is covered to this share is no mere part.
+CLEARLY_GOOD = 0.0105  # A start below this cost ends the search.
 TIE = 1.12  # Within this factor of the least cost, the user's own placement wins over one that lies elsewhere.
 ELSEWHERE = 0.06  # The mean distance between outcomes that are different answers, not one answer twice.
 RIGID_STARTS, INTRINSIC_STARTS = 4, 8
@@ -135,8 +136,11 @@ class Search:
                 if abs(np.log(scale / self.whole_scale)) > 0.05:
                     yield best_similarity(pins.goals, spots, pins.shares, scale)
 
+    def _likely_extents(self) -> list[float]:
+        return [(self.as_given.scale * unit / self.whole_scale) ** 2 for unit in UNITS]
+
     def _rigid(self) -> Iterator[Start]:
-        likely = [(self.as_given.scale * unit / self.whole_scale) ** 2 for unit in UNITS]
+        likely = self._likely_extents()
         for side in self.sides:
             samples = self.samples.moved(Similarity(), side)
             for placement in whole_onto_whole(samples, self.source, self.whole_scale, RIGID_STARTS):
@@ -158,12 +162,15 @@ class Search:
         guides = matcher.guesses(INTRINSIC_STARTS)
         if self.landmarks is not None and len(self.landmarks.goals) >= 4:
             guides.append(matcher.through(self.landmarks.corners[:, 0], self.landmarks.goals))
-        for guide in guides:
+        seen = [extent for extent in self._likely_extents() if 0.3 < extent < PART and self.target.is_open]
+        for rank, guide in enumerate(guides):
             placement = best_similarity(
                 guide.goals, guide.on(self.template.surface.points), guide.shares, self.whole_scale
             )
             if not self.trusting:
                 yield Start("matched along the surface", placement, guide=guide)
+                if seen and rank < INTRINSIC_STARTS // 2:
+                    yield Start("matched along the surface", Similarity(seen[0] ** 0.5).after(placement), guide=guide)
             elif np.trace(placement.rotation) > 2:  # Turned by less than 60 degrees.
                 yield Start("matched along the surface", self.as_given, guide=guide)
 
@@ -198,10 +205,20 @@ class Search:
     def _advance(self, outcome: Outcome) -> Outcome:
         small, middle = self.template.levels[:2]
         poses = outcome.steps[-1].poses
-        extent = self.extent(outcome.start.placement.scale / small.graph.scale(poses))
+        extent = self._measured_extent(outcome)
         goal = self.goal(outcome.start, extent, SAMPLES[1])
         steps = settle(middle, middle.graph.inherit(small.graph, poses), goal, FINAL, Options())
         return self._judge(outcome.start, goal, middle, [*outcome.steps, *steps])
+
+    def _measured_extent(self, outcome: Outcome) -> float:
+        """Areas only suggest that one surface is a part of the other. Once they lie on each other, it shows."""
+        level, poses, start = self.template.levels[0], outcome.steps[-1].poses, outcome.start
+        extent, source = self.extent(start.placement.scale / level.graph.scale(poses)), level.posed(poses)
+        target = self.samples.moved(start.placement, start.side)
+        if extent > 1:
+            return 1.0 if covered(target, source) > WHOLLY else extent
+        seen = covered(source, target) if self.target.is_open else 1.0
+        return 1.0 if seen > WHOLLY else extent if extent < 1 or seen > PART else max(seen, 0.1)
 
     def _judge(self, start: Start, goal: Goal, level: Level, steps: list[Step]) -> Outcome:
         poses, extent = steps[-1].poses, goal.extent

@@ -26,6 +26,7 @@ class Material:
     """How a graph resists, with lengths as shares of the source's diagonal."""
 
     stiffness: float  # The distance that costs as much as a strain of 1.
+    bend: float = BEND
     rescale: bool = True  # Whether the whole may change its size for free.
 
 
@@ -111,7 +112,7 @@ class Graph:
         vertices = np.concatenate([numbers for numbers, _ in pulls])
         blocks = np.concatenate([quadrics.blocks for _, quadrics in pulls])
         gradient = np.concatenate([quadrics.gradient for _, quadrics in pulls])
-        squares, link_weights = self._squared_strains(poses)
+        squares, link_weights = self._squared_strains(poses, material.bend)
         link_weights *= (material.stiffness**2 * self._link_shares / np.sqrt(1 + squares / GIVE**2))[:, None]
         anchors = np.outer(self.shares, [DAMPING / len(poses), DAMPING, (material.stiffness * SIZE) ** 2])
         poses = poses.copy()
@@ -119,9 +120,9 @@ class Graph:
         self._native.step(poses, vertices, blocks, gradient, link_weights, floats(anchors), scale)
         return poses
 
-    def _squared_strains(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _squared_strains(self, poses: np.ndarray, bend: float = BEND) -> tuple[np.ndarray, np.ndarray]:
         """Each link's squared strain, and the (E,3) weights that make it from the gap, turn and growth."""
         parts, weights = np.empty((2, len(self.ends), 3), np.float32)
         self._native.strains(poses, parts)
-        weights[:, 0], weights[:, 1], weights[:, 2] = self._inverse_spans, BEND**2, GROW**2
+        weights[:, 0], weights[:, 1], weights[:, 2] = self._inverse_spans, bend**2, GROW**2
         return np.einsum("ek,ek->e", parts, weights), weights
