@@ -88,9 +88,9 @@ def test_deform_takes_a_batch_and_gives_one_back(is_mesh):
 
 @pytest.mark.parametrize("as_cloud", [False, True])
 def test_fit_takes_meshes_and_clouds_and_gives_a_mesh_back(as_cloud):
-    source = meshes_of([400])
+    source = meshes_of([2000])
     truth = source.verts_packed() * torch.tensor([1.05, 1.0, 0.97])
-    dense = meshes_of([3000]).verts_packed() * torch.tensor([1.05, 1.0, 0.97])
+    dense = meshes_of([8000]).verts_packed() * torch.tensor([1.05, 1.0, 0.97])
     target = Pointclouds([dense]) if as_cloud else Meshes([truth], source.faces_list())
     fitted = fitmesh.fit(source, target, align="none").mesh()
     assert isinstance(fitted, Meshes) and torch.equal(fitted.faces_packed(), source.faces_packed())
