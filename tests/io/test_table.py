@@ -25,6 +25,7 @@ SPELLINGS = {
     "intensity": rows(VERTICES, range(COUNT)),
     "normals after a tab": rows(rows(VERTICES).splitlines(), NORMALS, separator="\t"),
     "comments": "# x y z\n" + rows(VERTICES[:5]) + "# 1 2 3\n" + rows(VERTICES[5:]),
+    "a total": rows(range(COUNT), VERTICES, separator=",") + "Total,1.98,4.14,24.66\n",
     "trailing separators": COMMAS.replace("\n", ",\n") + ",,,\n",
 }
 

@@ -27,6 +27,8 @@ class Table:
         self.header, first = layout.header_and_first_row()
         self.titles = [self.words.row(row) for row in range(first)]
         self.keep_rows(first + np.flatnonzero(~comment_rows(self.words)[first:]))
+        if len(self.rows) and self.words.text(self.firsts[-1]).lower().rstrip(":") in ("total", "sum"):
+            self.keep_rows(self.rows[:-1])
         self._refuse_split_decimals()
 
     def keep_rows(self, rows: np.ndarray) -> None:
