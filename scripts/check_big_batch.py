@@ -19,7 +19,7 @@ from examples import fox
 
 from fitmesh.io.formats.ply import new_ply
 
-JOBS, VERTICES = 200, 500
+JOBS, VERTICES = 200, 1000
 MOST_GROWTH = 0.05  # Of resident memory, from the second tenth of a run to its last.
 BREAKAGES = {
     "scan007": lambda data: b"",
