@@ -21,11 +21,11 @@ from fitmesh.solvers.graph import Material
 
 # Lengths are shares of the source's diagonal.
 ON_TRIANGLES = Schedule(
-    stiffness=(0.012, 0.003), steps=7, patience=12, at_rest=4e-4, reach=0.007, slide=0.0, landmarks=0.002
+    stiffness=(0.012, 0.0022), steps=7, patience=8, at_rest=4e-4, reach=0.007, slide=0.0, landmarks=0.002
 )
-BEND = 0.4  # Joints are bent by now, and a firmer skin slides less.
+BEND = 0.5  # Joints are bent by now, and a firmer skin slides less.
 POINTS = 10_000  # Of the target, when matching to triangles.
-NOISE = 4.0  # The stiffness never falls below this many times the target's noise.
+NOISE = 6.0  # The stiffness never falls below this many times the target's noise.
 CONTRADICTING = 0.06  # A landmark that a start misses by more, and by 3 times the median, contradicts the rest.
 
 

@@ -16,9 +16,9 @@ from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import lengths
 
 # Weights are against 1 for all matches from the target; lengths are shares of the source's diagonal.
-SLIDE = 5e-4  # Point-to-point beside point-to-plane. More would stop the mesh from sliding into place.
-FROM_SOURCE = 0.05  # These matches land between the target's vertices, where its faces cut the corners.
-BORDERS = 0.06
+SLIDE = 1e-4  # Point-to-point beside point-to-plane. More would stop the mesh from sliding into place.
+FROM_SOURCE = 0.02  # These matches land between the target's vertices, where its faces cut the corners.
+BORDERS = 0.02
 SAME_BORDER = 0.03  # Border loops are one when they lie this close on average, or within a 20th of their length.
 BORDER_OUTLIER = 0.02
 

@@ -33,6 +33,15 @@ class FileOrder:
         return inner.take(self.hosts, axis=0) + self.offsets
 
 
+def restore_regions(template: Template, vertices: np.ndarray) -> np.ndarray:
+    """Undoes what the graph's blending did to the rims of stiff and fixed regions."""
+    rest, vertices = template.surface.points, vertices.copy()
+    for piece in template.stiff:
+        vertices[piece] = best_similarity(rest[piece], vertices[piece])(rest[piece])
+    vertices[template.fixed] = rest[template.fixed]
+    return vertices
+
+
 def carry_loose_pieces(template: Template, vertices: np.ndarray) -> np.ndarray:
     """Each piece moves, unbent, as the fitted surface around it does."""
     if not template.loose:

@@ -27,12 +27,12 @@ from fitmesh.geometry.search import floats
 from fitmesh.solvers.descent import Energy, descend
 
 # Lengths are shares of the source's diagonal; weights are against 1 for all matches from the target.
-STIFFNESS = 0.0015  # The distance that costs as much as a strain of 1.
+STIFFNESS = 0.0018  # The distance that costs as much as a strain of 1.
 REACH = 0.002
-NORMALS = 0.1  # The weight of normal agreement, against the same turn's cost in rigidity.
+NORMALS = 0.02  # The weight of normal agreement, against the same turn's cost in rigidity.
 LANDMARKS = 1e-5  # A pick is less exact than the surface, and one vertex gives way to very little.
 AT_REST = 2e-5  # The stage ends when a step moves the vertices by less than this on average.
-ITERATIONS = {"newton": 6, "adam": 150, "lbfgs": 60}
+ITERATIONS = {"newton": 4, "adam": 150, "lbfgs": 60}
 
 
 @dataclass(frozen=True)

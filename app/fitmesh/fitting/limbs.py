@@ -25,7 +25,7 @@ LONGEST = 0.22  # How far from its tip a limb is twisted.
 SHORTEST = 0.12  # Shorter limbs are not swapped,
 ALIKE = 0.2  # nor are those whose distances to the other tips differ by more than this share.
 RING = 0.07  # The width of the rings whose centres make a limb's axis, as a share of its length.
-TWISTS = np.radians([100, -100, 180])
+TWISTS = np.radians([0, 100, -100, 180])  # The first gets the same extra steps as the others, to be fair.
 RETRY = Schedule(stiffness=(0.02, 0.012), steps=6, patience=0, at_rest=0.0, reach=0.025, slide=0.02, landmarks=0.02)
 STRAIN = 0.02  # The distance that a strain of 1 is worth when a limb's tries are compared.
 GAIN = 0.95  # A try must lower a limb's cost to this share.
@@ -43,7 +43,7 @@ def untwist(level: Level, poses: np.ndarray, goal: Goal, pool: Executor) -> list
             _twist(level, twisted, depth, angle)
         return list(settle(level, twisted, goal, RETRY, Options()))[-1].poses
 
-    tries = [poses, *pool.map(attempt, TWISTS)]
+    tries = list(pool.map(attempt, TWISTS))
     costs, best = _node_costs(level, tries, goal), poses.copy()
     for depth in limbs:
         totals = costs[:, depth < 1.15].sum(1)

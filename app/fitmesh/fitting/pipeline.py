@@ -10,7 +10,7 @@ import torch
 from fitmesh import ops
 from fitmesh.fitting.coarse import refine, set_scene
 from fitmesh.fitting.devices import Device
-from fitmesh.fitting.file_order import FileOrder, carry_loose_pieces
+from fitmesh.fitting.file_order import FileOrder, carry_loose_pieces, restore_regions
 from fitmesh.fitting.fine import Problem, polish
 from fitmesh.fitting.journal import Journal
 from fitmesh.fitting.measures import distances_to, measure
@@ -57,8 +57,7 @@ def register(
         with journal.stage("coarse"):
             for step in refine(template, scene, options, threads):
                 _note(journal, step, order, back)
-            order, inner = FileOrder.of(template, step.graph, step.poses), step.vertices()
-            inner[template.fixed] = template.surface.points[template.fixed]
+            order, inner = FileOrder.of(template, step.graph, step.poses), restore_regions(template, step.vertices())
 
         with journal.stage("fine"):
             for iterate in polish(Problem(template, scene, inner, order, options, device)):

@@ -33,6 +33,7 @@ WHOLLY = 0.93  # A surface that is covered to this share is no mere part.
 CLEARLY_GOOD = 0.0105  # A start below this cost ends the search.
 TIE = 1.12  # Within this factor of the least cost, the user's own placement wins over one that lies elsewhere.
 ELSEWHERE = 0.06  # The mean distance between outcomes that are different answers, not one answer twice.
+FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere by 0.3.
 RIGID_STARTS, INTRINSIC_STARTS = 4, 8
 UNITS = (1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001, 25.4, 1 / 25.4)  # Likely ratios of two files' units.
 
@@ -74,9 +75,9 @@ class Search:
         self.as_given = template.mesh.frame.after(target.frame.inverse())
         self.whole_scale = (template.area / target.area) ** 0.5
         self.source_is_open = template.borders.spans(template.surface.points).sum() > 0.5 * template.area**0.5
-        # Where outside is can only be guessed for a cloud, and not at all for a flat sheet.
-        bulge = dots(self.samples.points - self.samples.shares @ self.samples.points, self.samples.normals)
-        self.sides = (1.0, -1.0) if self.samples.shares @ bulge < 0.04 * target.area**0.5 and target.is_open else (1.0,)
+        # Which side of a flat surface is its outside can only be guessed.
+        is_flat = _is_flat(self.source, template.area) or _is_flat(self.samples, target.area)
+        self.sides = (1.0, -1.0) if is_flat and target.is_open else (1.0,)
 
     def run(self, previous: Pins | None) -> list[Outcome]:
         """Best first. `previous` is an earlier fit to begin from."""
@@ -251,6 +252,11 @@ def _finalists(outcomes: list[Outcome]) -> list[Outcome]:
     elif given.start.is_given:
         chosen[twin] = replace(chosen[twin], start=replace(chosen[twin].start, is_given=True))
     return chosen
+
+
+def _is_flat(surface: Patch, area: float) -> bool:
+    bulge = surface.shares @ dots(surface.points - surface.shares @ surface.points, surface.normals)
+    return bool(bulge < FLAT * area**0.5)
 
 
 def _spaced(extents: list[float]) -> list[float]:

@@ -30,7 +30,7 @@ CROWDING = 0.125
 THIN_CROWDING = 0.3
 EVENNESS = 0.75
 LOOSE = 0.05  # A separate piece below this share of the area is not fitted: it rides along.
-STIFF = 300.0  # How much firmer a stiff region is.
+STIFF = 3000.0  # How much firmer a stiff region is.
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Template:
     fixed: np.ndarray  # The vertices that stay, by number.
     fixed_in_file: np.ndarray
     ignored: np.ndarray  # (N,) whether a vertex is left out of the matching
+    stiff: list[np.ndarray]  # The vertices of each connected stiff region.
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
 
     @cached_property
@@ -102,7 +103,19 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         levels = tuple(pool.map(level, NODES, SAMPLES, paths.nearest_seeds(seeds, NODES, FOLLOWED + 1)))
     held = np.flatnonzero(fixed).astype(np.int32)
     return Template(
-        source, mesh, surface, float(areas.sum()), borders, pairs, levels, firmness, held, regions.fixed, ignored, loose
+        source,
+        mesh,
+        surface,
+        float(areas.sum()),
+        borders,
+        pairs,
+        levels,
+        firmness,
+        held,
+        regions.fixed,
+        ignored,
+        _stiff_pieces(mesh, stiff & ~fixed),
+        loose,
     )
 
 
@@ -118,5 +131,16 @@ def _loose_pieces(mesh: CleanMesh, areas: np.ndarray, fixed: np.ndarray) -> list
     small = (share < LOOSE) & (np.bincount(piece, fixed) == 0)
     if share[small].sum() > 0.4:  # The mesh is made of small pieces.
         return []
-    members = np.split(np.argsort(piece, kind="stable"), np.cumsum(np.bincount(piece))[:-1])
-    return [members[number] for number in np.flatnonzero(small)]
+    return _members(piece, small)
+
+
+def _stiff_pieces(mesh: CleanMesh, stiff: np.ndarray) -> list[np.ndarray]:
+    if not stiff.any():
+        return []
+    piece = components(mesh.edges.ends[stiff[mesh.edges.ends].all(1)], len(stiff))
+    return _members(piece, np.bincount(piece) > 2)
+
+
+def _members(piece: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
+    order, ends = np.argsort(piece, kind="stable"), np.cumsum(np.r_[0, np.bincount(piece)])
+    return [order[ends[number] : ends[number + 1]] for number in np.flatnonzero(wanted)]

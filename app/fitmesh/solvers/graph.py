@@ -14,7 +14,7 @@ from fitmesh.geometry.similarity import Similarity, closest_rotations
 from fitmesh.geometry.surface import sum_by
 
 FOLLOWED = 4  # Nodes that carry a vertex: the nearest along the surface, so a hand on a hip does not drag the hip.
-DAMPING = 1e-4  # Holds what nothing else holds, as a share of the data's weight.
+DAMPING = 1e-5  # Holds what nothing else holds, as a share of the data's weight.
 BEND = 0.4  # Neighbours that turn apart by a radian cost as much as this strain.
 GROW = 2.5  # The same for neighbours whose scales differ by a factor of e.
 SIZE = 1.2  # The same for a node whose scale differs from the whole's.
@@ -51,6 +51,7 @@ class Graph:
         self.followed = np.ascontiguousarray(followed[:, :FOLLOWED])
         self.weights = floats(weights / weights.sum(1, keepdims=True))
         self.shares = np.bincount(self.followed.ravel(), (self.weights * shares[:, None]).ravel(), len(seeds))
+        self._firmness = firmness[seeds]
         ends, middles = self._link(shares, firmness)
         self._native = _fit.Graph(rest, self.nodes, self.followed, self.weights, ends, floats(middles))
 
@@ -73,7 +74,8 @@ class Graph:
         self.ends = np.stack(np.divmod(link_keys, count), 1).astype(np.int32)
         arms = ((self.nodes[self.ends] - middles[:, None]) ** 2).sum((1, 2))
         self._inverse_spans = floats(1 / (2 * arms + 0.2 * np.median(arms)))
-        self._link_shares = floats(np.bincount(link, overlap * firmness[vertex]) / total.sum())
+        self._link_shares = floats(total / total.sum())
+        self._link_firmness = floats(np.bincount(link, overlap * firmness[vertex]) / total.sum())
         return self.ends, middles
 
     def posed(self, motion: Similarity) -> np.ndarray:
@@ -113,8 +115,9 @@ class Graph:
         blocks = np.concatenate([quadrics.blocks for _, quadrics in pulls])
         gradient = np.concatenate([quadrics.gradient for _, quadrics in pulls])
         squares, link_weights = self._squared_strains(poses, material.bend)
-        link_weights *= (material.stiffness**2 * self._link_shares / np.sqrt(1 + squares / GIVE**2))[:, None]
+        link_weights *= (material.stiffness**2 * self._link_firmness / np.sqrt(1 + squares / GIVE**2))[:, None]
         anchors = np.outer(self.shares, [DAMPING / len(poses), DAMPING, (material.stiffness * SIZE) ** 2])
+        anchors[:, 2] *= self._firmness
         poses = poses.copy()
         scale = self.scale(poses) if material.rescale else 1.0
         self._native.step(poses, vertices, blocks, gradient, link_weights, floats(anchors), scale)
