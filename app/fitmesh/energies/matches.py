@@ -40,7 +40,7 @@ class Matches:
 def from_target(
     source: Patch, target: Patch, reach: float, weight: float = 1.0, either_side: bool = False, threads: int = 1
 ) -> Matches:
-    """Each target point draws its nearest spot of the source. `reach` is the distance that a unit of normal is worth."""
+    """Each target point draws its nearest spot of the source. A unit of normal is worth the distance `reach`."""
     hits = source.tree.nearest(target.points, target.normals, reach, either_side, threads)
     corners, facing = source.tree.corners(hits), dots(hits.normals, target.normals)
     goal_normals = target.normals

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fitmesh import _fit
 from fitmesh.energies.matches import Matches
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import floats
 
 
@@ -21,4 +21,4 @@ class Quadrics:
         """Adds, for each match, plane (normal · offset)² + point |offset|²."""
         arrays = (floats(array) for array in (matches.weights, matches.offsets, matches.planes, plane, point))
         corners = np.ascontiguousarray(matches.corners, np.int32)
-        self.energy += _fit.add_matches(corners, *arrays, self.blocks, self.gradient)
+        self.energy += kernels.add_matches(corners, *arrays, self.blocks, self.gradient)

@@ -57,7 +57,7 @@ def own_term(name: str, config: Mapping[str, Any]) -> Term:
     arguments = {key: value for key, value in config.items() if key not in ("_target_", "weight")}
     try:
         found = pkgutil.resolve_name(target) if isinstance(target, str) else target
-        term = found(**arguments) if inspect.isclass(found) else functools.partial(found, **arguments)
+        term: Any = found(**arguments) if inspect.isclass(found) else functools.partial(found, **arguments)
     except (ImportError, AttributeError, TypeError, ValueError) as problem:
         raise InputError(f"terms.{name}: cannot make a term of {target!r}: {problem}") from problem
 

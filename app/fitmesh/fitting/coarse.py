@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fitmesh.energies.quadrics import Quadrics
 from fitmesh.fitting.contact import make_contact
+from fitmesh.fitting.contest import Outcome
 from fitmesh.fitting.options import Options
-from fitmesh.fitting.pins import Pins
+from fitmesh.fitting.pair import Pair
 from fitmesh.fitting.settle import Goal, Schedule, Step
-from fitmesh.fitting.starts import Outcome, Search
 from fitmesh.fitting.target import Target
 from fitmesh.fitting.template import SAMPLES, Template
-from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.solvers.graph import Material
 
@@ -26,7 +25,6 @@ ON_TRIANGLES = Schedule(
 BEND = 0.5  # Joints are bent by now, and a firmer skin slides less.
 POINTS = 10_000  # Of the target, when matching to triangles.
 NOISE = 6.0  # The stiffness never falls below this many times the target's noise.
-CONTRADICTING = 0.06  # A landmark that a start misses by more, and by 3 times the median, contradicts the rest.
 
 
 @dataclass(frozen=True)
@@ -36,24 +34,18 @@ class Scene:
     target: Target
     goal: Goal
     poses: np.ndarray  # Of the middle graph.
-    doubted: np.ndarray  # The landmarks that contradict the rest; they have no weight.
     to_start: Similarity  # From the winning start's frame to this one.
 
 
-def set_scene(search: Search, winner: Outcome) -> Scene:
+def set_scene(pair: Pair, winner: Outcome) -> Scene:
     """Scales the target so that the source keeps its size, which all lengths refer to."""
     graph, poses = winner.steps[-1].graph, winner.steps[-1].poses.copy()
-    resize = Similarity(1.0 if len(search.template.fixed) else 1 / graph.scale(poses))
+    resize = Similarity(1.0 if len(pair.template.fixed) else 1 / graph.scale(poses))
     poses[:, 9:] *= resize.scale
-    start = replace(winner.start, placement=resize.after(winner.start.placement))
-    goal = search.goal(start, search.extent(start.placement.scale), SAMPLES[1])
-    doubted = np.zeros(0, int)
-    if goal.landmarks is not None and len(goal.landmarks.shares) >= 4:
-        misses = goal.landmarks.matches(graph, poses).distances
-        sound = misses <= max(CONTRADICTING, 3 * np.median(misses))
-        pins: Pins = replace(goal.landmarks, shares=goal.landmarks.shares * sound)
-        goal, doubted = replace(goal, landmarks=pins), np.flatnonzero(~sound)
-    return Scene(search.target.moved(start.placement, start.side), goal, floats(poses), doubted, resize)
+    placement, side = resize.after(winner.start.placement), winner.start.side
+    return Scene(
+        pair.target.moved(placement, side), pair.goal(placement, side, winner.goal.extent, SAMPLES[1]), poses, resize
+    )
 
 
 def refine(template: Template, scene: Scene, options: Options, threads: int) -> Iterator[Step]:

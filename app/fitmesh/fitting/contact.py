@@ -19,7 +19,7 @@ from fitmesh.geometry.surface import lengths
 SLIDE = 1e-4  # Point-to-point beside point-to-plane. More would stop the mesh from sliding into place.
 FROM_SOURCE = 0.02  # These matches land between the target's vertices, where its faces cut the corners.
 BORDERS = 0.02
-SAME_BORDER = 0.03  # Border loops are one when they lie this close on average, or within a 20th of their length.
+SAME_BORDER = 0.03  # Border loops are one when they lie about this close; short ones closer, long ones less so.
 BORDER_OUTLIER = 0.02
 
 Pull = tuple[Matches, np.ndarray, np.ndarray]  # Matches, and the plane and point weight of each.
@@ -111,7 +111,10 @@ def _near(borders: Borders, points: np.ndarray, other: Patch) -> Borders:
     gaps = lengths(other.tree.nearest(starts, 0 * starts, 0.0).spots - starts)
     length = np.maximum(np.bincount(borders.loops, spans), 1e-20)
     return borders.only(
-        (np.bincount(borders.loops, spans * gaps) / length < np.maximum(SAME_BORDER, length / 20))[borders.loops]
+        (
+            np.bincount(borders.loops, spans * gaps) / length
+            < np.maximum(np.minimum(SAME_BORDER, length / 8), length / 20)
+        )[borders.loops]
     )
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Callable
 
 import numpy as np
 import torch
@@ -142,12 +142,12 @@ def _newton(problem: Problem, iterations: int) -> Iterator[Iterate]:
             return
 
 
-def _state_maker(template: Template, scene: Scene, order: FileOrder, device: Device) -> Any:
+def _state_maker(template: Template, scene: Scene, order: FileOrder, device: Device) -> Callable[[Tensor], terms.State]:
     back, target, hosts = scene.target.frame.inverse(), scene.target.surface, device.tensor(order.hosts)
     turn, shift = device.tensor(back.scale * back.rotation.T), device.tensor(back.shift)
     arrays = order.offsets, template.mesh.frame(template.shape.vertices), target.points, target.normals
-    offsets, *constants = (device.tensor(floats(array)) for array in arrays)
-    state = terms.State(
-        offsets, device.tensor(template.shape.faces), *constants, lambda points: points.double() @ turn + shift
+    offsets, rest, points, normals = (device.tensor(floats(array)) for array in arrays)
+    faces = device.tensor(template.shape.faces)
+    return lambda x: terms.State(
+        x.index_select(0, hosts) + offsets, faces, rest, points, normals, lambda at: at.double() @ turn + shift
     )
-    return lambda x: replace(state, vertices=x.index_select(0, hosts) + offsets)

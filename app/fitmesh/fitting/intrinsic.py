@@ -51,7 +51,7 @@ class Matcher:
                 extended = extended + np.abs(there[beam[:, earlier]] - self._here[earlier, key])
             best = np.argsort(extended, axis=None)[:BEAM]
             beam, costs = np.column_stack([beam[best // count], best % count]), extended.ravel()[best]
-        chosen = []
+        chosen: list[np.ndarray] = []
         while len(beam) and len(chosen) < SPREAD_OUT:
             chosen.append(beam[0])
             beam = beam[there[beam, beam[0]].max(1) > DISTINCT]

@@ -26,7 +26,7 @@ SHORTEST = 0.12  # Shorter limbs are not swapped,
 ALIKE = 0.2  # nor are those whose distances to the other tips differ by more than this share.
 RING = 0.07  # The width of the rings whose centres make a limb's axis, as a share of its length.
 TWISTS = np.radians([0, 100, -100, 180])  # The first gets the same extra steps as the others, to be fair.
-RETRY = Schedule(stiffness=(0.02, 0.012), steps=6, patience=0, at_rest=0.0, reach=0.025, slide=0.02, landmarks=0.02)
+RETRY = Schedule(stiffness=(0.02, 0.012), steps=6, reach=0.025, slide=0.02, landmarks=0.02)
 STRAIN = 0.02  # The distance that a strain of 1 is worth when a limb's tries are compared.
 GAIN = 0.95  # A try must lower a limb's cost to this share.
 
@@ -96,7 +96,7 @@ def _centres(points: np.ndarray, depths: np.ndarray, at: np.ndarray) -> np.ndarr
 
 
 def _twist(level: Level, poses: np.ndarray, depth: np.ndarray, angle: float) -> None:
-    """Turns each node of a limb about the limb's axis there, by the full angle at the tip and not at all at the root."""
+    """Turns each node about the limb's axis there, by the full angle at the tip and not at all at the root."""
     nodes, points, depths = (
         np.flatnonzero(depth < 1),
         level.graph.move(poses, level.vertices)[0],
@@ -118,7 +118,7 @@ def _node_costs(level: Level, tries: list[np.ndarray], goal: Goal) -> np.ndarray
     costs = []
     for poses in tries:
         source, count = level.posed(poses), len(poses)
-        cost = np.bincount(reached, target.shares * squared_misfits(target, source), count)
+        cost = np.bincount(reached, target.shares * squared_misfits(target, source), count).astype(float)
         cost += (UNSEEN if goal.is_partial else 1) * np.bincount(
             owners, source.shares * squared_misfits(source, target), count
         )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.fitting.coarse import Scene
+from fitmesh.fitting.contest import Outcome
 from fitmesh.fitting.settle import Step
-from fitmesh.fitting.starts import Outcome
 from fitmesh.fitting.target import Target
 from fitmesh.fitting.template import SAMPLES, Template
 from fitmesh.geometry.geodesics import spans

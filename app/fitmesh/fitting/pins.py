@@ -27,7 +27,7 @@ class Pins:
     @classmethod
     def at_vertices(cls, vertices: np.ndarray, goals: np.ndarray, shares: np.ndarray | None = None) -> Pins:
         corners = np.repeat(vertices.astype(np.int32)[:, None], 3, axis=1)
-        weights = np.tile(np.float32([1, 0, 0]), (len(vertices), 1))
+        weights = np.tile(floats(np.eye(3)[0]), (len(vertices), 1))
         shares = np.ones(len(vertices)) if shares is None else shares
         return cls(corners, weights, goals, shares / shares.sum())
 

@@ -9,17 +9,18 @@ import torch
 
 from fitmesh import ops
 from fitmesh.fitting.coarse import refine, set_scene
+from fitmesh.fitting.contest import hold_contest
 from fitmesh.fitting.devices import Device
 from fitmesh.fitting.file_order import FileOrder, carry_loose_pieces, restore_regions
 from fitmesh.fitting.fine import Problem, polish
-from fitmesh.fitting.journal import Journal
-from fitmesh.fitting.measures import distances_to, measure
+from fitmesh.fitting.journal import Journal, Positions
+from fitmesh.fitting.measures import measure
 from fitmesh.fitting.options import Options
+from fitmesh.fitting.pair import Pair
 from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.records import Fit, Landmarks, Watcher
 from fitmesh.fitting.report import describe
 from fitmesh.fitting.settle import Step
-from fitmesh.fitting.starts import Search
 from fitmesh.fitting.target import prepare_target
 from fitmesh.fitting.template import Template
 from fitmesh.fitting.threads import limited, thread_count
@@ -47,9 +48,9 @@ def register(
             previous = None if start is None else Pins.of_positions(start, template, prepared.frame)
 
         with journal.stage("start"):
-            search = Search(template, prepared, pins, options.align == "none" or len(template.fixed) > 0, threads)
-            outcomes = search.run(previous)
-            scene = set_scene(search, outcomes[0])
+            trusting = options.align == "none" or len(template.fixed) > 0
+            pair, outcomes = hold_contest(Pair(template, prepared, pins, trusting, threads), previous)
+            scene = set_scene(pair, outcomes[0])
             back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[1].graph, scene.poses)
             for step in outcomes[0].steps:
                 _note(journal, step, order, back.after(scene.to_start))
@@ -61,7 +62,11 @@ def register(
 
         with journal.stage("fine"):
             for iterate in polish(Problem(template, scene, inner, order, options, device)):
-                journal.step(lambda x=iterate.vertices: back(order(device.host(x))), iterate.data, iterate.rigidity)
+                journal.step(
+                    partial(_in_file, order, back, partial(device.host, iterate.vertices)),
+                    iterate.data,
+                    iterate.rigidity,
+                )
             inner = carry_loose_pieces(template, device.host(iterate.vertices))
 
         with journal.stage("measure"):
@@ -88,5 +93,11 @@ def register(
     return Fit(vertices, placed, distances, measures.stretch[order.hosts], frames, report)
 
 
+def _in_file(order: FileOrder, back: Similarity, inner: Positions) -> np.ndarray:
+    return back(order(inner()))
+
+
 def _note(journal: Journal, step: Step, order: FileOrder, back: Similarity) -> None:
-    journal.step(lambda: back(order(step.vertices())), step.data, (step.stiffness * step.graph.strain(step.poses)) ** 2)
+    journal.step(
+        partial(_in_file, order, back, step.vertices), step.data, (step.stiffness * step.graph.strain(step.poses)) ** 2
+    )

@@ -18,7 +18,7 @@ def describe(
     unit, names = 1 / scene.target.frame.scale, landmarks.names if landmarks else ()
     doubts = [
         f"Landmark '{names[pair]}' contradicts the others and was not used. Check that it is not swapped or misplaced."
-        for pair in scene.doubted
+        for pair in np.flatnonzero(~measures.used_landmarks)
     ]
     repairs = [f"Source: {repair}." for repair in template.mesh.repairs]
     repairs += [f"Source: {len(template.loose)} small loose pieces ride along unfitted."] * bool(template.loose)

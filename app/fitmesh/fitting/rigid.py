@@ -47,7 +47,7 @@ def whole_onto_whole(moving: Patch, still: Patch, scale: float, count: int) -> l
 
 def part_onto_whole(part: Patch, whole: Patch, scales: list[float], count: int, threads: int) -> list[Similarity]:
     """Lays the part's middle on spots all over the whole, at each of the scales, which then adapt."""
-    middle = lengths(part.points - part.shares @ part.points).argmin()[None]
+    middle = lengths(part.points - part.shares @ part.points).argmin(0, keepdims=True)
     spots = spread_evenly(whole.order, whole.shares, SPOTS)[0]
     angles = np.linspace(0, 2 * np.pi, SPINS, endpoint=False)
     cos, sin, zero = np.cos(angles), np.sin(angles), 0 * angles
@@ -108,7 +108,8 @@ def _best(moving: Patch, still: Patch, motions: Motions, count: int, rescale: bo
                 motions = _aligned(probes.points, goals, probes.shares / (1 + misses / FAR**2), motions.scales, rescale)
                 motions = Motions(np.maximum(motions.scales, 0.8 * least), motions.rotations, motions.shifts)
         motions = motions.only(np.argsort(misses / (misses + FAR**2) @ probes.shares)[:survivors])
-    places, chosen = motions(probes.points), []
+    places = motions(probes.points)
+    chosen: list[int] = []
     for h in range(len(places)):
         if all(lengths(places[h] - places[other]).mean() > DISTINCT * radius * motions.scales[h] for other in chosen):
             chosen.append(h)

@@ -20,6 +20,7 @@ from fitmesh.solvers.graph import Graph, Material
 
 PART = 0.8  # One surface is only a part of the other when it has less than this share of its area.
 UNSEEN = 0.3  # The weight of matches from the source where part of it was not seen.
+FOLLOWING = 0.3, 0.03  # The stiffness while a graph follows pins alone, first and last.
 HELD = 30.0  # The weight of fixed vertices, against 1 for all matches together.
 
 
@@ -29,11 +30,11 @@ class Schedule:
 
     stiffness: tuple[float, float]  # At the first step and the last.
     steps: int
-    patience: int  # Further steps at the last stiffness, while some node still moves by more than `at_rest`.
-    at_rest: float
     reach: float  # The distance that a unit of difference in normals is worth in the search.
     slide: float  # The weight of point-to-point beside point-to-plane: what holds a match from sliding.
     landmarks: float  # Their weight together, against 1 for all matches.
+    patience: int = 0  # Further steps at the last stiffness, while some nodes still move by more than `at_rest`.
+    at_rest: float = 0.0
 
     def stiffnesses(self, options: Options) -> np.ndarray:
         softening = np.geomspace(*self.stiffness, self.steps)
@@ -80,17 +81,14 @@ class Step:
         return self.graph.move(self.poses, np.arange(len(self.graph.rest), dtype=np.int32))[0]
 
 
-def settle(
-    level: Level, poses: np.ndarray, goal: Goal, schedule: Schedule, options: Options, threads: int = 1
-) -> Iterator[Step]:
+def settle(level: Level, poses: np.ndarray, goal: Goal, schedule: Schedule, options: Options) -> Iterator[Step]:
     numbers = np.arange(len(level.vertices), dtype=np.int32)
     for taken, stiffness in enumerate(schedule.stiffnesses(options), 1):
         source, quadrics = level.posed(poses), Quadrics(len(numbers))
-        drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1), threads=threads)
+        drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1))
         quadrics.add(*surface_pull(drawn, schedule.slide, options, goal.has_more))
-        if weight := UNSEEN if goal.is_partial else 1.0:
-            drawing = from_source(source, numbers, goal.samples, schedule.reach, weight, threads)
-            quadrics.add(*surface_pull(drawing, schedule.slide, options))
+        drawing = from_source(source, numbers, goal.samples, schedule.reach, UNSEEN if goal.is_partial else 1)
+        quadrics.add(*surface_pull(drawing, schedule.slide, options))
         pulls = [(level.vertices, quadrics), *goal.pins(level.graph, poses, schedule.landmarks, options)]
         poses, before = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
         yield Step(level.graph, poses, sum(pull.energy for _, pull in pulls), stiffness)
@@ -98,11 +96,11 @@ def settle(
             return
 
 
-def follow(graph: Graph, pins: Pins, goal: Goal, softest: float, turn: bool = True) -> np.ndarray:
+def follow(graph: Graph, pins: Pins, goal: Goal) -> np.ndarray:
     """Poses that bring the pins near their goals, bending as little as they can."""
     motion = best_similarity(pins.on(graph.rest), pins.goals, pins.shares, scale=1.0)
-    poses = graph.posed(motion if turn else Similarity())
-    for stiffness in np.geomspace(0.3, softest, 8):
+    poses = graph.posed(Similarity() if goal.fixed else motion)
+    for stiffness in np.geomspace(*FOLLOWING, 8):
         pulls = [pins.pull(graph, poses, 1.0, "soft")] + (
             [goal.fixed.pull(graph, poses, HELD, "none")] if goal.fixed else []
         )

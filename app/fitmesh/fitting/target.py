@@ -46,11 +46,11 @@ class Target:
 
     @property
     def is_open(self) -> bool:
-        return self.is_cloud or self.borders.spans(self.surface.points).sum() > 0.5 * self.area**0.5
+        return self.is_cloud or self.borders.are_wide(self.surface.points, self.area)
 
     @cached_property
     def cells(self) -> Cells:
-        return Cells.of(self.surface, bridged(self.surface.points, self.pairs), 1)
+        return Cells.of(self.surface, bridged(self.surface.points, self.pairs))
 
     def samples(self, count: int) -> Patch:
         if count not in self._samples:
@@ -60,8 +60,8 @@ class Target:
     def moved(self, motion: Similarity, side: float) -> Target:
         surface = self.surface.moved(motion, side)
         measured = surface if self.measured is self.surface else self.measured.moved(motion, side)
-        sizes = {"area": self.area * motion.scale**2, "noise": self.noise * motion.scale}
-        return replace(self, frame=motion.after(self.frame), surface=surface, measured=measured, **sizes)
+        area, noise = self.area * motion.scale**2, self.noise * motion.scale
+        return replace(self, frame=motion.after(self.frame), surface=surface, measured=measured, area=area, noise=noise)
 
 
 def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
@@ -106,7 +106,14 @@ def _from_mesh(shape: Shape) -> tuple[Target, np.ndarray]:
     deaf = borders.mask(len(points)) * (len(points) > 100)  # A tiny mesh is all border.
     surface = Patch(points, vertex_normals(points, mesh.faces), floats(areas / areas.sum()), deaf, mesh.faces)
     return Target(
-        mesh.frame, surface, _filled(surface, mesh.faces), float(areas.sum()), 0.0, borders, pairs, mesh.repairs
+        mesh.frame,
+        surface,
+        _filled(surface, mesh.faces),
+        float(areas.sum()),
+        0.0,
+        borders.openings(points),
+        pairs,
+        mesh.repairs,
     ), mesh.number
 
 
@@ -128,7 +135,8 @@ def _filled(surface: Patch, faces: np.ndarray) -> Patch:
         (left, shares[face] / counts[face]),
         (surface.deaf, 0 * face),
     )
-    return Patch(*(floats(np.concatenate(part)) for part in parts))
+    points, normals, shares, deaf = (floats(np.concatenate(part)) for part in parts)
+    return Patch(points, normals, shares, deaf)
 
 
 def _thinned(count: int, most: int) -> np.ndarray:

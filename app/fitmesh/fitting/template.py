@@ -27,8 +27,8 @@ NODES = (160, 330, 600)  # Of the graphs, coarse to fine.
 SAMPLES = (1200, 3500, 6000)  # The vertices at which each graph is matched.
 # A template is dense where its detail matters. These exponents give such places more nodes and more weight.
 CROWDING = 0.125
-THIN_CROWDING = 0.3
 EVENNESS = 0.75
+THIN_CROWDING = 0.3  # The same for thin parts.
 LOOSE = 0.05  # A separate piece below this share of the area is not fitted: it rides along.
 STIFF = 3000.0  # How much firmer a stiff region is.
 
@@ -62,8 +62,12 @@ class Template:
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
 
     @cached_property
+    def is_open(self) -> bool:
+        return self.borders.are_wide(self.surface.points, self.area)
+
+    @cached_property
     def cells(self) -> Cells:
-        return Cells.of(self.surface, self.pairs, 1)
+        return Cells.of(self.surface, self.pairs)
 
     @cached_property
     def everything(self) -> np.ndarray:
@@ -91,7 +95,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
     pairs = bridged(points, mesh.edges.with_diagonals(mesh.faces))
     crowding = np.clip(areas / areas.mean(), 0.02, 4) ** -CROWDING * surface.emphasis**THIN_CROWDING
     paths = Paths(pairs, spans(points, pairs) * (crowding[pairs[:, 0]] + crowding[pairs[:, 1]]) / 2, count)
-    seeds = paths.farthest(NODES[-1], lengths(points).argmax())[0]
+    seeds = paths.farthest(NODES[-1], int(lengths(points).argmax()))[0]
 
     def level(nodes: int, samples: int, nearest: tuple[np.ndarray, np.ndarray]) -> Level:
         graph = Graph(points, surface.normals, shares, firmness, seeds[:nodes], nearest)
@@ -107,7 +111,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         mesh,
         surface,
         float(areas.sum()),
-        borders,
+        borders.openings(points),
         pairs,
         levels,
         firmness,

@@ -28,6 +28,10 @@ def faults(measures: Measures) -> list[str]:
     unmet += int((~used).sum()) if (~used).sum() > len(used) / 3 else 0
     checks = [
         (
+            len(used) > 0 and m.strain > STRAIN,
+            "The source had to distort a lot to meet the landmarks. Check their order, their names and their units.",
+        ),
+        (
             m.cost > 2 * COST or m.strain > 1.7 * STRAIN,
             "The target does not look like the source in any pose. Check that these are the right files, and crop "
             "away what does not belong to the subject.",

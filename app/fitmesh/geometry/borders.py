@@ -9,6 +9,8 @@ import numpy as np
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.surface import lengths
 
+PINHOLE = 0.08  # The length of its rim, as a share of the diagonal.
+
 
 @dataclass(frozen=True)
 class Borders:
@@ -28,6 +30,14 @@ class Borders:
 
     def spans(self, points: np.ndarray) -> np.ndarray:
         return lengths(points[self.edges[:, 0]] - points[self.edges[:, 1]])
+
+    def openings(self, points: np.ndarray) -> Borders:
+        """Without pinholes and the rims of small flaps, for a surface of about unit size."""
+        return self.only((np.bincount(self.loops, self.spans(points)) > PINHOLE)[self.loops])
+
+    def are_wide(self, points: np.ndarray, area: float) -> bool:
+        """Whether the surface could be a part of a larger one."""
+        return bool(self.spans(points).sum() > 0.5 * area**0.5)
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

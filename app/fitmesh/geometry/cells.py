@@ -28,10 +28,10 @@ class Cells:
     pairs: np.ndarray  # (E,2) cells that touch, both ways
 
     @classmethod
-    def of(cls, surface: Patch, pairs: np.ndarray, threads: int) -> Cells:
+    def of(cls, surface: Patch, pairs: np.ndarray) -> Cells:
         """`pairs` connect all of the surface's points."""
         paths = Paths(pairs, spans(surface.points, pairs), len(surface.points))
-        tip = paths.distances(lengths(surface.points).argmax()[None])[0].argmax()
+        tip = int(paths.distances(lengths(surface.points).argmax(0, keepdims=True))[0].argmax())
         seeds, owners = paths.farthest(CELLS, tip)
         count, points = len(seeds), surface.points[seeds]
         one, other = owners[pairs[:, 0]], owners[pairs[:, 1]]
@@ -39,7 +39,7 @@ class Cells:
         touching = coo_matrix((np.ones(crossing.sum()), (one[crossing], other[crossing])), (count, count)).tocsr()
         touching = touching + touching.T
         near = np.stack((touching + touching @ touching).nonzero(), 1)  # Two rings straighten the paths.
-        distances = Paths(near, spans(points, near), count).distances(np.arange(count), threads)
+        distances = Paths(near, spans(points, near), count).distances(np.arange(count))
         normals = unit(sum_by(owners, surface.normals * surface.shares[:, None], count))
         shares = np.bincount(owners, surface.shares, count)
         return cls(seeds, owners, points, normals, shares / shares.sum(), distances, np.stack(touching.nonzero(), 1))

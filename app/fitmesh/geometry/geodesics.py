@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.sparse import coo_matrix
 
-from fitmesh import _fit
 from fitmesh.geometry.edges import components
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree
 from fitmesh.geometry.surface import lengths
 
@@ -27,13 +27,13 @@ class Paths:
         """Up to `count` points, each as far as can be from those before it, and each point's nearest among them."""
         count = min(count, self.count)
         picks, owners = np.empty(count, np.int32), np.zeros(self.count, np.int32)
-        _fit.farthest_points(*self._graph, int(first), picks, owners)
+        kernels.farthest_points(*self._graph, int(first), picks, owners)
         return picks, owners
 
     def distances(self, seeds: np.ndarray, threads: int = 1) -> np.ndarray:
         """(S,N)"""
         distances = np.empty((len(seeds), self.count), np.float32)
-        _fit.distances_from(*self._graph, np.ascontiguousarray(seeds, np.int32), distances, threads)
+        kernels.distances_from(*self._graph, np.ascontiguousarray(seeds, np.int32), distances, threads)
         return distances
 
     def nearest_seeds(
@@ -45,7 +45,7 @@ class Paths:
         """
         labels, distances = np.zeros((self.count, k), np.int32), np.full((self.count, k), np.inf, np.float32)
         for first, count in zip([0, *counts], counts):
-            _fit.nearest_seeds(*self._graph, np.ascontiguousarray(seeds[:count], np.int32), first, labels, distances)
+            kernels.nearest_seeds(*self._graph, np.ascontiguousarray(seeds[:count], np.int32), first, labels, distances)
             yield labels.copy(), distances.copy()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitmesh import _fit
+from fitmesh.geometry.native import kernels
 
 SLOTS = 8  # Children of a tree node.
 
@@ -25,7 +25,7 @@ class Hits:
 def spatial_order(points: np.ndarray, threads: int = 1) -> np.ndarray:
     """An order in which runs of points lie close together."""
     order = np.empty(len(points), np.int32)
-    _fit.tree_order(floats(points), order, threads)
+    kernels.tree_order(floats(points), order, threads)
     return order
 
 
@@ -43,7 +43,7 @@ class Tree:
             self.order = spatial_order(vertices, threads)
             self.elements = self.order[:, None]
         else:
-            self.order = spatial_order(sum(vertices[faces[:, corner]] for corner in range(3)), threads)
+            self.order = spatial_order(vertices[faces[:, 0]] + vertices[faces[:, 1]] + vertices[faces[:, 2]], threads)
             self.elements = np.ascontiguousarray(faces[self.order], np.int32)
         self._refit(vertices, normals, threads)
 
@@ -60,7 +60,7 @@ class Tree:
         found = np.empty(len(points), np.int32)
         outputs = found, *np.empty((3, len(points), 3), np.float32)
         tree = self.vertices, self.normals, self.elements, self.nodes
-        _fit.nearest(*tree, floats(points), floats(normals), reach, either_side, *outputs, threads)
+        kernels.nearest(*tree, floats(points), floats(normals), reach, either_side, *outputs, threads)
         return Hits(*outputs)
 
     def corners(self, hits: Hits) -> np.ndarray:
@@ -74,7 +74,7 @@ class Tree:
             count += level
         self.vertices, self.normals = floats(vertices), floats(normals)
         self.nodes = np.empty((count, 2, 6, SLOTS), np.float32)
-        _fit.refit(self.vertices, self.normals, self.elements, self.nodes, threads)
+        kernels.refit(self.vertices, self.normals, self.elements, self.nodes, threads)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from fitmesh import _fit
 from fitmesh.energies.quadrics import Quadrics
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity, closest_rotations
 from fitmesh.geometry.surface import sum_by
@@ -53,7 +53,7 @@ class Graph:
         self.shares = np.bincount(self.followed.ravel(), (self.weights * shares[:, None]).ravel(), len(seeds))
         self._firmness = firmness[seeds]
         ends, middles = self._link(shares, firmness)
-        self._native = _fit.Graph(rest, self.nodes, self.followed, self.weights, ends, floats(middles))
+        self._native = kernels.Graph(rest, self.nodes, self.followed, self.weights, ends, floats(middles))
 
     def _link(self, shares: np.ndarray, firmness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Nodes that carry the same vertices are linked, as strongly as they overlap."""

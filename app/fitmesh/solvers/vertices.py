@@ -7,9 +7,9 @@ import torch
 from scipy.sparse import csr_matrix, diags
 from torch import Tensor
 
-from fitmesh import _fit
 from fitmesh.energies.matches import Matches
 from fitmesh.energies.quadrics import Quadrics
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import floats
 
 ITERATIONS = 20  # The graphs have done the long-range work, so a step need only reach this many edges.
@@ -37,7 +37,7 @@ class HostSystem:
         for pull in pulls:
             quadrics.add(*pull)
         total = quadrics.gradient + gradient.numpy()
-        _fit.solve_vertices(
+        kernels.solve_vertices(
             *self._matrix, quadrics.blocks, self._held, total, step, ITERATIONS, torch.get_num_threads()
         )
         return torch.from_numpy(step), quadrics.energy

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fitmesh import _visuals  # type: ignore[attr-defined]
+_visuals = importlib.import_module("fitmesh._visuals")
 
 MARGIN = 0.04  # Left free on each side, as a share of the picture.
 NO_FACES = np.zeros((0, 3), np.int32)

@@ -1,0 +1,5 @@
+"""The compiled loops of csrc/fit."""
+
+import importlib
+
+kernels = importlib.import_module("fitmesh._fit")

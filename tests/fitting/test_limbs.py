@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from fit_samples import SOURCE
+from fitmesh.fitting import limbs
+from fitmesh.fitting.options import Options
+from fitmesh.fitting.records import Regions
+from fitmesh.fitting.settle import Goal, settle
+from fitmesh.fitting.template import prepare_template
+from fitmesh.geometry.similarity import Similarity
+
+LEVEL = prepare_template(SOURCE, Regions(), Options()).levels[1]
+AT_REST, GOAL = LEVEL.graph.posed(Similarity()), Goal(LEVEL.samples, 1.0)
+
+
+def worst_miss(poses):
+    return np.linalg.norm(LEVEL.posed(poses).points - LEVEL.samples.points, axis=1).max()
+
+
+def test_limbs_that_settled_twisted_are_turned_back():
+    poses = AT_REST.copy()
+    for limb in limbs._limbs(LEVEL.graph):
+        limbs._twist(LEVEL, poses, limb.from_tip / min(limbs.LONGEST, limb.length), np.pi)
+    for _ in range(3):
+        poses = list(settle(LEVEL, poses, GOAL, limbs.RETRY, Options()))[-1].poses
+    assert worst_miss(poses) > 0.03
+    with ThreadPoolExecutor(1) as pool:
+        assert worst_miss(limbs.untwist(LEVEL, poses, GOAL, pool)[-1].poses) < 0.01
+        assert limbs.untwist(LEVEL, AT_REST, GOAL, pool) == []
+
+
+def test_a_swap_sends_left_limbs_to_the_right():
+    guides = list(limbs.swaps(LEVEL, AT_REST))
+    assert guides
+    crossings = [(pins.on(LEVEL.graph.rest)[:, 0] * pins.goals[:, 0] < -0.002).mean() for pins in guides]
+    assert 0.03 < max(crossings) < 0.5

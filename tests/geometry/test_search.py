@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+from fit_samples import ball
+from fitmesh.geometry.device_search import DeviceTree
+from fitmesh.geometry.search import Tree, TriangleIndex, floats
+from fitmesh.geometry.surface import unit
+from fitmesh.ops.library import load
+
+
+def scatter(count, seed):
+    random = np.random.default_rng(seed)
+    return floats(random.normal(size=(count, 3))), floats(unit(random.normal(size=(count, 3))))
+
+
+@pytest.mark.parametrize("count", [1, 8, 9, 513])
+@pytest.mark.parametrize("either_side", [False, True])
+def test_the_nearest_point_by_position_and_normal_is_that_of_brute_force(count, either_side):
+    (points, normals), (queries, directions) = scatter(count, 0), scatter(300, 1)
+    tree = Tree(*scatter(count, 2)).moved(points, normals)
+    facing = directions @ normals.T
+    costs = ((queries[:, None] - points) ** 2).sum(2) + 0.5**2 * (2 - 2 * (abs(facing) if either_side else facing))
+    found = tree.corners(tree.nearest(queries, directions, 0.5, either_side, threads=2))[:, 0]
+    np.testing.assert_array_equal(found, costs.argmin(1))
+
+
+def test_closest_points_agree_with_trimesh_far_from_the_origin():
+    mesh, queries = ball(200), scatter(200, 3)[0].astype(float)
+    expected = trimesh.proximity.closest_point_naive(trimesh.Trimesh(mesh.vertices, mesh.faces), queries)[1]
+    closest = TriangleIndex(mesh.vertices + 1e6, mesh.faces).closest(queries + 1e6)
+    np.testing.assert_allclose(closest.distances, expected, atol=1e-5)
+    assert closest.weights.min() >= 0
+
+
+def test_triangles_without_area_are_searched_as_lines_and_points():
+    vertices = np.array([[0.0, 0, 0], [1, 0, 0], [2, 0, 0], [5, 5, 5]])
+    closest = TriangleIndex(vertices, np.array([[0, 1, 2], [3, 3, 3]])).closest(np.array([[1.5, 1, 0], [5, 5, 7.0]]))
+    np.testing.assert_allclose(closest.points, [[1.5, 0, 0], [5, 5, 5]], atol=1e-6)
+
+
+@pytest.mark.parametrize("triangles", [False, True])
+def test_the_emulated_cuda_search_agrees_with_the_cpu(triangles):
+    mesh, (queries, directions) = ball(1100), scatter(333, 4)
+    tree, moved = (
+        Tree(mesh.vertices, mesh.vertices, mesh.faces if triangles else None),
+        floats(mesh.vertices * (1, 2, 0.5)),
+    )
+    expected = tree.moved(moved, unit(moved)).nearest(queries, directions, 0.1, True)
+    emulated = DeviceTree(tree, torch.device("cpu"), load("fit", "emulated")).moved(
+        *map(torch.tensor, (moved, unit(moved)))
+    )
+    hits = emulated.nearest(torch.tensor(queries), torch.tensor(directions), 0.1, True)
+    np.testing.assert_allclose(hits.spots, expected.spots, atol=1e-5)
+    np.testing.assert_allclose(hits.normals, expected.normals, atol=1e-4)
