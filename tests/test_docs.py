@@ -20,7 +20,7 @@ from fitmesh.cli.subcommands import SUBCOMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SETTING_UP = re.compile(r"(pip|git|cd|sudo|source|\.|python3? -m (pip|pytest|venv)) ")  # .ci/run does these.
+SETTING_UP = re.compile(r"(pip|git|cd|sudo|source|\.|python3? -m (pip|pytest|venv))( |$)")  # .ci/run does these.
 
 
 def blocks(page, *languages):
