@@ -128,6 +128,7 @@ struct Nearest {
       int32_t level, index;
     } stack[kMostLevels * kSlots];
     const float query[6] = {p.x, p.y, p.z, n.x, n.y, n.z};
+    if (!(dot(p, p) + dot(n, n) < kFar)) return;  // A NaN would seem close to the empty slots.
     int depth = 0;
     stack[depth++] = {0, tree.levels - 1, 0};
     while (depth) {

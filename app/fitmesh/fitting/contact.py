@@ -78,7 +78,7 @@ def make_contact(
 ) -> Contact:
     """With `points` of the target, for a source whose vertices lie at `placed`."""
     rims = _shared_borders(template, target, placed)
-    samples = target.samples(int(points * max(extent, 1)))
+    samples = target.samples(int(points * min(max(extent, 1), 10)))
     return Contact(
         target.surface,
         samples,

@@ -102,7 +102,7 @@ def _swapped(pair: Pair, outcome: Outcome) -> list[Start]:
 
 
 def _finalists(outcomes: list[Outcome]) -> list[Outcome]:
-    """The best few that differ, and with them the best that lies elsewhere and the user's own."""
+    """The best few that differ, and with them the best that lies elsewhere, of each extent, and the user's own."""
     close = [outcome for outcome in outcomes if outcome.cost <= CLOSE * outcomes[0].cost]
     chosen: list[Outcome] = []
     for outcome in close:
@@ -110,7 +110,8 @@ def _finalists(outcomes: list[Outcome]) -> list[Outcome]:
         is_first_rival = outcome.apart(close[0]) > ELSEWHERE and all(
             other.apart(close[0]) <= ELSEWHERE for other in chosen
         )
-        if is_new or is_first_rival:
+        kind = np.sign(outcome.goal.extent - 1)  # Costs of a part and of a whole compare well only later.
+        if is_new or is_first_rival or all(np.sign(other.goal.extent - 1) != kind for other in chosen):
             chosen.append(outcome)
     given = next((outcome for outcome in close if outcome.start.is_given), None)
     if given is None:

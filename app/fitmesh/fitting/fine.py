@@ -14,6 +14,7 @@ from fitmesh import ops
 from fitmesh.energies import terms
 from fitmesh.energies.matches import Matches, pinned
 from fitmesh.energies.rigidity import Rigidity
+from fitmesh.errors import InputError
 from fitmesh.fitting.coarse import NOISE, Scene
 from fitmesh.fitting.contact import Pull, make_contact
 from fitmesh.fitting.devices import Device
@@ -119,6 +120,10 @@ def polish(problem: Problem) -> Iterator[Iterate]:
     curvature = problem.laplacian.diagonal() + problem.device.host(problem.source.shares)
     ease = problem.device.tensor(floats(~problem.held / np.sqrt(curvature)))[:, None]
     for moved in descend(name, x, problem.energy_near, ease, iterations, solver.step):
+        if not torch.isfinite(moved).all():
+            raise InputError(
+                "The solver diverged. Check solver.step, and that each term of your own has a finite gradient."
+            )
         rigidity = float(problem.rigidity(moved))
         with torch.enable_grad():
             total = problem.energy_near(moved)(moved.clone().requires_grad_())

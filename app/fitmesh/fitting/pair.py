@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
+from fitmesh.errors import InputError
 from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.settle import PART, Goal
 from fitmesh.fitting.target import Target
@@ -13,9 +14,10 @@ from fitmesh.fitting.template import SAMPLES, Template
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import dots
+from fitmesh.geometry.surface import dots, lengths
 
 FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere by 0.3.
+APART = 50  # A ratio of sizes, or a distance in diagonals, at which the two cannot share a frame.
 MOST_FIXED = 3000  # This many of the fixed vertices hold a graph.
 
 
@@ -26,6 +28,16 @@ class Pair:
     landmarks: Pins | None  # With goals in the target's frame.
     trusting: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
+
+    def refuse_if_apart(self, name: str) -> None:
+        if (
+            self.trusting
+            and max(self.as_given.scale, 1 / self.as_given.scale, float(lengths(self.as_given.shift))) > APART
+        ):
+            raise InputError(
+                f"{name}: it is far from the source, or of a very different size, but align=none and regions.fixed "
+                "need both in one frame and unit."
+            )
 
     @property
     def source_samples(self) -> Patch:

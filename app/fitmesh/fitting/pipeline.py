@@ -48,8 +48,9 @@ def register(
             previous = None if start is None else Pins.of_positions(start, template, prepared.frame)
 
         with journal.stage("start"):
-            trusting = options.align == "none" or len(template.fixed) > 0
-            pair, outcomes = hold_contest(Pair(template, prepared, pins, trusting, threads), previous)
+            pair = Pair(template, prepared, pins, options.align == "none" or len(template.fixed) > 0, threads)
+            pair.refuse_if_apart(target.name)
+            pair, outcomes = hold_contest(pair, previous)
             scene = set_scene(pair, outcomes[0])
             back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[1].graph, scene.poses)
             for step in outcomes[0].steps:

@@ -23,6 +23,7 @@ from fitmesh.geometry.surface import area_vectors, lengths, unit, vertex_areas, 
 
 FEWEST_POINTS = 10
 ENOUGH_POINTS = 50_000  # A larger cloud is thinned to this, or to twice the source's vertices.
+CLOSED = 0.025  # A cloud is seen from all sides when its border share and its mean normal are both below this.
 SPARSE = 1 / 1000  # A face above this share of the area gets points of its own.
 
 
@@ -46,7 +47,10 @@ class Target:
 
     @property
     def is_open(self) -> bool:
-        return self.is_cloud or self.borders.are_wide(self.surface.points, self.area)
+        if not self.is_cloud:
+            return self.borders.are_wide(self.surface.points, self.area)
+        shares = self.surface.shares
+        return bool(shares @ self.surface.deaf > CLOSED or lengths(shares @ self.surface.normals) > CLOSED)
 
     @cached_property
     def cells(self) -> Cells:
