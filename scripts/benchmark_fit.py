@@ -1,7 +1,7 @@
 """Times fitmesh.fit beside trimesh's nricp_amberg and MeshMonk, on a suite of cases with true answers.
 
     pip install meshmonk rtree
-    python scripts/benchmark_fit.py [SUITE] [--peer-tiers near,heads]
+    python scripts/benchmark_fit.py [SUITE] [--peer-tiers near,heads] [--peer-cases 2]
 
 SUITE is a folder with a cases.csv whose columns are name, tier, source, target, landmarks and truth (an .npy of the
 source's true positions). Without one, the cases are poses of the example fox. Exits with 1 if a goal is missed.
@@ -93,22 +93,32 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", nargs="?", type=Path)
     parser.add_argument("--peer-tiers", default="near,heads", help="the tiers on which the peers run too")
+    parser.add_argument("--peer-cases", type=int, default=99, help="in each tier; a peer can take a minute on one")
     arguments = parser.parse_args()
     cases = list(suite_cases(arguments.suite) if arguments.suite else fox_cases())
     ours(cases[0])  # Imports are not part of a fit.
-    results: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+    results: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    ratios: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for case in cases:
-        peers = {"trimesh": amberg, "MeshMonk": monk} if case.tier in arguments.peer_tiers.split(",") else {}
-        for name, method in {"fit-mesh": ours, **peers}.items():
-            results[case.tier, name].append(timed(method, case))
+        results[case.tier].append(own := timed(ours, case))
+        if case.tier in arguments.peer_tiers.split(",") and len(results[case.tier]) <= arguments.peer_cases:
+            for name, method in ("trimesh", amberg), ("MeshMonk", monk):
+                seconds, error = timed(method, case)
+                ratios[case.tier, name].append((seconds, own[0]))
+                print(
+                    f"{case.tier}: {name} {seconds:.1f} s, error {error:.2f}; fit-mesh {own[0]:.2f} s, error {own[1]:.2f}",
+                    flush=True,
+                )
 
-    means, misses = {key: np.mean(values, axis=0) for key, values in results.items()}, []
-    for (tier, name), (seconds, error) in means.items():
-        ratio = seconds / means[tier, "fit-mesh"][0]
-        print(f"{tier:10} {name:9} {seconds:6.2f} s  {ratio:5.1f} x  error {error:.3f}")
-        misses += [f"{tier}: only {ratio:.1f} times as fast as {name}"] * bool(ratio < FASTER_THAN.get(name, 0))
-    slowest = max(seconds for (_, name), (seconds, _) in means.items() if name == "fit-mesh")
-    ratio = slowest / means[cases[0].tier, "fit-mesh"][0]
+    means, misses = {tier: np.mean(values, axis=0) for tier, values in results.items()}, []
+    for tier, (seconds, error) in means.items():
+        print(f"{tier:10} {seconds:5.2f} s  error {error:.3f}")
+    for (tier, name), times in ratios.items():
+        ratio = np.divide(*np.sum(times, axis=0))
+        print(f"{tier}: {ratio:.1f} times as fast as {name}")
+        misses += [f"{tier} is not {FASTER_THAN[name]} times as fast as {name}"] * bool(ratio < FASTER_THAN[name])
+    slowest = max(seconds for seconds, _ in means.values())
+    ratio = slowest / means[cases[0].tier][0]
     print(f"The slowest tier takes {ratio:.1f} times as long as {cases[0].tier}.")
     misses += ["the slowest tier is too slow"] * bool(ratio > HARDEST_OVER_NEAR)
     print("; ".join(misses) or "All goals are met.")

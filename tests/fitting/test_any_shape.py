@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from fit_samples import ball, joined, landmarks_at, run, sheet
 
+from fit_samples import ball, joined, landmarks_at, run, sheet
 from fitmesh.errors import InputError
 from fitmesh.fitting.records import Regions
 from fitmesh.geometry.shape import Shape
