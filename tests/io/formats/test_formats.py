@@ -11,6 +11,7 @@ from fitmesh.geometry.surface import area_vectors, unit, vertex_normals
 from fitmesh.io import reading
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats import read_file
+from fitmesh.io.shape_file import as_colours
 from io_samples import CLOUDS, COLOURS, MESHES, NORMALS, TRIANGLES, VERTICES, bend, made_result, npy, obj, ply, write
 
 EVERYTHING = MESHES | CLOUDS
@@ -215,3 +216,15 @@ def test_ply_strips_and_data_past_the_header(tmp_path):
 def test_off_headers(tmp_path, head):
     file = read_file(write(tmp_path, "a.off", f"{head}\n0 0 0 0 0 1\n1 0 0 0 0 1\n0 1 0 0 0 1\n3 0 1 2\n"))
     assert file.faces.tolist() == [[0, 1, 2]] and (file.normals() is not None) == ("NOFF" in head)
+
+
+@pytest.mark.parametrize(
+    "head, rest",
+    [("NCSTOFF", "9 8 7 255 0 0 1 0.5 0.5"), ("NCOFF", "9 8 7 255 0 0 1"), ("CNOFF", "0 0 1 9 8 7 255")],
+    ids=["MeshLab with a texture", "MeshLab", "Open3D"],
+)
+def test_off_colours_and_normals_in_either_order(tmp_path, head, rest):
+    file = read_file(write(tmp_path, "a.off", f"{head}\n3 1 0\n0 0 0 {rest}\n1 0 0 {rest}\n0 1 0 {rest}\n3 0 1 2\n"))
+    turned = read_file(write(tmp_path, "b.off", file.encode(file.vertices, np.tile([1.0, 0, 0], (3, 1)), None)))
+    assert file.normals().values.tolist() == [[0, 0, 1]] * 3 and turned.normals().values.tolist() == [[1, 0, 0]] * 3
+    assert np.array_equal(turned.paint().colours, as_colours(np.array([[9.0, 8, 7]] * 3)))

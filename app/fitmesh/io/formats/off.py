@@ -1,4 +1,4 @@
-"""OFF as text, with its prefixes ST, C and N."""
+"""OFF as text, with its prefixes ST, C and N in any order."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class OffFile(ShapeFile):
         self.space = space_in(words.data[:1000])
         # The keyword may be left out, or stand on the line of the counts, even with no space before them.
         head = " ".join(words.text(word)[:30] for word in range(min(len(words), 3))).upper()
-        start = re.match(r"(?:((?:ST)?[CN]{0,2})OFF ?)?([0-9]+) ([0-9]+)\b", head)
+        start = re.match(r"(?:((?:ST|[CN]){0,3})OFF ?)?([0-9]+) ([0-9]+)\b", head)
         if start is None:
             raise refusal(path, "it does not start with OFF and its counts. Binary and 4D OFF files cannot be read.")
         self._prefix, points, polygons = start[1] or "", int(start[2]), int(start[3])
@@ -36,6 +36,8 @@ class OffFile(ShapeFile):
         self._firsts, self._counts = words.firsts[body : body + points], words.counts[body : body + points]
         words.refuse_any(self._firsts, self._counts < 3, "a vertex needs 3 numbers.")
         self.vertices = words.numbers(self._firsts[:, None] + _XYZ)
+        # The standard CNOFF has the normal first. MeshLab writes NCOFF, with RGBA first.
+        self._normal_at, self._colour_at = (7, 3) if "NC" in self._prefix else (3, 6 if "N" in self._prefix else 3)
         firsts, counts = (rows[body + points :][:polygons] for rows in (words.firsts, words.counts))
         sizes = words.whole_numbers(firsts)
         words.refuse_any(firsts, (sizes < 0) | (sizes >= counts), "this face does not have {} corners. Is it cut off?")
@@ -48,14 +50,14 @@ class OffFile(ShapeFile):
         return self._words.line(self._firsts[vertex])
 
     def normals(self) -> Normals | None:
-        if "N" not in self._prefix or (self._counts < 6).any():
+        if "N" not in self._prefix or (self._counts < self._normal_at + 3).any():
             return None
-        return Normals(self._words.numbers(self._firsts[:, None] + 3 + _XYZ))
+        return Normals(self._words.numbers(self._firsts[:, None] + self._normal_at + _XYZ))
 
     def paint(self) -> Paint:
-        skipped, colours, uv = 6 if "N" in self._prefix else 3, None, None
-        if "C" in self._prefix and (self._counts >= skipped + 3).all():
-            colours = as_colours(self._words.parse(self._firsts[:, None] + skipped + _XYZ)[0])
+        colours, uv = None, None
+        if "C" in self._prefix and (self._counts >= self._colour_at + 3).all():
+            colours = as_colours(self._words.parse(self._firsts[:, None] + self._colour_at + _XYZ)[0])
         if "ST" in self._prefix:
             uv = self._words.parse((self._firsts + self._counts)[:, None] - [2, 1])[0][self.faces]
         return Paint(colours, uv)
@@ -63,5 +65,5 @@ class OffFile(ShapeFile):
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         changes = [(self._firsts[:, None] + _XYZ, vertices, decimals_for(vertices))]
         if normals is not None:
-            changes.append((self._firsts[:, None] + 3 + _XYZ, normals, NORMAL_DECIMALS))
+            changes.append((self._firsts[:, None] + self._normal_at + _XYZ, normals, NORMAL_DECIMALS))
         return self._words.replaced(*changes)
