@@ -18,6 +18,9 @@ SPELLINGS = {
     "aligned with tabs": rows(VERTICES, separator="\t\t"),
     "columns in another order": "z,id,Y,pos_x\n" + rows(VERTICES[:, 2], [7] * COUNT, VERTICES[:, 1::-1], separator=","),
     "ParaView": '"Points:0","Points:1","Points:2"\n' + COMMAS,
+    "ParaView with an array": "RGB_0,RGB_1,RGB_2,Points_0,Points_1,Points_2\n" + rows(COLOURS, VERTICES, separator=","),
+    "pandas without names": "0,1,2\n" + COMMAS,
+    "pandas with only an index": ",0,1,2\n" + rows(range(COUNT), VERTICES, separator=","),
     "CloudCompare": f"//X Y Z R G B\n{COUNT}\n" + rows(VERTICES, COLOURS),
     "pandas": ",x,y,z\n" + rows(range(COUNT), VERTICES, separator=","),
     "R": '"x" "y" "z"\n' + rows([f'"{k}"' for k in range(COUNT)], VERTICES),
@@ -63,3 +66,7 @@ def test_a_pts_file_may_hold_several_scans(tmp_path):
     assert np.array_equal(read_file(write(tmp_path, "a.pts", scans)).vertices, VERTICES)
     with pytest.raises(InputError, match="promises 18 points"):
         read_file(write(tmp_path, "a.pts", "".join(scans.splitlines(keepends=True)[:-1])))
+
+
+def test_a_first_point_that_counts_like_column_numbers_is_kept(tmp_path):
+    assert len(read_file(write(tmp_path, "a.csv", "0,1,2\n0,1.5,2\n1,1,2\n")).vertices) == 3

@@ -17,6 +17,12 @@ _UNITS = r"\([^)]{0,20}\)|\[[^\]]{0,20}\]"
 _AXIS = re.compile(
     r"(?:pos|position|coord|coordinate|point|vertex|target)?s?([xyz])(?:[cmu]?m|in|pos|coord|coordinate)?"
 )
+# ParaView numbers the components of each array, and writes the points last.
+_PARAVIEW = {
+    f"{array}{place}": name
+    for array, names in {"points": "xyz", "normals": ("nx", "ny", "nz"), "rgb": "rgb", "rgba": "rgba"}.items()
+    for place, name in enumerate(names)
+}
 _KNOWN = ({"x", "y", "z"}, {"l", "p", "s"}, {"r", "a", "s"}, {"sourcevertex"}, {"targetvertex"}, {"vertex"})
 _SEVERAL_NUMBERS = re.compile(r"[-+]?\d[-+\d.,e]*(\s+[-+]?\d[-+\d.,e]*){2,}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")  # With thousands separators.
@@ -67,6 +73,8 @@ class Layout:
                     names = ([""] * self.width + names)[-self.width :]
                 if len(names) <= self.width or self.separator != " ":
                     return names, row + 1 + (row + 1 < len(self.masks) and self._is_subtitle(row + 1))
+        if self._opens_with_column_numbers():
+            return [], 1
         # What is mostly like a row of data is taken for one, so that a fault in it is refused, not skipped.
         for row, mask in enumerate(self.masks):
             hits = self._hits(row)
@@ -80,6 +88,14 @@ class Layout:
         places = np.array(self.numeric[:3]) + (len(mask) - self.width if self.from_end else 0)
         return np.array([0 <= place < len(mask) and mask[place] for place in places])
 
+    def _opens_with_column_numbers(self) -> bool:
+        """pandas heads unnamed columns 0,1,2. It is no point, since every coordinate below has a decimal mark."""
+        if len(self.masks) < 2 or self.width < 3:
+            return False
+        head, below = self.words.row(0), self.words.row(1)
+        head = head[head[0] == "" :]
+        return head == [str(k) for k in range(len(head))] and sum(bool(re.search("[.,]", cell)) for cell in below) >= 3
+
     def _is_subtitle(self, row: int) -> bool:
         """Whether the row under a header gives the units, or the count of points as CloudCompare does."""
         cells = self.words.row(row)
@@ -90,7 +106,7 @@ class Layout:
         cells = [re.sub(_UNITS, "", cell[:100].lower()) for cell in self.words.row(row)]
         names = [re.sub(r"[\W_]", "", cell) for cell in cells]
         names = [name for name in names if name] if self.separator == " " else names
-        return [axis[1] if (axis := _AXIS.fullmatch(name)) else name for name in names]
+        return [axis[1] if (axis := _AXIS.fullmatch(name)) else _PARAVIEW.get(name, name) for name in names]
 
 
 def comment_rows(words: Words) -> np.ndarray:
