@@ -9,7 +9,16 @@ MASK = np.isin(np.arange(20), [3, 4, 17])
 
 
 @pytest.mark.parametrize(
-    "text", ["3,4,17", "\ufeff17\r\n3\r\n\r\n4\t3,\r\n", "Region 2\nvertex\n3;4 # ear\n17.0", "[3, 4, 17]"]
+    "text",
+    [
+        "3,4,17",
+        "\ufeff17\r\n3\r\n\r\n4\t3,\r\n",
+        "Region 2\nvertex\n3;4 # ear\n17.0",
+        "[3, 4, 17]",
+        ",0\n0,3\n1,4\n2,17\n",
+        '"","x"\r\n"1",3\r\n"2",4\r\n"3",17\r\n',
+        "\n".join(f"{flag:d}" for flag in MASK.tolist()),
+    ],
 )
 def test_every_spelling_gives_the_same_region(tmp_path, text):
     regions, warnings = read_regions({"stiff": write(tmp_path, "a.txt", text), "fixed": None}, 20)
@@ -17,7 +26,7 @@ def test_every_spelling_gives_the_same_region(tmp_path, text):
 
 
 def test_python_values_and_arrays(tmp_path):
-    for value in [17, 3, 4], {3, 4, 17}, MASK, write(tmp_path, "a.npy", npy(MASK)):
+    for value in [17, 3, 4], {3, 4, 17}, MASK, MASK.astype(float), write(tmp_path, "a.npy", npy(MASK)):
         assert read_regions({"ignore": value}, 20)[0].ignore.tolist() == [3, 4, 17]
     assert read_regions({"fixed": []}, 20)[1] == ["regions.fixed lists no vertices."]
 

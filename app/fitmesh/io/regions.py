@@ -39,11 +39,12 @@ def _vertex_numbers(value: Any, origin: str, count: int) -> np.ndarray:
     out_of_range = f"there is no vertex {{}}: the source has {count}, numbered from 0."
     if isinstance(value, (str, os.PathLike)):
         path = as_path(value)
-        if path.suffix.lower() != ".npy":
-            return _read_text(path, count, out_of_range)
-        origin, array = str(path), read_array(path, kinds="fiub")
+        origin, is_array = str(path), path.suffix.lower() == ".npy"
+        array = read_array(path, kinds="fiub") if is_array else _read_text(path, count, out_of_range)
     else:
         array = as_array(sorted(value) if isinstance(value, (set, frozenset)) else value, origin)
+    if array.shape == (count,) and np.isin(array, (0, 1)).all():  # Nobody lists two vertices so many times.
+        array = array.astype(bool)
     if array.dtype == bool:
         if array.shape != (count,):
             raise refusal(origin, f"a mask needs one entry for each of the {count} vertices, not {array.shape}.")
@@ -56,6 +57,8 @@ def _vertex_numbers(value: Any, origin: str, count: int) -> np.ndarray:
 
 def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
     text = as_utf8(read_bytes(path))[0]
+    if re.match(rb'("")?[,;]"?\w+"?\r?\n', text):  # pandas and R write a column of row numbers, with no heading.
+        text = re.sub(rb'(?m)\A.*|^"?\d+"?[,;]', b"", text)
     if grouped := re.search(rb'"\d{1,3},\d{3}"', text):
         cause = f"{grouped[0].decode()} may have a thousands separator. Write it without."
         raise refusal(path, cause, text.count(b"\n", 0, grouped.start()) + 1)

@@ -5,6 +5,7 @@ import pytest
 
 from fitmesh import InputError
 from fitmesh.io.inputs import read_source, read_target
+from fitmesh.io.landmarks import point_list
 from io_samples import LISTS, NAMES, PAIRS, POINTS, TRIANGLES, VERTICES, fcsv, markups, meshlab, obj, rows, write
 
 MESH, RAS = (VERTICES, TRIANGLES), np.array([-1, -1, 1])
@@ -157,3 +158,8 @@ def test_the_wrong_key_is_refused_with_the_right_one(tmp_path):
         paired(None, POINTS)
     with pytest.raises(InputError, match="not both"):
         paired([(1, 1)], POINTS, POINTS)
+
+
+def test_json_triples_with_fractions_are_positions(tmp_path):
+    points = point_list(write(tmp_path, "a.json", '{"nose": [0.5, 0.25, 0.25], "ear": [-1.5, 2, 3]}'), "")
+    assert (points.kind, points.names, points.values[1].tolist()) == ("position", ["nose", "ear"], [-1.5, 2, 3])
