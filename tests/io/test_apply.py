@@ -145,3 +145,15 @@ def test_values_come_back_as_they_went_in(tmp_path):
     assert np.allclose(read_file(result.apply(tmp_path / "a.obj", tmp_path / "b.obj")).vertices, result.vertices)
     with pytest.warns(UserWarning, match="in the source's frame"):
         result.apply(result.vertices)
+
+
+def test_an_earlier_result_is_replaced_but_another_mesh_is_not(tmp_path, run):
+    shirt, sock = (
+        write(tmp_path, "shirt.obj", obj()),
+        write(tmp_path, "sock.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"),
+    )
+    assert apply_file(run, shirt, tmp_path / "moved.obj") == apply_file(run, shirt, tmp_path / "moved.obj")
+    before = tree(tmp_path)
+    with pytest.raises(InputError, match="sock.obj: the moved shirt.obj would overwrite"):
+        apply_file(run, shirt, sock)
+    assert tree(tmp_path) == before

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitmesh.errors import InputError
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.carry import Carrier
 from fitmesh.io.formats import TARGET_SUFFIXES, read_file
@@ -68,7 +69,8 @@ class Mover:
     def write(self, path: Path, out: Path, inputs: tuple[Path, ...]) -> tuple[Path, list[str]]:
         """`out` is a file or a folder."""
         thing = _read(path)
-        if os.path.isdir(out) or not out.suffix:
+        is_folder = os.path.isdir(out) or not out.suffix
+        if is_folder:
             out = out / _default_name(path, thing)
         if isinstance(thing, ShapeFile):
             thing.read_side_files()
@@ -84,6 +86,8 @@ class Mover:
             content = _list_bytes(thing, points, path, out)
         elif out.suffix.lower() != thing.suffix:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
+        elif not is_folder and _holds_another_shape(out, thing):  # As after `apply RUN clothes/*.obj`.
+            raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh or cloud.")
         else:
             vertices, normals, warnings = self._shape(thing)
             content = thing.encode(vertices, normals, bundle)
@@ -128,6 +132,13 @@ def _read(path: Path) -> ShapeFile | PointList:
     else:
         is_list = suffix in LANDMARK_SUFFIXES
     return point_list(path, "") if is_list else read_file(path)
+
+
+def _holds_another_shape(out: Path, shape: ShapeFile) -> bool:
+    try:
+        return len(read_file(out).vertices) != len(shape.vertices)
+    except InputError:
+        return False
 
 
 def _is_list(path: Path) -> bool:
