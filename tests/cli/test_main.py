@@ -166,3 +166,14 @@ def test_a_closed_pipe_is_no_error():
     done = subprocess.run([sys.executable, "-m", "fitmesh", "--help"], stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_only_an_interrupted_batch_speaks_of_going_on(studio, command, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fitmesh.visuals.viewer.view", interrupt)
+    monkeypatch.setattr("fitmesh.cli.batch.launch", interrupt)
+    viewed, fitted = command("view", "run"), command(*FIT, "target=scans")
+    assert (viewed.status, viewed.err) == (130, "fit-mesh: Interrupted.\n")
+    assert fitted.status == 130 and "run the same command" in fitted.err

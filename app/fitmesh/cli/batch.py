@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, first_few, say
+from fitmesh.cli.console import Exit, first_few
 from fitmesh.cli.fingerprint import digest, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.cli.launch import launch
@@ -19,6 +19,7 @@ from fitmesh.cli.progress import showing_progress
 from fitmesh.cli.summary import check_folder, write_summary
 from fitmesh.errors import InputError
 from fitmesh.io.reading import counted
+from fitmesh.io.terminal import complain, say
 
 
 def fit_many(plan: Plan) -> Exit:
@@ -34,6 +35,8 @@ def fit_many(plan: Plan) -> Exit:
             written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
     except OSError as problem:
         raise InputError(f"{plan.folder} cannot be written: {problem.strerror or problem}.") from None
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Finished results are intact; run the same command to go on.") from None
 
     outcomes = {entry.name: entry.outcome for entry in ledger.entries() or [] if entry.outcome}
     counts, kept = Counter(outcome.status for outcome in outcomes.values()), sum(o.kept for o in outcomes.values())

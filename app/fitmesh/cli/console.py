@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import enum
-import os
 import shutil
-import sys
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -18,18 +16,6 @@ class Exit(enum.IntEnum):
     REFUSED = 2
     POOR = 3
     INTERRUPTED = 130
-
-
-def say(message: str, stream: TextIO | None = None) -> None:
-    stream = stream or sys.stdout
-    try:
-        print(message, file=stream, flush=True)
-    except BrokenPipeError:  # As after `| head`. The work and the exit status stand.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def complain(message: str) -> None:
-    say(message, sys.stderr)
 
 
 def progress_bar(total: float, layout: str, **style: Any) -> tqdm:

@@ -10,9 +10,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fitmesh.cli.console import Exit, complain, say
+from fitmesh.cli.console import Exit
 from fitmesh.cli.usage import USAGE
 from fitmesh.errors import InputError
+from fitmesh.io.terminal import complain, say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,8 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as refusal:
         complain(f"fit-mesh: {refusal}")
         return int(Exit.REFUSED)
-    except KeyboardInterrupt:
-        complain("fit-mesh: Interrupted. Finished results are intact; run the same command to go on.")
+    except KeyboardInterrupt as advice:
+        complain(f"fit-mesh: Interrupted. {advice}".rstrip())
         return int(Exit.INTERRUPTED)
 
 

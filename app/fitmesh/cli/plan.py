@@ -15,7 +15,7 @@ from hydra.types import RunMode
 
 from fitmesh.cli.arguments import Command, Settings, check_key
 from fitmesh.cli.compose import Composer, Values
-from fitmesh.cli.console import complain, first_few
+from fitmesh.cli.console import first_few
 from fitmesh.cli.job import Job
 from fitmesh.cli.naming import default_output, name_jobs
 from fitmesh.cli.paths import names_many, path_value
@@ -24,6 +24,7 @@ from fitmesh.cli.table import read_jobs
 from fitmesh.cli.targets import LandmarkFiles, find_targets
 from fitmesh.errors import InputError
 from fitmesh.fitting.options import Options, parse_options
+from fitmesh.io.terminal import complain
 
 
 @dataclass(frozen=True)

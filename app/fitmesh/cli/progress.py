@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
-from fitmesh.cli.console import complain, progress_bar
+from fitmesh.cli.console import progress_bar
 from fitmesh.cli.job import Job
 from fitmesh.cli.ledger import Ledger
+from fitmesh.io.terminal import complain
 
 _POLL_SECONDS = 0.25
 

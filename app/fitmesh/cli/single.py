@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, complain, progress_bar, say
+from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.cli.job import Job
 from fitmesh.fitting.records import Progress
 from fitmesh.io.reading import counted
+from fitmesh.io.terminal import complain, say
 
 if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live

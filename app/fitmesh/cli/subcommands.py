@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from fitmesh.cli.console import Exit, complain, say
+from fitmesh.cli.console import Exit
 from fitmesh.errors import InputError
+from fitmesh.io.terminal import complain, say
 
 
 def _view(run: Path) -> None:

@@ -10,11 +10,11 @@ import re
 from pathlib import Path
 
 from fitmesh.cli.arguments import SYNONYMS, Settings, check_key
-from fitmesh.cli.console import complain
 from fitmesh.cli.paths import list_files
 from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
 from fitmesh.errors import InputError
 from fitmesh.io.reading import MOST_LIST_BYTES, read_bytes
+from fitmesh.io.terminal import complain
 from fitmesh.io.words import as_utf8
 
 _SEPARATORS = ",;\t|"

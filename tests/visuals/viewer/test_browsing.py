@@ -92,3 +92,12 @@ def test_runs_are_found_at_any_depth_and_sorted_by_verdict_then_distance(save, t
 def test_a_folder_without_runs_is_refused(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         worst_first(tmp_path / name)
+
+
+def test_the_viewer_outlives_its_pipe(start, save, tmp_path):
+    save(fox_run(), "a")
+    save(fox_run(), "b")
+    desk = start("-m", "fitmesh", "view", tmp_path)
+    desk.program.stdout.close()
+    desk.act("key Down q")
+    assert desk.program.wait(90) == 0

@@ -13,6 +13,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.heat import heat_colours
 from fitmesh.io.run import Run
 from fitmesh.io.run_folder import is_finished, load_run
+from fitmesh.io.terminal import say
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.preview import target_layer
@@ -107,7 +108,7 @@ class Browser:
         self._time = 1.0
         if len(self._folders) > 1:
             name = words.printable(str(self._folders[index]))
-            print(f"{index + 1} of {len(self._folders)}: {name} ({self._run.fit.report['status']})", flush=True)
+            say(f"{index + 1} of {len(self._folders)}: {name} ({self._run.fit.report['status']})")
 
     def _press(self, key: str) -> None:
         if key in ("Up", "Down") and len(self._folders) > 1:

@@ -36,7 +36,7 @@ def load_open3d() -> Any:
 def _check_display() -> None:
     """Without a display Open3D may open a window that nobody can see or close, so X is asked first."""
     name = os.environ.get("DISPLAY")
-    advice = "Run this on a desktop, or log in with 'ssh -X'."
+    advice = "Run this on a desktop, or over VNC."
     if not name:
         raise no_window(f"The viewer needs a display, and DISPLAY is not set. {advice}")
     try:

@@ -12,6 +12,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.run import Run
+from fitmesh.io.terminal import say
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.render import Camera, Layer
 from fitmesh.visuals.scene import SOURCE_COLOUR, TARGET_COLOUR, Placement, core, lighten, main_view
@@ -53,7 +54,7 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
     if _Picker(window, run.source, run.target, rotation, csv, pairs).run() and csv.exists():
         settings = [f"config={folder}", f"landmarks={csv}", f"output={folder}"]
         settings += [f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get(key)]
-        print(f"To fit again with these landmarks, run:\n  fit-mesh {shlex.join(settings)}", flush=True)
+        say(f"To fit again with these landmarks, run:\n  fit-mesh {shlex.join(settings)}")
     return ""
 
 

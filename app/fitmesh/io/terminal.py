@@ -1,0 +1,19 @@
+"""Lines for the user, which may have nowhere to go."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TextIO
+
+
+def say(message: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    try:
+        print(message, file=stream, flush=True)
+    except OSError:  # As after `| head`, or with a log on a full disk. The work and the exit status stand.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def complain(message: str) -> None:
+    say(message, sys.stderr)
