@@ -175,3 +175,16 @@ def test_a_folder_without_scans_is_refused(plan, touch):
     touch("photos/a.jpg")
     with pytest.raises(InputError, match="photos holds no mesh or cloud"):
         plan("source=s", "target=photos")
+
+
+@pytest.mark.parametrize("row", ["0.18 -0.33 0.05", "1.8e-01\t3.3e-01\t5.3e-02", "180;-330;50", "0.18|0.33|0.05"])
+def test_a_text_cloud_among_meshes_is_a_scan(plan, touch, row):
+    touch("scans/a.ply")
+    Path("scans/b.txt").write_text(f"x y z\n{row}\n")
+    assert names(plan("source=s", "target=scans")) == ["a", "b"]
+
+
+def test_a_glob_finds_its_extension_in_any_letter_case(plan, touch):
+    touch("scans/a.ply", "scans/b.PLY", "scans/c.obj", "marks/a_ears.csv", "marks/b_ears.CSV")
+    jobs = plan("source=s", "target=scans/*.ply", "landmarks=marks/*_ears.csv").jobs
+    assert [job.values["landmarks"] for job in jobs] == ["marks/a_ears.csv", "marks/b_ears.CSV"]

@@ -56,8 +56,9 @@ def split_pattern(pattern: str) -> tuple[Path, str]:
 
 
 def list_files(pattern: str) -> list[Path]:
-    """The files in a folder or under a glob, hidden ones aside, with frame2 before frame10."""
+    """The files in a folder or under a glob, hidden ones aside, with frame2 before frame10. *.ply finds A.PLY too."""
     root, rest = split_pattern(pattern)
+    rest = re.sub(r"\.[a-zA-Z]+$", lambda suffix: "".join(f"[{c.lower()}{c.upper()}]" for c in suffix[0]), rest)
     found = glob.glob(os.path.join(glob.escape(str(root)), rest), recursive=True)
     return sorted((Path(name) for name in found if not os.path.isdir(name)), key=natural_order)
 

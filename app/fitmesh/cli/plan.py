@@ -53,7 +53,7 @@ def make_plan(command: Command, composer: Composer) -> Plan:
     if all(job.refusal for job in jobs):
         raise InputError(jobs[0].refusal)
     if expander.left_out:
-        complain(f"Left out, since they are not scans: {first_few([path.name for path in expander.left_out])}")
+        complain(f"Left out, since they are not readable scans: {first_few([path.name for path in expander.left_out])}")
     return Plan(jobs if single else name_jobs(jobs), folder, single, config)
 
 

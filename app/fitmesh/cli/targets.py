@@ -19,7 +19,7 @@ _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp",
 # What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
 _WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs)"
 _DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$", re.IGNORECASE)
-_THREE_NUMBERS = re.compile(rb"(?:\d[\s,;\"']+[-+.]*){2}\d")
+_THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
 
 class LandmarkFiles:
@@ -31,12 +31,12 @@ class LandmarkFiles:
         if not self.files:
             raise InputError(f"{pattern} holds no landmark file.")
         # In marks/*_ears.csv, what the star stands for is the name.
-        before, star, after = Path(split_pattern(pattern)[1]).name.partition("*")
+        before, star, after = Path(split_pattern(pattern)[1]).name.casefold().partition("*")
         self._exact: dict[str, list[Path]] = {}
         self._loose: dict[str, list[Path]] = {}
         for path in self.files:
             stem = path.stem.casefold().removesuffix(".mrk")
-            starred = path.name.removeprefix(before).removesuffix(after).casefold() if star else stem
+            starred = path.name.casefold().removeprefix(before).removesuffix(after) if star else stem
             self._exact.setdefault(stem, []).append(path)
             for name in {_DECORATION.sub("", stem), starred}:
                 self._loose.setdefault(name, []).append(path)
