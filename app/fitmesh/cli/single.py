@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from fitmesh.api import Fitter
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.cli.job import Job
+from fitmesh.cli.summary_csv import is_summary_csv
+from fitmesh.errors import InputError
 from fitmesh.fitting.records import Progress
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import complain, say
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 def fit_one(job: Job, folder: Path) -> Exit:
     began = time.perf_counter()
+    if (folder / "summary.csv").is_file() and is_summary_csv(folder / "summary.csv"):  # It could not resume after this.
+        raise InputError(f"{folder} holds a batch or sweep. A single fit has a folder of its own.")
     window = _open_window(job) if job.values["live"] else None
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 

@@ -44,7 +44,9 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     if not os.path.isdir(folder):
         raise refusal(folder, "it is not a folder." if os.path.exists(folder) else "there is no such folder.")
     if not is_finished(folder):
-        raise refusal(folder, f"this is not the folder of a finished run, which holds {REPORT} and {DATA}.")
+        inside = next((report.parent for report in sorted(folder.glob(f"[!.]*/{REPORT}"))), None)
+        hint = f" Name one of those in it, such as {inside}." if inside else ""
+        raise refusal(folder, f"this is not the folder of a finished run, which holds {REPORT} and {DATA}.{hint}")
     return read_data(folder / DATA)
 
 
