@@ -189,3 +189,20 @@ def test_two_commands_do_not_share_a_folder(command):
     with Ledger(Path("out")).opened([]):
         ending = command(*BATCH)
     assert ending.status == 2 and "Another fit-mesh" in ending.err
+
+
+def test_a_batchs_folder_is_not_taken_for_a_run(command, fits):
+    command(*BATCH)
+    fitted, applied = command(*BATCH, "target=scans/a.obj"), command("apply", "out", "fox.obj")
+    assert fitted.status == 2 and "out holds a batch" in fitted.err
+    assert applied.status == 2 and "such as out/a." in applied.err
+    assert command(*BATCH).status == 0
+
+
+def test_the_summary_of_a_table_is_short_and_counts_an_empty_cell_as_its_default(command, fits, write_fox):
+    write_fox("my/templates/old.obj")
+    Path("jobs.csv").write_text("source,rigidity.weight,colours\nfox.obj,1,false\nmy/templates/old.obj,,\n")
+    assert command("jobs=jobs.csv", "target=scans/a.obj", "output=out", "visuals=none").status == 0
+    assert list(summary()) == ["a_source=fox", "a_source=old"]
+    assert summary()["a_source=old"]["source"] == "my/templates/old.obj"
+    assert "templates" not in Path("out/summary.html").read_text()

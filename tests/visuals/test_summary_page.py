@@ -81,3 +81,9 @@ def test_only_new_runs_are_drawn_again(tmp_path):
     earlier = summary_page(tmp_path, [row("a", 1), row("b", 1)], [], draw)
     summary_page(tmp_path, [row("a", 1), row("b", 2), row("c", 1)], [], draw, earlier)
     assert sorted(drawn) == ["a", "b", "b", "c"]
+
+
+def test_a_wide_table_stays_in_its_card(show):
+    tab = show([row(name, 1, **{f"rigidity.key{k}": name for k in range(8)}) for name in "ab"])
+    table, card = (tab.locator(part).bounding_box() for part in ("#runs", "section.card"))
+    assert card["x"] >= 0 and table["x"] + table["width"] <= card["x"] + card["width"]

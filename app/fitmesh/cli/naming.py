@@ -65,6 +65,8 @@ def _varying(jobs: Sequence[Job]) -> list[str]:
 def _label(job: Job, key: str) -> str:
     """The setting as written or, where a table's cell was empty, the value that it got."""
     value = job.labels.get(key, job.values.get(key, job.values.get(f"{key}.name")))
+    if isinstance(value, (bool, float)):  # As people write it, so that an empty cell equals 1 or false.
+        return str(value).lower().removesuffix(".0")
     return "" if value is None else str(value)
 
 

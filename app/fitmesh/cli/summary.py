@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fitmesh.cli.mean_shape import write_shapes
 from fitmesh.cli.paths import natural_order
 from fitmesh.cli.schema import INPUT_KEYS, LANDMARK_KEYS, flatten
 from fitmesh.cli.summary_csv import as_csv, is_summary_csv
-from fitmesh.cli.targets import is_summary_file
+from fitmesh.cli.targets import is_summary_file, name_targets
 from fitmesh.errors import InputError
 from fitmesh.io.run_folder import is_finished, load_run, read_config
 from fitmesh.visuals.summary_page import summary_page
@@ -51,9 +52,18 @@ def write_summary(folder: Path, pictures: bool = True) -> str:
 
     page = folder / "summary.html"
     earlier = page.read_text("utf-8", "replace") if page.exists() else ""
+    html = summary_page(folder, _with_short_paths(rows), ["summary.csv", *shapes], draw if pictures else None, earlier)
     with replacing(page) as file:
-        file.write(summary_page(folder, rows, ["summary.csv", *shapes], draw if pictures else None, earlier).encode())
+        file.write(html.encode())
     return f"  summary    {page}\n  beside it  {', '.join(['summary.csv', *shapes])}"
+
+
+def _with_short_paths(rows: list[Row]) -> list[Row]:
+    """Swept files by their names, since whole paths crowd the page's table and plots."""
+    for key in rows[0].labels.keys() & INPUT_KEYS:
+        names = name_targets(filter(None, (row.labels[key] for row in rows)))
+        rows = [replace(row, labels={**row.labels, key: names.get(row.labels[key], "")}) for row in rows]
+    return rows
 
 
 def _rows(folder: Path) -> list[Row]:
