@@ -112,3 +112,8 @@ def test_refusals_come_before_torch_is_imported(tmp_path):
     causes = ["'visuals'", "true or false", "neither vertex colours", "a group", "start must be", "no vertex 999"]
     causes += ["this is an input", "'rigidity.weight'", "False"]
     assert len(lines) == len(causes) and all(cause in line for cause, line in zip(causes, lines)), lines
+
+
+def test_a_nested_option_is_suggested():
+    with pytest.raises(fitmesh.InputError, match="Did you mean 'rigidity.weight'"):
+        fitmesh.fit((VERTICES, FACES), SCAN, rigidity_weight=2)

@@ -182,7 +182,6 @@ def _split_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any
         if key in _KEYS_OF_ONE_FIT or key == "landmarks":
             raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
         if key.partition(".")[0] not in _KEYS_OF_THE_SOLVER:
-            raise unknown_key(
-                key, (*_KEYS_OF_THE_SOLVER, *_KEYS_OF_ONE_FIT, "landmarks", "regions", "visuals", "colours")
-            )
+            others = "rigidity.weight", "landmarks", "regions", "visuals", "colours"
+            raise unknown_key(key, (*_KEYS_OF_THE_SOLVER, *_KEYS_OF_ONE_FIT, *others))
     return {**dict.fromkeys(KINDS), **regions, **dotted}, {"visuals": visuals, "colours": colours}, parse_options(given)
