@@ -97,6 +97,13 @@ def test_results_are_never_taken_for_scans(plan, touch):
     assert names(plan("source=s", "target=scans/**/*.ply", "output=scans/out")) == ["a"]
 
 
+def test_other_runs_files_are_scans_only_if_nothing_else_is(plan, touch):
+    touch("scans/a.ply", "scans/old/jobs.json", "scans/old/mean_shape.ply")
+    touch(*(f"scans/old/a/{name}" for name in ["report.json", "run.npz", "fitted.ply", "distance.ply"]))
+    assert names(plan("source=s", "target=scans/**/*.ply")) == ["a"]
+    assert names(plan("source=s", "target=scans/old/*/fitted.ply")) == ["fitted"]
+
+
 def test_targets_with_one_stem_get_different_folders(plan, touch):
     touch("s/1/scan.obj", "s/2/scan.obj", "s/2/x.obj", "s/2/x.ply", "s/2/y.ply")
     assert names(plan("source=s.obj", "target=s/*/*")) == ["1_scan", "2_scan", "x_obj", "x_ply", "y"]

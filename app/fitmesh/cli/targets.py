@@ -12,7 +12,7 @@ from fitmesh.cli.paths import list_files, split_pattern
 from fitmesh.errors import InputError
 from fitmesh.io.formats import TARGET_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
-from fitmesh.io.run_folder import is_finished
+from fitmesh.io.run_folder import RESERVED, is_finished
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
@@ -73,6 +73,7 @@ def find_targets(
         and not _is_a_result(_whole(path), results, root)
     ]
     scans = [path for path in files if path.suffix.lower() in TARGET_SUFFIXES]
+    scans = [path for path in scans if not _is_from_a_run(path)] or scans  # But fits/*/fitted.obj means them.
     stems = {path.with_suffix("") for path in scans}
     certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
     landmark_files = set(map(_whole, marks))
@@ -116,6 +117,13 @@ def _is_a_result(path: Path, output: Path, searched: Path) -> bool:
     if output not in (searched, *searched.parents):
         return True
     return is_summary_file(path, output) or is_finished(path.parent)  # The scans share a folder with the results.
+
+
+def _is_from_a_run(path: Path) -> bool:
+    """Whether another fit or batch wrote it."""
+    if is_summary_file(path, path.parent):
+        return (path.parent / "jobs.json").exists()
+    return path.name in RESERVED and is_finished(path.parent)
 
 
 def _whole(path: Path) -> Path:
