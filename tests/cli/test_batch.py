@@ -206,3 +206,13 @@ def test_the_summary_of_a_table_is_short_and_counts_an_empty_cell_as_its_default
     assert list(summary()) == ["a_source=fox", "a_source=old"]
     assert summary()["a_source=old"]["source"] == "my/templates/old.obj"
     assert "templates" not in Path("out/summary.html").read_text()
+
+
+def test_a_run_keeps_the_landmarks_that_were_picked_for_it(command, fits):
+    command(*BATCH)
+    redone(fits)
+    Path("out/a/picked.csv").write_text("name,source_vertex,x,y,z\n")  # Every pair was taken back.
+    Path("out/b/picked.csv").write_text("name,source_vertex,x,y,z\npair 1,0,0,0.5,0\n")
+    assert "picked.csv in their run folder: b\n" in command(*BATCH).err and redone(fits) == ["b"]
+    assert "out/b/picked.csv" in Path("out/b/config.yaml").read_text()
+    assert command(*BATCH).status == 0 and not fits

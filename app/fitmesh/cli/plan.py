@@ -19,11 +19,12 @@ from fitmesh.cli.console import first_few
 from fitmesh.cli.job import Job
 from fitmesh.cli.naming import default_output, name_jobs
 from fitmesh.cli.paths import names_many, path_value
-from fitmesh.cli.schema import DEFAULTS, INPUT_KEYS, PATH_KEYS
+from fitmesh.cli.schema import DEFAULTS, INPUT_KEYS, LANDMARK_KEYS, PATH_KEYS
 from fitmesh.cli.table import read_jobs
 from fitmesh.cli.targets import LandmarkFiles, find_targets
 from fitmesh.errors import InputError
 from fitmesh.fitting.options import Options, parse_options
+from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import complain
 
 
@@ -54,7 +55,27 @@ def make_plan(command: Command, composer: Composer) -> Plan:
         raise InputError(jobs[0].refusal)
     if expander.left_out:
         complain(f"Left out, since they are not readable scans: {first_few([path.name for path in expander.left_out])}")
-    return Plan(jobs if single else name_jobs(jobs), folder, single, config)
+    return Plan(jobs if single else _with_picks(name_jobs(jobs), folder), folder, single, config)
+
+
+def _with_picks(jobs: list[Job], folder: Path) -> list[Job]:
+    """A run that was mended in the viewer keeps those landmarks, or running the batch again would undo the mending."""
+    files = {job.name: folder / job.name / PICKED for job in jobs}
+    picks = {name: str(file) for name, file in files.items() if _holds_pairs(file)}
+    if picks:
+        complain(f"These take their landmarks from the {PICKED} in their run folder: {first_few(list(picks))}")
+    none = dict.fromkeys(LANDMARK_KEYS)
+    return [
+        replace(job, values={**job.values, **none, "landmarks": picks[job.name]}) if job.name in picks else job
+        for job in jobs
+    ]
+
+
+def _holds_pairs(file: Path) -> bool:
+    try:
+        return len(file.read_bytes().splitlines()) > 1
+    except OSError:
+        return False
 
 
 def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]], bool]:

@@ -22,6 +22,7 @@ from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.staging import check_writable, files_in, recover, staged, write_files
 
 REPORT, DATA, CONFIG = "report.json", "run.npz", "config.yaml"
+PICKED = "picked.csv"  # Landmarks from the viewer. They are the user's, so a new result leaves them.
 VISUALS = {
     "none": (),
     "default": ("preview.png", "report.html"),

@@ -12,6 +12,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.run import Run
+from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import say
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.render import Camera, Layer
@@ -23,7 +24,6 @@ from fitmesh.visuals.viewer.panel import Panel
 from fitmesh.visuals.viewer.window import Click, Drag, Event, Key, Pane, Resize, Scroll, Window
 from fitmesh.visuals.words import printable
 
-PICKED = "picked.csv"  # In a run's folder.
 NEAR = 8  # Pixels: how close to a cloud's point a click must be, and the size of a marker.
 KEY_LIGHT = np.array([-0.42, -0.56, 0.71])  # From the upper left, as on meshes.
 WAITING_COLOUR = np.array([30, 30, 30])
