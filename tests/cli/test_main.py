@@ -80,6 +80,7 @@ def test_a_poor_fit_is_written_with_a_warning(dust, command, strict, status):
         (["rigidity=2"], "use rigidity.weight"),
         (["rigidity.weight=soft"], "rigidity.weight=soft"),
         (["rigidity.weight=0,5"], "Add -m"),
+        (["-m", "rigidity.weight=0.5,", "1"], "or after a comma"),
         (["align=maybe"], "one of auto, none"),
         (["threads=(2"], "threads=(2"),
         (["target=scans/a.obj,scans/b.obj"], "Add -m"),
@@ -109,6 +110,8 @@ def test_bad_input_gets_one_message_and_changes_nothing(studio, command, words, 
         (["veiw", "x"], "Did you mean 'fit-mesh view'"),
         (["apply", "x"], "fit-mesh apply RUN FILE [OUT]"),
         (["apply", "scans", "fox.obj"], "scans"),
+        (["apply", "scans", "fox.obj", "output=x.obj"], "takes only paths, and no output=x.obj"),
+        (["apply", "scans", "fox.obj", "-o"], "takes only paths"),
         (["summary", "scans"], "scans holds no runs"),
         (["summary", "nowhere"], "nowhere"),
         (["view", "nowhere"], "nowhere"),
@@ -177,3 +180,9 @@ def test_only_an_interrupted_batch_speaks_of_going_on(studio, command, monkeypat
     viewed, fitted = command("view", "run"), command(*FIT, "target=scans")
     assert (viewed.status, viewed.err) == (130, "fit-mesh: Interrupted.\n")
     assert fitted.status == 130 and "run the same command" in fitted.err
+
+
+def test_the_closing_lines_name_the_coloured_file(studio, command):
+    points = read_shape("scans/a.obj").vertices
+    np.savetxt("painted.xyz", np.c_[points, np.full(points.shape, 200)])
+    assert "fitted.obj, coloured.ply\n" in command(*FIT, "target=painted.xyz", "colours=true").out

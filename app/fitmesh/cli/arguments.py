@@ -92,4 +92,5 @@ def _hint_for(word: str) -> str:
     if os.path.exists(word):
         return "Write fit-mesh source=FILE target=FILE, and put a glob in quotes: target='scans/*.ply'."
     nearest = difflib.get_close_matches(word, list(SUBCOMMANDS), n=1)
-    return f"Did you mean 'fit-mesh {nearest[0]}'?" if nearest else "Put a path with spaces in quotes."
+    spaces = "Leave no space around = or after a comma, and put a path with spaces in quotes."
+    return f"Did you mean 'fit-mesh {nearest[0]}'?" if nearest else spaces

@@ -38,7 +38,7 @@ def fit_one(job: Job, folder: Path) -> Exit:
 
     say(f"Fitted {len(result.vertices):,} vertices in {time.perf_counter() - began:.1f} s: {result.report['status']}")
     say(_figures(result.report))
-    say(_files(folder))
+    say(_files(folder, job.values["colours"]))
     for warning in result.report["warnings"]:
         complain(f"Warning: {warning}")
     if window:
@@ -67,8 +67,9 @@ def _figures(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _files(folder: Path) -> str:
+def _files(folder: Path, colours: bool) -> str:
     fitted = max(folder.glob("fitted.*"), key=lambda path: path.stat().st_mtime)
     page = folder / "report.html"
     look = f"{page}, or " if page.exists() else ""
-    return f"  result     {fitted}\n  look at    {look}fit-mesh view {shlex.quote(str(folder))}"
+    coloured = "".join(f", {name}" for name in ("coloured.ply", "textured.obj") if colours and (folder / name).exists())
+    return f"  result     {fitted}{coloured}\n  look at    {look}fit-mesh view {shlex.quote(str(folder))}"

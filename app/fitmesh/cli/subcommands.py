@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +11,8 @@ from pathlib import Path
 from fitmesh.cli.console import Exit
 from fitmesh.errors import InputError
 from fitmesh.io.terminal import complain, say
+
+_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep)=")
 
 
 def _view(run: Path) -> None:
@@ -53,6 +57,9 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
 def run_subcommand(name: str, words: list[str]) -> Exit:
     action, form = SUBCOMMANDS[name]
     most = len(form.split())
+    for word in words:
+        if _SETTING.match(word) and not os.path.lexists(word):
+            raise InputError(f"{name} takes only paths, and no {word}. Write fit-mesh {name} {form}.")
     if not most - form.count("[") <= len(words) <= most:
         raise InputError(f"Write fit-mesh {name} {form}. Put a path with spaces in quotes.")
     try:

@@ -172,5 +172,5 @@ def _list_bytes(points: PointList, positions: np.ndarray, path: Path, out: Path)
         return array_bytes(positions)
     if suffix == ".json" and not out.name.lower().endswith(".mrk.json"):
         return new_json(points.names, positions)
-    own = f"{path.suffix.lower()}, " if points.rewrite else ""
+    own = f"{path.suffix.lower()}, " if points.rewrite and path.suffix.lower() not in (".csv", ".txt", ".npy") else ""
     raise refusal(out, f"this list can be written as {own}.csv, .txt, .npy or .json.")
