@@ -4,7 +4,8 @@
     python scripts/benchmark_fit.py [SUITE] [--peer-tiers near,heads] [--peer-cases 2]
 
 SUITE is a folder with a cases.csv whose columns are name, tier, source, target, landmarks and truth (an .npy of the
-source's true positions). Without one, the cases are poses of the example fox. Exits with 1 if a goal is missed.
+source's true positions), as make_cases.py writes it. Without one, the cases are poses of the example fox. Also gives
+the errors, and how often the verdict is right. Exits with 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from typing import Callable, NamedTuple
 import numpy as np
 import trimesh
 from examples import fox
+from tqdm import tqdm
 
 import fitmesh
 from fitmesh.geometry.shape import Shape
@@ -28,6 +30,9 @@ from fitmesh.io.formats import read_shape
 
 FASTER_THAN = {"trimesh": 20, "MeshMonk": 5}
 HARDEST_OVER_NEAR = 3
+RIGHT, WRONG = 0.5, 3  # Errors below which a fit must not say poor, and above which 9 in 10 must.
+
+Answer = tuple[np.ndarray, str]  # Vertices and status.
 
 
 class Case(NamedTuple):
@@ -36,6 +41,12 @@ class Case(NamedTuple):
     target: Shape
     landmarks: Path | None
     truth: np.ndarray
+
+
+class Score(NamedTuple):
+    seconds: float
+    error: float  # The mean, in % of the diagonal.
+    is_poor: bool
 
 
 def suite_cases(folder: Path) -> Iterator[Case]:
@@ -54,9 +65,10 @@ def fox_cases() -> Iterator[Case]:
             yield Case(tier, source, target, None, fox.posed(source.vertices, pose, amount))
 
 
-def ours(case: Case) -> np.ndarray:
+def ours(case: Case) -> Answer:
     target = (case.target.vertices, case.target.faces) if len(case.target.faces) else case.target.vertices
-    return fitmesh.fit((case.source.vertices, case.source.faces), target, case.landmarks).vertices
+    result = fitmesh.Fitter((case.source.vertices, case.source.faces)).fit(target, case.landmarks)
+    return result.vertices, result.report["status"]
 
 
 def scaled(case: Case, diagonal: float) -> tuple[trimesh.Trimesh, trimesh.Trimesh, float]:
@@ -66,27 +78,57 @@ def scaled(case: Case, diagonal: float) -> tuple[trimesh.Trimesh, trimesh.Trimes
     return source, target, scale
 
 
-def amberg(case: Case) -> np.ndarray:
+def amberg(case: Case) -> Answer:
     source, target, scale = scaled(case, 1)
-    return trimesh.registration.nricp_amberg(source, target) / scale
+    return trimesh.registration.nricp_amberg(source, target) / scale, "ok"
 
 
-def monk(case: Case) -> np.ndarray:
+def monk(case: Case) -> Answer:
     import meshmonk
 
     meshmonk.set_log_level("error")
     source, target, scale = scaled(case, 250)  # Millimetres on a face.
-    return meshmonk.pyramid_register(source, target, rigid_params={}).aligned_vertices / scale
+    return meshmonk.pyramid_register(source, target, rigid_params={}).aligned_vertices / scale, "ok"
 
 
-def timed(method: Callable[[Case], np.ndarray], case: Case) -> tuple[float, float]:
-    """Seconds, and the mean error in % of the diagonal."""
+def timed(method: Callable[[Case], Answer], case: Case) -> Score:
     began = time.perf_counter()
-    vertices = method(case)
-    seconds = time.perf_counter() - began
-    return seconds, 100 * np.linalg.norm(vertices - case.truth, axis=1).mean() / np.linalg.norm(
-        np.ptp(case.truth, axis=0)
-    )
+    vertices, status = method(case)
+    seconds, diagonal = time.perf_counter() - began, np.linalg.norm(np.ptp(case.truth, axis=0))
+    return Score(seconds, 100 * np.linalg.norm(vertices - case.truth, axis=1).mean() / diagonal, status == "poor")
+
+
+def against_peers(runs: dict[tuple[str, str], list[tuple[Score, Score]]]) -> Iterator[str]:
+    """Prints the comparison, and yields the goals that it misses; as do the next two."""
+    for (tier, name), scores in runs.items():
+        peer, own = (np.mean([score.seconds for score in side]) for side in zip(*scores))
+        print(f"{tier}: {name} {peer:.1f} s, fit-mesh {own:.2f} s, {peer / own:.1f} times as fast")
+        if peer / own < FASTER_THAN[name]:
+            yield f"{tier} is not {FASTER_THAN[name]} times as fast as {name}"
+
+
+def by_tier(tiers: dict[str, list[Score]]) -> Iterator[str]:
+    means = {}
+    for tier, scores in tiers.items():
+        seconds, errors, _ = np.array(scores).T
+        means[tier] = seconds.mean()
+        print(
+            f"{tier:14} {seconds.mean():5.2f} s  error: mean {errors.mean():6.3f}, median {np.median(errors):6.3f},"
+            f" above {WRONG} in {(errors > WRONG).sum()} of {len(errors)}"
+        )
+    first = next(iter(means))
+    ratio = max(means.values()) / means[first]
+    print(f"The slowest tier takes {ratio:.1f} times as long as {first}.")
+    if ratio > HARDEST_OVER_NEAR:
+        yield "the slowest tier is too slow"
+
+
+def by_verdict(scores: list[Score]) -> Iterator[str]:
+    wrong = [score.is_poor for score in scores if score.error > WRONG]
+    right = [score.is_poor for score in scores if score.error < RIGHT]
+    print(f"Said poor: {sum(wrong)} of {len(wrong)} fits above {WRONG}, {sum(right)} of {len(right)} below {RIGHT}.")
+    if sum(wrong) < 0.9 * len(wrong) or any(right):
+        yield "the verdict is wrong too often"
 
 
 def main() -> int:
@@ -97,30 +139,14 @@ def main() -> int:
     arguments = parser.parse_args()
     cases = list(suite_cases(arguments.suite) if arguments.suite else fox_cases())
     ours(cases[0])  # Imports are not part of a fit.
-    results: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    ratios: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
-    for case in cases:
-        results[case.tier].append(own := timed(ours, case))
-        if case.tier in arguments.peer_tiers.split(",") and len(results[case.tier]) <= arguments.peer_cases:
+    tiers: dict[str, list[Score]] = defaultdict(list)
+    runs: dict[tuple[str, str], list[tuple[Score, Score]]] = defaultdict(list)
+    for case in tqdm(cases, disable=None):
+        tiers[case.tier].append(own := timed(ours, case))
+        if case.tier in arguments.peer_tiers.split(",") and len(tiers[case.tier]) <= arguments.peer_cases:
             for name, method in ("trimesh", amberg), ("MeshMonk", monk):
-                seconds, error = timed(method, case)
-                ratios[case.tier, name].append((seconds, own[0]))
-                print(
-                    f"{case.tier}: {name} {seconds:.1f} s, error {error:.2f}; fit-mesh {own[0]:.2f} s, error {own[1]:.2f}",
-                    flush=True,
-                )
-
-    means, misses = {tier: np.mean(values, axis=0) for tier, values in results.items()}, []
-    for tier, (seconds, error) in means.items():
-        print(f"{tier:10} {seconds:5.2f} s  error {error:.3f}")
-    for (tier, name), times in ratios.items():
-        ratio = np.divide(*np.sum(times, axis=0))
-        print(f"{tier}: {ratio:.1f} times as fast as {name}")
-        misses += [f"{tier} is not {FASTER_THAN[name]} times as fast as {name}"] * bool(ratio < FASTER_THAN[name])
-    slowest = max(seconds for seconds, _ in means.values())
-    ratio = slowest / means[cases[0].tier][0]
-    print(f"The slowest tier takes {ratio:.1f} times as long as {cases[0].tier}.")
-    misses += ["the slowest tier is too slow"] * bool(ratio > HARDEST_OVER_NEAR)
+                runs[case.tier, name].append((timed(method, case), own))
+    misses = [*by_tier(tiers), *against_peers(runs), *by_verdict(sum(tiers.values(), []))]
     print("; ".join(misses) or "All goals are met.")
     return int(bool(misses))
 

@@ -27,7 +27,7 @@ from fitmesh.geometry.surface import lengths, unit, vertex_areas, vertex_normals
 from fitmesh.io.formats import read_shape
 
 # Lengths are shares of the mesh's diagonal.
-TIPS, THICKEST_LIMB = 7, 0.07
+TIPS, THICKEST_LIMB, LANDMARKS = 7, 0.07, 10
 NEAR, FAR, EXTREME = np.radians([20, 65, 100])  # The most that a joint bends.
 TARGET_VERTICES, CLOUD_POINTS, NOISE, OUTLIERS = 9000, 30_000, 0.001, 0.03
 NO_FACES = np.zeros((0, 3), int)
@@ -43,16 +43,16 @@ class Subject:
         while len(self.points) < 10 * TARGET_VERTICES:
             self.points, self.faces = trimesh.remesh.subdivide(self.points, self.faces)
         self.areas = vertex_areas(self.points, self.faces)
-        pairs = bridged(self.points, Edges.of(self.faces).with_diagonals(self.faces))
-        self.paths = Paths(pairs, spans(self.points, pairs), len(self.points))
-        self.cells = self.paths.farthest(TARGET_VERTICES, random.integers(len(self.points)))
+        paths = _paths(Shape(self.points, self.faces))
+        self.cells = paths.farthest(TARGET_VERTICES, random.integers(len(self.points)))
+        self.tips = paths.farthest(TIPS, lengths(self.points).argmax())[0]
+        self.from_tips = paths.distances(self.tips)
 
     def posed(self, most: float) -> np.ndarray:
-        tips = self.paths.farthest(TIPS, lengths(self.points).argmax())[0]
         points = self.points
-        for from_tip in self.paths.distances(tips):
+        for from_tip in self.from_tips:
             for share in self.random.uniform((0.2, 0.38), (0.28, 0.46)):  # Of the way to the next tip.
-                points = self._bent(points, from_tip, share * np.sort(from_tip[tips])[1], most)
+                points = self._bent(points, from_tip, share * np.sort(from_tip[self.tips])[1], most)
         along = self.points[:, np.ptp(self.points, axis=0).argmax()]
         return _turned(points, self.random.normal(0, most / 3, 3), along.clip(-0.25, 0.25) * 2, points.mean(0))
 
@@ -110,10 +110,26 @@ class Subject:
         yield "turned-scan", *self.anywhere(self.cloud(points := self.posed(NEAR), cameras=2), points)
         yield "far-scan", self.cloud(points := self.posed(FAR), cameras=2), points
         yield "extreme", *self.anywhere(self.meshed(points := self.reshaped(self.posed(EXTREME))), points)
+        glimpse = self.anywhere(self.cloud(points := self.posed(FAR), cameras=1), points)
+        yield "glimpse", *glimpse
+        yield "guided-glimpse", *glimpse
+
+    def landmarks(self, truth: np.ndarray) -> np.ndarray:
+        """Rows of a source vertex and its true position, with noise."""
+        picks = _paths(self.source).farthest(LANDMARKS, 0)[0]
+        noise = self.random.normal(0, 3 * NOISE * np.linalg.norm(np.ptp(truth, axis=0)), (len(picks), 3))
+        return np.column_stack([picks, truth[picks] + noise])
+
+
+def _paths(shape: Shape) -> Paths:
+    pairs = bridged(shape.vertices, Edges.of(shape.faces).with_diagonals(shape.faces))
+    return Paths(pairs, spans(shape.vertices, pairs), len(shape.vertices))
 
 
 def _turned(points: np.ndarray, turn: np.ndarray, shares: np.ndarray, pivot: np.ndarray) -> np.ndarray:
-    return Rotation.from_rotvec(np.outer(shares, turn)).apply(points - pivot) + pivot
+    moving, points = np.abs(shares) > 1e-5, points.copy()
+    points[moving] = Rotation.from_rotvec(np.outer(shares[moving], turn)).apply(points[moving] - pivot) + pivot
+    return points
 
 
 def _write(path: Path, shape: Shape) -> str:
@@ -141,7 +157,11 @@ def main() -> None:
         for tier, target, truth in subject.cases():
             name = f"{tier}-{stem}"
             np.save(suite / f"{name}.npy", truth[: len(subject.source.vertices)])
-            rows.append((name, tier, source, _write(suite / f"{name}.ply", target), "", f"{name}.npy"))
+            landmarks = f"{name}.csv" if tier.startswith("guided") else ""
+            if landmarks:
+                table = subject.landmarks(truth)
+                np.savetxt(suite / landmarks, table, "%.9g", ",", header="source_vertex,x,y,z", comments="")
+            rows.append((name, tier, source, _write(suite / f"{name}.ply", target), landmarks, f"{name}.npy"))
     with open(suite / "cases.csv", "w", newline="") as table:
         csv.writer(table).writerows(rows)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from examples import fox
 from scipy.spatial.transform import Rotation
 
 from fit_samples import OTHER_MESH, SOURCE, ball, error, landmarks_at, plain_fit, posed, run, spread
@@ -44,6 +45,17 @@ def test_a_swapped_pair_is_named_and_not_used():
     target, truth = posed()
     fit = run(target, landmarks=landmarks_at(PICKED, truth[PICKED[[1, 0, *range(2, 12)]]]))
     assert [name for name in range(12) if f"'mark{name}'" in " ".join(fit.report["warnings"])] == [0, 1]
+    assert error(fit.vertices, truth) < error(plain_fit().vertices, truth) + 0.05
+
+
+@pytest.mark.parametrize("part", ["toe", "ear"])
+def test_left_and_right_swapped_are_named_although_the_mesh_could_be_wrung_to_meet_them(part):
+    (target, truth), spots = posed(), fox.landmarks()
+    picked = np.array([np.linalg.norm(SOURCE.vertices - spot, axis=1).argmin() for spot in spots.values()])
+    pair, goals = [number for number, name in enumerate(spots) if name.endswith(part)], truth[picked]
+    goals[pair] = goals[pair[::-1]]
+    fit = run(target, landmarks=landmarks_at(picked, goals))
+    assert [name for name in range(len(spots)) if f"'mark{name}'" in " ".join(fit.report["warnings"])] == pair
     assert error(fit.vertices, truth) < error(plain_fit().vertices, truth) + 0.05
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 from examples import fox
+from examples.meshing import tessellate
+from examples.solids import blend, egg, limb, pair
 
 from fit_samples import SOURCE, ball, error, far_away, joined, part, plain_fit, posed, run, sheet
 from fitmesh.errors import InputError
@@ -35,6 +37,17 @@ def test_another_body_is_found():
     target, truth = posed("walking")
     heavier = np.array([1.25, 0.9, 1.3])
     assert error(run(Shape(target.vertices * heavier, target.faces)).vertices, truth * heavier) < 2 * GOOD
+
+
+def test_crossed_legs_do_not_change_over_where_they_meet():
+    legs, neck = pair(limb((0.06, 0.75, 0), (0.06, 0.05, 0), 0.03, 0.02)), limb((0, 0.8, 0), (0, 0.9, 0.2), 0.05, 0.03)
+    stork = blend(0.02, egg((0, 0.8, 0), (0.12, 0.14, 0.09)), neck, legs)
+    source, other = (Shape(*tessellate(stork, lambda at: np.ones(len(at)), 2500, seed)) for seed in (0, 1))
+
+    def crossed(points):
+        return points + np.sign(points[:, :1]) * (0.62 - points[:, 1:2]).clip(0) * (-0.3, 0, 0.03)
+
+    assert error(run(Shape(crossed(other.vertices), other.faces), source).vertices, crossed(source.vertices)) < GOOD
 
 
 def test_the_result_is_the_same_on_every_run_and_thread_count():

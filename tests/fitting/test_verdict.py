@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import SOURCE, ball, landmarks_at, posed, run, spread
+from fit_samples import OTHER_MESH, SOURCE, ball, landmarks_at, part, posed, run, spread
 from fitmesh.geometry.shape import Shape
 
 
@@ -16,6 +16,12 @@ def reasons(fit):
 )
 def test_an_unrelated_shape_is_poor(target):
     assert "does not look like the source" in reasons(run(target))
+
+
+def test_a_scrap_that_was_placed_by_searching_is_poor():
+    scrap = part(OTHER_MESH, np.linalg.norm(OTHER_MESH.vertices - (0, 0.68, 0.25), axis=1) < 0.09)[0]
+    assert "too little to be sure" in reasons(run(Shape(scrap.vertices + 9, scrap.faces)))
+    assert run(scrap, align="none").report["status"] == "ok"
 
 
 def test_a_mesh_too_stiff_to_reach_the_target_is_poor():

@@ -10,13 +10,14 @@ from functools import partial
 import numpy as np
 
 from fitmesh.fitting.limbs import swaps, untwist
-from fitmesh.fitting.misfit import OFF, covered, misfit
+from fitmesh.fitting.misfit import OFF, covered, misfit, torn
 from fitmesh.fitting.options import Options
 from fitmesh.fitting.pair import Pair
 from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.settle import PART, Goal, Schedule, Step, follow, settle
 from fitmesh.fitting.starts import Start, rounds
 from fitmesh.fitting.template import SAMPLES, Level
+from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths
 
@@ -25,6 +26,7 @@ FROM_AFAR = Schedule(stiffness=(0.12, 0.025), steps=10, reach=0.05, slide=0.1, l
 FROM_NEAR = Schedule(stiffness=(0.05, 0.025), steps=7, reach=0.05, slide=0.1, landmarks=0.3)
 FINAL = Schedule(stiffness=(0.03, 0.012), steps=5, reach=0.025, slide=0.02, landmarks=0.02, patience=10, at_rest=1.5e-3)
 COST_STRAIN = 0.03  # In a start's cost, the distance that a strain of 1 is worth,
+COST_TORN = 0.8  # that tearing every way along the surface is worth,
 COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
 CLEARLY_GOOD = 0.0105  # A start below this cost ends the search.
 FINALISTS = 3  # Outcomes that go on to the middle graph,
@@ -33,7 +35,6 @@ DIFFERENT = 0.006  # and lie this far apart on average.
 ELSEWHERE = 0.06  # Outcomes this far apart are different answers, not variants of one.
 TIE = 1.12  # Within this factor of the least cost, the user's own placement wins over one that lies elsewhere.
 WHOLLY = 0.93  # A surface that is covered to this share is no mere part.
-CONTRADICTING = 0.06  # A landmark that the winner misses by more, and by 3 times the median, contradicts the rest.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +49,8 @@ class Outcome:
         return float(lengths(self.places - other.places).mean()) * self.start.placement.scale
 
 
-def hold_contest(pair: Pair, previous: Pins | None) -> tuple[Pair, list[Outcome]]:
-    """The pair, its contradicting landmarks now without weight; and the finalists, the winner first."""
-    outcomes = _contest(pair, previous)
-    last, placed = outcomes[0].steps[-1], outcomes[0].goal.landmarks
-    if pair.landmarks is None or placed is None or len(placed.shares) < 4:
-        return pair, outcomes
-    misses = placed.matches(last.graph, last.poses).distances
-    sound = misses <= max(CONTRADICTING, 3 * np.median(misses))
-    if sound.all():
-        return pair, outcomes
-    pair = replace(pair, landmarks=replace(pair.landmarks, shares=sound / sound.sum()))
-    return pair, _contest(pair, previous)
-
-
-def _contest(pair: Pair, previous: Pins | None) -> list[Outcome]:
+def hold_contest(pair: Pair, previous: Pins | None) -> list[Outcome]:
+    """The finalists, the winner first."""
     outcomes: list[Outcome] = []
     with ThreadPoolExecutor(pair.threads) as pool:
         for starts in rounds(pair, previous):
@@ -147,6 +135,12 @@ def _judged(pair: Pair, start: Start, goal: Goal, level: Level, steps: list[Step
     misfits = [] if goal.has_more else [misfit(goal.samples, source, size) / min(goal.extent, 1) ** 0.25]
     misfits += [] if goal.is_partial else [misfit(source, goal.samples, size) * max(goal.extent, 1) ** 0.25]
     cost = np.mean(misfits) + COST_STRAIN * level.graph.strain(poses)
+    if not pair.target.is_open:  # Holes lengthen ways too.
+        here, there = pair.cells
+        posed = Patch(*level.graph.move(poses, here.seeds), here.shares, 0 * here.shares).moved(
+            start.placement.inverse()
+        )
+        cost += COST_TORN * torn(here, posed, there, pair.target.surface, start.placement.scale / size)
     if goal.landmarks is not None:
         misses = (goal.landmarks.matches(level.graph, poses).distances / OFF) ** 2
         cost += COST_LANDMARKS * goal.landmarks.shares @ (misses / (1 + misses))

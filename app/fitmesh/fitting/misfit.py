@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.patch import Patch
 from fitmesh.geometry.surface import dots, lengths
 
@@ -11,6 +12,8 @@ from fitmesh.geometry.surface import dots, lengths
 REACH = 0.02  # The distance that a unit of difference in normals is worth.
 OFF = 0.04  # Beyond this distance a point is simply off the surface.
 ASIDE = 0.1  # The weight of distance along the surface, most of which is the spacing of the samples.
+DETOUR = 1.25, 0.025  # A way along the surface may grow by this factor, plus this length, in another pose.
+TORN = 0.2  # A way that is longer still by this much is torn.
 
 
 def squared_misfits(asking: Patch, asked: Patch, size: float = 1.0) -> np.ndarray:
@@ -32,3 +35,20 @@ def covered(asking: Patch, asked: Patch) -> float:
 
 def misfit(asking: Patch, asked: Patch, size: float) -> float:
     return float(asking.shares @ squared_misfits(asking, asked, size)) ** 0.5
+
+
+def torn(source: Cells, posed: Patch, target: Cells, surface: Patch, scale: float) -> float:
+    """The share of pairs of source cells that lie much further apart along the target than along the source.
+
+    Where two limbs cross, the source can change from one to the other and still lie on the target everywhere. Shorter
+    ways say nothing, since a scan fuses limbs that touch. `posed` holds the source's cells, on the target's `surface`;
+    `scale` takes the target's lengths to the source's.
+    """
+    hits = surface.tree.nearest(posed.points, posed.normals, 1.5 * REACH / scale)
+    lands = (scale * lengths(hits.spots - posed.points) < 0.3 * OFF) & (dots(hits.normals, posed.normals) > 0.5)
+    cells, shares = target.owners[surface.tree.corners(hits)[:, 0]], source.shares * lands
+    slack = lengths(hits.spots - target.points[cells])  # Ways are known only between the cells' hearts.
+    excess = (
+        scale * (target.distances[cells][:, cells] - slack - slack[:, None]) - DETOUR[0] * source.distances - DETOUR[1]
+    )
+    return float(shares @ (excess / TORN).clip(0, 1) @ shares)

@@ -66,6 +66,7 @@ class Pair:
         ]
         return (1.0, -1.0) if min(bulges) < FLAT and self.target.is_open else (1.0,)
 
+    @cached_property
     def cells(self) -> list[Cells]:
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(lambda side: side.cells, (self.template, self.target)))

@@ -9,8 +9,8 @@ import torch
 
 from fitmesh import ops
 from fitmesh.fitting.coarse import refine, set_scene
-from fitmesh.fitting.contest import hold_contest
 from fitmesh.fitting.devices import Device
+from fitmesh.fitting.doubts import contest_with_doubts
 from fitmesh.fitting.file_order import FileOrder, carry_loose_pieces, restore_regions
 from fitmesh.fitting.fine import Problem, polish
 from fitmesh.fitting.journal import Journal, Positions
@@ -50,7 +50,7 @@ def register(
         with journal.stage("start"):
             pair = Pair(template, prepared, pins, options.align == "none" or len(template.fixed) > 0, threads)
             pair.refuse_if_apart(target.name)
-            pair, outcomes = hold_contest(pair, previous)
+            pair, outcomes = contest_with_doubts(pair, previous)
             scene = set_scene(pair, outcomes[0])
             back, order = scene.target.frame.inverse(), FileOrder.of(template, template.levels[1].graph, scene.poses)
             for step in outcomes[0].steps:

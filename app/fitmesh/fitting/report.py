@@ -21,7 +21,7 @@ def describe(
         for pair in np.flatnonzero(~measures.used_landmarks)
     ]
     repairs = [f"Source: {repair}." for repair in template.mesh.repairs]
-    repairs += [f"Source: {len(template.loose)} small loose pieces ride along unfitted."] * bool(template.loose)
+    repairs += [f"Source: small loose pieces ride along unfitted ({len(template.loose):,})."] * bool(template.loose)
     fitted = np.ones(len(measures.distances), bool) if template.ignored.all() else ~template.ignored
     pairs = [{"name": name, "miss": float(unit * miss)} for name, miss in zip(names, measures.landmark_misses)]
     return {

@@ -79,7 +79,7 @@ def _rigid(pair: Pair, side: float) -> Iterator[Start]:
 
 
 def _intrinsic(pair: Pair) -> Iterator[Start]:
-    name, matcher = "matched along the surface", Matcher(*pair.cells())
+    name, matcher = "matched along the surface", Matcher(*pair.cells)
     guides = matcher.guesses(INTRINSIC_STARTS)
     if pair.landmarks is not None and len(pair.landmarks.goals) >= 4:
         guides.insert(0, matcher.through(pair.landmarks.corners[:, 0], pair.landmarks.goals))

@@ -45,7 +45,7 @@ class Target:
     def is_cloud(self) -> bool:
         return self.surface.faces is None
 
-    @property
+    @cached_property
     def is_open(self) -> bool:
         if not self.is_cloud:
             return self.borders.are_wide(self.surface.points, self.area)

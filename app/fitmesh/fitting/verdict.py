@@ -11,6 +11,7 @@ from fitmesh.fitting.measures import Measures
 # Each limit lies above all that we saw in right fits; docs/benchmarks.md has the counts.
 UNCOVERED = 0.04
 BARE = 0.12
+SCRAP = 0.1  # So small a part of the source fits somewhere, whatever it shows.
 STRETCH = 0.2
 STRAIN = 0.3
 FLIPPED = 0.025
@@ -49,6 +50,11 @@ def faults(measures: Measures) -> list[str]:
             m.bare > BARE,
             f"{m.bare:.0%} of the source lies off the target. {ADD_LANDMARKS} there, or list parts that the target "
             "lacks in regions.ignore.",
+        ),
+        (
+            m.was_searched and m.source_covered < SCRAP,
+            f"The target covers only {m.source_covered:.0%} of the source, too little to be sure where it belongs. "
+            f"Check that these are the right files. {ADD_LANDMARKS}, or line the two up and set align=none.",
         ),
         (
             m.mean_stretch > STRETCH or m.strain > STRAIN,

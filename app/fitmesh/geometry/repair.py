@@ -56,13 +56,13 @@ def clean(shape: Shape) -> CleanMesh:
         faces[turned] = faces[turned, ::-1]
         edges = Edges.of(faces)
     counts = {
-        "welded {} coincident vertices": welded,
-        "left out {} zero-area or duplicate faces": len(shape.faces) - len(faces),
-        "left out {} vertices that no face uses": int((number < 0).sum()),
-        "turned {} faces to point outwards": int(turned.sum()),
-        "kept {} edges with more than two faces": int((edges.uses > 2).sum()),
+        "welded coincident vertices": welded,
+        "left out zero-area or duplicate faces": len(shape.faces) - len(faces),
+        "left out vertices that no face uses": int((number < 0).sum()),
+        "turned faces to point outwards": int(turned.sum()),
+        "kept edges with more than two faces": int((edges.uses > 2).sum()),
     }
-    return CleanMesh(vertices, faces, edges, frame, number, [text.format(n) for text, n in counts.items() if n])
+    return CleanMesh(vertices, faces, edges, frame, number, [f"{text} ({n:,})" for text, n in counts.items() if n])
 
 
 def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
