@@ -30,6 +30,17 @@ def test_limbs_that_settled_twisted_are_turned_back():
         assert limbs.untwist(LEVEL, AT_REST, GOAL, pool) == []
 
 
+def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
+    rest = LEVEL.samples.points
+    paw = rest[:, 0] > rest[:, 0].max() - 0.06
+    raised = LEVEL.samples.at(rest + np.float32([0, 0.08, 0]) * paw[:, None], LEVEL.samples.normals)
+    pins = next(limbs.reaches(LEVEL, AT_REST, raised))
+    moves = pins.goals - pins.on(LEVEL.graph.rest)
+    tip = np.linalg.norm(moves, axis=1).argmax()
+    assert pins.on(LEVEL.graph.rest)[tip, 0] > rest[:, 0].max() - 0.06 and moves[tip, 1] > 0.04
+    assert not list(limbs.reaches(LEVEL, AT_REST, LEVEL.samples))
+
+
 def test_a_swap_sends_left_limbs_to_the_right():
     guides = list(limbs.swaps(LEVEL, AT_REST))
     assert guides

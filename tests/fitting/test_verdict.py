@@ -19,7 +19,7 @@ def test_an_unrelated_shape_is_poor(target):
 
 
 def test_a_scrap_that_was_placed_by_searching_is_poor():
-    scrap = part(OTHER_MESH, np.linalg.norm(OTHER_MESH.vertices - (0, 0.68, 0.25), axis=1) < 0.09)[0]
+    scrap = part(OTHER_MESH, np.linalg.norm(OTHER_MESH.vertices - (0, 0.68, 0.25), axis=1) < 0.14)[0]
     assert "too little to be sure" in reasons(run(Shape(scrap.vertices + 9, scrap.faces)))
     assert run(scrap, align="none").report["status"] == "ok"
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from fitmesh.fitting.limbs import swaps, untwist
+from fitmesh.fitting.limbs import reaches, swaps, untwist
 from fitmesh.fitting.misfit import OFF, covered, misfit, torn
 from fitmesh.fitting.options import Options
 from fitmesh.fitting.pair import Pair
@@ -29,6 +29,10 @@ COST_STRAIN = 0.03  # In a start's cost, the distance that a strain of 1 is wort
 COST_TORN = 0.8  # that tearing every way along the surface is worth,
 COST_LANDMARKS = 0.03  # and that missing every landmark is worth.
 CLEARLY_GOOD = 0.0105  # A start below this cost ends the search.
+MOVES = 3  # Limbs that are moved, one after the other,
+GAIN = 0.97  # while each lowers the cost to this share.
+HOPEFUL = 1.2  # A rival gets its limbs moved too if it costs at most this many times the least,
+A_LIMB_APART = 0.02  # and lies this far from the best on average.
 FINALISTS = 3  # Outcomes that go on to the middle graph,
 CLOSE = 1.3  # if they cost at most this many times the least,
 DIFFERENT = 0.006  # and lie this far apart on average.
@@ -58,7 +62,12 @@ def hold_contest(pair: Pair, previous: Pins | None) -> list[Outcome]:
             if outcomes[0].cost < CLEARLY_GOOD:
                 break
         else:
-            outcomes = _ranked([*outcomes, *pool.map(partial(_try, pair), _swapped(pair, outcomes[0]))])
+            guides = swaps(pair.template.levels[0], outcomes[0].steps[-1].poses)
+            outcomes = _ranked([*outcomes, *_retried(pair, outcomes[0], guides, pool)])
+        best = outcomes[0]
+        rivals = [other for other in outcomes if other.cost < HOPEFUL * best.cost and other.apart(best) > A_LIMB_APART]
+        for outcome in best, *rivals[:1]:
+            outcomes = _ranked([*outcomes, *_with_limbs_moved(pair, outcome, pool)])
         finalists = _ranked(pool.map(partial(_advance, pair), _finalists(outcomes)))
         given = next((outcome for outcome in finalists if outcome.start.is_given), finalists[0])
         is_tie = given.cost < TIE * finalists[0].cost and given.apart(finalists[0]) > ELSEWHERE
@@ -83,10 +92,20 @@ def _try(pair: Pair, start: Start) -> Outcome:
     return _judged(pair, start, goal, level, list(steps))
 
 
-def _swapped(pair: Pair, outcome: Outcome) -> list[Start]:
-    start, guides = outcome.start, swaps(pair.template.levels[0], outcome.steps[-1].poses)
-    name = f"{start.name}, then two limbs swapped"
-    return [replace(start, name=name, guide=guide.moved(start.placement.inverse())) for guide in guides]
+def _retried(pair: Pair, outcome: Outcome, guides: Iterable[Pins], pool: Executor) -> list[Outcome]:
+    """The outcome's start again with each of these guides, whose goals are in the source's frame."""
+    back = outcome.start.placement.inverse()
+    return _ranked(pool.map(partial(_try, pair), [replace(outcome.start, guide=pins.moved(back)) for pins in guides]))
+
+
+def _with_limbs_moved(pair: Pair, outcome: Outcome, pool: Executor) -> Iterator[Outcome]:
+    for _ in range(MOVES):
+        guides = reaches(pair.template.levels[0], outcome.steps[-1].poses, outcome.goal.samples)
+        tries = _retried(pair, outcome, guides, pool)
+        yield from tries
+        if not tries or tries[0].cost > GAIN * outcome.cost:
+            return
+        outcome = tries[0]
 
 
 def _finalists(outcomes: list[Outcome]) -> list[Outcome]:

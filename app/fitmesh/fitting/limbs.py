@@ -16,7 +16,8 @@ from fitmesh.fitting.pins import Pins
 from fitmesh.fitting.settle import UNSEEN, Goal, Schedule, Step, settle
 from fitmesh.fitting.template import Level
 from fitmesh.geometry.geodesics import Paths, spans
-from fitmesh.geometry.surface import unit
+from fitmesh.geometry.patch import Patch
+from fitmesh.geometry.surface import lengths, unit
 from fitmesh.solvers.graph import Graph
 
 # Lengths are shares of the source's diagonal.
@@ -29,6 +30,10 @@ TWISTS = np.radians([0, 100, -100, 180])  # The first gets the same extra steps 
 RETRY = Schedule(stiffness=(0.02, 0.012), steps=6, reach=0.025, slide=0.02, landmarks=0.02)
 STRAIN = 0.02  # The distance that a strain of 1 is worth when a limb's tries are compared.
 GAIN = 0.95  # A try must lower a limb's cost to this share.
+UNREACHED = 2  # So many places that the source misses,
+MISSED = 0.01  # by at least this much,
+REACHING = 2  # are each tried with so many of the nearest limbs.
+TIP = 0.05  # The weight of a reaching tip, against 1 for the whole surface.
 
 
 def untwist(level: Level, poses: np.ndarray, goal: Goal, pool: Executor) -> list[Step]:
@@ -67,6 +72,36 @@ def swaps(level: Level, poses: np.ndarray) -> Iterator[Pins]:
             goals[own < 1] = _centres(points, others, own[own < 1])
         at_root = (np.minimum(*depths) > 0.8) & (np.minimum(*depths) < 1.3)
         yield Pins.at_vertices(level.vertices[::4], goals[::4], (level.samples.shares * ~at_root)[::4])
+
+
+def reaches(level: Level, poses: np.ndarray, target: Patch) -> Iterator[Pins]:
+    """Pins that keep the body where it is, and send a limb's tip to a part of the target that nothing has reached.
+
+    Left alone, a hand that fell short sticks to the hip, and the hip grows a spike to cover the target's hand.
+    """
+    source, limbs = level.posed(poses), list(_limbs(level.graph))
+    for spot in _unreached(source, target):
+        gaps = [lengths(poses[limb.from_tip.argmin(), 9:12] - spot) for limb in limbs]
+        for limb in (limbs[n] for n in np.argsort(gaps)[:REACHING] if gaps[n] < 2 * limbs[n].length):
+            depth, goals = _at_samples(level, limb.from_tip / limb.length), source.points.copy()
+            tip, shares = depth.argmin(), source.shares * (depth > 1) * (lengths(goals - spot) > 2 * OFF)
+            goals[tip], shares[tip] = spot, TIP
+            kept = np.r_[tip, 0 : len(goals) : 4]
+            yield Pins.at_vertices(level.vertices[kept], goals[kept], shares[kept])
+
+
+def _unreached(source: Patch, target: Patch) -> Iterator[np.ndarray]:
+    """The target's worst-fitted points among others like them, since a lone one is noise."""
+    missed = squared_misfits(target, source) * (1 - target.deaf)
+    worst = np.argsort(-missed)[: len(missed) // 10 + 1]
+    points, missed = target.points[worst], missed[worst]
+    gaps = lengths(points[:, None] - points)
+    for _ in range(UNREACHED):
+        spot = ((gaps < OFF) @ missed * missed).argmax()
+        if missed[spot] < MISSED**2:
+            return
+        yield points[spot]
+        missed = missed * (gaps[spot] > 3 * OFF)
 
 
 class Limb(NamedTuple):
