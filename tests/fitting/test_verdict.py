@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import OTHER_MESH, SOURCE, ball, landmarks_at, part, posed, run, spread
+from fit_samples import OTHER_MESH, SOURCE, ball, error, landmarks_at, part, posed, run, spread
+from fitmesh.fitting.records import Regions
 from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.similarity import best_similarity
 
 
 def reasons(fit):
@@ -18,10 +20,16 @@ def test_an_unrelated_shape_is_poor(target):
     assert "does not look like the source" in reasons(run(target))
 
 
-def test_a_scrap_that_was_placed_by_searching_is_poor():
-    scrap = part(OTHER_MESH, np.linalg.norm(OTHER_MESH.vertices - (0, 0.68, 0.25), axis=1) < 0.14)[0]
-    assert "too little to be sure" in reasons(run(Shape(scrap.vertices + 9, scrap.faces)))
-    assert run(scrap, align="none").report["status"] == "ok"
+@pytest.mark.parametrize("align", ["auto", "none"])
+def test_a_scrap_leaves_the_rest_in_shape_and_is_poor_unless_the_rest_is_ignored(align):
+    def on_face(shape):
+        return np.linalg.norm(shape.vertices - (0, 0.68, 0.25), axis=1) < 0.15
+
+    scrap = part(OTHER_MESH, on_face(OTHER_MESH))[0]
+    fit = run(scrap, align=align)
+    assert "the rest is a guess" in reasons(fit)
+    assert error(fit.vertices, best_similarity(SOURCE.vertices, fit.vertices, scale=1.0)(SOURCE.vertices)) < 1
+    assert run(scrap, regions=Regions(ignore=np.flatnonzero(~on_face(SOURCE))), align=align).report["status"] == "ok"
 
 
 def test_a_mesh_too_stiff_to_reach_the_target_is_poor():

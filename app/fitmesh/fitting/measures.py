@@ -33,7 +33,6 @@ class Measures:
     bare: float  # The share of the source that is off a target which seems complete.
     cost: float  # The winning start's.
     rival: float  # The least cost of a start that ended elsewhere; infinite if none came close, or the user chose.
-    was_searched: bool  # Whether the place was found by searching, not given by the files or by landmarks.
     used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
 
 
@@ -71,7 +70,6 @@ def measure(
         bare=0.0 if target.is_open else 1 - source_covered,
         cost=outcomes[0].cost,
         rival=np.inf if outcomes[0].start.is_given else min(rivals, default=np.inf),
-        was_searched=not outcomes[0].start.is_given,
         used_landmarks=np.zeros(0, bool) if pins is None else pins.shares > 0,
         strain=last.graph.strain(last.poses),
         landmark_misses=np.zeros(0) if pins is None else lengths(pins.on(vertices) - pins.goals),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from fitmesh.solvers.graph import Graph, Material
 
 PART = 0.8  # One surface is only a part of the other when it has less than this share of its area.
 UNSEEN = 0.3  # The weight of matches from the source where part of it was not seen.
+BESIDE = 0.02  # Those matches let go beyond this distance, or the unseen would collapse onto the seen.
+SMALL_PART = 0.35  # Below this extent, all matches weaken: they act on ever less of the source.
 FOLLOWING = 0.3, 0.03  # The stiffness while a graph follows pins alone, first and last.
 HELD = 30.0  # The weight of fixed vertices, against 1 for all matches together.
 
@@ -82,13 +84,15 @@ class Step:
 
 
 def settle(level: Level, poses: np.ndarray, goal: Goal, schedule: Schedule, options: Options) -> Iterator[Step]:
-    numbers = np.arange(len(level.vertices), dtype=np.int32)
+    numbers, seen = np.arange(len(level.vertices), dtype=np.int32), min(goal.extent / SMALL_PART, 1)
     for taken, stiffness in enumerate(schedule.stiffnesses(options), 1):
         source, quadrics = level.posed(poses), Quadrics(len(numbers))
-        drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1))
+        drawn = from_target(source, goal.samples, schedule.reach, max(goal.extent, 1) * seen)
         quadrics.add(*surface_pull(drawn, schedule.slide, options, goal.has_more))
-        drawing = from_source(source, numbers, goal.samples, schedule.reach, UNSEEN if goal.is_partial else 1)
-        quadrics.add(*surface_pull(drawing, schedule.slide, options))
+        drawing = from_source(source, numbers, goal.samples, schedule.reach, UNSEEN * seen**2 if goal.is_partial else 1)
+        if goal.is_partial:
+            drawing = replace(drawing, usual=min(drawing.usual, max(drawn.usual, BESIDE)))
+        quadrics.add(*surface_pull(drawing, schedule.slide, options, goal.is_partial))
         pulls = [(level.vertices, quadrics), *goal.pins(level.graph, poses, schedule.landmarks, options)]
         poses, before = level.graph.step(poses, pulls, Material(stiffness, rescale=goal.extent == 1)), poses
         yield Step(level.graph, poses, sum(pull.energy for _, pull in pulls), stiffness)

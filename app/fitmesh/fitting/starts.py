@@ -43,7 +43,8 @@ def _given(pair: Pair, previous: Pins | None) -> Iterator[Start]:
             yield from (Start(name, placement, guide=pins) for placement in _placed_by(pair, pins))
     here, there = (surface.shares @ surface.points for surface in (pair.source_samples, pair.target_samples))
     offset, ratio = lengths(pair.as_given(there) - here), pair.as_given.scale / pair.whole_scale
-    if pair.trusting or (0.3 < ratio < 3 and offset < 0.5 * max(ratio, 1)):
+    least, most = 0.1 if pair.target.is_open else 0.3, 10 if pair.template.is_open else 3  # A part is smaller.
+    if pair.trusting or (least < ratio < most and offset < 0.5 * max(ratio, 1)):
         yield Start("as given", pair.as_given)
     if not pair.trusting and not (0.95 < ratio < 1.05 and offset < 0.05):
         yield Start("centred", Similarity(pair.whole_scale, shift=here - pair.whole_scale * there))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from fitmesh.fitting.measures import Measures
 
-# Each limit lies above all that we saw in right fits; docs/benchmarks.md has the counts.
+# The limits lie above what right fits usually reach; docs/benchmarks.md has the counts.
 UNCOVERED = 0.04
 BARE = 0.12
 SCRAP = 0.1  # So small a part of the source fits somewhere, whatever it shows.
@@ -52,9 +52,9 @@ def faults(measures: Measures) -> list[str]:
             "lacks in regions.ignore.",
         ),
         (
-            m.was_searched and m.source_covered < SCRAP,
-            f"The target covers only {m.source_covered:.0%} of the source, too little to be sure where it belongs. "
-            f"Check that these are the right files. {ADD_LANDMARKS}, or line the two up and set align=none.",
+            m.source_covered < SCRAP,
+            f"The target covers only {m.source_covered:.0%} of the source, so the rest is a guess. Check that these "
+            "are the right files, or list what was not scanned in regions.ignore.",
         ),
         (
             m.mean_stretch > STRETCH or m.strain > STRAIN,
