@@ -24,7 +24,7 @@ import trimesh
 from examples import fox
 from tqdm import tqdm
 
-import fitmesh
+from fitmesh.api import Fitter
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.formats import read_shape
 
@@ -67,7 +67,7 @@ def fox_cases() -> Iterator[Case]:
 
 def ours(case: Case) -> Answer:
     target = (case.target.vertices, case.target.faces) if len(case.target.faces) else case.target.vertices
-    result = fitmesh.Fitter((case.source.vertices, case.source.faces)).fit(target, case.landmarks)
+    result = Fitter((case.source.vertices, case.source.faces)).fit(target, case.landmarks)
     return result.vertices, result.report["status"]
 
 

@@ -100,7 +100,7 @@ class Subject:
         return Shape(motion(target.vertices), target.faces), motion(truth)
 
     def cases(self) -> Iterator[tuple[str, Shape, np.ndarray]]:
-        """Each tier's name, target and true fine mesh."""
+        """Each tier's name, target and true fine mesh. The last three are meant to fail."""
         yield "near", self.meshed(points := self.posed(NEAR)), points
         yield "far", *self.anywhere(self.meshed(points := self.posed(FAR)), points)
         yield "reshaped", self.meshed(points := self.reshaped(self.posed(FAR / 2))), points
@@ -113,6 +113,11 @@ class Subject:
         glimpse = self.anywhere(self.cloud(points := self.posed(FAR), cameras=1), points)
         yield "glimpse", *glimpse
         yield "guided-glimpse", *glimpse
+        yield "misguided", *glimpse
+        cloud = self.cloud(points := self.posed(FAR)).vertices
+        nearest = np.argsort(lengths(cloud - cloud[0]))[: len(cloud) // 8]
+        yield "scrap", *self.anywhere(Shape(cloud[nearest], NO_FACES), points)
+        yield "squashed", self.meshed(points := points @ self.random.normal(0, 1, (3, 3))), points
 
     def landmarks(self, truth: np.ndarray) -> np.ndarray:
         """Rows of a source vertex and its true position, with noise."""
@@ -157,9 +162,10 @@ def main() -> None:
         for tier, target, truth in subject.cases():
             name = f"{tier}-{stem}"
             np.save(suite / f"{name}.npy", truth[: len(subject.source.vertices)])
-            landmarks = f"{name}.csv" if tier.startswith("guided") else ""
+            landmarks = f"{name}.csv" if "guided" in tier else ""
             if landmarks:
                 table = subject.landmarks(truth)
+                table[:, 0] = np.roll(table[:, 0], 3 if tier == "misguided" else 0)
                 np.savetxt(suite / landmarks, table, "%.9g", ",", header="source_vertex,x,y,z", comments="")
             rows.append((name, tier, source, _write(suite / f"{name}.ply", target), landmarks, f"{name}.npy"))
     with open(suite / "cases.csv", "w", newline="") as table:

@@ -16,7 +16,7 @@ STRETCH = 0.2
 STRAIN = 0.3
 FLIPPED = 0.025
 COST = 0.014
-RIVAL = 1.1
+RIVAL = 1.15
 LANDMARK_MISS = 0.04  # As a share of the diagonal.
 
 ADD_LANDMARKS = "Add a few landmarks (fit-mesh pick)"
