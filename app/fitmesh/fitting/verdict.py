@@ -11,11 +11,11 @@ from fitmesh.fitting.measures import Measures
 # The limits lie above what right fits usually reach; docs/benchmarks.md has the counts.
 UNCOVERED = 0.04
 BARE = 0.12
-SCRAP = 0.1  # So small a part of the source fits somewhere, whatever it shows.
+SCRAP = 0.2  # So small a part of the source fits somewhere, whatever it shows.
 STRETCH = 0.2
 STRAIN = 0.3
 FLIPPED = 0.025
-COST = 0.014
+COST = 0.015
 RIVAL = 1.15
 LANDMARK_MISS = 0.04  # As a share of the diagonal.
 
