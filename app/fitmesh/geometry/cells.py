@@ -44,9 +44,12 @@ class Cells:
         areas = np.bincount(owners, surface.areas, count)
         return cls(seeds, owners, points, normals, areas / areas.sum(), distances, np.stack(touching.nonzero(), 1))
 
+    def spread(self, votes: np.ndarray) -> np.ndarray:
+        """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
+        return self._influence @ votes
+
     @cached_property
-    def influence(self) -> np.ndarray:
-        """(C,C) weights that fall so fast with distance that a sum over cells is ruled by the nearest."""
+    def _influence(self) -> np.ndarray:
         spacing = self.distances[tuple(self.pairs.T)].mean() if len(self.pairs) else 1.0
         return np.exp(-2 * np.minimum(self.distances.astype(np.float64) / spacing, 200))
 

@@ -46,6 +46,11 @@ def neighbour_means(pairs: np.ndarray, count: int) -> csr_matrix:
     return csr_matrix((1 / np.bincount(one)[one], (one, other)), (count, count), np.float32)
 
 
+def vertex_means(ends: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each vertex, the mean of the (E,) values of its edges."""
+    return np.bincount(ends.ravel(), np.repeat(values, 2)) / np.bincount(ends.ravel())
+
+
 def components(pairs: np.ndarray, count: int) -> np.ndarray:
     """Which connected piece each of `count` items belongs to."""
     graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))

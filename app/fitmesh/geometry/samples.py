@@ -58,6 +58,12 @@ class Samples:
         return self.areas @ self.points
 
     @cached_property
+    def principal_axes(self) -> np.ndarray:
+        """(3,3) as columns, from the shortest to the longest."""
+        arms = self.points - self.centre
+        return np.linalg.eigh(arms.T * self.areas @ arms)[1]
+
+    @cached_property
     def thinness(self) -> np.ndarray:
         """(N,) from 1 where the surface is flat to 1 + THIN where its normals cancel."""
         order, total = self.order, np.cumsum(self.areas[self.order], dtype=np.float64)

@@ -33,6 +33,12 @@ def floats(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float32)
 
 
+def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """For each of (Q,D) descriptors, the nearest of a few hundred others, by one matrix product."""
+    one = np.ones((len(asking), 1), asking.dtype)
+    return (np.hstack([asking, one]) @ np.hstack([-2 * asked, (asked * asked).sum(1, keepdims=True)]).T).argmin(1)
+
+
 class Tree:
     """Points with normals, or triangles, in single precision and so of about unit size."""
 

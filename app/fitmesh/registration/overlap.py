@@ -13,6 +13,7 @@ import numpy as np
 
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.surface import sum_by
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,13 @@ class Overlap:
         if not rejected.any():
             return self.whole(cells, self.hidden)
         close, owners = np.exp(-np.minimum(distances**2, 50)), cells.owners[samples.numbers]
-        inside, outside = (
-            cells.influence @ np.bincount(owners, samples.areas * votes, len(cells.seeds))
-            for votes in (close * ~rejected, (1 - close) * rejected)
-        )
+        votes = samples.areas * np.stack([close * ~rejected, (1 - close) * rejected])
+        inside, outside = cells.spread(sum_by(owners, votes.T, len(cells.seeds))).T
         return Overlap(cells, self.hidden, (1 - outside / (inside + outside + 1e-300)).astype(np.float32))
 
     def at(self, samples: Samples) -> np.ndarray:
-        return self.chances[self.cells.owners[samples.numbers]] * np.where(
-            self.hidden[samples.numbers], np.float32(0.5), 1
-        )
+        chances = self.chances.take(self.cells.owners.take(samples.numbers))
+        return np.where(self.hidden.take(samples.numbers), chances / 2, chances)
 
     @property
     def share(self) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitmesh.geometry.edges import components, neighbour_means
+from fitmesh.geometry.edges import components, neighbour_means, vertex_means
 from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
@@ -37,7 +37,7 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
     if not len(first):
         return start
     blur, vertices = neighbour_means(ends, count), start
-    steps = UNTANGLING.push * np.bincount(ends.ravel(), np.repeat(spans(start, ends), 2)) / np.bincount(ends.ravel())
+    steps = UNTANGLING.push * vertex_means(ends, spans(start, ends))
     steps[template.fixed] = 0
     for _ in range(UNTANGLING.rounds):
         pushes = _pushes(template, vertices, left)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.geometry.devices import on_host
+from fitmesh.geometry.edges import vertex_means
 from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
@@ -59,8 +60,7 @@ def measure(registration: Registration, candidates: list[Candidate], options: Op
 
     ends = mesh.edges.ends
     ratios = np.maximum(spans(vertices, ends), 1e-12) / np.maximum(spans(rest, ends), 1e-12)
-    logs = np.abs(np.log(ratios / deformation.scale()))
-    stretch = np.bincount(ends.ravel(), np.repeat(logs, 2)) / np.bincount(ends.ravel())
+    stretch = vertex_means(ends, np.abs(np.log(ratios / deformation.scale())))
     # A face is flipped when it points against its rest normal, turned as its surroundings turned.
     turns = deformation.transforms(template.surface.numbers)[mesh.faces[:, 0]]
     flipped = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.search import nearest_rows
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
 from fitmesh.registration.initialization.partial import part_scales
@@ -76,7 +77,8 @@ class _Maps:
             extended = costs[:, None] + 3 * np.abs(remote[key])
             for earlier in range(key):
                 extended = extended + np.abs(there[beam[:, earlier]] - self._here[earlier, key])
-            best = np.argsort(extended, axis=None)[:BEAM]
+            best = np.argpartition(extended.ravel(), min(BEAM, extended.size) - 1)[:BEAM]
+            best = best[np.argsort(extended.ravel()[best])]
             beam, costs = np.column_stack([beam[best // count], best % count]), extended.ravel()[best]
         chosen: list[np.ndarray] = []
         while len(beam) and len(chosen) < EXTENDED:
@@ -90,10 +92,9 @@ class _Maps:
         here, there = self._here[:, keys], self._there[:, goals]
         for _ in range(3):
             a, b = (np.hstack([far / np.float32(far.shape[1] ** 0.5), side]) for far, side in zip((here, there), sides))
-            gaps = (b * b).sum(1) - 2 * a @ b.T
-            found = gaps.argmin(1)
+            found = nearest_rows(a, b)
             here, there = self._here[:, :ANCHORS], self._there[:, found[:ANCHORS]]
-        misses = np.sqrt(np.maximum(gaps.min(1) + (a * a).sum(1), 0))
+        misses = np.linalg.norm(a - b[found], axis=1)
         unreached = self._there[found].min(0) @ self._target.areas
         return float(misses @ self._source.areas + unreached), found, misses
 
@@ -107,6 +108,6 @@ def _sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
 
     Distances alone cannot tell a shape from its mirror image, nor its front from its back.
     """
-    one, other = (cells.directions[keys[pair]] for pair in np.triu_indices(len(keys), 1))
-    turns = one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]
+    (x, y), (one, other) = cells.directions[keys].transpose(2, 0, 1).copy(), np.triu_indices(len(keys), 1)
+    turns = x[one] * y[other] - y[one] * x[other]
     return turns.T * np.float32(HANDEDNESS / max(len(turns), 1) ** 0.5)

@@ -57,7 +57,7 @@ class Candidate:
 
     @property
     def is_good(self) -> bool:
-        return self.first_cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
+        return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
 
     @property
     def last(self) -> Registration:

@@ -9,9 +9,7 @@ import numpy as np
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
-from fitmesh.registration.initialization.scoring import least_cost
 from fitmesh.registration.initialization.search import initialize
-from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
 
 
@@ -21,19 +19,15 @@ def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     if landmarks is None or len(landmarks.weights) <= 3:  # So few cannot outvote one.
         return candidates
     misses = _misses(landmarks, candidates[0])
-    if (
-        candidates[0].cost > least_cost(pair.template, FROM_AFAR) + SEARCH.clearly_good
-    ):  # The source may have been wrung to meet a wrong landmark.
+    if not candidates[0].is_good:  # The source may have been wrung to meet a wrong landmark.
         unguided = initialize(replace(pair, landmarks=None))[0]
         others = _misses(landmarks, unguided)
         if unguided.cost < SEARCH.clearly_less * candidates[0].cost and np.median(others) < SEARCH.elsewhere / 2:
             misses = others
     sound = misses <= max(SEARCH.elsewhere, 3 * np.median(misses))
-    return (
-        candidates
-        if sound.all()
-        else initialize(replace(pair, landmarks=replace(landmarks, weights=sound / sound.sum())))
-    )
+    if sound.all():
+        return candidates
+    return initialize(replace(pair, landmarks=replace(landmarks, weights=sound / sound.sum())))
 
 
 def _misses(landmarks: PointConstraints, candidate: Candidate) -> np.ndarray:

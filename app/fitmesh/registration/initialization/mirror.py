@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.similarity import Similarity
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
 from fitmesh.registration.initialization.landmark_outliers import initialize_without_outliers
 from fitmesh.registration.initialization.principal_axes import principal_axes
-from fitmesh.registration.initialization.scoring import least_cost
+from fitmesh.registration.initialization.scoring import least_cost, squared_misfits
 from fitmesh.registration.initialization.search import tried
 from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
@@ -26,10 +30,22 @@ def initialize_either_hand(pair: Pair, mirror: bool | str) -> list[Candidate]:
 def fits_better_mirrored(winner: Candidate) -> bool:
     """Tries only the likeliest placement of the mirror image, so that ordinary fits pay little for the question."""
     pair = winner.last.scene.pair
-    if SEARCH.clearly_less * winner.first_cost < least_cost(pair.template, FROM_AFAR):  # Nothing could cost so little.
+    least = least_cost(pair.template, FROM_AFAR)
+    # The mirror image can gain no more than it differs from the source, and cannot cost less than a perfect fit.
+    if SEARCH.clearly_less * winner.first_cost < max(least, winner.first_cost - _asymmetry(pair.source_samples, least)):
         return False
     mirrored = pair.mirrored()
     hypothesis = next(iter((given if pair.landmarks or pair.prealigned else principal_axes)(mirrored, [])), None)
     if hypothesis is None:
         return False
     return tried(mirrored, hypothesis).cost < SEARCH.clearly_less * winner.first_cost
+
+
+def _asymmetry(source: Samples, least: float) -> float:
+    """The misfit, beyond the least, of the source's reflection in the best of its principal planes."""
+    misfits = []
+    for axis in source.principal_axes.T:
+        flip = np.eye(3) - 2 * np.outer(axis, axis)
+        reflected = source.moved(Similarity(1, flip, source.centre - flip @ source.centre))
+        misfits.append(float(source.areas @ squared_misfits(reflected, source)))
+    return max(min(misfits) - least**2, 0) ** 0.5

@@ -47,17 +47,12 @@ def radius_of(surface: Samples) -> float:
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
     """The 24 ways to lay the principal axes on each other."""
-    centres = [surface.centre for surface in (moving, still)]
-    here, there = (
-        np.linalg.eigh((surface.points - centre).T * surface.areas @ (surface.points - centre))[1]
-        for surface, centre in zip((moving, still), centres)
-    )
     swaps = np.array(
         [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
     )
-    rotations = there @ swaps @ here.T
+    rotations = still.principal_axes @ swaps @ moving.principal_axes.T
     rotations = rotations[np.linalg.det(rotations) > 0]
-    return Motions.taking(centres[0], centres[1], np.full(len(rotations), scale), rotations)
+    return Motions.taking(moving.centre, still.centre, np.full(len(rotations), scale), rotations)
 
 
 def best_motions(moving: Samples, still: Samples, motions: Motions, rescale: bool, threads: int) -> list[Similarity]:

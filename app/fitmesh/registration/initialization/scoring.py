@@ -65,9 +65,8 @@ def squared_misfits(asking: Samples, asked: Samples, size: float = 1.0) -> np.nd
     """For each point of `asking`, where the source has grown to `size`."""
     found = Nearest.of(asking, asked, SCORE.normals * size)
     heights = dots(found.hits.spots - asking.points, found.hits.normals)
-    squares = (heights**2 + SCORE.aside * found.distances**2) / size**2 + SCORE.normals**2 * 2 * (
-        1 - found.cosines
-    ).clip(0)
+    turns = 2 * (1 - found.cosines).clip(0)
+    squares = (heights**2 + SCORE.aside * found.distances**2) / size**2 + SCORE.normals**2 * turns
     return squares / (1 + squares / SCORE.off**2)
 
 
@@ -81,13 +80,14 @@ def geodesic_distortion(registration: Registration) -> float:
     (here, there), size = scene.pair.cells, deformation.scale()
     seeds = here.seeds[: len(here.seeds) // 2 + 1]
     normals = np.einsum("nab,nb->na", deformation.transforms(seeds), scene.pair.template.surface.normals[seeds]) / size
-    found = Nearest.of(
-        Samples.of(deformation.positions(seeds), normals, np.ones(len(seeds)), 0 * seeds), scene.surface, SCORE.normals
-    )
+    # The seeds go to the target's own frame, since the target is far larger.
+    asking = Samples.of(deformation.positions(seeds), normals, np.ones(len(seeds)), 0 * seeds)
+    asking, to_source = asking.moved(scene.placement.inverse(), scene.side), np.float32(scene.placement.scale / size)
+    found = Nearest.of(asking, scene.pair.target.surface, SCORE.normals / scene.placement.scale)
     cells = there.owners[found.corners[:, 0]]
-    weights = found.asking.areas * (found.distances < size * SCORE.off / 3) * (found.cosines > 0.5)
+    weights = found.asking.areas * (found.distances * to_source < SCORE.off / 3) * (found.cosines > 0.5)
     # Geodesics are known only between the cells' seeds, so the way to those is allowed for.
-    slack = (lengths(found.hits.spots - scene.placement(there.points[cells])) / size + SCORE.off / 3).astype(np.float32)
-    along = there.distances[cells][:, cells] * np.float32(scene.placement.scale / size) - slack - slack[:, None]
+    slack = lengths(found.hits.spots - there.points[cells]) * to_source + np.float32(SCORE.off / 3)
+    along = there.distances.take(cells, 0).take(cells, 1) * to_source - slack - slack[:, None]
     excess = along - (1 + SCORE.detour) * here.distances[: len(seeds), : len(seeds)]
     return float(weights @ (excess / SCORE.detour).clip(0, 1) @ weights)

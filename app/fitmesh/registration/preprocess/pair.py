@@ -71,18 +71,22 @@ class Pair:
         ]
         return (1.0, -1.0) if min(bulges) < FLAT and self.target.is_open else (1.0,)
 
-    @cached_property
-    def cells(self) -> list[Cells]:
-        """Of the source and of the target."""
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(lambda side: side.cells, (self.template, self.target)))
+    @property
+    def cells(self) -> tuple[Cells, Cells]:
+        return self.template.cells, self.target.cells
 
 
 def prepare_pair(
     template: Template, shape: Shape, landmarks: Landmarks | None, start: np.ndarray | None, options: Options
 ) -> Pair:
     threads = thread_count(options)
-    target = prepare_target(shape, template, threads)
+    with ThreadPoolExecutor(threads) as pool:
+        # What the search will need of the two shapes is worked out side by side.
+        jobs = [pool.submit(lambda: template.graphs)]
+        target = pool.submit(prepare_target, shape, template, threads).result()
+        jobs += [pool.submit(lambda: target.cells), pool.submit(lambda: template.cells)]
+        for job in jobs:
+            job.result()
     pair = Pair(
         template,
         target,

@@ -50,6 +50,7 @@ class Target:
     borders: Borders  # Of a mesh.
     pairs: np.ndarray  # (E,2) neighbouring points
     repairs: list[str]
+    reflection_of: Target | None = None  # Its cells and samples serve this one too.
     _samples: dict[int, Samples] = field(default_factory=dict, init=False)
 
     @property
@@ -65,6 +66,9 @@ class Target:
 
     @cached_property
     def cells(self) -> Cells:
+        if self.reflection_of:
+            cells = self.reflection_of.cells
+            return replace(cells, points=REFLECTION(cells.points), normals=REFLECTION(cells.normals))
         return Cells.of(outer(self.surface, self.hidden), bridged(self.surface.points, self.pairs))
 
     @cached_property
@@ -77,16 +81,13 @@ class Target:
         """In a frame that reflects the file's. Its faces still point outwards."""
         surface = self.surface.moved(REFLECTION)
         measured = surface if self.measured is self.surface else self.measured.moved(REFLECTION)
-        other = replace(self, frame=REFLECTION.after(self.frame), surface=surface, measured=measured)
-        other._samples.update({count: samples.moved(REFLECTION) for count, samples in self._samples.items()})
-        vars(other)["cells"] = replace(
-            self.cells, points=REFLECTION(self.cells.points), normals=REFLECTION(self.cells.normals)
-        )
-        return other
+        return replace(self, frame=REFLECTION.after(self.frame), surface=surface, measured=measured, reflection_of=self)
 
     def samples(self, stage: Stage) -> Samples:
         if stage.samples not in self._samples:
-            self._samples[stage.samples] = self.measured.sampled(stage.samples)
+            other = self.reflection_of
+            found = other.samples(stage).moved(REFLECTION) if other else self.measured.sampled(stage.samples)
+            self._samples[stage.samples] = found
         return self._samples[stage.samples]
 
 
@@ -97,7 +98,7 @@ def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
 
     target, number = read(shape)
     surface = target.surface
-    floor = floor_of(surface, template.graph(FROM_AFAR).samples, target.noise) if target.is_open else None
+    floor = floor_of(surface, template.surface, target.noise) if target.is_open else None
     present = np.ones(len(surface.points), bool) if floor is None else ~floor
     stray = strays(surface, target.pairs, present, template.pieces)
     present &= ~stray
@@ -177,20 +178,8 @@ def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarr
     frame = unit_frame(np.stack([low, high]) if (high > low).any() else points)
     points = floats(frame(points).clip(-1e6, 1e6))
     cloud = analyse(points, threads)
-    surface, dropped = (
-        Samples.of(points[cloud.kept], cloud.normals, cloud.areas, cloud.border),
-        1 - len(cloud.kept) / len(points),
-    )
+    surface = Samples.of(points[cloud.kept], cloud.normals, cloud.areas, cloud.border)
+    dropped = 1 - len(cloud.kept) / len(points)
     repairs = [f"left out {dropped:.1%} of its points as outliers"] if round(dropped, 3) else []
-    no_borders = Borders.of(np.zeros((0, 2), np.int32))
-    return Target(
-        frame,
-        surface,
-        surface,
-        np.zeros(len(cloud.kept), bool),
-        float(cloud.areas.sum()),
-        cloud.noise,
-        no_borders,
-        cloud.pairs,
-        repairs,
-    ), picks
+    hidden, borders, area = np.zeros(len(cloud.kept), bool), Borders.of(np.zeros((0, 2), np.int32)), cloud.areas.sum()
+    return Target(frame, surface, surface, hidden, float(area), cloud.noise, borders, cloud.pairs, repairs), picks

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -50,13 +49,13 @@ class Template:
     area: float  # Of the outer surface.
     borders: Borders
     pairs: np.ndarray  # (E,2) neighbouring vertices; they connect everything
-    graphs: dict[int, DeformationGraph] = field(repr=False)
     firmness: np.ndarray  # (N,) a multiple of the usual rigidity
     fixed: np.ndarray  # The vertices that stay, by number.
     fixed_in_file: np.ndarray
     ignored: np.ndarray  # (N,) whether a vertex gets no correspondences
     stiff: list[np.ndarray]  # The vertices of each connected stiff region.
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
+    pieces: int  # How many separate pieces are fitted.
     least_costs: dict[int, float] = field(default_factory=dict)  # Kept by the score, for each graph.
 
     @cached_property
@@ -76,9 +75,8 @@ class Template:
         return np.isin(self.surface.numbers, np.concatenate([[], *self.loose]))
 
     @cached_property
-    def pieces(self) -> int:
-        """How many separate pieces are fitted."""
-        return int(components(self.mesh.edges.ends, len(self.hidden)).max()) + 1 - len(self.loose)
+    def graphs(self) -> dict[int, DeformationGraph]:
+        return _graphs(self.surface, self.hidden, self.pairs, self.firmness)
 
     def graph(self, stage: Stage) -> DeformationGraph:
         return self.graphs[stage.nodes]
@@ -91,20 +89,20 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         raise InputError(
             f"{source.name}: its mirror image cannot keep regions.fixed in place. Leave out one of the two keys."
         )
-    mesh = _without_far_specks(source, regions)
+    mesh, piece = _without_far_specks(source, regions)
     points = floats(mesh.vertices)
     areas, borders = vertex_areas(points, mesh.faces), Borders.of(mesh.edges.border)
     fixed, ignored, stiff = (_mask(mesh, region) for region in (regions.fixed, regions.ignore, regions.stiff))
-    loose = _loose_pieces(mesh, areas, fixed)
-    for piece in loose:
-        ignored[piece] = True
+    loose = _loose_pieces(piece, areas, fixed)
+    for members in loose:
+        ignored[members] = True
     ignored |= fixed
     if ignored.all():
         raise InputError(f"{source.name}: every vertex is fixed or ignored, so there is nothing to fit.")
     rejected = borders.mask(len(points)) | ignored
     surface = Samples.of(points, vertex_normals(points, mesh.faces), areas**TEMPLATE.evenness, rejected, mesh.faces)
     hidden = hidden_vertices(surface, thread_count(options))
-    firmness, pairs = np.where(stiff, TEMPLATE.stiff, 1.0), bridged(points, mesh.edges.with_diagonals(mesh.faces))
+    pairs = mesh.edges.with_diagonals(mesh.faces)
     return Template(
         shape=source,
         mesh=mesh,
@@ -112,42 +110,44 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         hidden=hidden,
         area=float(areas @ (~hidden + 1e-6)),
         borders=borders.openings(points),
-        pairs=pairs,
-        graphs=_graphs(surface, hidden, areas, pairs, firmness, thread_count(options)),
-        firmness=firmness,
+        pairs=bridged(points, pairs) if piece.any() else pairs,
+        firmness=np.where(stiff, TEMPLATE.stiff, 1.0),
         fixed=np.flatnonzero(fixed).astype(np.int32),
         fixed_in_file=regions.fixed,
         ignored=ignored,
         stiff=_stiff_pieces(mesh, stiff & ~fixed),
         loose=loose,
+        pieces=int(piece.max()) + 1 - len(loose),
     )
 
 
-def _without_far_specks(source: Shape, regions: Regions) -> CleanMesh:
-    """A small piece far from the rest would set the source's size, and pass for the tip of a limb."""
+def _without_far_specks(source: Shape, regions: Regions) -> tuple[CleanMesh, np.ndarray]:
+    """The mesh and each vertex's piece. A far speck would set the source's size, and pass for the tip of a limb."""
     mesh = clean(source)
-    if not components(mesh.edges.ends, len(mesh.vertices)).any():
-        return mesh
+    if not (piece := components(mesh.edges.ends, len(mesh.vertices))).any():
+        return mesh, piece
     points, areas = mesh.vertices, vertex_areas(mesh.vertices, mesh.faces)
-    loose = _loose_pieces(mesh, areas, _mask(mesh, regions.fixed))
+    loose = _loose_pieces(piece, areas, _mask(mesh, regions.fixed))
     body = np.delete(points, np.concatenate([np.zeros(0, int), *loose]), axis=0)
     low, high = body.min(0), body.max(0)
     far = [
-        piece
-        for piece in loose
-        if lengths(points[piece] - points[piece].clip(low, high)).min() > APART * lengths(high - low)
+        members
+        for members in loose
+        if lengths(points[members] - points[members].clip(low, high)).min() > APART * lengths(high - low)
     ]
     if not far:
-        return mesh
+        return mesh, piece
     rest = clean(replace(source, faces=source.faces[~np.isin(mesh.number, np.concatenate(far))[source.faces].any(1)]))
-    return replace(rest, repairs=[*mesh.repairs, f"small pieces far from the rest ride along unfitted ({len(far):,})"])
+    repairs = [*mesh.repairs, f"small pieces far from the rest ride along unfitted ({len(far):,})"]
+    return replace(rest, repairs=repairs), components(rest.edges.ends, len(rest.vertices))
 
 
 def _graphs(
-    surface: Samples, hidden: np.ndarray, areas: np.ndarray, pairs: np.ndarray, firmness: np.ndarray, threads: int
+    surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: np.ndarray
 ) -> dict[int, DeformationGraph]:
     """Nested graphs by geodesic farthest-point sampling, with the nodes as dense as the samples."""
-    stages, count = (FROM_AFAR, FINALS, COARSE), len(areas)
+    stages, count = (FROM_AFAR, FINALS, COARSE), len(hidden)
+    areas = surface.areas ** (1 / TEMPLATE.evenness)
     density = (areas / areas.mean()).clip(0.02, 4) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
     density, seen = density / (1 + hidden), outer(surface, hidden)
     paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, count)
@@ -159,8 +159,7 @@ def _graphs(
         return DeformationGraph(surface, samples, firmness, seeds[: stage.nodes], nearest)
 
     nodes = [stage.nodes for stage in stages]
-    with ThreadPoolExecutor(threads) as pool:
-        return dict(zip(nodes, pool.map(graph, stages, paths.nearest_seeds(seeds, nodes, FOLLOWED + 1))))
+    return dict(zip(nodes, map(graph, stages, paths.nearest_seeds(seeds, nodes, FOLLOWED + 1))))
 
 
 def _mask(mesh: CleanMesh, region: np.ndarray) -> np.ndarray:
@@ -169,8 +168,7 @@ def _mask(mesh: CleanMesh, region: np.ndarray) -> np.ndarray:
     return mask
 
 
-def _loose_pieces(mesh: CleanMesh, areas: np.ndarray, fixed: np.ndarray) -> list[np.ndarray]:
-    piece = components(mesh.edges.ends, len(areas))
+def _loose_pieces(piece: np.ndarray, areas: np.ndarray, fixed: np.ndarray) -> list[np.ndarray]:
     share = np.bincount(piece, areas) / areas.sum()
     small = (share < TEMPLATE.loose * min(1, 3 * share.max())) & (np.bincount(piece, fixed) == 0)
     if share[small].sum() > 0.5:  # The mesh is made of small pieces.
