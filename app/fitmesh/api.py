@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.io import inputs
 from fitmesh.io.apply import Mover
-from fitmesh.io.colours import Colours
+from fitmesh.io.colours import Colours, Palette
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import ShapeObject
 from fitmesh.io.reading import as_path, counted
@@ -22,7 +23,7 @@ from fitmesh.io.regions import KINDS, read_regions
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import files_among, origin, settings
 from fitmesh.io.run_folder import VISUALS, check_output, save_run
-from fitmesh.io.shape_file import Paint, ShapeFile
+from fitmesh.io.shape_file import ShapeFile
 from fitmesh.registration.options import Options, parse_options, unknown_key
 from fitmesh.registration.records import Watcher
 
@@ -60,7 +61,9 @@ class Fitter:
         self._origins, region_origins = {"source": origin(source)}, {kind: origin(v) for kind, v in regions.items()}
         self._settings: dict[str, Any] = {"regions": region_origins, **outputs, **settings(self._options)}
         self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, self._source.side_files)]
-        self._layout = self._source.paint() if outputs["colours"] else Paint()
+        self._layout = layout = self._source.paint()
+        has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
+        self._painted = has_paint and self._options.features.colour > 0
         self._template: Any = None
 
     def fit(
@@ -80,7 +83,7 @@ class Fitter:
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
         marks = {"landmarks": landmarks, "source_landmarks": source_landmarks, "target_landmarks": target_landmarks}
-        scan = inputs.read_target(target, source, self._settings["colours"], **marks)
+        scan = inputs.read_target(target, source, self._settings["colours"], **marks, painted=self._painted)
         start = None if start is None else inputs.read_start(start, source)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
         config = {**self._origins, **origins, **self._settings}
@@ -93,10 +96,13 @@ class Fitter:
 
         if self._template is None:
             self._template = prepare_template(source.shape, self._regions, self._options)
-        found = register(self._template, scan.shape, scan.landmarks, self._options, start=start, watch=watch)
+        paints = (self._palette.at_vertices, scan.palette.at_vertices) if self._painted and scan.palette else None
+        found = register(
+            self._template, scan.shape, scan.landmarks, self._options, start=start, colours=paints, watch=watch
+        )
 
         colours, notes = None, [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices)]
-        if scan.palette:
+        if scan.palette and self._settings["colours"]:
             colours, colour_notes = scan.palette.transfer(found.vertices, source.shape, self._layout)
             notes += colour_notes
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
@@ -105,6 +111,10 @@ class Fitter:
         if output is not None:
             result.save(output)
         return result
+
+    @cached_property
+    def _palette(self) -> Palette:
+        return Palette(self._source)
 
 
 class Result:

@@ -1,4 +1,4 @@
-// An embedded deformation graph: each node turns, shifts and scales the surface around it. Gauss-Newton on its poses.
+// An embedded deformation graph: each node turns, shifts, scales and stretches the surface around it.
 #pragma once
 
 #include "fit/block_cholesky.h"
@@ -12,8 +12,10 @@ struct Pose {
   Vec3 axes[3];  // The rotation's columns.
   Vec3 centre;
   float scale;
+  Vec3 stretch[3];  // A symmetric matrix that acts before the rotation. A step holds it.
 
   Vec3 turn(Vec3 v) const { return v.x * axes[0] + v.y * axes[1] + v.z * axes[2]; }
+  Vec3 carry(Vec3 v) const { return scale * turn(v.x * stretch[0] + v.y * stretch[1] + v.z * stretch[2]); }
 };
 
 struct Skin {
@@ -21,9 +23,9 @@ struct Skin {
   const int32_t* followed;  // (N, kFollowed), distinct wherever the weight is not zero
   const float* weights;
 
-  // The vertex as seen from one of its nodes, once that has turned and scaled.
+  // The vertex as seen from one of its nodes, once that has moved.
   Vec3 arm(const Pose* poses, int32_t vertex, int32_t node) const {
-    return poses[node].scale * poses[node].turn(rest[vertex] - nodes[node]);
+    return poses[node].carry(rest[vertex] - nodes[node]);
   }
 
   // A node's affine map, by columns. The first half of a row serves points and the second normals.
@@ -33,10 +35,11 @@ struct Skin {
 
   Affine affine(const Pose* poses, int32_t node) const {
     const Pose& pose = poses[node];
-    const Vec3 shift = pose.centre - pose.scale * pose.turn(nodes[node]);
+    const Vec3 shift = pose.centre - pose.carry(nodes[node]);
     Affine map{{{}, {}, {}, {shift.x, shift.y, shift.z}}};
     for (int d = 0; d < 3; ++d) {
-      const Vec3 n = pose.axes[d], p = pose.scale * n;
+      const Vec3* s = pose.stretch;  // Normals take its cofactors.
+      const Vec3 n = pose.turn(cross(s[(d + 1) % 3], s[(d + 2) % 3])), p = pose.scale * pose.turn(s[d]);
       map.columns[d] = Row{p.x, p.y, p.z, 0, n.x, n.y, n.z, 0};
     }
     return map;
@@ -131,8 +134,8 @@ struct Links {
 
   Strain strain(const Pose* poses, int64_t link) const {
     const Pose &a = poses[ends[2 * link]], &b = poses[ends[2 * link + 1]];
-    const Vec3 arm_a = a.scale * a.turn(middles[link] - nodes[ends[2 * link]]);
-    const Vec3 arm_b = b.scale * b.turn(middles[link] - nodes[ends[2 * link + 1]]);
+    const Vec3 arm_a = a.carry(middles[link] - nodes[ends[2 * link]]);
+    const Vec3 arm_b = b.carry(middles[link] - nodes[ends[2 * link + 1]]);
     // The axis times twice the sine of half the angle: the sine of the angle alone would vanish at a half turn.
     const Vec3 sine = 0.5f * (cross(b.axes[0], a.axes[0]) + cross(b.axes[1], a.axes[1]) + cross(b.axes[2], a.axes[2]));
     const float trace = dot(a.axes[0], b.axes[0]) + dot(a.axes[1], b.axes[1]) + dot(a.axes[2], b.axes[2]);

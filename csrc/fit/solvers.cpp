@@ -53,6 +53,21 @@ class Graph {
     });
   }
 
+  // For each node, the sum over its links of (moved link, turned and scaled back) times (rest link)^T, by direction.
+  void moments(In<float> poses, In<float> link_weights, Out<float> sums) const {
+    const Pose* pose = poses_of(poses.data());
+    Vec3* sum = vectors(sums.data());
+    std::fill_n(sum, 3 * poses.shape(0), Vec3{});
+    for (size_t e = 0; e < link_weights.shape(0); ++e) {
+      const int32_t* ends = links_.ends + 2 * e;
+      const Vec3 rest = links_.nodes[ends[1]] - links_.nodes[ends[0]], moved = pose[ends[1]].centre - pose[ends[0]].centre;
+      for (int32_t node : {ends[0], ends[1]}) {
+        const Vec3 weighted = (link_weights.data()[e] / pose[node].scale) * rest;
+        for (int d = 0; d < 3; ++d) sum[3 * node + d] = sum[3 * node + d] + dot(pose[node].axes[d], moved) * weighted;
+      }
+    }
+  }
+
   // `anchors` holds for each node the weights that damp its turn and shift and that pull its scale to `scale`.
   void step(Out<float> poses, const Terms& terms, In<float> link_weights, In<float> anchors, float scale) const {
     Pose* pose = reinterpret_cast<Pose*>(poses.data());
@@ -108,6 +123,7 @@ void bind_solvers(nb::module_& module) {
       .def("move", &Graph::move, exact("poses"), exact("vertices"), exact("normals"), exact("positions"),
            exact("turned"), nb::arg("threads"), WithoutGil())
       .def("strains", &Graph::strains, exact("poses"), exact("squares"), WithoutGil())
+      .def("moments", &Graph::moments, exact("poses"), exact("link_weights"), exact("sums"), WithoutGil())
       .def("step", &Graph::step, exact("poses"), exact("terms"), exact("link_weights"), exact("anchors"),
            nb::arg("scale"), WithoutGil());
 }

@@ -13,15 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from fitmesh.cli.job import COMMAND_KEYS, Job
-from fitmesh.cli.schema import INPUT_KEYS
+from fitmesh.cli.schema import DEFAULTS, INPUT_KEYS
 from fitmesh.io.run_folder import is_finished
+
+# A batch that was fitted before these keys existed is still up to date.
+_LATER_KEYS = ("mirror", "features.curvature", "features.colour")
 
 
 def digest(job: Job, before: str = "") -> str:
     """Of all that decides the result. `before` is the digest of the fit that this one starts from."""
     values = {key: value for key, value in job.values.items() if key not in (*COMMAND_KEYS, "threads")}
-    if values.get("mirror") is False:  # Batches that were fitted without this key are still up to date.
-        del values["mirror"]
+    for key in _LATER_KEYS:
+        if values.get(key) == DEFAULTS[key]:
+            del values[key]
     for key, value in values.items():
         if key in INPUT_KEYS and value:
             values[key] = Path(value).suffix.lower(), content(value)

@@ -4,7 +4,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Optional
 
-from fitmesh.registration.options import BUILT_IN_TERMS, Options, RigidityOptions, SolverOptions
+from fitmesh.registration.options import BUILT_IN_TERMS, FeatureOptions, Options, RigidityOptions, SolverOptions
 
 REGION_KEYS = ("regions.fixed", "regions.ignore", "regions.stiff")
 LANDMARK_KEYS = ("landmarks", "source_landmarks", "target_landmarks")
@@ -41,6 +41,7 @@ class Config:
     threads: Any = Options.threads
     rigidity: RigidityOptions = field(default_factory=RigidityOptions)
     solver: SolverOptions = field(default_factory=SolverOptions)
+    features: FeatureOptions = field(default_factory=FeatureOptions)
     terms: dict[str, Any] = field(default_factory=dict)  # Filled by the `terms` group, and by the user's own.
 
 

@@ -21,6 +21,7 @@ from fitmesh.geometry.similarity import closest_rotations
 from fitmesh.geometry.surface import sum_by
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
+_EYE = np.eye(3, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,10 @@ class Material:
     bending: float = 0.5  # The strain of linked nodes that turn apart by a radian.
     growth: float = 2.5  # The strain of linked nodes whose scales differ by a factor of e.
     size: float = 1.2  # The strain of a node whose scale differs from the whole's by a factor of e.
-    yielding: float = 0.2  # Beyond this strain a link costs only linearly, so that joints bend and bones do not.
+    yielding: float = 0.15  # Beyond this strain a link gives way, so that joints bend and bones do not.
+    allowance: float = 0.7  # This share of the surroundings' stretch costs nothing,
+    surroundings: float = 0.08  # where those reach this far along the surface, as a share of the diagonal.
+    most: float = 0.7  # The most stretch that is allowed, as a Frobenius norm. Below 1, no node can turn inside out.
     damping: float = 1e-5  # This share of the data's weight holds what nothing else holds.
 
 
@@ -81,7 +85,9 @@ class DeformationGraph:
     def taking_over(self, coarser: Deformation) -> GraphDeformation:
         transforms = coarser.transforms(self.seeds)
         rotations = closest_rotations(transforms)
-        return self._posed(rotations, coarser.positions(self.seeds), np.einsum("jab,jab->j", rotations, transforms) / 3)
+        stretches = rotations.transpose(0, 2, 1) @ transforms
+        scales = np.trace(stretches, axis1=1, axis2=2) / 3
+        return self._posed(rotations, coarser.positions(self.seeds), scales, stretches / scales[:, None, None])
 
     def through(self, vertices: np.ndarray, goals: np.ndarray, weights: np.ndarray, radius: float) -> GraphDeformation:
         """Rigid moving least squares: each node moves as the vertices within about this geodesic radius should."""
@@ -96,10 +102,34 @@ class DeformationGraph:
         places = after + np.einsum("jab,jb->ja", rotations, self.nodes - before)
         return self._posed(rotations, places, np.ones(len(places)))
 
-    def _posed(self, rotations: np.ndarray, places: np.ndarray, scales: np.ndarray) -> GraphDeformation:
-        return GraphDeformation(
-            self, floats(np.column_stack([rotations.transpose(0, 2, 1).reshape(-1, 9), places, scales]))
-        )
+    def stretches(self, poses: np.ndarray) -> np.ndarray:
+        """(J,3,3) the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
+        pooling, rest, inverse = self._pooling
+        change = (pooling @ self._moments(poses)).reshape(-1, 3, 3) - rest
+        change = change @ inverse
+        change = MATERIAL.allowance * (change + change.transpose(0, 2, 1)) / 2
+        sizes = np.sqrt(np.einsum("jab,jab->j", change, change))
+        return _EYE + change / np.maximum(sizes / MATERIAL.most, 1)[:, None, None]
+
+    @cached_property
+    def _pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        pooling = np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2))
+        rest = (pooling @ self._moments(self.at_rest()._poses)).reshape(-1, 3, 3)
+        # A flat or thin area says nothing of the stretch across it.
+        ridge = 0.1 * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
+        return pooling, rest, np.linalg.inv(rest + ridge * _EYE)
+
+    def _moments(self, poses: np.ndarray) -> np.ndarray:
+        sums = np.empty((len(poses), 9), np.float32)
+        self.native.moments(poses, self.link_areas * self.link_metric[:, 0], sums)
+        return sums
+
+    def _posed(
+        self, rotations: np.ndarray, places: np.ndarray, scales: np.ndarray, stretches: np.ndarray = _EYE
+    ) -> GraphDeformation:
+        columns, stretches = rotations.transpose(0, 2, 1), np.broadcast_to(stretches, rotations.shape)
+        poses = np.column_stack([columns.reshape(-1, 9), places, scales, stretches.reshape(-1, 9)])
+        return GraphDeformation(self, floats(poses))
 
     def _link(self, firmness: np.ndarray) -> np.ndarray:
         """Links the nodes that carry the same vertices, as strongly as they overlap. Returns the links' middles."""
@@ -128,19 +158,23 @@ class DeformationGraph:
 
 @dataclass(frozen=True, eq=False)
 class GraphDeformation:
-    """A `Deformation` whose unknowns are a rotation, a place and a scale for each node."""
+    """A `Deformation` whose unknowns are a rotation, a place and a scale for each node.
+
+    A node also stretches as its surroundings have, so that other proportions cost little.
+    """
 
     graph: DeformationGraph
-    _poses: np.ndarray  # (J,13) float32: the rotation's columns, the place and the scale
+    _poses: np.ndarray  # (J,22) float32: the rotation's columns, the place, the scale and the stretch
 
     def surface(self) -> Samples:
-        return self.graph.samples.at(*self._moved(self.graph.samples.numbers))
+        return self.graph.samples.at(*self.oriented(self.graph.samples.numbers))
 
     def positions(self, vertices: np.ndarray | None = None) -> np.ndarray:
-        return self._moved(self.graph.surface.numbers if vertices is None else vertices)[0]
+        return self.oriented(self.graph.surface.numbers if vertices is None else vertices)[0]
 
     def transforms(self, vertices: np.ndarray) -> np.ndarray:
-        columns = self.graph.skinning[vertices] @ (self._poses[:, :9] * self._poses[:, 12:])
+        turns, stretches = self._poses[:, :9].reshape(-1, 3, 3), self._poses[:, 13:].reshape(-1, 3, 3)
+        columns = self.graph.skinning[vertices] @ ((stretches @ turns).reshape(-1, 9) * self._poses[:, 12:13])
         return columns.reshape(-1, 3, 3).transpose(0, 2, 1)
 
     def smoothed(self, field: Tensor) -> Tensor:
@@ -155,15 +189,15 @@ class GraphDeformation:
         return float(self.graph.link_areas @ self._link_strains + self._size_strains.sum()) ** 0.5
 
     def node_strains(self) -> np.ndarray:
-        """(J,) each node's part of the mean squared strain."""
+        """(J,) each node's part of the mean of strain plus its square. A bent joint adds little, and a wrung one much."""
         graph = self.graph
-        halves = np.repeat(graph.link_areas * self._link_strains / 2, 2)
-        return np.bincount(graph.links.ravel(), halves, len(graph.nodes)) + self._size_strains
+        halves = np.repeat(graph.link_areas * (np.sqrt(self._link_strains) + self._link_strains) / 2, 2)
+        return np.bincount(graph.links.ravel(), halves, len(graph.nodes))
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> GraphDeformation:
         """One Gauss-Newton step, by a block Cholesky factorisation."""
         graph, poses = self.graph, self._poses.copy()
-        firmness = stiffness**2 * graph.link_firmness / np.sqrt(1 + self._link_strains / MATERIAL.yielding**2)
+        firmness = stiffness**2 * graph.link_firmness / (1 + self._link_strains / MATERIAL.yielding**2)
         anchors = np.outer(
             graph.areas, [MATERIAL.damping / len(poses), MATERIAL.damping, (stiffness * MATERIAL.size) ** 2]
         )
@@ -172,12 +206,13 @@ class GraphDeformation:
         # Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
         scale = self.scale() * np.exp((min(self.strain(), MATERIAL.yielding) / MATERIAL.size) ** 2)
         graph.native.step(poses, terms, floats(graph.link_metric * firmness[:, None]), floats(anchors), scale)
+        poses[:, 13:] = graph.stretches(poses).reshape(-1, 9)
         return replace(self, _poses=poses)
 
     def resized(self, factor: float) -> GraphDeformation:
         """Scaled about the origin."""
         poses = self._poses.copy()
-        poses[:, 9:] *= factor
+        poses[:, 9:13] *= factor
         return replace(self, _poses=poses)
 
     def shifted(self, moves: np.ndarray) -> GraphDeformation:
@@ -186,7 +221,7 @@ class GraphDeformation:
         poses[:, 9:12] += moves[self.graph.seeds]
         return replace(self, _poses=poses)
 
-    def _moved(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def oriented(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         positions, normals = np.empty((2, len(vertices), 3), np.float32)
         self.graph.native.move(self._poses, vertices, self.graph.surface.normals, positions, normals, 1)
         return positions, normals

@@ -65,6 +65,9 @@ class Deformation(Protocol):
     def positions(self, vertices: np.ndarray | None = None) -> Any:
         """(K,3) for the vertices with these int32 numbers, or for all."""
 
+    def oriented(self, vertices: np.ndarray) -> tuple[Any, Any]:
+        """Their positions and normals."""
+
     def transforms(self, vertices: np.ndarray) -> np.ndarray:
         """(K,3,3) how the surface around each of these vertices has turned and grown."""
 

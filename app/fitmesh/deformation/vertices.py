@@ -42,6 +42,9 @@ class FreeVertices:
         x = self._device.view(self._x)
         return x if vertices is None else rows(x, vertices)
 
+    def oriented(self, vertices: np.ndarray) -> tuple[Any, Any]:
+        return self.positions(vertices), rows(self.surface().normals, vertices)
+
     def transforms(self, vertices: np.ndarray) -> np.ndarray:
         """Those of the coarser deformation, which a fold in the surface does not disturb."""
         return self._coarser.transforms(vertices)

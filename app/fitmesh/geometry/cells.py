@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,12 @@ from scipy.sparse import coo_matrix
 
 from fitmesh.geometry.geodesics import Paths, spans
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.spectra import Spectrum
 from fitmesh.geometry.surface import dots, lengths, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
+TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
+DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart.
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,37 @@ class Cells:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
         return self._influence @ votes
 
+    def distinct(self, maps: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """Those maps onto these cells that send a twentieth of their points well away from where all earlier do."""
+        chosen: list[np.ndarray] = []
+        for found in maps:
+            if all((self.distances[found, other] > DISTINCT * self.mean_distance).mean() > 0.05 for other in chosen):
+                chosen.append(found)
+        return chosen
+
+    @cached_property
+    def mean_distance(self) -> float:
+        return float(self.areas @ self.distances @ self.areas)
+
+    @cached_property
+    def spacing(self) -> float:
+        return float(self.distances[tuple(self.pairs.T)].mean()) if len(self.pairs) else 1.0
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(self.distances, self.spacing)
+
+    @cached_property
+    def tips(self) -> np.ndarray:
+        """The cells that lie further from the rest than any cell near them does."""
+        remote = self.distances @ self.areas
+        near = self.distances < TIP * self.mean_distance
+        tips = np.flatnonzero(np.where(near, remote, 0).argmax(1) == np.arange(len(remote)))
+        return tips[np.argsort(-remote[tips])[:10]]
+
     @cached_property
     def _influence(self) -> np.ndarray:
-        spacing = self.distances[tuple(self.pairs.T)].mean() if len(self.pairs) else 1.0
-        return np.exp(-2 * np.minimum(self.distances.astype(np.float64) / spacing, 200))
+        return np.exp(-2 * np.minimum(self.distances.astype(np.float64) / self.spacing, 200))
 
     @cached_property
     def directions(self) -> np.ndarray:

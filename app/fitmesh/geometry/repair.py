@@ -9,7 +9,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.geometry.edges import Edges, components
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.similarity import Similarity, unit_frame
+from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
 from fitmesh.geometry.surface import area_vectors, lengths, sum_by, weld
 
 FLAT = 1e-6  # A face is a line when its area is below this share of its squared edges.
@@ -29,12 +29,13 @@ class CleanMesh:
     repairs: list[str]
 
 
-def clean(shape: Shape) -> CleanMesh:
+def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     used = np.zeros(len(shape.vertices), bool)
     used[shape.faces] = True
     if not np.ptp(shape.vertices[used], axis=0).any():
         raise InputError(f"{shape.name}: all of its points lie in one spot.")
-    frame = unit_frame(shape.vertices[used])
+    turn = principal_turn(shape.vertices[used]) if turned_to_axes else Similarity()
+    frame = unit_frame(turn(shape.vertices[used])).after(turn)
     first, number = weld(shape.vertices)
     vertices = frame(shape.vertices[first])
     faces = _useful_faces(vertices, number[shape.faces])

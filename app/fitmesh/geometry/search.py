@@ -39,6 +39,11 @@ def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
     return (np.hstack([asking, one]) @ np.hstack([-2 * asked, (asked * asked).sum(1, keepdims=True)]).T).argmin(1)
 
 
+def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`nearest_rows` in both directions."""
+    return nearest_rows(one, other), nearest_rows(other, one)
+
+
 class Tree:
     """Points with normals, or triangles, in single precision and so of about unit size."""
 

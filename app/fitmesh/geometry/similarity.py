@@ -42,6 +42,21 @@ def unit_frame(points: np.ndarray) -> Similarity:
     return Similarity(scale, shift=-scale * (low + high) / 2)
 
 
+def principal_turn(points: np.ndarray) -> Similarity:
+    """Turns the points onto their principal axes, and so to one attitude, whichever they came in."""
+    points = points[:: len(points) // 10_000 + 1].astype(np.float64)
+    few = points[:: len(points) // 100 + 1]
+    arms = points - few[np.linalg.norm(few[:, None] - few, axis=2).sum(1).argmin()]
+    radii = np.linalg.norm(arms, axis=1)
+    arms = arms[radii <= np.quantile(radii, 0.99)]  # A few wild points must not set the axes.
+    arms = (arms - arms.mean(0)) / (np.abs(arms).max() or 1.0)
+    axes = np.linalg.eigh(arms.T @ arms)[1].T
+    skews = ((arms @ axes.T) ** 3).sum(0)
+    axes = np.where(skews[:, None] < 0, -axes, axes)
+    axes[np.abs(skews).argmin()] *= np.sign(np.linalg.det(axes))
+    return Similarity(rotation=axes)
+
+
 def closest_rotations(matrices: np.ndarray) -> np.ndarray:
     """`ops.closest_rotation` for (...,3,3) arrays."""
     return ops.closest_rotation(torch.tensor(matrices)).numpy()

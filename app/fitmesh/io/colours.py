@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.io.bake import Baked, bake
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.ply import new_ply
-from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Paint, ShapeFile
 
 _GREY = 180  # For a face of the target that has no colour.
@@ -34,7 +33,7 @@ class Colours:
 
 
 class Palette:
-    """The colour of a target near any point."""
+    """The colour of a shape near any point."""
 
     def __init__(self, target: ShapeFile) -> None:
         target.read_side_files()
@@ -47,9 +46,17 @@ class Palette:
         decoded = {key: _pixels(texture, target) for key, texture in decoded.items()}
         self._images = [decoded.get(id(texture)) for texture in paint.textures]
         self._detail = sum(image.size // 3 for image in decoded.values() if image is not None)
-        if paint.colours is None and not self._detail:
-            cause = "colours were asked for, but it has neither vertex colours nor a texture."
-            raise refusal(target.path, " ".join([cause, *target.warnings]))
+        self.is_blank = paint.colours is None and not self._detail
+
+    @cached_property
+    def at_vertices(self) -> np.ndarray:
+        """(N,3) from 0 to 255."""
+        if not self._detail:
+            return self._colours
+        faces = self._shape.faces
+        corner = np.zeros(len(self._colours), np.int64)
+        corner[faces.ravel()] = np.arange(faces.size)
+        return self._on_faces(corner // 3, np.eye(3)[corner % 3])
 
     def transfer(self, fitted: np.ndarray, source: Shape, layout: Paint) -> tuple[Colours, list[str]]:
         from scipy.spatial import KDTree
@@ -76,10 +83,13 @@ class Palette:
 
     def _on_mesh(self, index: TriangleIndex, points: np.ndarray) -> np.ndarray:
         closest = index.closest(points)
-        colours = np.einsum("qc,qcd->qd", closest.weights, self._colours[self._shape.faces[closest.faces]])
+        return self._on_faces(closest.faces, closest.weights)
+
+    def _on_faces(self, faces: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        colours = np.einsum("qc,qcd->qd", weights, self._colours[self._shape.faces[faces]])
         if self._detail and self._uv is not None:
-            uv = np.einsum("qc,qcd->qd", closest.weights, self._uv[closest.faces])
-            materials = np.zeros(len(points)) if self._materials is None else self._materials[closest.faces]
+            uv = np.einsum("qc,qcd->qd", weights, self._uv[faces])
+            materials = np.zeros(len(faces)) if self._materials is None else self._materials[faces]
             for material, image in enumerate(self._images):
                 if image is not None:
                     rows = np.flatnonzero((materials == material) & (np.abs(uv) < 1e9).all(axis=1))

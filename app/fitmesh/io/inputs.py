@@ -46,8 +46,15 @@ def read_source(given: Any) -> ShapeFile:
 
 
 def read_target(
-    given: Any, source: ShapeFile, colours: bool, landmarks: Any, source_landmarks: Any, target_landmarks: Any
+    given: Any,
+    source: ShapeFile,
+    colours: bool,
+    landmarks: Any,
+    source_landmarks: Any,
+    target_landmarks: Any,
+    painted: bool = False,
 ) -> Target:
+    """Its colours are read if they were asked for, or if the source is `painted`, so that they can be compared."""
     if (source_landmarks is None) != (target_landmarks is None):
         raise InputError("source_landmarks and target_landmarks go together, but only one of them was given.")
     if landmarks is not None and source_landmarks is not None:
@@ -57,7 +64,12 @@ def read_target(
         lists = point_list(source_landmarks, "source_landmarks"), point_list(target_landmarks, "target_landmarks")
     target = _read(given, "the target")
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
-    palette = Palette(target) if colours else None
+    palette = Palette(target) if colours or painted else None
+    if palette and palette.is_blank:
+        if colours:
+            cause = "colours were asked for, but it has neither vertex colours nor a texture."
+            raise refusal(target.path, " ".join([cause, *target.warnings]))
+        palette = None
     if source.space != target.space:
         warnings.append(
             f"3D Slicer takes the source to be {source.space} and the target to be {target.space}. The fitted file has "

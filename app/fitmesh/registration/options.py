@@ -44,6 +44,12 @@ class TermOptions:
 
 
 @dataclass
+class FeatureOptions:
+    curvature: float = 1.0  # Each is a multiple of the default weight; 0 turns it off.
+    colour: float = 1.0
+
+
+@dataclass
 class Options:
     align: str = "auto"
     mirror: Any = False  # False, True or "auto"
@@ -51,6 +57,7 @@ class Options:
     threads: Any = "auto"  # auto or a count
     rigidity: RigidityOptions = field(default_factory=RigidityOptions)
     solver: SolverOptions = field(default_factory=SolverOptions)
+    features: FeatureOptions = field(default_factory=FeatureOptions)
     terms: dict[str, TermOptions] = field(default_factory=lambda: {name: TermOptions() for name in BUILT_IN_TERMS})
     # A user's own terms, by name: {"_target_": a callable or its dotted name, "weight": ..., its arguments}.
     own_terms: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -63,7 +70,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         if key == "terms":
             for name, term in _mapping(key, value).items():
                 _set_term(options, name, term)
-        elif key in ("rigidity", "solver"):
+        elif key in ("rigidity", "solver", "features"):
             named = {"name": value} if key == "solver" and isinstance(value, str) else value
             _set_fields(getattr(options, key), key, named)
         elif key == "align":
@@ -77,7 +84,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         elif key == "threads":
             options.threads = value if value == "auto" else _checked(key, value, 1)
         else:
-            raise unknown_key(key, ("align", "mirror", "device", "threads", "rigidity", "solver", "terms"))
+            raise unknown_key(key, ("align", "mirror", "device", "threads", "rigidity", "solver", "features", "terms"))
     return options
 
 
@@ -140,7 +147,10 @@ def _checked(key: str, value: Any, default: Any) -> Any:
         if value not in choices:
             raise InputError(f"{key} must be one of {', '.join(choices)}, not {value!r}.")
         return value
-    whole, zero_allowed = isinstance(default, int), key.startswith("terms.") or key == "solver.iterations"
+    whole, zero_allowed = (
+        isinstance(default, int),
+        key.startswith(("terms.", "features.")) or key == "solver.iterations",
+    )
     is_number = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
     if not is_number or not math.isfinite(value) or value < 0 or (value == 0 and not zero_allowed):
         bound = "of 0 or more" if zero_allowed else "above 0"

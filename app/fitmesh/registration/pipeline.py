@@ -16,7 +16,7 @@ from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import COARSE
 from fitmesh.registration.preprocess.pair import prepare_pair
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.records import Fit, Landmarks, Watcher
+from fitmesh.registration.records import Colours, Fit, Landmarks, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count
@@ -29,6 +29,7 @@ def register(
     options: Options,
     *,
     start: np.ndarray | None = None,
+    colours: Colours | None = None,
     watch: Watcher | None = None,
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
@@ -37,7 +38,7 @@ def register(
     with limited(thread_count(options)), torch.inference_mode(False), torch.no_grad():
         # Clean and sample the target.
         with journal.stage("prepare"):
-            pair = prepare_pair(template, target, landmarks, start, options)
+            pair = prepare_pair(template, target, landmarks, start, options, colours)
 
         # Try many hypotheses by ICP on a small deformation graph, and keep the best.
         with journal.stage("start"):

@@ -9,6 +9,8 @@ import numpy as np
 
 REPORT_VERSION = 1
 
+Colours = tuple[np.ndarray, np.ndarray]  # (N,3) each, for the source and for the target.
+
 
 def _no_vertices() -> np.ndarray:
     return np.zeros(0, np.int64)

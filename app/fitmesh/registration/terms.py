@@ -14,6 +14,7 @@ from fitmesh.energies.normals import NormalAgreement
 from fitmesh.energies.own import OwnTerm, State, own_function
 from fitmesh.geometry.devices import Device
 from fitmesh.geometry.search import floats
+from fitmesh.registration.features import shared_features
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import ICP, Stage
 from fitmesh.registration.shared_borders import shared_borders
@@ -45,6 +46,8 @@ def terms_of(start: Registration, stage: Stage, settings: Settings, device: Devi
     yield SurfaceDistance(plane.weight, alone, ICP.friction * point.weight, plane.robust, point.robust)
     if point.weight and stage.exact:
         yield from shared_borders(start, ICP.borders * point.weight, device)
+    if stage.exact:
+        yield from shared_features(start, stage, settings.options.features, device)
     if normal.weight and not stage.nodes:
         yield NormalAgreement(ICP.normals * normal.weight, normal.robust)
     if landmarks:

@@ -12,7 +12,7 @@ from fitmesh.geometry.edges import components
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
-from fitmesh.registration.initialization.scoring import SCORE, squared_misfits
+from fitmesh.registration.initialization.scoring import SCORE, least_cost, squared_misfits
 from fitmesh.registration.parameters import FINALS, FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
 
@@ -51,10 +51,13 @@ class _Parts:
         target, size = last.scene.placed(pair.target.samples(FINALS)), last.deformation.scale()
         nodes = pair.template.graph(FROM_AFAR).followed[source.numbers, 0]
         strains = cast(GraphDeformation, last.deformation).node_strains()
-        misfits = source.areas * last.overlap[0].at(source) * squared_misfits(source, target, size)
-        self.of_nodes = np.bincount(nodes, misfits, len(strains)) + SCORE.normals**2 * strains
-        self.of_target = target.areas * last.overlap[1].at(target) * squared_misfits(target, source, size)
-        self.target_nodes = nodes[Nearest.of(target, source, SCORE.normals).corners[:, 0]]
+        forth, back = (Nearest.of(*sides, SCORE.normals * size) for sides in ((source, target), (target, source)))
+        misfits = source.areas * last.overlap[0].at(source) * squared_misfits(forth, size)
+        # The score takes the root of the squared misfits, so this is what strain is worth against them.
+        worth = 2 * least_cost(pair.template, FINALS) * SCORE.strain
+        self.of_nodes = np.bincount(nodes, misfits, len(strains)) + worth * strains
+        self.of_target = target.areas * last.overlap[1].at(target) * squared_misfits(back, size)
+        self.target_nodes = nodes[back.corners[:, 0]]
 
     def gain(self, other: _Parts, region: np.ndarray) -> float:
         """A target point counts if either candidate gives it to the region, so that neither gains by leaving it."""

@@ -11,7 +11,7 @@ from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.search import nearest_rows
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
-from fitmesh.registration.initialization.partial import part_scales
+from fitmesh.registration.initialization.partial import part_scale
 from fitmesh.registration.preprocess.pair import Pair
 
 # Lengths are shares of the mean geodesic distance.
@@ -34,10 +34,10 @@ def geodesic_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
             points.goals, points.on(pair.template.surface.points), points.weights, pair.whole_scale
         )
         if not pair.prealigned:
-            yield Hypothesis(name, placement, guesses=points)
+            yield Hypothesis(name, placement, guesses=points, is_spectral=not pair.may_be_partial)
             if pair.target.is_open and rank < SEARCH.proposals:
                 yield Hypothesis(
-                    name, Similarity(part_scales(pair, -1)[0] / pair.whole_scale).after(placement), guesses=points
+                    name, Similarity(part_scale(pair, -1, 0) / pair.whole_scale).after(placement), guesses=points
                 )
         elif np.trace(placement.rotation) > 2:  # The source turns by less than 60 degrees.
             yield Hypothesis(name, pair.as_given, guesses=points)

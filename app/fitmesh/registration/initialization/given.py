@@ -47,7 +47,7 @@ def _placed_by(pair: Pair, points: PointConstraints) -> Iterator[Similarity]:
         yield pair.as_given
     elif len(spots) >= 3:
         yield best_similarity(points.goals, spots, points.weights, pair.whole_scale)
-        if pair.target.is_open or pair.template.is_open:  # Then the areas may say nothing of the size.
+        if pair.may_be_partial:  # Then the areas may say nothing of the size.
             scale = by_units(pair, best_similarity(points.goals, spots, points.weights).scale)
             if abs(np.log(scale / pair.whole_scale)) > SEARCH.elsewhere:
                 yield best_similarity(points.goals, spots, points.weights, scale)

@@ -29,6 +29,7 @@ class Parameters:
     close: float = 1.3  # Candidates within this factor of the least cost may go to the finals,
     different: float = 0.006  # if they lie this far apart on average.
     elsewhere: float = 0.06  # Candidates this far apart are different answers, not variants of one.
+    whole: float = 0.7  # A shape counts as whole when this share of it overlaps the other.
     tie: float = 1.12  # Within this factor of the least cost, the user's own placement wins over another answer.
 
 
@@ -42,6 +43,7 @@ class Hypothesis:
     side: float = 1.0  # -1 turns the target inside out.
     guesses: PointConstraints | None = None  # They pose the source before ICP. Goals are in the target's own frame.
     is_given: bool = False  # The user placed the source so, or gave landmarks.
+    is_spectral: bool = False  # ICP in the product space comes first. That takes two whole shapes.
     parent: Candidate | None = None  # The candidate that this varies,
     move: str = ""  # and how.
 
@@ -60,6 +62,15 @@ class Candidate:
         return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
 
     @property
+    def is_near_perfect(self) -> bool:
+        """Not even a hand or a head can be out of place."""
+        return self.first_cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good / 3
+
+    @property
+    def is_whole(self) -> bool:
+        return min(overlap.share for overlap in self.last.overlap) > SEARCH.whole
+
+    @property
     def last(self) -> Registration:
         return self.steps[-1]
 
@@ -69,14 +80,16 @@ class Candidate:
         scene = self.last.scene
         return scene.placement.inverse()(self.last.deformation.positions(scene.pair.source_samples.numbers))
 
-    def varied(self, move: str, goals: np.ndarray, weights: np.ndarray) -> Hypothesis:
+    def varied(self, move: str, goals: np.ndarray, weights: np.ndarray, is_spectral: bool = False) -> Hypothesis:
         """The hypothesis that the pair's source samples belong at these goals, which are in this candidate's scene."""
         scene, resize = self.last.scene, Similarity(1 / self.last.deformation.scale())
         guesses = PointConstraints.at_vertices(
             scene.pair.source_samples.numbers, scene.placement.inverse()(goals), weights
         )
         placement = scene.placement if scene.pair.prealigned else resize.after(scene.placement)
-        return replace(self.hypothesis, placement=placement, guesses=guesses, parent=self, move=move)
+        return replace(
+            self.hypothesis, placement=placement, guesses=guesses, is_spectral=is_spectral, parent=self, move=move
+        )
 
     def apart(self, other: Candidate) -> float:
         return float(lengths(self.places - other.places).mean()) * self.last.scene.placement.scale
@@ -84,3 +97,14 @@ class Candidate:
 
 # It is given the candidates so far, the best first. The first proposer gets none.
 Proposer = Callable[[Pair, Sequence[Candidate]], Iterable[Hypothesis]]
+
+
+def worth_varying(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The best answers that differ and explain most of the target. The better the first, the fewer are needed."""
+    chosen: list[Candidate] = []
+    most = 0 if candidates[0].is_near_perfect else 1 if candidates[0].is_good else SEARCH.proposals
+    for candidate in candidates:
+        is_wanted = candidate.last.overlap[1].share > SEARCH.whole and len(chosen) < most
+        if is_wanted and all(candidate.apart(other) > SEARCH.elsewhere / 2 for other in chosen):
+            chosen.append(candidate)
+    return chosen

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fitmesh.deformation.graph import MATERIAL
+from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import dots, lengths, unit
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.initialization.geodesic import EXTREMITIES
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
 from fitmesh.registration.initialization.scoring import SCORE
 from fitmesh.registration.parameters import FROM_AFAR
@@ -34,11 +34,16 @@ class Limb(NamedTuple):
 def limbs_of(pair: Pair) -> list[Limb]:
     """The parts around the source's extremities."""
     graph, cells = pair.template.graph(FROM_AFAR), pair.template.cells
-    if len(graph.nodes) < FROM_AFAR.nodes // 2:
+    if len(graph.nodes) < FROM_AFAR.nodes // 2 or len(cells.tips) < 3:
         return []
-    from_tips = graph.skinning[graph.samples.numbers] @ cells.distances[:EXTREMITIES, cells.owners[graph.seeds]].T
-    to_tips = cells.distances[:EXTREMITIES, :EXTREMITIES]
-    return [Limb(near, float(np.sort(tips)[1]) * (0.5 - RING), tips) for near, tips in zip(from_tips.T, to_tips)]
+    both = zip(from_tips(pair, graph.samples), cells.distances[cells.tips][:, cells.tips])
+    return [Limb(near, float(np.sort(tips)[1]) * (0.5 - RING), tips) for near, tips in both]
+
+
+def from_tips(pair: Pair, samples: Samples) -> np.ndarray:
+    """(T,K) the geodesic distance from each of the source's extremities to each of these samples of it."""
+    graph, cells = pair.template.graph(FROM_AFAR), pair.template.cells
+    return (graph.skinning[samples.numbers] @ cells.distances[cells.tips][:, cells.owners[graph.seeds]].T).T
 
 
 def reaching_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -60,6 +65,8 @@ def reaching_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypo
 
 def swapped_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """For each two limbs that are alike, sends each to the other's place."""
+    if candidates[0].is_good:
+        return
     source = candidates[0].last.deformation.surface()
     for (a, one), (b, other) in combinations(enumerate(limbs_of(pair)), 2):
         unlike = np.delete(abs(one.to_tips - other.to_tips), [a, b]).max() > ALIKE * one.to_tips.mean()
@@ -67,7 +74,7 @@ def swapped_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypot
             continue
         goals, depths = source.points.copy(), [limb.from_tip / limb.length for limb in (one, other)]
         for own, others in depths, depths[::-1]:
-            goals[own < 1] = _axis(source.points, others, own[own < 1])
+            goals[own < 1] = axis(source.points, others, own[own < 1])
         yield candidates[0].varied("swap", goals, source.areas * (abs(np.minimum(*depths) - 1) > ALIKE))
 
 
@@ -87,7 +94,7 @@ def twisted(points: np.ndarray, limbs: list[Limb], angle: float) -> np.ndarray:
     for limb in limbs:
         depths = limb.from_tip / min(LONGEST, limb.length)
         inside = depths < 1
-        outer, pivots, inner = (_axis(points, depths, depths[inside] + 2 * RING * step) for step in (-1, 0, 1))
+        outer, pivots, inner = (axis(points, depths, depths[inside] + 2 * RING * step) for step in (-1, 0, 1))
         turns = unit(outer - inner) * angle * (2 - 2 * depths[inside, None]).clip(0, 1)
         goals[inside] = pivots + Rotation.from_rotvec(turns).apply(goals[inside] - pivots)
     return goals
@@ -124,7 +131,7 @@ def _unreached(candidate: Candidate) -> Iterator[np.ndarray]:
         heights = heights * (gaps[spot] > 3 * SCORE.off)
 
 
-def _axis(points: np.ndarray, depths: np.ndarray, at: np.ndarray) -> np.ndarray:
+def axis(points: np.ndarray, depths: np.ndarray, at: np.ndarray) -> np.ndarray:
     """The centres of a limb's rings at some depths, which run from 0 at the tip to 1 at the root."""
     inside = depths <= max(2, depths.min())
     near = 1 / (1 + ((at[:, None] - depths[inside]) / RING) ** 2) ** 3

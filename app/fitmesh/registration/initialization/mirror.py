@@ -10,7 +10,7 @@ from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
 from fitmesh.registration.initialization.landmark_outliers import initialize_without_outliers
 from fitmesh.registration.initialization.principal_axes import principal_axes
-from fitmesh.registration.initialization.scoring import least_cost, squared_misfits
+from fitmesh.registration.initialization.scoring import least_cost, misfit
 from fitmesh.registration.initialization.search import tried
 from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
@@ -47,5 +47,5 @@ def _asymmetry(source: Samples, least: float) -> float:
     for axis in source.principal_axes.T:
         flip = np.eye(3) - 2 * np.outer(axis, axis)
         reflected = source.moved(Similarity(1, flip, source.centre - flip @ source.centre))
-        misfits.append(float(source.areas @ squared_misfits(reflected, source)))
-    return max(min(misfits) - least**2, 0) ** 0.5
+        misfits.append(misfit(reflected, source))
+    return max(min(misfits) ** 2 - least**2, 0) ** 0.5

@@ -11,32 +11,34 @@ from itertools import islice
 from fitmesh.energies.distances import PointDistance
 from fitmesh.registration.icp import nonrigid_icp
 from fitmesh.registration.initialization.crossover import crossover
+from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.geodesic import geodesic_maps
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis, Proposer
 from fitmesh.registration.initialization.limbs import reaching_limbs, swapped_limbs, twisted_limbs
-from fitmesh.registration.initialization.partial import parts
+from fitmesh.registration.initialization.partial import parts, small_parts
 from fitmesh.registration.initialization.principal_axes import principal_axes
-from fitmesh.registration.initialization.scoring import cost
-from fitmesh.registration.parameters import FINALS, FROM_AFAR, FROM_NEAR, GUIDED, ICP
+from fitmesh.registration.initialization.product_space import ProductSpaceDistance
+from fitmesh.registration.initialization.rigid_ends import settled_ends, turned_ends
+from fitmesh.registration.initialization.scoring import cost, least_cost, partiality
+from fitmesh.registration.initialization.spectral import spectral_maps, spectrally_relaxed
+from fitmesh.registration.parameters import FINALS, FROM_AFAR, FROM_NEAR, GUIDED, ICP, PLACED, SETTLED, SPECTRAL
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.refinement import on_graph
 from fitmesh.registration.state import Registration, Scene
 
-# From cheap and likely to costly. The search ends after the first whose result is clearly good.
-PROPOSERS: list[Proposer] = [
-    given,
-    principal_axes,
-    parts,
-    geodesic_maps,
-    swapped_limbs,
-]
-# These vary the best candidates, and always run.
+# From cheap and likely to costly. They stop after the first whose result is clearly good.
+PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
+# These vary the best candidates, since one thin limb in the wrong place adds little to the cost.
 VARIATIONS: list[Proposer] = [
+    spectrally_relaxed,
+    matched_extremities,
+    swapped_limbs,
     reaching_limbs,
     reaching_limbs,
     reaching_limbs,
     twisted_limbs,
+    turned_ends,
     crossover,
 ]
 SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
@@ -56,8 +58,9 @@ def initialize(pair: Pair) -> list[Candidate]:
         finalists = _ranked(pool.map(_refined, _finalists(candidates)))
     best = finalists[0]
     users = next((candidate for candidate in finalists if candidate.hypothesis.is_given), best)
-    winner = users if users.cost < SEARCH.tie * best.cost and users.apart(best) > SEARCH.elsewhere else best
-    return [winner, *(other for other in finalists if other is not winner)]
+    margin = (SEARCH.tie - 1) * least_cost(pair.template, FINALS)
+    winner = users if users.cost < best.cost + margin and users.apart(best) > SEARCH.elsewhere else best
+    return [_settled(winner), *(other for other in finalists if other is not winner)]
 
 
 def tried(pair: Pair, hypothesis: Hypothesis) -> Candidate:
@@ -76,6 +79,8 @@ class _Trial:
             radius = 2 * (pair.template.area / min(len(points.goals), FROM_AFAR.samples)) ** 0.5
             start = Registration.of(scene, graph.through(points.corners[:, 0], points.goals, points.weights, radius))
             (*_, start), stage = nonrigid_icp(start, GUIDED, extra=[PointDistance(points, ICP.landmarks)]), FROM_NEAR
+            if hypothesis.is_spectral:
+                *_, start = nonrigid_icp(start, SPECTRAL, extra=[ProductSpaceDistance(scene)])
         self._hypothesis, self._stage, self._rest = hypothesis, stage, nonrigid_icp(start, stage)
         self.steps = list(islice(self._rest, stage.steps - SAVED))
 
@@ -86,18 +91,27 @@ class _Trial:
 
 
 def _promising(trials: list[_Trial], earlier: list[Candidate]) -> list[_Trial]:
-    def energy(step: Registration) -> float:
-        return (step.data + step.rigidity) / max(step.overlap[0].share * step.overlap[1].share, 1e-9)
-
     paused = [trial.steps[-1] for trial in trials] + [candidate.steps[-SAVED - 1] for candidate in earlier]
-    # A trial without any correspondences has no energy, which says nothing in its favour.
-    limit = SEARCH.hopeless * min((energy(step) for step in paused if step.data), default=float("inf"))
-    return [trial for trial in trials if not energy(trial.steps[-1]) > limit]
+    # A small overlap has little energy, and a trial without any correspondences has none. Neither may set the limit.
+    shares = [max(step.overlap[0].share * step.overlap[1].share, 1e-9) for step in paused]
+    energies = [(step.data + step.rigidity) / share for step, share in zip(paused, shares) if step.data]
+    limit = SEARCH.hopeless * min(energies, default=float("inf"))
+    return [trial for trial, step in zip(trials, paused) if not (step.data + step.rigidity) * partiality(step) > limit]
 
 
 def _refined(candidate: Candidate) -> Candidate:
     steps = list(on_graph(candidate.last, FINALS))
     return replace(candidate, steps=candidate.steps + steps, cost=cost(steps[-1], FINALS))
+
+
+def _settled(winner: Candidate) -> Candidate:
+    """With its ends placed anew, if that costs less. The smallest graph would pull them back."""
+    if winner.is_near_perfect or not (points := settled_ends(winner)):
+        return winner
+    *_, start = nonrigid_icp(winner.last, PLACED, extra=[PointDistance(points, ICP.landmarks, "none")])
+    steps = list(nonrigid_icp(start, SETTLED))
+    found = cost(steps[-1], FINALS)
+    return replace(winner, steps=winner.steps + steps, cost=found) if found < winner.cost else winner
 
 
 def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:

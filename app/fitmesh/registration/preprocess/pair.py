@@ -12,7 +12,7 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.errors import InputError
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import TriangleIndex, floats
+from fitmesh.geometry.search import Tree, TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity
 from fitmesh.geometry.surface import dots, lengths
@@ -20,7 +20,7 @@ from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.preprocess.target import Target, prepare_target
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.records import Landmarks
+from fitmesh.registration.records import Colours, Landmarks
 from fitmesh.registration.threads import thread_count
 
 FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere bulges by 0.3.
@@ -37,6 +37,7 @@ class Pair:
     previous: PointConstraints | None  # An earlier fit to begin from.
     prealigned: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
+    colours: Colours | None = None  # Of the points of the template's and the target's surface.
 
     @property
     def source_samples(self) -> Samples:
@@ -50,7 +51,13 @@ class Pair:
     def as_given(self) -> Similarity:
         """Places the target on the source as their files do. A mirrored target is reflected where it stands."""
         placement = self.template.mesh.frame.after(self.target.frame.inverse())
-        return placement.after(REFLECTION) if self.target.frame.reflects else placement
+        across = self.target.frame.rotation[:, 0]  # The file's x axis.
+        flip = Similarity(rotation=np.eye(3) - 2 * np.outer(across, across))
+        return placement.after(flip) if self.target.frame.reflects else placement
+
+    @property
+    def may_be_partial(self) -> bool:
+        return self.template.is_open or self.target.is_open
 
     def mirrored(self) -> Pair:
         """Fitting the source to the target's mirror image is fitting the source's mirror image to the target."""
@@ -77,16 +84,20 @@ class Pair:
 
 
 def prepare_pair(
-    template: Template, shape: Shape, landmarks: Landmarks | None, start: np.ndarray | None, options: Options
+    template: Template,
+    shape: Shape,
+    landmarks: Landmarks | None,
+    start: np.ndarray | None,
+    options: Options,
+    colours: Colours | None = None,
 ) -> Pair:
     threads = thread_count(options)
     with ThreadPoolExecutor(threads) as pool:
         # What the search will need of the two shapes is worked out side by side.
-        jobs = [pool.submit(lambda: template.graphs)]
+        graphs = pool.submit(lambda: template.graphs)
         target = pool.submit(prepare_target, shape, template, threads).result()
-        jobs += [pool.submit(lambda: target.cells), pool.submit(lambda: template.cells)]
-        for job in jobs:
-            job.result()
+        list(pool.map(lambda side: side.cells, (target, template)))
+        graphs.result()
     pair = Pair(
         template,
         target,
@@ -94,6 +105,11 @@ def prepare_pair(
         None if start is None else _all_over(start, template).moved(target.frame),
         options.align == "none" or len(template.fixed) > 0,
         threads,
+        colours
+        and (
+            _colours_at(template.surface, template.mesh.frame, template.shape, colours[0]),
+            _colours_at(target.surface, target.frame, shape, colours[1]),
+        ),
     )
     given = pair.as_given
     if pair.prealigned and max(given.scale, 1 / given.scale, float(lengths(given.shift))) > APART:
@@ -102,6 +118,14 @@ def prepare_pair(
             "need both in one frame and unit."
         )
     return pair
+
+
+def _colours_at(surface: Samples, frame: Similarity, shape: Shape, colours: np.ndarray) -> np.ndarray:
+    """From 0 to 1, those of the file's nearest vertices."""
+    step = len(colours) // (8 * len(surface.points)) + 1
+    points = frame(shape.vertices[::step]).clip(-1e6, 1e6)
+    tree = Tree(points, 0 * points)
+    return colours[::step][tree.corners(tree.nearest(surface.points, 0 * surface.points, 0.0))[:, 0]] / np.float32(255)
 
 
 def _on_inner_mesh(landmarks: Landmarks, template: Template) -> PointConstraints:

@@ -19,7 +19,7 @@ from fitmesh.geometry.repair import clean
 from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.similarity import REFLECTION, Similarity, unit_frame
+from fitmesh.geometry.similarity import REFLECTION, Similarity, principal_turn, unit_frame
 from fitmesh.geometry.surface import area_vectors, lengths, unit, vertex_areas, weld
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.parameters import COARSE, FROM_AFAR, Stage
@@ -39,7 +39,7 @@ TARGET = Parameters()
 
 @dataclass(frozen=True)
 class Target:
-    """In a frame of its own, of about unit size."""
+    """In a frame of its own, of about unit size and along its principal axes, whatever the file's frame is."""
 
     frame: Similarity  # From the file's coordinates to these.
     surface: Samples
@@ -128,7 +128,7 @@ def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
 
 
 def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
-    mesh = clean(shape)
+    mesh = clean(shape, turned_to_axes=True)
     points, borders = floats(mesh.vertices), Borders.of(mesh.edges.border)
     areas, pairs = vertex_areas(points, mesh.faces), mesh.edges.with_diagonals(mesh.faces)
     surface = Samples.of(points, vertex_normals(points, mesh.faces), areas, borders.mask(len(points)), mesh.faces)
@@ -174,8 +174,9 @@ def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarr
     if len(picks) < fewest:
         raise InputError(f"{shape.name}: {len(picks)} distinct points are too few to fit to; it takes {fewest}.")
     points = shape.vertices[picks].astype(np.float64)
-    low, high = np.percentile(points, [1, 99], axis=0)  # A few wild points must not set the size.
-    frame = unit_frame(np.stack([low, high]) if (high > low).any() else points)
+    turn = principal_turn(points)
+    low, high = np.percentile(turn(points), [1, 99], axis=0)  # A few wild points must not set the size.
+    frame = unit_frame(np.stack([low, high]) if (high > low).any() else turn(points)).after(turn)
     points = floats(frame(points).clip(-1e6, 1e6))
     cloud = analyse(points, threads)
     surface = Samples.of(points[cloud.kept], cloud.normals, cloud.areas, cloud.border)

@@ -15,6 +15,7 @@ from fitmesh.geometry.clutter import APART
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.geodesics import Paths, bridged, spans
 from fitmesh.geometry.intersections import Crossings
+from fitmesh.geometry.patches import Patches
 from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats
@@ -30,7 +31,7 @@ from fitmesh.registration.threads import thread_count
 @dataclass(frozen=True)
 class Parameters:
     # A template is dense where its detail matters, so a vertex weighs as its area to this power, which is below 1.
-    evenness: float = 0.75
+    evenness: float = 0.7
     loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
@@ -77,6 +78,10 @@ class Template:
     @cached_property
     def graphs(self) -> dict[int, DeformationGraph]:
         return _graphs(self.surface, self.hidden, self.pairs, self.firmness)
+
+    @cached_property
+    def patches(self) -> Patches:
+        return Patches(outer(self.surface, self.hidden).sampled(COARSE.samples), (self.area / COARSE.samples) ** 0.5)
 
     def graph(self, stage: Stage) -> DeformationGraph:
         return self.graphs[stage.nodes]

@@ -1,0 +1,53 @@
+"""Small patches around a surface's samples, over which curvature and the gradient of any field are measured."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.spatial import cKDTree
+
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.surface import dots
+
+NEIGHBOURS = 12
+
+
+class Patches:
+    """Gaussian weights of one width everywhere, so that two tessellations of a surface give the same measures."""
+
+    def __init__(self, samples: Samples, width: float) -> None:
+        self.samples, self.width = samples, width
+        points, normals, count = samples.points, samples.normals, len(samples.points)
+        gaps, near = cKDTree(points, balanced_tree=False).query(points, list(range(1, min(NEIGHBOURS, count) + 1)))
+        cosines = np.einsum("nd,nkd->nk", normals, normals.take(near, axis=0))
+        # The far side of a thin part is near too, but faces the other way.
+        weights = (
+            np.exp(-np.minimum(floats(gaps / width) ** 2 / 2, 30)) * (samples.areas[near] + 1e-9) * (1.01 + cosines)
+        )
+        weights /= weights.sum(1, keepdims=True)
+        self._means = csr_matrix((weights.ravel(), near.ravel(), near.shape[1] * np.arange(count + 1)), (count, count))
+        self._centres = self._means @ points
+        self._spreads = (self._means @ dots(points, points) - dots(self._centres, self._centres)).clip(
+            0
+        ) + width**2 / 10
+
+    def curvature(self) -> np.ndarray:
+        """(K,) the mean curvature times the width: how fast the normals spread, by least squares."""
+        points, normals = self.samples.points, self.samples.normals
+        return (
+            self.width
+            * (self._means @ dots(points, normals) - dots(self._centres, self._means @ normals))
+            / self._spreads
+        )
+
+    def blurred(self, values: np.ndarray, times: int = 1) -> np.ndarray:
+        for _ in range(times):
+            values = self._means @ values
+        return values
+
+    def gradients(self, values: np.ndarray) -> np.ndarray:
+        """(K,3) along the surface, of (K,) values."""
+        points, normals = self.samples.points, self.samples.normals
+        slopes = self._means @ (values[:, None] * points) - (self._means @ values)[:, None] * self._centres
+        return (slopes - dots(slopes, normals)[:, None] * normals) * (2 / self._spreads)[:, None]

@@ -1,0 +1,50 @@
+"""The lowest Laplace-Beltrami eigenfunctions of a surface, from the geodesic distances between a few hundred points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+
+FUNCTIONS = 30
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Without the constant function. Every point counts alike, and each function has a mean square of 1."""
+
+    values: np.ndarray  # (K,) rising, in a unit of their own
+    functions: np.ndarray  # (C,K)
+
+    @classmethod
+    def of(cls, distances: np.ndarray, spacing: float) -> Spectrum:
+        """The heat kernel has the same eigenfunctions, and over a short time it is a Gaussian of geodesic distance.
+
+        So this serves clouds and broken meshes as it does clean ones.
+        """
+        kernel, count = np.exp(-np.minimum((distances / np.float32(spacing)) ** 2, 30)), len(distances)
+        scales = np.ones(count, np.float32)
+        for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
+            scales = np.sqrt(scales / (kernel @ scales))
+        lowest = max(count - FUNCTIONS - 1, 0), count - 1
+        decays, functions = eigh(scales[:, None] * kernel * scales, subset_by_index=lowest, check_finite=False)
+        return cls(
+            np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
+        )
+
+
+def aligned(
+    source: Spectrum, target: Spectrum, forth: np.ndarray, back: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both surfaces' coordinates in the source's first eigenfunctions, with a mean squared length of 1.
+
+    The orthogonal functional map between them is fitted to a map each way, which may cover only the first points.
+    Distances in these coordinates are commute times, in which the smoothest functions count most.
+    """
+    count = min(count, len(source.values), len(target.values))
+    here, there = source.functions[:, :count], target.functions[:, :count]
+    left, _, right = np.linalg.svd(here[: len(forth)].T @ there[forth] + here[back].T @ there[: len(back)])
+    weights = source.values[:count] ** -0.5
+    weights /= np.linalg.norm(weights)
+    return here * weights, there @ (right.T @ left.T * weights)

@@ -1,0 +1,55 @@
+"""Proposes a candidate's trunk with each limb sent to the target's limb that grows from the same place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.search import floats, nearest_rows
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, worth_varying
+from fitmesh.registration.initialization.limbs import axis
+from fitmesh.registration.preprocess.pair import Pair
+
+TRUNK = 0.4  # This share of the cells, the most central, is the trunk.
+# Two tips are compared by the distance between their signatures, which are unit vectors.
+STAYING = 0.1  # What it adds to move a tip by the mean geodesic distance.
+UNLIKE = 0.6  # Beyond this, a tip is left where it is.
+
+
+def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length."""
+    source, target = pair.cells
+    samples = pair.source_samples
+    if not len(source.tips) or not len(target.tips):
+        return
+    trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
+    axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]
+    for candidate in worth_varying(candidates)[:3]:
+        last = candidate.last
+        places, goals = floats(last.scene.placement(target.points)), last.deformation.surface().points.copy()
+        landed = nearest_rows(last.deformation.positions(source.seeds), places)
+        (here, own), (there, others) = _limbs(source, trunk, axes), _limbs(target, landed[trunk], axes)
+        ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
+        costs = np.linalg.norm(here[:, None] - there, axis=2) + STAYING * ways.clip(max=0.5)
+        weights, is_new = samples.areas.copy(), False
+        for a, b in zip(*linear_sum_assignment(costs.clip(max=UNLIKE))):
+            depths = own[a, source.owners[samples.numbers]]
+            if costs[a, b] < UNLIKE and others[b, landed[source.tips[a]]] > 0.2:
+                limb, is_new = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]], True
+                goals[limb] = axis(places, others[b], depths[limb])
+                weights[limb] *= 4 * (depths[limb] < 0.7) / (1 + 8 * depths[limb])
+        if is_new:
+            for is_spectral in (False, True) if candidate.is_whole else (False,):
+                yield candidate.varied("match", goals, weights, is_spectral)
+
+
+def _limbs(cells: Cells, trunk: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tip's signature, and each cell's depth from it: 0 at the tip, and 1 where the trunk begins."""
+    distances = cells.distances[cells.tips]
+    to_trunk = distances[:, trunk]
+    signatures = to_trunk @ axes
+    reach = np.maximum(np.quantile(to_trunk, 0.03, axis=1, keepdims=True), cells.spacing)
+    return signatures / (np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-12), distances / reach
