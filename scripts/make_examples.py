@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from examples import fox
+from examples import bust, fox
 
 BATCH = ("dancing", "running", "sitting", "walking")
 
 
-def write_template(path: Path) -> None:
-    vertices, faces = fox.mesh(5000)
+def write_template(path: Path, vertices: np.ndarray, faces: np.ndarray) -> None:
     with path.open("w", newline="\n") as file:
-        file.write("# A toy fox, made by scripts/make_examples.py\n")
+        file.write(f"# A toy {path.stem}, made by scripts/make_examples.py\n")
         np.savetxt(file, vertices, "v %.5f %.5f %.5f")
         np.savetxt(file, faces + 1, "f %d %d %d")
 
@@ -38,12 +37,15 @@ def write_landmarks(path: Path, pose: str) -> None:
 
 def write_examples(folder: Path) -> None:
     (folder / "poses").mkdir(parents=True, exist_ok=True)
-    write_template(folder / "fox.obj")
+    write_template(folder / "fox.obj", *fox.mesh(5000))
     write_pose(folder / "fox-waving.ply", "waving", 8000, seed=1)
     write_landmarks(folder / "fox-waving.csv", "waving")
     trimesh.PointCloud(*fox.scan("waving", 15_000)).export(folder / "fox-scan.ply")
     for seed, pose in enumerate(BATCH, start=2):
         write_pose(folder / "poses" / f"{pose}.ply", pose, 4500, seed)
+    write_template(folder / "face.obj", *bust.face(9000))
+    vertices, faces = bust.mesh(bust.BUST, 12_000, seed=1)
+    trimesh.Trimesh(bust.scanned(vertices), faces, process=False).export(folder / "bust.ply")
 
 
 if __name__ == "__main__":

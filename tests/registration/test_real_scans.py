@@ -3,39 +3,31 @@
 import numpy as np
 import pytest
 import trimesh
-from examples.meshing import tessellate
-from examples.solids import ball as solid_ball
+from examples import bust
+from examples.bust import BUST, HEAD, another_person
 from examples.solids import blend, carve, egg, limb, pair
 from scipy.spatial.transform import Rotation
 
-from fit_samples import SOURCE, ball, error, far_away, joined, pair_of, part, plain_fit, posed, run, sheet
+from fit_samples import SOURCE, ball, error, far_away, joined, pair_of, plain_fit, posed, run, sheet
 from fit_samples import as_given as unfitted
 from fitmesh.geometry.edges import Edges
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.untangling import untangled
 
-NOSE, CHIN = limb((0, 0.03, 0.09), (0, -0.02, 0.125), 0.008, 0.016), solid_ball((0, -0.095, 0.065), 0.03)
-LIPS, SOCKETS = egg((0, -0.058, 0.088), (0.028, 0.01, 0.014)), pair(solid_ball((0.035, 0.03, 0.1), 0.02))
-HEAD = carve(0.01, blend(0.012, egg((0, 0, 0), (0.08, 0.12, 0.1)), NOSE, CHIN, LIPS), SOCKETS)
-BUST = blend(
-    0.02, HEAD, limb((0, -0.05, -0.02), (0, -0.2, -0.03), 0.05, 0.05), egg((0, -0.25, -0.03), (0.2, 0.08, 0.09))
-)
-
 
 def meshed(solid, count, seed=0):
-    return Shape(*tessellate(solid, lambda at: np.ones(len(at)), count, seed))
+    return Shape(*bust.mesh(solid, count, seed))
 
 
-def another_person(points):
-    return points * (1.08, 0.95, 1.0) + 0.004 * np.sin(25 * points[:, [1, 0, 1]])
+TRUNK = blend(0.05, BUST, egg((0, -0.55, -0.03), (0.19, 0.38, 0.12)))
+BODY = blend(0.03, TRUNK, pair(limb((0.1, -0.8, -0.03), (0.14, -1.6, 0), 0.09, 0.05)))
 
 
-@pytest.mark.parametrize("scale", [1000, 37])
-def test_a_face_on_a_bust_keeps_its_size_and_outline(scale):
-    head, bust = meshed(HEAD, 4000), meshed(BUST, 8000, seed=1)
-    face = part(head, (head.vertices[:, 2] > 0.04) & (head.vertices[:, 1] < 0.08))[0]
-    fit = run(Shape(far_away(another_person(bust.vertices), scale), bust.faces), face)
+@pytest.mark.parametrize("solid, count, scale", [(BUST, 8000, 37), (BODY, 25_000, 1000)], ids=["bust", "body"])
+def test_a_face_on_a_larger_scan_keeps_its_size_and_outline(solid, count, scale):
+    face, scan = Shape(*bust.face()), meshed(solid, count, seed=1)
+    fit = run(Shape(far_away(another_person(scan.vertices), scale), scan.faces), face)
     assert error(fit.vertices, far_away(another_person(face.vertices), scale)) < 1.5
     assert fit.report["status"] == "ok" and fit.report["coverage"]["target"] < 0.3
 

@@ -4,8 +4,10 @@ import make_examples
 import numpy as np
 import pytest
 import trimesh
-from examples import fox
+from examples import bust, fox
 from scipy.spatial import KDTree
+
+import fitmesh
 
 DATA = Path(__file__).parents[2] / "data"
 
@@ -35,6 +37,12 @@ def test_each_bundled_pose_is_the_posed_template_in_another_tessellation(pose):
     assert target.is_watertight
     assert np.median(gaps) > 1e-3 and gaps.max() < 0.03
     assert np.linalg.norm(truth - template, axis=1).max() > 0.1
+
+
+def test_the_bundled_face_lands_on_the_bundled_bust():
+    result = fitmesh.fit(DATA / "face.obj", DATA / "bust.ply")
+    misses = np.linalg.norm(result.vertices - bust.scanned(load(DATA / "face.obj").vertices), axis=1)
+    assert result.report["status"] == "ok" and misses.mean() < 3
 
 
 def test_the_bundled_landmarks_are_true():

@@ -188,10 +188,10 @@ class GraphDeformation:
     def strain(self) -> float:
         return float(self.graph.link_areas @ self._link_strains + self._size_strains.sum()) ** 0.5
 
-    def node_strains(self) -> np.ndarray:
-        """(J,) each node's part of the mean of strain plus its square. A bent joint adds little, and a wrung one much."""
+    def node_strains(self, power: int = 1) -> np.ndarray:
+        """(J,) each node's part of the mean of a power of the strain. The first makes little of sharply bent joints."""
         graph = self.graph
-        halves = np.repeat(graph.link_areas * (np.sqrt(self._link_strains) + self._link_strains) / 2, 2)
+        halves = np.repeat(graph.link_areas * self._link_strains ** (power / 2) / 2, 2)
         return np.bincount(graph.links.ravel(), halves, len(graph.nodes))
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> GraphDeformation:

@@ -35,6 +35,7 @@ def write_data(path: Path, run: Run, files: list[str]) -> None:
         "config": run.config,
     }
     arrays = {f"fit_{name}": getattr(run.fit, name) for name in _FIT_ARRAYS}
+    arrays |= {} if run.fit.doubt is None else {"fit_doubt": run.fit.doubt}
     arrays |= {f"landmark_{name}": getattr(run.landmarks, name) for name in _LANDMARK_ARRAYS if run.landmarks}
     for side, shape in ("source", run.source), ("target", run.target):
         arrays |= {f"{side}_vertices": shape.vertices, f"{side}_faces": shape.faces.astype(np.int32)}
@@ -51,7 +52,8 @@ def read_data(path: Path) -> Run:
         if about["landmarks"]:
             landmarks = Landmarks(tuple(about["landmarks"]), *(arrays[f"landmark_{n}"] for n in _LANDMARK_ARRAYS))
         check_version(path, about["report"]["version"], REPORT_VERSION)
-        fit = Fit(**{name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}, report=about["report"])
+        parts = {name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}
+        fit = Fit(**parts, report=about["report"], doubt=arrays.get("fit_doubt"))
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
         return Run(source, target, landmarks, fit, about["config"], tuple(about["spaces"]))

@@ -15,7 +15,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits
 from fitmesh.geometry.surface import dots, lengths, rows
 from fitmesh.registration.overlap import posterior
-from fitmesh.registration.parameters import FINE, FROM_AFAR, ICP, Stage
+from fitmesh.registration.parameters import FINE, ICP, Stage
 from fitmesh.registration.state import Registration
 
 
@@ -121,7 +121,8 @@ class Matcher:
         medians = list(map(Nearest.median, (forth, back), self._chances))
         usuals = [max(ICP.outlying * median, FINE.scales[1]) for median in medians]
         if self._stage.nodes:
-            self._estimate_overlap(forth, back, max(min(usuals), self._radius))
+            if self._scene.pair.may_be_partial or self._scene.pair.template.ignored.any():
+                self._estimate_overlap(forth, back, max(min(usuals), self._radius))
         elif not self._scene.pair.target.is_cloud:
             # A mesh has no measured noise. What the fit cannot reach stands in for it: flat faces, and finer detail.
             self.noise = min(self.noise or np.inf, medians[1] / NormalDist().inv_cdf(0.75))
@@ -161,7 +162,7 @@ class Matcher:
 
     def _read_chances(self) -> None:
         source, target = self.overlap
-        most = ICP.certain if self._scene.pair.target.is_open and self._stage.nodes != FROM_AFAR.nodes else 1.0
+        most = ICP.certain if self._scene.pair.target.is_open and self._stage.exact else 1.0
         self._chances = [
             self._device.array(most * chances)
             for chances in (source.at(self._source)[self._probes], target.at(self._host_points))

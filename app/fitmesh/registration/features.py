@@ -101,7 +101,8 @@ def shared_features(
             yield FeatureAgreement(source, Feature.of(there, other, blurs), 2 * here.width * blurs**0.5, weight, device)
 
     if curvature:
-        yield from term(*(np.tanh(2 * side.curvature()) for side in (here, there)), 1, ICP.curvature * curvature)
+        own, other = (np.tanh(2 * side.curvature()) for side in (here, there))
+        yield from term(own, other, 1, ICP.curvature * curvature)
     if colours is not None:
         own, other = (paint[side.samples.numbers] for paint, side in zip(colours, (here, there)))
         for channel in range(3):

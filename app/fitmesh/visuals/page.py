@@ -69,13 +69,15 @@ def _stage(scene: Scene) -> str:
         for index, colour in enumerate(RAMP)
     )
     marks = '<label><input type="checkbox" id="show-landmarks" checked> Landmarks</label>' * bool(len(scene.goals))
+    doubt = '<label><input type="radio" name="colour" value="doubt"> Doubt</label>' * (scene.doubt is not None)
     return f"""<section class="card stage">
 <div class="view">
 <canvas id="canvas" tabindex="0" aria-label="The fit in 3D"></canvas>
 <p id="still"><img alt="The fit, coloured by distance" src="data:image/jpeg;base64,{_base64(glance(scene, 280))}">
 <br>The 3D view needs JavaScript and WebGL 2.</p>
 <svg class="scale" viewBox="0 0 340 56"><linearGradient id="ramp">{stops}</linearGradient>
-{_colour_bar("distance", words.distance_scale(scene.distance_top))}{_colour_bar("stretch", words.stretch_scale())}</svg>
+{_colour_bar("distance", words.distance_scale(scene.distance_top))}{_colour_bar("stretch", words.stretch_scale())}
+{_colour_bar("doubt", words.doubt_scale())}</svg>
 <p class="hint muted">Drag to turn, right-drag to move, click and scroll to zoom, double-click to reset</p>
 </div>
 <form class="controls" id="controls" autocomplete="off">
@@ -84,7 +86,7 @@ def _stage(scene: Scene) -> str:
 Fit <output id="step" class="muted"></output></span>
 <span class="choice">
 <label><input type="radio" name="colour" value="distance" checked> Distance</label>
-<label><input type="radio" name="colour" value="stretch"> Stretch</label>
+<label><input type="radio" name="colour" value="stretch"> Stretch</label>{doubt}
 <label><input type="radio" name="colour" value="plain"> Plain</label></span>
 <span class="choice"><label><input type="checkbox" id="show-mesh" checked> Mesh</label>
 <label><input type="checkbox" id="show-target" checked> Target</label>{marks}</span>
@@ -159,6 +161,8 @@ def _scene_data(scene: Scene) -> str:
         "faces": _indices(scene.faces),
         "distance": _base64(heat_colours(scene.distances, scene.distance_top).tobytes()),
         "stretch": _base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),
+        # The heat map's scale is a root, which would make a faint doubt look grave.
+        "doubt": "" if scene.doubt is None else _base64(heat_colours(scene.doubt**2, 1.0).tobytes()),
         "target": _positions(scene.target.vertices),
         "targetFaces": _indices(scene.target.faces),
         "pointRadius": target_layer(scene.target).radius,

@@ -71,6 +71,7 @@ class Scene:
     distances: np.ndarray  # (n,) in the target's units
     distance_top: float
     stretch: np.ndarray  # (n,)
+    doubt: np.ndarray | None  # (n,)
     target: Shape
     spots: np.ndarray  # (S,K,3) the landmarks on each step
     goals: np.ndarray  # (K,3) and where they belong
@@ -114,6 +115,7 @@ def build_scene(run: Run) -> Scene:
         distances=source.worst(fit.distances),
         distance_top=distance_top(fit.vertices[run.source.faces[:, 0]]),
         stretch=source.worst(fit.stretch),
+        doubt=None if fit.doubt is None else source.worst(fit.doubt),
         target=Shape(points, target.faces, run.target.name),
         spots=spots,
         goals=goals,

@@ -57,4 +57,5 @@ MEASURES = (
     Measure("landmarks.count", "Landmarks", lambda report: report["landmarks"]["count"], on_page=False),
     Measure("landmarks.largest_miss", "Landmark miss", lambda report: worst_pair(report)["miss"]),
     Measure("seconds", "Seconds", lambda report: report["timings"]["total"]),
+    Measure("confidence", "Confidence, %", lambda report: report.get("confidence"), 100),
 )

@@ -51,6 +51,7 @@ def verdict(report: dict[str, Any]) -> str:
 def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
     """The headline measures, as labels and values."""
     return [
+        *([("Confidence", f"{report['confidence']:.0%}")] if "confidence" in report else []),
         ("Mean distance", number(report["distance"]["mean"])),
         ("95% within", number(report["distance"]["p95"])),
         ("Largest distance", number(report["distance"]["max"])),
@@ -74,6 +75,10 @@ def distance_scale(top: float) -> Scale:
 
 def stretch_scale() -> Scale:
     return Scale("Change of edge lengths", _ticks(STRETCH_TOP, percent))
+
+
+def doubt_scale() -> Scale:
+    return Scale("Where the fit may be wrong", [(0, "no sign"), (1, "in doubt")])
 
 
 def _ticks(top: float, spell: Callable[[float], str]) -> list[tuple[float, str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +14,25 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, lengths
 from fitmesh.registration.correspondences import Nearest
+from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
 from fitmesh.registration.initialization.mirror import fits_better_mirrored
 from fitmesh.registration.initialization.scoring import least_cost
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import COARSE, FINALS
+from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR
 from fitmesh.registration.state import Registration, Scene
 
 COVERED = 0.005  # A point within this, plus 3 times the noise, of the other surface is covered.
+
+
+@dataclass(frozen=True)
+class Place:
+    """A part that is amiss, and where most of it lies."""
+
+    share: float
+    vertex: int  # Of the source's file.
+    point: np.ndarray  # That vertex's fitted position, in the frame of the target's file.
+    has_landmark: bool
 
 
 @dataclass(frozen=True)
@@ -28,22 +40,23 @@ class Metrics:
     distances: np.ndarray  # From each of the file's vertices to the target,
     in_faces: np.ndarray  # and whether any face uses that vertex.
     stretch: np.ndarray  # (N,)
-    mean_stretch: float
+    doubt: np.ndarray  # (N,) from 0 to 1
+    doubted: Place
+    signs: Signs
     source_covered: float
     target_covered: float
-    unexplained: float  # The share of the target's overlap that is not covered,
-    bare: float  # and that of the source's.
+    unexplained: Place  # The part of the target's overlap that is not covered,
+    bare: Place  # and that of the source's.
     flipped: int
-    flipped_share: float
     self_intersections: int  # Faces that cut another, beyond as many as do in the source.
     landmark_misses: np.ndarray
     used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
     start: str  # The name of the winning hypothesis.
-    strain: float  # The winning candidate's: stretch, bending and twist together.
     cost: float  # The winning candidate's,
     least_cost: float  # and what a perfect one would cost.
     rival: float  # The least cost of a candidate that ended elsewhere; infinite if there is none, or the user chose.
     better_mirrored: bool  # Whether the mirror image, which the options ruled out, fits clearly better.
+    better_unguided: bool  # Whether a fit without the landmarks does.
 
 
 def measure(registration: Registration, candidates: list[Candidate], options: Options) -> Metrics:
@@ -71,27 +84,48 @@ def measure(registration: Registration, candidates: list[Candidate], options: Op
     in_file, in_faces = distances[hosts], np.bincount(template.shape.faces.ravel(), minlength=len(hosts)) > 0
     if (apart := in_faces & (mesh.number < 0)).any():
         in_file[apart] = _distances_to_target(scene, (vertices[hosts[apart]] + offsets[apart]).clip(-1e6, 1e6))
-    rivals = [other.cost for other in candidates if other.apart(winner) > SEARCH.elsewhere / 2]
+    rivals = [other.cost for other in candidates if other.apart(winner) > SEARCH.elsewhere]
+
+    graph, place = template.graph(FROM_AFAR), partial(_place, registration)
+    spread, folded = disagreement(candidates), np.bincount(mesh.faces[flipped].ravel(), minlength=len(rest)) > 0
+    doubts = graph.skinning @ doubt(spread, graph.skinning.T @ (fitted.areas * folded) / (graph.areas + 1e-20))
+    missed = owed * ~covered / max(owed.sum(), 1e-9)
+    unmatched = owing * (distances >= tolerance) / max(owing.sum(), 1e-9) * (not scene.pair.target.is_open)
     return Metrics(
         distances=in_file,
         in_faces=in_faces,
         stretch=stretch,
-        mean_stretch=float(fitted.areas @ stretch),
+        doubt=doubts,
+        doubted=place(fitted.areas * doubts**4, fitted.areas @ (doubts > 0.5)),
+        signs=Signs.of(float(graph.areas @ spread), float(flipped.mean()), winner.last.deformation.strain()),
         source_covered=float(counted @ (distances < tolerance) / counted.sum()),
         target_covered=float(samples.areas @ covered / samples.areas.sum()),
-        unexplained=float(owed @ ~covered / max(owed.sum(), 1e-9)),
-        bare=0.0 if scene.pair.target.is_open else float(owing @ (distances >= tolerance) / max(owing.sum(), 1e-9)),
+        unexplained=place(np.bincount(found.corners[:, 0], missed, len(rest)), missed.sum()),
+        bare=place(unmatched, unmatched.sum()),
         flipped=int(flipped.sum()),
-        flipped_share=float(flipped.mean()),
         self_intersections=max(cutting and cutting - template.crossings.count_faces(mesh.faces), 0),
         landmark_misses=np.zeros(0) if landmarks is None else lengths(landmarks.on(vertices) - landmarks.goals),
         used_landmarks=np.zeros(0, bool) if landmarks is None else landmarks.weights > 0,
         start=winner.hypothesis.name,
-        strain=winner.last.deformation.strain(),
         cost=winner.cost,
         least_cost=least_cost(template, FINALS),
         better_mirrored=options.mirror is False and fits_better_mirrored(winner),
+        better_unguided=winner.is_misled,
         rival=np.inf if winner.hypothesis.is_given else min(rivals, default=np.inf),
+    )
+
+
+def _place(registration: Registration, weights: np.ndarray, share: float) -> Place:
+    """At the node of the smallest graph that carries the most of these (N,) weights."""
+    scene, graph = registration.scene, registration.scene.pair.template.graph(FROM_AFAR)
+    seed = graph.seeds[(graph.skinning.T @ weights).argmax(0, keepdims=True)]
+    point, marks = on_host(registration.deformation.positions(seed))[0], scene.landmarks
+    is_marked = (
+        marks is not None
+        and lengths(marks.on(graph.surface.points) - graph.surface.points[seed]).min() < SEARCH.elsewhere
+    )
+    return Place(
+        float(share), int((scene.pair.template.mesh.number == seed).argmax()), scene.to_file(point), bool(is_marked)
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from fitmesh import ops
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.evaluation.metrics import Metrics
+from fitmesh.registration.evaluation.verdict import remarks
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 from fitmesh.registration.state import Registration
@@ -40,7 +41,8 @@ def finished(
     report = {
         "version": REPORT_VERSION,
         "status": "poor" if faults else "ok",
-        "warnings": faults + outliers + [INSIDE_OUT] * motion.reflects,
+        "confidence": metrics.signs.confidence,
+        "warnings": (faults or remarks(metrics)) + outliers + [INSIDE_OUT] * motion.reflects,
         "repairs": repairs + [f"Target: {repair}." for repair in pair.target.repairs],
         "distance": _spread(unit * metrics.distances[metrics.in_faces]),
         "stretch": _spread(metrics.stretch),
@@ -56,7 +58,7 @@ def finished(
         "history": journal.history,
         "frames": frame_stages,
     }
-    return Fit(vertices, placed, unit * metrics.distances, metrics.stretch[hosts], frames, report)
+    return Fit(vertices, placed, unit * metrics.distances, metrics.stretch[hosts], frames, report, metrics.doubt[hosts])
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

@@ -1,29 +1,21 @@
-"""Says when a fit is probably wrong, why, and what to try.
-
-A soft mesh can be pressed onto almost anything, so a small distance proves little. What gives a wrong fit away is
-how much the mesh had to suffer, how badly a stiffer one fitted, and whether another answer was as good.
-"""
+"""Says when a fit is probably wrong, why, where, and what to try."""
 
 from __future__ import annotations
 
-from fitmesh.registration.evaluation.metrics import Metrics
+from fitmesh.registration.evaluation.metrics import Metrics, Place
 from fitmesh.registration.initialization.hypothesis import SEARCH
 from fitmesh.registration.initialization.scoring import SCORE
 
-# The limits lie above what right fits usually reach; docs/benchmarks.md has the counts.
+# The limits lie above what right fits reach; docs/benchmarks.md has the counts.
 UNCOVERED = 0.04
-BARE = 0.12
+BARE = 0.15
 SCRAP = 0.2  # So small a part of the source fits somewhere, whatever it shows.
-STRETCH = 0.2
-STRAIN = 0.3
-FLIPPED = 0.025
-COST = 0.011  # Beyond the cost of a perfect fit.
-
-ADD_LANDMARKS = "Add a few landmarks (fit-mesh pick)"
+UNLIKE = 0.02  # Beyond the cost of a perfect fit.
+NOTABLE = 0.02  # A part in doubt is named from this share of the source on.
 
 
 def faults(metrics: Metrics) -> list[str]:
-    """A sentence for each reason to call the fit poor."""
+    """A sentence for each reason to call the fit poor: the hard faults, and then a low confidence."""
     m, used = metrics, metrics.used_landmarks
     unmet = int((m.landmark_misses[used] > SCORE.off).sum())
     unmet += int((~used).sum()) if (~used).sum() > len(used) / 3 else 0
@@ -34,11 +26,11 @@ def faults(metrics: Metrics) -> list[str]:
             "mirror=auto for a batch with both kinds.",
         ),
         (
-            len(used) > 0 and m.strain > STRAIN,
-            "The source had to distort a lot to meet the landmarks. Check their order, their names and their units.",
+            m.better_unguided,
+            "The source fits clearly better without the landmarks. Check their order, their names and their units.",
         ),
         (
-            m.cost > m.least_cost + 1.5 * COST or m.strain > 2 * STRAIN,
+            m.cost > m.least_cost + UNLIKE and not m.better_unguided,
             "The target does not look like the source in any pose. Check that these are the right files, and crop "
             "away what does not belong to the subject.",
         ),
@@ -47,14 +39,14 @@ def faults(metrics: Metrics) -> list[str]:
             f"The fit misses {unmet} of {len(used)} landmarks. Check their order, their names and their units.",
         ),
         (
-            m.unexplained > UNCOVERED,
-            f"The fit leaves {m.unexplained:.0%} of the target uncovered. {ADD_LANDMARKS} on what it misses, or lower "
-            "rigidity.weight.",
+            m.unexplained.share > UNCOVERED,
+            f"The fit leaves {m.unexplained.share:.0%} of the target uncovered, {_near(m.unexplained)}. Crop what the "
+            f"source lacks, or lower rigidity.weight. {_landmarks(m.unexplained)}",
         ),
         (
-            m.bare > BARE,
-            f"{m.bare:.0%} of the source lies off the target. {ADD_LANDMARKS} there, or list parts that the target "
-            "lacks in regions.ignore.",
+            m.bare.share > BARE,
+            f"{m.bare.share:.0%} of the source lies off the target, {_near(m.bare)}. List parts that the target lacks "
+            f"in regions.ignore. {_landmarks(m.bare)}",
         ),
         (
             m.source_covered < SCRAP,
@@ -62,21 +54,35 @@ def faults(metrics: Metrics) -> list[str]:
             "are the right files, or list what was not scanned in regions.ignore.",
         ),
         (
-            m.mean_stretch > STRETCH or m.strain > STRAIN,
-            f"The source had to stretch and twist a lot (edges changed by {m.mean_stretch:.0%} on average), so parts "
-            f"may lie in the wrong place. {ADD_LANDMARKS}, or use a source that is more like the target.",
+            m.rival < m.cost + (SEARCH.tie - 1) * m.least_cost,
+            "Another, different placement scored nearly as well, so this one may be the wrong way round. Line the two "
+            f"up roughly and set align=none. {_landmarks(m.doubted)}",
         ),
-        (
-            m.flipped_share > FLIPPED,
-            f"{m.flipped} faces folded over. Raise rigidity.weight, or add landmarks near the folds.",
-        ),
-        (
-            m.rival < SEARCH.tie * m.cost,
-            f"Another, different placement scored nearly as well, so this one may be the wrong way round. "
-            f"{ADD_LANDMARKS}, or line the two up roughly and set align=none.",
-        ),
+        (m.signs.confidence < 0.5, _low_confidence(m)),
     ]
-    found = [sentence for failed, sentence in checks if failed]
-    if m.cost > m.least_cost + COST and not found:
-        found.append(f"No start fitted well, so a limb may lie in the wrong place. {ADD_LANDMARKS} on the limbs' ends.")
-    return found
+    return [sentence.strip() for failed, sentence in checks if failed]
+
+
+def remarks(metrics: Metrics) -> list[str]:
+    """For a fit that is probably right as a whole."""
+    part = metrics.doubted
+    sentence = f"{part.share:.0%} of the source is in doubt, {_near(part)}. {_landmarks(part)}"
+    return [sentence.strip()] if part.share > NOTABLE else []
+
+
+def _low_confidence(m: Metrics) -> str:
+    signs, where = m.signs, _near(m.doubted)
+    causes = {
+        signs.strain: f"The source had to stretch and twist a lot, so parts may lie in the wrong place, as {where}.",
+        signs.folding: f"{m.flipped} faces folded over, so a part may lie in the wrong place, {where}.",
+        signs.disagreement: f"Answers that scored nearly as well put a part elsewhere, {where}.",
+    }
+    return f"{causes[max(causes)]} {_landmarks(m.doubted) or 'Use a source that is more like the target.'}"
+
+
+def _near(place: Place) -> str:
+    return f"around source vertex {place.vertex}, at ({', '.join(f'{value:.4g}' for value in place.point)})"
+
+
+def _landmarks(place: Place) -> str:
+    return "" if place.has_landmark else "A landmark there may mend it (fit-mesh pick)."

@@ -50,7 +50,8 @@ class _Parts:
         source = pair.template.graph(FINALS).taking_over(last.deformation).surface()
         target, size = last.scene.placed(pair.target.samples(FINALS)), last.deformation.scale()
         nodes = pair.template.graph(FROM_AFAR).followed[source.numbers, 0]
-        strains = cast(GraphDeformation, last.deformation).node_strains()
+        # The squares tell a wrung joint from a bent one.
+        strains = np.add(*map(cast(GraphDeformation, last.deformation).node_strains, (1, 2)))
         forth, back = (Nearest.of(*sides, SCORE.normals * size) for sides in ((source, target), (target, source)))
         misfits = source.areas * last.overlap[0].at(source) * squared_misfits(forth, size)
         # The score takes the root of the squared misfits, so this is what strain is worth against them.

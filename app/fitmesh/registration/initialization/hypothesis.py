@@ -24,12 +24,14 @@ class Parameters:
 
     proposals: int = 4  # How many hypotheses a proposer makes of each kind.
     clearly_good: float = 0.005  # A candidate that costs only this much more than a perfect one ends the search.
+    hard: float = 0.008  # Where the best costs this much more, its close rivals are varied too.
     clearly_less: float = 0.7  # A wrong candidate rarely costs less than 0.85 of a right one, and next to never this.
     hopeless: float = 3.0  # A trial with this many times the least energy is dropped half way.
     close: float = 1.3  # Candidates within this factor of the least cost may go to the finals,
     different: float = 0.006  # if they lie this far apart on average.
     elsewhere: float = 0.06  # Candidates this far apart are different answers, not variants of one.
     whole: float = 0.7  # A shape counts as whole when this share of it overlaps the other.
+    even: float = 1.02  # Costs within this factor differ only by the sampling.
     tie: float = 1.12  # Within this factor of the least cost, the user's own placement wins over another answer.
 
 
@@ -56,15 +58,21 @@ class Candidate:
     steps: list[Registration]
     cost: float
     first_cost: float  # On the smallest graph. Only costs on one graph can be compared.
+    is_misled: bool = False  # Its landmarks contradict a clearly better fit without them.
+
+    @property
+    def excess(self) -> float:
+        """What it cost on the smallest graph, beyond what a perfect candidate would."""
+        return self.first_cost - least_cost(self.last.scene.pair.template, FROM_AFAR)
 
     @property
     def is_good(self) -> bool:
-        return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
+        return self.excess + self.cost - self.first_cost < SEARCH.clearly_good
 
     @property
     def is_near_perfect(self) -> bool:
         """Not even a hand or a head can be out of place."""
-        return self.first_cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good / 3
+        return self.excess < SEARCH.clearly_good / 3
 
     @property
     def is_whole(self) -> bool:

@@ -22,7 +22,9 @@ def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     if not candidates[0].is_good:  # The source may have been wrung to meet a wrong landmark.
         unguided = initialize(replace(pair, landmarks=None))[0]
         others = _misses(landmarks, unguided)
-        if unguided.cost < SEARCH.clearly_less * candidates[0].cost and np.median(others) < SEARCH.elsewhere / 2:
+        if unguided.cost < SEARCH.clearly_less * candidates[0].cost:
+            if np.median(others) > SEARCH.elsewhere / 2:
+                return [replace(candidates[0], is_misled=True), *candidates[1:]]
             misses = others
     sound = misses <= max(SEARCH.elsewhere, 3 * np.median(misses))
     if sound.all():

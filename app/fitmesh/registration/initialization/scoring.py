@@ -27,7 +27,7 @@ class Parameters:
     part: float = 0.25  # A small overlap fits somewhere more easily, so misfit grows as its share to minus this power.
     little: float = 0.2  # Misfit is measured on the source, so less of the target than this makes it no smaller.
     strain: float = 0.03  # The distance that a strain of 1 is worth, and that missing every landmark is worth.
-    tearing: float = 0.4  # The distance that tearing is worth.
+    tearing: float = 0.5  # The distance that tearing is worth.
     neighbours: float = 0.35  # Points are neighbours within this share of the mean geodesic distance,
     detour: float = 1.5  # and torn apart when they come to lie this many times further from each other.
 
@@ -36,7 +36,7 @@ SCORE = Parameters()
 
 
 def cost(registration: Registration, stage: Stage) -> float:
-    """Misfit within the overlap, plus strain, geodesic distortion and missed landmarks. Less is better."""
+    """Misfit within the overlap, plus strain, tearing and missed landmarks. Less is better."""
     scene, deformation = registration.scene, registration.deformation
     size, source = deformation.scale(), deformation.surface()
     target = scene.samples(stage, registration.overlap[1])
@@ -50,9 +50,8 @@ def cost(registration: Registration, stage: Stage) -> float:
         misfits.append(float(weights @ squared_misfits(found, size) / weights.sum()) ** 0.5)
     total = np.mean(misfits) * partiality(registration)
     total += SCORE.strain * cast(GraphDeformation, deformation).node_strains().sum()
-    if not scene.pair.target.is_open:  # Holes lengthen geodesics, so this would count against right candidates too.
-        (here, there), scale = scene.pair.cells, scene.placement.scale / size
-        total += SCORE.tearing * (tearing(both[0], here, there, scale) + tearing(both[1], there, here, 1 / scale))
+    (here, there), scale = scene.pair.cells, scene.placement.scale / size
+    total += SCORE.tearing * (tearing(both[0], here, there, scale) + tearing(both[1], there, here, 1 / scale))
     if scene.landmarks is not None:
         misses = (lengths(scene.landmarks.offsets(deformation)) / SCORE.off) ** 2
         total += SCORE.strain * scene.landmarks.weights @ (misses / (1 + misses))

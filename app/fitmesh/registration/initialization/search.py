@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -30,17 +30,9 @@ from fitmesh.registration.state import Registration, Scene
 # From cheap and likely to costly. They stop after the first whose result is clearly good.
 PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
 # These vary the best candidates, since one thin limb in the wrong place adds little to the cost.
-VARIATIONS: list[Proposer] = [
-    spectrally_relaxed,
-    matched_extremities,
-    swapped_limbs,
-    reaching_limbs,
-    reaching_limbs,
-    reaching_limbs,
-    twisted_limbs,
-    turned_ends,
-    crossover,
-]
+VARIATIONS: list[Proposer] = [spectrally_relaxed, matched_extremities, swapped_limbs, *3 * [reaching_limbs]]
+# These come last, and turn the ends of the best candidate's limbs.
+FINISHES: list[Proposer] = [twisted_limbs, turned_ends, crossover]
 SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
 
 
@@ -53,8 +45,11 @@ def initialize(pair: Pair) -> list[Candidate]:
             candidates = _ranked([*candidates, *pool.map(_Trial.finished, _promising(trials, candidates))])
             if candidates and candidates[0].is_good:
                 break
-        for proposer in VARIATIONS:
-            candidates = _ranked([*candidates, *pool.map(partial(tried, pair), proposer(pair, candidates))])
+        candidates = _varied(pair, candidates, VARIATIONS, pool)
+        if candidates[0].excess > SEARCH.hard and (rivals := _unvaried(candidates)):
+            offspring = [other for other in _varied(pair, rivals, VARIATIONS, pool) if other not in rivals]
+            candidates = _ranked([*candidates, *offspring])
+        candidates = _varied(pair, candidates, FINISHES, pool)
         finalists = _ranked(pool.map(_refined, _finalists(candidates)))
     best = finalists[0]
     users = next((candidate for candidate in finalists if candidate.hypothesis.is_given), best)
@@ -65,6 +60,23 @@ def initialize(pair: Pair) -> list[Candidate]:
 
 def tried(pair: Pair, hypothesis: Hypothesis) -> Candidate:
     return _Trial(pair, hypothesis).finished()
+
+
+def _varied(pair: Pair, candidates: list[Candidate], proposers: list[Proposer], pool: Executor) -> list[Candidate]:
+    for proposer in proposers:
+        candidates = _ranked([*candidates, *pool.map(partial(tried, pair), proposer(pair, candidates))])
+    return candidates
+
+
+def _unvaried(candidates: list[Candidate]) -> list[Candidate]:
+    """The close rivals that are unlike every candidate that has been varied, as if they were new."""
+    parents = {other.hypothesis.parent for other in candidates if other.hypothesis.move == "reach"}
+    return [
+        replace(candidate, hypothesis=replace(candidate.hypothesis, parent=None, move=""))
+        for candidate in candidates
+        if candidate.cost < SEARCH.tie * candidates[0].cost
+        and all(candidate.apart(parent) > SEARCH.different for parent in parents if parent)
+    ]
 
 
 class _Trial:
@@ -105,13 +117,13 @@ def _refined(candidate: Candidate) -> Candidate:
 
 
 def _settled(winner: Candidate) -> Candidate:
-    """With its ends placed anew, if that costs less. The smallest graph would pull them back."""
-    if winner.is_near_perfect or not (points := settled_ends(winner)):
+    """With its ends placed anew, unless that costs more. The smallest graph would pull them back."""
+    if winner.is_near_perfect or winner.last.scene.pair.may_be_partial or not (points := settled_ends(winner)):
         return winner
     *_, start = nonrigid_icp(winner.last, PLACED, extra=[PointDistance(points, ICP.landmarks, "none")])
     steps = list(nonrigid_icp(start, SETTLED))
     found = cost(steps[-1], FINALS)
-    return replace(winner, steps=winner.steps + steps, cost=found) if found < winner.cost else winner
+    return replace(winner, steps=winner.steps + steps, cost=found) if found < SEARCH.even * winner.cost else winner
 
 
 def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:

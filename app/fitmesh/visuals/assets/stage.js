@@ -25,7 +25,7 @@ function showStage(gl) {
     faces = indices(scene.faces),
     size = path.length / (last + 1);
   const steps = scene.stages.map((_, step) => path.subarray(step * size, (step + 1) * size));
-  const heat = {distance: shades(bytes(scene.distance)), stretch: shades(bytes(scene.stretch))};
+  const heat = Object.fromEntries(["distance", "stretch", "doubt"].map((name) => [name, shades(bytes(scene[name]))]));
   const target = painter.fill({}, positions(scene.target), indices(scene.targetFaces));
   const goals = painter.fill({}, scene.goals),
     mesh = {},
