@@ -23,7 +23,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-import fitmesh
+from fitmesh.api import Fitter
 from fitmesh.io.formats import read_file
 
 MESH_SUFFIXES = (".off", ".obj", ".ply")
@@ -65,7 +65,7 @@ def scores(shapes: dict[str, Marked], pairs: int, points: int, turn: bool) -> It
         picks = random.permutation(len(here))[:points]
         rotation = Rotation.random(random_state=int(number)) if turn else Rotation.identity()
         began = time.perf_counter()
-        fit = fitmesh.Fitter(source).fit((rotation.apply(np.array(target.vertices)), target.faces))
+        fit = Fitter(source).fit((rotation.apply(np.array(target.vertices)), target.faces))
         seconds, status = time.perf_counter() - began, fit.report["status"]
         error = geodesic_error(target, there[picks], rotation.inv().apply(fit.vertices[here[picks]]))
         print(f"{' onto '.join(every[number]):60} {error:6.2f} {status:4} {seconds:5.1f} s", flush=True)

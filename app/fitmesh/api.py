@@ -114,7 +114,7 @@ class Fitter:
 
     @cached_property
     def _palette(self) -> Palette:
-        return Palette(self._source)
+        return Palette(self._source, required=False)
 
 
 class Result:

@@ -33,7 +33,7 @@ def test_a_similarity_is_exact_and_costs_nothing(stage):
 def test_bending_is_strain_and_the_nodes_share_it_out():
     deformation = through(FINALS, bent(REST))
     assert deformation.strain() > 0.02
-    assert deformation.node_strains().sum() == pytest.approx(deformation.strain() ** 2, rel=1e-4)
+    assert deformation.node_strains(2).sum() == pytest.approx(deformation.strain() ** 2, rel=1e-4)
 
 
 def test_a_finer_graph_takes_over_the_same_shape():

@@ -1,5 +1,6 @@
 """Each proposer on a case that needs it, the score, and the search that joins them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -41,6 +42,10 @@ def through(goals):
     pair = at_rest()[0]
     surface = pair.template.surface
     return as_given(pair).with_(pair.template.graph(FROM_AFAR).through(surface.numbers, goals, surface.areas, 0.03))
+
+
+def doubted(candidate):
+    return replace(candidate, cost=1.0, first_cost=1.0)
 
 
 def worst_miss(candidate):
@@ -103,7 +108,8 @@ def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
 
 def test_a_swap_sends_left_limbs_to_the_right():
     pair, right = at_rest()
-    swaps = [found.guesses.moved(pair.as_given) for found in limbs.swapped_limbs(pair, [right])]
+    assert not list(limbs.swapped_limbs(pair, [right]))
+    swaps = [found.guesses.moved(pair.as_given) for found in limbs.swapped_limbs(pair, [doubted(right)])]
     crossings = [(swap.on(pair.template.surface.points)[:, 0] * swap.goals[:, 0] < -0.002).mean() for swap in swaps]
     assert 0.03 < max(crossings) < 0.5
 

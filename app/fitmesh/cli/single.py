@@ -61,6 +61,7 @@ def _figures(report: dict[str, Any]) -> str:
         f"  coverage   {100 * report['coverage']['target']:.0f} % of the target, "
         f"{counted(report['flipped_faces'], 'flipped face')}",
     ]
+    lines.append(f"  confidence {100 * report['confidence']:.0f} %")
     if pairs:
         worst = max(pairs, key=lambda pair: pair["miss"])
         lines.append(f"  landmarks  {counted(len(pairs), 'pair')}, largest miss {worst['miss']:.3g} ({worst['name']})")

@@ -18,7 +18,7 @@ from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations
-from fitmesh.geometry.surface import sum_by
+from fitmesh.geometry.surface import dots, lengths, sum_by, unit
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
 _EYE = np.eye(3, dtype=np.float32)
@@ -35,6 +35,7 @@ class Material:
     allowance: float = 0.7  # This share of the surroundings' stretch costs nothing,
     surroundings: float = 0.08  # where those reach this far along the surface, as a share of the diagonal.
     most: float = 0.7  # The most stretch that is allowed, as a Frobenius norm. Below 1, no node can turn inside out.
+    struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
     damping: float = 1e-5  # This share of the data's weight holds what nothing else holds.
 
 
@@ -49,6 +50,7 @@ class DeformationGraph:
         surface: Samples,
         samples: Samples,
         firmness: np.ndarray,
+        hidden: np.ndarray,
         seeds: np.ndarray,
         nearest: tuple[np.ndarray, np.ndarray],
     ) -> None:
@@ -63,7 +65,7 @@ class DeformationGraph:
         self.weights = floats(weights / weights.sum(1, keepdims=True))
         self.areas = self.skinning.T @ surface.areas.astype(np.float64)
         self.firmness = firmness[seeds]
-        middles = self._link(firmness)
+        middles = self._link(firmness, self._struts(hidden))
         self.native = kernels.Graph(surface.points, self.nodes, self.followed, self.weights, self.links, middles)
 
     @cached_property
@@ -105,8 +107,9 @@ class DeformationGraph:
     def stretches(self, poses: np.ndarray) -> np.ndarray:
         """(J,3,3) the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
         pooling, rest, inverse = self._pooling
-        change = (pooling @ self._moments(poses)).reshape(-1, 3, 3) - rest
-        change = change @ inverse
+        moved = (pooling @ self._moments(poses)).reshape(-1, 3, 3)
+        growth = (np.einsum("jaa->j", moved) + 1e-20) / (np.einsum("jaa->j", rest) + 1e-20)
+        change = (moved - growth[:, None, None] * rest) @ inverse  # Even growth is left to the nodes' scales.
         change = MATERIAL.allowance * (change + change.transpose(0, 2, 1)) / 2
         sizes = np.sqrt(np.einsum("jab,jab->j", change, change))
         return _EYE + change / np.maximum(sizes / MATERIAL.most, 1)[:, None, None]
@@ -131,20 +134,37 @@ class DeformationGraph:
         poses = np.column_stack([columns.reshape(-1, 9), places, scales, stretches.reshape(-1, 9)])
         return GraphDeformation(self, floats(poses))
 
-    def _link(self, firmness: np.ndarray) -> np.ndarray:
+    def _struts(self, hidden: np.ndarray) -> np.ndarray:
+        """(S,2) from each node of a cavity to the nearest nodes of the skin that it lies under.
+
+        A mouth bag hangs by its lips alone, and would else swing through the chin.
+        """
+        shares = self.skinning.T @ (self.surface.areas * hidden) / (self.areas + 1e-20)
+        inner, skin = np.flatnonzero(shares > 0.9), np.flatnonzero(shares < 0.1)
+        steps = self.nodes[skin] - self.nodes[inner, None]
+        nearest = np.argsort(lengths(steps), axis=1)[:, :FOLLOWED]
+        struts = np.stack([np.repeat(inner, nearest.shape[1]), skin[nearest].ravel()], 1)
+        outwards = unit(self.nodes[struts[:, 1]] - self.nodes[struts[:, 0]])
+        # A limb that is hidden by another lies before that one's skin, and must stay free to leave.
+        return struts[dots(outwards, self.surface.normals[self.seeds[struts[:, 1]]]) > 0.5]
+
+    def _link(self, firmness: np.ndarray, struts: np.ndarray) -> np.ndarray:
         """Links the nodes that carry the same vertices, as strongly as they overlap. Returns the links' middles."""
         count = len(self.nodes)
         one, other = (list(side) for side in zip(*combinations(range(FOLLOWED), 2)))
         a, b = self.followed[:, one], self.followed[:, other]
         overlap = self.weights[:, one] * self.weights[:, other]
         vertex, pair = np.nonzero(overlap)
-        keys = (np.minimum(a, b) * count + np.maximum(a, b))[vertex, pair]
+        keys = np.r_[(np.minimum(a, b) * count + np.maximum(a, b))[vertex, pair], np.sort(struts) @ [count, 1]]
+        overlap = np.sqrt(overlap[vertex, pair]) * self.surface.areas[vertex]
+        overlap = np.r_[overlap, MATERIAL.struts * self.areas[struts[:, 0]]] + 1e-20
+        vertex = np.r_[vertex, self.seeds[struts[:, 0]]]
         present = np.zeros(count * count, bool)
         present[keys] = True
         link_keys = np.flatnonzero(present)
         numbers = np.empty(count * count, np.int32)
         numbers[link_keys] = np.arange(len(link_keys))
-        link, overlap = numbers[keys], np.sqrt(overlap[vertex, pair]) * self.surface.areas[vertex] + 1e-20
+        link = numbers[keys]
         total = np.bincount(link, overlap)
         middles = sum_by(link, self.surface.points[vertex] * overlap[:, None], len(total)) / total[:, None]
         self.links = np.stack(np.divmod(link_keys, count), 1).astype(np.int32)

@@ -11,7 +11,6 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 
 RAYS = 8  # From each vertex, within 60 degrees of its normal.
-HIDDEN = 0.1  # A hidden point keeps this share of its area, since another pose may show it.
 
 
 def hidden_vertices(surface: Samples, threads: int = 1) -> np.ndarray:
@@ -27,7 +26,7 @@ def hidden_vertices(surface: Samples, threads: int = 1) -> np.ndarray:
 
 
 def outer(surface: Samples, hidden: np.ndarray) -> Samples:
-    """The points, with less area on the hidden ones."""
+    """The points, with next to no area on the hidden ones. A trace is left for a surface that is hidden all over."""
     hidden = hidden[surface.numbers]
-    areas = surface.areas * (~hidden + HIDDEN * hidden)
+    areas = surface.areas * (~hidden + 1e-6)
     return replace(surface, areas=floats(areas / areas.sum()), rejected=surface.rejected * ~hidden)

@@ -14,6 +14,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.io.bake import Baked, bake
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Paint, ShapeFile
 
 _GREY = 180  # For a face of the target that has no colour.
@@ -35,7 +36,7 @@ class Colours:
 class Palette:
     """The colour of a shape near any point."""
 
-    def __init__(self, target: ShapeFile) -> None:
+    def __init__(self, target: ShapeFile, required: bool = True) -> None:
         target.read_side_files()
         paint, self._shape = target.paint(), target.shape
         plain = np.broadcast_to(np.uint8(_GREY), target.shape.vertices.shape)
@@ -47,6 +48,9 @@ class Palette:
         self._images = [decoded.get(id(texture)) for texture in paint.textures]
         self._detail = sum(image.size // 3 for image in decoded.values() if image is not None)
         self.is_blank = paint.colours is None and not self._detail
+        if self.is_blank and required:
+            cause = "colours were asked for, but it has neither vertex colours nor a texture."
+            raise refusal(target.path, " ".join([cause, *target.warnings]))
 
     @cached_property
     def at_vertices(self) -> np.ndarray:

@@ -64,12 +64,7 @@ def read_target(
         lists = point_list(source_landmarks, "source_landmarks"), point_list(target_landmarks, "target_landmarks")
     target = _read(given, "the target")
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
-    palette = Palette(target) if colours or painted else None
-    if palette and palette.is_blank:
-        if colours:
-            cause = "colours were asked for, but it has neither vertex colours nor a texture."
-            raise refusal(target.path, " ".join([cause, *target.warnings]))
-        palette = None
+    palette = Palette(target, required=colours) if colours or painted else None
     if source.space != target.space:
         warnings.append(
             f"3D Slicer takes the source to be {source.space} and the target to be {target.space}. The fitted file has "
@@ -79,7 +74,7 @@ def read_target(
         target.shape,
         target.space,
         pairs,
-        palette,
+        None if palette is None or palette.is_blank else palette,
         [path.absolute() for path in target.side_files],
         target.warnings + warnings,
     )

@@ -15,7 +15,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits
 from fitmesh.geometry.surface import dots, lengths, rows
 from fitmesh.registration.overlap import posterior
-from fitmesh.registration.parameters import FINE, ICP, Stage
+from fitmesh.registration.parameters import FINE, FROM_AFAR, ICP, Stage
 from fitmesh.registration.state import Registration
 
 
@@ -162,7 +162,7 @@ class Matcher:
 
     def _read_chances(self) -> None:
         source, target = self.overlap
-        most = ICP.certain if self._scene.pair.target.is_open and self._stage.exact else 1.0
+        most = ICP.certain if self._scene.pair.target.is_open and self._stage.nodes != FROM_AFAR.nodes else 1.0
         self._chances = [
             self._device.array(most * chances)
             for chances in (source.at(self._source)[self._probes], target.at(self._host_points))

@@ -10,7 +10,7 @@ from fitmesh.registration.initialization.scoring import SCORE
 UNCOVERED = 0.04
 BARE = 0.15
 SCRAP = 0.2  # So small a part of the source fits somewhere, whatever it shows.
-UNLIKE = 0.02  # Beyond the cost of a perfect fit.
+UNLIKE = 0.017  # Beyond the cost of a perfect fit.
 NOTABLE = 0.02  # A part in doubt is named from this share of the source on.
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitmesh.deformation.graph import MATERIAL
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
@@ -19,7 +20,8 @@ def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     if landmarks is None or len(landmarks.weights) <= 3:  # So few cannot outvote one.
         return candidates
     misses = _misses(landmarks, candidates[0])
-    if not candidates[0].is_good:  # The source may have been wrung to meet a wrong landmark.
+    # The source may have been wrung to meet a wrong landmark.
+    if not candidates[0].is_good or candidates[0].last.deformation.strain() > 1.5 * MATERIAL.yielding:
         unguided = initialize(replace(pair, landmarks=None))[0]
         others = _misses(landmarks, unguided)
         if unguided.cost < SEARCH.clearly_less * candidates[0].cost:

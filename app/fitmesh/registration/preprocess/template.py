@@ -31,7 +31,7 @@ from fitmesh.registration.threads import thread_count
 @dataclass(frozen=True)
 class Parameters:
     # A template is dense where its detail matters, so a vertex weighs as its area to this power, which is below 1.
-    evenness: float = 0.7
+    evenness: float = 0.75
     loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
@@ -161,7 +161,7 @@ def _graphs(
     def graph(stage: Stage, nearest: tuple[np.ndarray, np.ndarray]) -> DeformationGraph:
         # A few vertices cannot stand for the surface, so a small mesh keeps its triangles.
         samples = surface if stage.exact else seen if count <= FROM_AFAR.samples else seen.sampled(stage.samples)
-        return DeformationGraph(surface, samples, firmness, seeds[: stage.nodes], nearest)
+        return DeformationGraph(surface, samples, firmness, hidden, seeds[: stage.nodes], nearest)
 
     nodes = [stage.nodes for stage in stages]
     return dict(zip(nodes, map(graph, stages, paths.nearest_seeds(seeds, nodes, FOLLOWED + 1))))
