@@ -1,10 +1,15 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import OTHER_MESH, SOURCE, ball, error, landmarks_at, part, posed, run, spread
+from fit_samples import OTHER_MESH, SOURCE, as_given, ball, error, joined, landmarks_at, pair_of, part, plain_fit, posed, run, spread
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
+from fitmesh.registration.evaluation.confidence import disagreement, doubt
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
 from fitmesh.registration.records import Regions
 
 
@@ -39,6 +44,37 @@ def test_a_mesh_too_stiff_to_reach_the_target_is_poor():
 def test_landmarks_that_cannot_be_met_are_poor():
     (target, truth), picked = posed(), spread(SOURCE.vertices, 10)
     assert "landmarks. Check" in reasons(run(target, landmarks=landmarks_at(picked, truth[np.roll(picked, 3)])))
+
+
+def test_a_right_fit_is_confident_and_in_doubt_nowhere():
+    fit = plain_fit()
+    assert fit.report["confidence"] > 0.95 and not fit.report["warnings"] and fit.doubt.max() < 0.5
+
+
+def test_what_the_source_lacks_is_named_by_its_place():
+    stick = Shape(ball(600).vertices * (0.35, 0.08, 0.08) + (0.45, 0.95, 0), ball(600).faces)
+    said = reasons(run(joined(OTHER_MESH, stick), align="none", rigidity={"weight": 1e4}))
+    vertex = int(re.search(r"uncovered, around source vertex (\d+)", said)[1])
+    assert SOURCE.vertices[vertex, 0] > 0 and SOURCE.vertices[vertex, 1] > 0.7
+
+
+def test_right_landmarks_on_a_hard_target_are_not_blamed():
+    (target, truth), picked = posed("running"), spread(SOURCE.vertices, 10)
+    fit = run(target, landmarks=landmarks_at(picked, truth[picked]), rigidity={"weight": 300})
+    assert "Check their order" not in " ".join(fit.report["warnings"])
+
+
+def test_finalists_that_differ_in_one_paw_put_only_that_paw_in_doubt():
+    start = as_given(pair_of(OTHER_MESH))
+    graph, rest = start.deformation.graph, start.deformation.positions()
+    lift = np.outer((rest[:, 0] - rest[:, 0].max() + 0.12).clip(0), (0, 3, 0))
+    winner, rival = (
+        Candidate(Hypothesis("", start.scene.placement), [start.with_(start.deformation.shifted(moves))], 0.01, 0.01)
+        for moves in (0 * lift, lift)
+    )
+    doubted = doubt(disagreement([winner, rival]), np.zeros(len(graph.nodes))) > 0.5
+    assert doubted.any() and (lift[graph.seeds[doubted], 1] > 0).all()
+    assert disagreement([winner, replace(rival, cost=0.02)]).max() < 1e-4
 
 
 def test_a_turned_symmetric_shape_is_poor_because_another_start_is_as_good():

@@ -107,6 +107,15 @@ def test_each_switch_hides_its_part(show, cloud):
         assert share_of(view(tab), colour) == 0
 
 
+def test_the_part_in_doubt_is_coloured(show):
+    run = fox_run()
+    assert not show(run).locator("[value=doubt]").count()
+    heights = run.fit.vertices[:, 1]
+    tab = show(dataclasses.replace(run, fit=dataclasses.replace(run.fit, doubt=1.0 * (heights > np.quantile(heights, 0.7)))))
+    tab.check("[value=doubt]")
+    assert tab.is_visible("#doubt-scale") and min(share_of(view(tab), RAMP[end]) for end in (0, -1)) > 0.003
+
+
 def test_a_thinned_mesh_is_drawn_whole(show):
     small, large = (view(show(made_run(flat, flat, flat.vertices))) for flat in (sheet(2), sheet(700)))
     assert share_of(large, RAMP[0]) == pytest.approx(share_of(small, RAMP[0]), rel=0.03)

@@ -60,7 +60,7 @@ class Icp:
     loop: float = 0.08  # or this share of their length, give or take a factor of 2.
     friction: float = 10.0  # The weight of point-to-point distance, in squared scales.
     normals: float = 0.5  # That of normal agreement,
-    curvature: float = 0.2  # of curvature,
+    curvature: float = 0.15  # of curvature,
     colour: float = 1.0  # of each colour channel,
     landmarks: float = 400.0  # of all landmarks together, or of a hypothesis's guesses,
     fixed: float = 1e4  # and of the fixed vertices.

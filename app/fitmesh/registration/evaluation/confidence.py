@@ -31,7 +31,7 @@ class Signs:
     @classmethod
     def of(cls, disagreement: float, flipped_share: float, strain: float) -> Signs:
         return cls(
-            ((disagreement + NOISE) / 0.01) ** 1.5, ((flipped_share + NOISE) / 0.015) ** 1.5, (strain / 0.28) ** 4
+            ((disagreement + NOISE) / 0.012) ** 1.5, ((flipped_share + NOISE) / 0.015) ** 1.5, (strain / 0.33) ** 4
         )
 
     @property

@@ -19,6 +19,7 @@ def faults(metrics: Metrics) -> list[str]:
     m, used = metrics, metrics.used_landmarks
     unmet = int((m.landmark_misses[used] > SCORE.off).sum())
     unmet += int((~used).sum()) if (~used).sum() > len(used) / 3 else 0
+    unlike = UNLIKE * min(m.source_covered / SCRAP, 1) ** 0.5  # A scrap's misfit is as small as the scrap.
     checks = [
         (
             m.better_mirrored,
@@ -30,7 +31,7 @@ def faults(metrics: Metrics) -> list[str]:
             "The source fits clearly better without the landmarks. Check their order, their names and their units.",
         ),
         (
-            m.cost > m.least_cost + UNLIKE and not m.better_unguided,
+            m.cost > m.least_cost + unlike and not m.better_unguided,
             "The target does not look like the source in any pose. Check that these are the right files, and crop "
             "away what does not belong to the subject.",
         ),

@@ -16,7 +16,7 @@ from fitmesh.registration.initialization.scoring import SCORE, least_cost, squar
 from fitmesh.registration.parameters import FINALS, FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
 
-DONORS = 6  # How many candidates may give a part: the twisted ones first, and then the best of the others.
+DONORS = 10  # How many candidates may give a part: the twisted ones first, and then the best of the others.
 
 
 def crossover(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -64,4 +64,4 @@ class _Parts:
         """A target point counts if either candidate gives it to the region, so that neither gains by leaving it."""
         touched = region[self.target_nodes] | region[other.target_nodes]
         before, after = (parts.of_nodes[region].sum() + parts.of_target[touched].sum() for parts in (self, other))
-        return float(before - SEARCH.tie * after)
+        return float(before - SEARCH.even * after)

@@ -50,8 +50,9 @@ def cost(registration: Registration, stage: Stage) -> float:
         misfits.append(float(weights @ squared_misfits(found, size) / weights.sum()) ** 0.5)
     total = np.mean(misfits) * partiality(registration)
     total += SCORE.strain * cast(GraphDeformation, deformation).node_strains().sum()
-    (here, there), scale = scene.pair.cells, scene.placement.scale / size
-    total += SCORE.tearing * (tearing(both[0], here, there, scale) + tearing(both[1], there, here, 1 / scale))
+    if not scene.pair.target.is_open:  # Holes lengthen geodesics, so this would count against right candidates too.
+        (here, there), scale = scene.pair.cells, scene.placement.scale / size
+        total += SCORE.tearing * (tearing(both[0], here, there, scale) + tearing(both[1], there, here, 1 / scale))
     if scene.landmarks is not None:
         misses = (lengths(scene.landmarks.offsets(deformation)) / SCORE.off) ** 2
         total += SCORE.strain * scene.landmarks.weights @ (misses / (1 + misses))

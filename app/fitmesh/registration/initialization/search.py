@@ -20,7 +20,7 @@ from fitmesh.registration.initialization.partial import parts, small_parts
 from fitmesh.registration.initialization.principal_axes import principal_axes
 from fitmesh.registration.initialization.product_space import ProductSpaceDistance
 from fitmesh.registration.initialization.rigid_ends import settled_ends, turned_ends
-from fitmesh.registration.initialization.scoring import cost, least_cost, partiality
+from fitmesh.registration.initialization.scoring import SCORE, cost, least_cost, partiality
 from fitmesh.registration.initialization.spectral import spectral_maps, spectrally_relaxed
 from fitmesh.registration.parameters import FINALS, FROM_AFAR, FROM_NEAR, GUIDED, ICP, PLACED, SETTLED, SPECTRAL
 from fitmesh.registration.preprocess.pair import Pair
@@ -127,7 +127,15 @@ def _settled(winner: Candidate) -> Candidate:
 
 
 def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: candidate.cost)
+    """By cost. Among close variants of the best, squared strain counts too, since it shows a hoof wrung round.
+
+    It must not choose between different answers, where it would favour whichever bends least.
+    """
+    ranked = sorted(candidates, key=lambda candidate: candidate.cost)
+    close = [other for other in ranked if other.cost < SEARCH.tie * ranked[0].cost]
+    variants = [other for other in close if other.apart(ranked[0]) < SEARCH.elsewhere / 3]
+    variants.sort(key=lambda other: other.cost + SCORE.strain * other.last.deformation.strain() ** 2)
+    return [*variants, *(other for other in ranked if other not in variants)]
 
 
 def _finalists(candidates: list[Candidate]) -> list[Candidate]:

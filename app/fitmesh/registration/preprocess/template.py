@@ -31,7 +31,7 @@ from fitmesh.registration.threads import thread_count
 @dataclass(frozen=True)
 class Parameters:
     # A template is dense where its detail matters, so a vertex weighs as its area to this power, which is below 1.
-    evenness: float = 0.75
+    evenness: float = 0.7
     loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
