@@ -5,7 +5,21 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import OTHER_MESH, SOURCE, as_given, ball, error, joined, landmarks_at, pair_of, part, plain_fit, posed, run, spread
+from fit_samples import (
+    OTHER_MESH,
+    SOURCE,
+    as_given,
+    ball,
+    error,
+    joined,
+    landmarks_at,
+    pair_of,
+    part,
+    plain_fit,
+    posed,
+    run,
+    spread,
+)
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.registration.evaluation.confidence import disagreement, doubt

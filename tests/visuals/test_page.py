@@ -111,7 +111,9 @@ def test_the_part_in_doubt_is_coloured(show):
     run = fox_run()
     assert not show(run).locator("[value=doubt]").count()
     heights = run.fit.vertices[:, 1]
-    tab = show(dataclasses.replace(run, fit=dataclasses.replace(run.fit, doubt=1.0 * (heights > np.quantile(heights, 0.7)))))
+    tab = show(
+        dataclasses.replace(run, fit=dataclasses.replace(run.fit, doubt=1.0 * (heights > np.quantile(heights, 0.7))))
+    )
     tab.check("[value=doubt]")
     assert tab.is_visible("#doubt-scale") and min(share_of(view(tab), RAMP[end]) for end in (0, -1)) > 0.003
 

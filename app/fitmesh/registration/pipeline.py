@@ -10,6 +10,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
 from fitmesh.registration.evaluation.verdict import faults
+from fitmesh.registration.initialization.hypothesis import SEARCH
 from fitmesh.registration.initialization.mirror import initialize_either_hand
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
@@ -47,6 +48,7 @@ def register(
 
         # Bring a large graph onto the target's triangles.
         with journal.stage("coarse"):
+            settings = settings.without_curvature() if candidates[0].excess < SEARCH.clearly_good else settings
             registration = posed_by_own_terms(registration, settings)
             registration = journal.follow(on_graph(registration, COARSE, settings))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Callable
 
 from torch import Tensor
@@ -33,6 +33,11 @@ class Settings:
         return cls(
             options, {name: own_function(name, term) for name, term in options.own_terms.items() if term["weight"]}
         )
+
+    def without_curvature(self) -> Settings:
+        """For shapes so alike that their features already lie on each other."""
+        features = replace(self.options.features, curvature=0.0)
+        return replace(self, options=replace(self.options, features=features))
 
 
 DEFAULTS = Settings()  # The search for a start uses these, so that no option changes which start wins.

@@ -24,6 +24,7 @@ class Parameters:
 
     proposals: int = 4  # How many hypotheses a proposer makes of each kind.
     clearly_good: float = 0.005  # A candidate that costs only this much more than a perfect one ends the search.
+    near_perfect: float = 0.0022  # At this much more, it is not even varied.
     hard: float = 0.008  # Where the best costs this much more, its close rivals are varied too.
     clearly_less: float = 0.7  # A wrong candidate rarely costs less than 0.85 of a right one, and next to never this.
     hopeless: float = 3.0  # A trial with this many times the least energy is dropped half way.
@@ -72,7 +73,7 @@ class Candidate:
     @property
     def is_near_perfect(self) -> bool:
         """Not even a hand or a head can be out of place."""
-        return self.excess < SEARCH.clearly_good / 3
+        return self.excess < SEARCH.near_perfect
 
     @property
     def is_whole(self) -> bool:

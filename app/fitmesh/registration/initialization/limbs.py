@@ -81,7 +81,7 @@ def swapped_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypot
 def twisted_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Turns all limbs about their axes, each way. `crossover` then takes whichever limbs gained by that."""
     deformation = candidates[0].last.deformation
-    if candidates[0].is_good and deformation.strain() < MATERIAL.yielding / 2:  # No limb has turned far.
+    if candidates[0].is_good and deformation.strain() < 0.7 * MATERIAL.yielding:  # No limb has turned far.
         return
     source, limbs = deformation.surface(), limbs_of(pair)
     for angle in (TWIST, -TWIST) if limbs else ():

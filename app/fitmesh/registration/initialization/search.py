@@ -118,7 +118,11 @@ def _refined(candidate: Candidate) -> Candidate:
 
 def _settled(winner: Candidate) -> Candidate:
     """With its ends placed anew, unless that costs more. The smallest graph would pull them back."""
-    if winner.is_near_perfect or winner.last.scene.pair.may_be_partial or not (points := settled_ends(winner)):
+    if (
+        winner.excess < SEARCH.near_perfect / 2
+        or winner.last.scene.pair.may_be_partial
+        or not (points := settled_ends(winner))
+    ):
         return winner
     *_, start = nonrigid_icp(winner.last, PLACED, extra=[PointDistance(points, ICP.landmarks, "none")])
     steps = list(nonrigid_icp(start, SETTLED))
