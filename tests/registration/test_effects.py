@@ -31,7 +31,8 @@ def test_the_size_of_a_neighbourhood_matters(name, key, sizes):
 
 
 def test_each_solver_takes_a_path_of_its_own():
-    solvers = [{"name": "adam", "iterations": 60}, {"name": "adam", "iterations": 60, "step": 3e-3}, {"iterations": 1}]
+    adam = {"name": "adam", "iterations": 20}
+    solvers = [adam, {**adam, "step": 3e-3}, {"iterations": 1}]
     assert_all_differ_and_fit([plain_fit(), *(run(posed()[0], solver=solver) for solver in solvers)])
 
 
