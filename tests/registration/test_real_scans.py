@@ -24,7 +24,11 @@ TRUNK = blend(0.05, BUST, egg((0, -0.55, -0.03), (0.19, 0.38, 0.12)))
 BODY = blend(0.03, TRUNK, pair(limb((0.1, -0.8, -0.03), (0.14, -1.6, 0), 0.09, 0.05)))
 
 
-@pytest.mark.parametrize("solid, count, scale", [(BUST, 8000, 37), (BODY, 25_000, 1000)], ids=["bust", "body"])
+@pytest.mark.parametrize(
+    "solid, count, scale",
+    [(BUST, 8000, 1000), (BUST, 8000, 37), (BODY, 25_000, 1000)],
+    ids=["bust in mm", "bust", "body"],
+)
 def test_a_face_on_a_larger_scan_keeps_its_size_and_outline(solid, count, scale):
     face, scan = Shape(*bust.face()), meshed(solid, count, seed=1)
     fit = run(Shape(far_away(another_person(scan.vertices), scale), scan.faces), face)

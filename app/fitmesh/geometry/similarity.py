@@ -35,6 +35,12 @@ class Similarity:
 REFLECTION = Similarity(rotation=np.diag([-1.0, 1, 1]))
 
 
+def reflection(normal: np.ndarray, through: np.ndarray) -> Similarity:
+    """In the plane that has this unit normal and passes through this point."""
+    flip = np.eye(3) - 2 * np.outer(normal, normal)
+    return Similarity(rotation=flip, shift=through - flip @ through)
+
+
 def unit_frame(points: np.ndarray) -> Similarity:
     """Centres the points' bounding box and gives it a diagonal of 1."""
     low, high = points.min(0).astype(np.float64), points.max(0).astype(np.float64)

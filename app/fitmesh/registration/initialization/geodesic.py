@@ -46,9 +46,7 @@ def geodesic_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
 class _Maps:
     def __init__(self, source: Cells, target: Cells) -> None:
         self._source, self._target = source, target
-        self._here, self._there = (
-            cells.distances / np.float32(cells.areas @ cells.distances @ cells.areas) for cells in (source, target)
-        )
+        self._here, self._there = (cells.distances / np.float32(cells.mean_distance) for cells in (source, target))
 
     def guesses(self, count: int) -> list[PointConstraints]:
         """The likeliest maps from source to target, each as constraints."""

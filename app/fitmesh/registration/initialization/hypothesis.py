@@ -68,7 +68,7 @@ class Candidate:
 
     @property
     def is_good(self) -> bool:
-        return self.excess + self.cost - self.first_cost < SEARCH.clearly_good
+        return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
 
     @property
     def is_near_perfect(self) -> bool:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.similarity import Similarity
+from fitmesh.geometry.similarity import reflection
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
 from fitmesh.registration.initialization.landmark_outliers import initialize_without_outliers
@@ -43,9 +41,5 @@ def fits_better_mirrored(winner: Candidate) -> bool:
 
 def _asymmetry(source: Samples, least: float) -> float:
     """The misfit, beyond the least, of the source's reflection in the best of its principal planes."""
-    misfits = []
-    for axis in source.principal_axes.T:
-        flip = np.eye(3) - 2 * np.outer(axis, axis)
-        reflected = source.moved(Similarity(1, flip, source.centre - flip @ source.centre))
-        misfits.append(misfit(reflected, source))
+    misfits = [misfit(source.moved(reflection(axis, source.centre)), source) for axis in source.principal_axes.T]
     return max(min(misfits) ** 2 - least**2, 0) ** 0.5

@@ -14,7 +14,7 @@ from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree, TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.similarity import REFLECTION, Similarity
+from fitmesh.geometry.similarity import REFLECTION, Similarity, reflection
 from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import FROM_AFAR
@@ -51,8 +51,7 @@ class Pair:
     def as_given(self) -> Similarity:
         """Places the target on the source as their files do. A mirrored target is reflected where it stands."""
         placement = self.template.mesh.frame.after(self.target.frame.inverse())
-        across = self.target.frame.rotation[:, 0]  # The file's x axis.
-        flip = Similarity(rotation=np.eye(3) - 2 * np.outer(across, across))
+        flip = reflection(self.target.frame.rotation[:, 0], np.zeros(3))  # Across the file's x axis.
         return placement.after(flip) if self.target.frame.reflects else placement
 
     @property
