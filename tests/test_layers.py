@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "app" / "fitmesh"
-LAYERS = ["ops", "geometry", "deformation", "energies", "solvers", "registration", "io", "visuals", "api", "cli"]
+LAYERS = ["ops", "geometry", "deformation", "energies", "solvers", "registration"]
+LAYERS += ["transfer", "io", "visuals", "api", "cli"]
 
 
 def imported(path):

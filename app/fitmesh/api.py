@@ -63,7 +63,7 @@ class Fitter:
         self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, self._source.side_files)]
         self._layout = layout = self._source.paint()
         has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
-        self._painted = has_paint and self._options.features.colour > 0
+        self._painted = has_paint and not layout.is_flat and self._options.features.colour > 0
         self._template: Any = None
 
     def fit(
@@ -96,7 +96,9 @@ class Fitter:
 
         if self._template is None:
             self._template = prepare_template(source.shape, self._regions, self._options)
-        paints = (self._palette.at_vertices, scan.palette.at_vertices) if self._painted and scan.palette else None
+        paints = None
+        if self._painted and scan.palette and not scan.palette.is_flat:
+            paints = self._palette.at_vertices, scan.palette.at_vertices
         found = register(
             self._template, scan.shape, scan.landmarks, self._options, start=start, colours=paints, watch=watch
         )
@@ -106,7 +108,15 @@ class Fitter:
             colours, colour_notes = scan.palette.transfer(found.vertices, source.shape, self._layout)
             notes += colour_notes
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
-        run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, (source.space, scan.space))
+        run = Run(
+            source.shape,
+            inputs.thinned(scan.shape),
+            scan.landmarks,
+            found,
+            config,
+            (source.space, scan.space),
+            source.fans,
+        )
         result = Result(run, source, colours, files)
         if output is not None:
             result.save(output)

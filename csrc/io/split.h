@@ -43,11 +43,15 @@ void split_words(std::string_view text, size_t at, bool statements, Sink& sink) 
   if (in_row) sink.end_row();
 }
 
-// The quote that closes the one at `open` on the same line, or `open`. A doubled quote stands for itself.
-inline size_t closing_quote(std::string_view text, size_t open) {
-  for (size_t at = open + 1; at < text.size() && !ends_line(text[at]); ++at) {
+// The quote that closes the one at `open`, or `open`. A doubled quote stands for itself. On a later line, a quote
+// closes only if it also ends a cell, so that a stray one swallows no rows.
+inline size_t closing_quote(std::string_view text, size_t open, char separator) {
+  bool later_line = false;
+  for (size_t at = open + 1; at < text.size(); ++at) {
+    later_line |= ends_line(text[at]);
     if (text[at] != '"') continue;
-    if (at + 1 == text.size() || text[at + 1] != '"') return at;
+    const char next = at + 1 < text.size() ? text[at + 1] : '\n';
+    if (next != '"') return !later_line || next == separator || ends_line(next) ? at : open;
     ++at;
   }
   return open;
@@ -69,7 +73,7 @@ void split_cells(std::string_view text, size_t at, char separator, Sink& sink) {
     for (;; ++at) {
       while (in_cell(at) && is_space(text[at])) ++at;
       size_t begin = at;
-      const size_t close = in_cell(at) && text[at] == '"' ? closing_quote(text, at) : at;
+      const size_t close = in_cell(at) && text[at] == '"' ? closing_quote(text, at, separator) : at;
       at = close;
       while (in_cell(at)) ++at;
       size_t end = at;

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 from fitmesh import InputError
 from fitmesh.geometry.surface import unit
 from fitmesh.io.apply import apply_file
-from fitmesh.io.carry import Carrier
 from fitmesh.io.formats import read_file
 from fitmesh.io.landmarks import point_list
+from fitmesh.transfer.carrier import Carrier
 from io_samples import (
     CLOUDS,
     LISTS,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
+from fitmesh.io.formats import read_file
 from fitmesh.io.regions import read_regions
 from io_samples import npy, write
 
@@ -18,6 +19,17 @@ MASK = np.isin(np.arange(20), [3, 4, 17])
         ",0\n0,3\n1,4\n2,17\n",
         '"","x"\r\n"1",3\r\n"2",4\r\n"3",17\r\n',
         "\n".join(f"{flag:d}" for flag in MASK.tolist()),
+        "\n".join(["selected", *(str(flag).upper() for flag in MASK)]),
+        "\n".join(f"{k} {flag:d}" for k, flag in enumerate(MASK.tolist())),
+        "\n".join(["vertex;weight", *(f"{k};{flag:d},0" for k, flag in enumerate(MASK.tolist()))]),
+        "\n".join(["keep,vertex", *(f"{flag},{k}" for k, flag in enumerate(MASK.tolist()))]),
+        "\n".join([",0", *(f"{k},{flag}" for k, flag in enumerate(MASK.tolist()))]),
+        "\n".join(['"","x"', *(f'"{k}",{str(flag).upper()}' for k, flag in enumerate(MASK.tolist(), 1))]),
+        '"x"\n"1"\t3\n"2"\t4\n"3"\t17\n',
+        ",0\n3,True\n4,True\n17,True\n",
+        "3,1\n4,1\n5,0\n17,1\n",
+        "vertex,x,y,z\n3,0,1,2\n4,0.5,1,2\n17,9,9,9\n",
+        "3 4\n17 3\n",
     ],
 )
 def test_every_spelling_gives_the_same_region(tmp_path, text):
@@ -41,6 +53,13 @@ def test_python_values_and_arrays(tmp_path):
         ('3\n"1,002"', "line 2: .*thousands"),
         ("ear: 1 2 3\n4", "'ear:' is not a number"),
         ([2.5], "regions.fixed: there is no vertex 2.5"),
+        ("1\n0\n0\n1\n", "each of the 20 vertices, and has 4"),
+        ([1, 0, 0], "each of the 20 vertices, and has 3"),
+        ("0.5\n" * 20, "holds weights"),
+        ("3,0.5\n4,1\n", "holds weights"),
+        ("vertex,group\n3,2\n4,7\n", "at most one column of flags"),
+        ("vertex,side\n3,in\n4,out\n", "line 2: 'in' is not a number"),
+        ("vertex,flag\n3,1\n4,?\n5,0", "line 3"),
         (MASK[:19], "a mask needs one entry for each of the 20"),
     ],
 )
@@ -52,3 +71,15 @@ def test_what_is_no_list_of_vertices_is_refused(tmp_path, value, cause):
 def test_a_mistyped_kind_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'regions.ignore'"):
         read_regions({"ignored": [1]}, 20)
+
+
+@pytest.mark.parametrize(
+    "names, vertices",
+    [("lid", [0, 1, 2]), ("eye*", [0, 1, 2, 3]), ("lid, wet glass", [0, 1, 2, 3, 4]), (["Eye.R"], [1, 2, 3])],
+)
+def test_a_region_may_name_groups_objects_and_materials(tmp_path, names, vertices):
+    text = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 1 1 0\nv 2 2 0\no Eye.L\ng lid left\nf 1 2 3\no Eye.R\ng ball\nf 2 4 3\n"
+    source = read_file(write(tmp_path, "a.obj", text + "o other\nusemtl wet glass\nf 4 5 3\n"))
+    assert read_regions({"stiff": names}, 5, source.groups)[0].stiff.tolist() == vertices
+    with pytest.raises(InputError, match="regions.stiff: 'lids': there is no such file, .* It has 'lid', "):
+        read_regions({"stiff": "lids"}, 5, source.groups)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import csv
 import difflib
-import io
 import os
 import re
 from pathlib import Path
@@ -14,22 +12,22 @@ from fitmesh.cli.paths import list_files
 from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
 from fitmesh.errors import InputError
 from fitmesh.io.reading import MOST_LIST_BYTES, read_bytes
+from fitmesh.io.table import Table
 from fitmesh.io.terminal import complain
-from fitmesh.io.words import as_utf8
 
-_SEPARATORS = ",;\t|"
 _FOR_THE_WHOLE_BATCH = ("jobs", "sequence", "live", "hydra")
-_Rows = list[tuple[int, list[str]]]  # Each row's line number and cells.
 
 
 def read_jobs(path: Path) -> list[tuple[str, Settings]]:
     """For each job, where it stands in the file (to open a message with) and its settings."""
-    (line, header), *rows = _from_the_header_on(path, _read_text(path))
-    keys = _keys(header, f"{path}, line {line}: ")
-    jobs = []
-    for line, cells in rows:
-        place = f"{path}, line {line}: "
-        if cells == header or (cells[0].startswith(("#", "```")) and keys[0] and not (path.parent / cells[0]).exists()):
+    table = Table(path, read_bytes(path, most=MOST_LIST_BYTES), lambda cell: _as_key(cell) in KEYS)
+    (place, header), *rows = (
+        (f"{path}, line {table.words.line(table.words.firsts[row])}: ", table.texts(row))
+        for row in (len(table.titles) - 1, *table.rows)
+    )
+    keys, jobs = _keys(header, place), []
+    for place, cells in rows:
+        if cells == header or (cells[0].startswith("#") and keys[0] and not (path.parent / cells[0]).exists()):
             continue
         for column, cell in enumerate(cells):
             if cell and (column >= len(header) or (column > 0 and not header[column])):
@@ -40,46 +38,6 @@ def read_jobs(path: Path) -> list[tuple[str, Settings]]:
     if not jobs:
         raise InputError(f"{path} has a header and no jobs.")
     return jobs
-
-
-def _read_text(path: Path) -> str:
-    data = read_bytes(path, most=MOST_LIST_BYTES)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook. Save it as CSV.")
-    data = as_utf8(data)[0].replace(b"\0", b"")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")  # What Excel on Windows writes for plain "CSV".
-
-
-def _from_the_header_on(path: Path, text: str) -> _Rows:
-    """The header is the row that names the most keys, under the separator that lets it. Titles above it are dropped."""
-    best: _Rows = []
-    most = 0
-    for separator in _SEPARATORS:
-        rows = _split(text, separator)
-        for index, (_, cells) in enumerate(rows):
-            count = sum(_as_key(cell) in KEYS for cell in cells)
-            # A header of one column fits every separator; then the right one is that which cuts no row.
-            if count > most or (count == most == len(cells) == 1 and _widest(rows[index:]) < _widest(best)):
-                best, most = rows[index:], count
-    if not best:
-        raise InputError(f"{path} has no header row. Name each column by a key, as in: target,landmarks")
-    return best
-
-
-def _split(text: str, separator: str) -> _Rows:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error:
-        return []
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _widest(rows: _Rows) -> int:
-    return max(len(cells) for _, cells in rows)
 
 
 def _as_key(heading: str) -> str:
@@ -130,9 +88,7 @@ def _value(key: str, cell: str, folder: Path, place: str) -> str:
     if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell):
         cell = cell.replace(",", ".")
     if re.fullmatch(r"\d+\.(0|00|0000+)", cell):
-        return cell.partition(".")[
-            0
-        ]  # A column with decimals writes 20 iterations as 20.00. But 1.000 may be a thousand.
+        return cell.partition(".")[0]  # A column may write 20 iterations as 20.00, but 1.000 may be a thousand.
     return cell if is_own_term(key) or key == "experiment" else cell.lower()
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.carry import Carrier
 from fitmesh.io.formats import TARGET_SUFFIXES, read_file
 from fitmesh.io.formats.npy import array_bytes, read_array
 from fitmesh.io.formats.xyz import position_columns
@@ -30,6 +29,7 @@ from fitmesh.io.run_folder import RESERVED, is_finished, load_run
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.staging import check_writable, recover, staged, write_files
 from fitmesh.io.table import Table
+from fitmesh.transfer.carrier import Carrier
 
 _INPUT_KEYS = ("source", "target", "landmarks", "source_landmarks", "target_landmarks")
 _FAR = 0.25  # Of the source's diagonal. Most of a file lying farther off suggests another frame or unit.
@@ -73,6 +73,7 @@ class Mover:
         if is_folder:
             out = out / _default_name(path, thing)
         if isinstance(thing, ShapeFile):
+            thing.check_writable()
             thing.read_side_files()
             inputs += tuple(thing.side_files)
         check_not_an_input(out, (path, *inputs))
@@ -119,7 +120,8 @@ class Mover:
         """In the target's frame, and in the list's own coordinate system if it names one."""
         source, (source_space, target_space) = self._run.source, self._run.spaces
         if points.kind != "position":
-            return points.positions(self._run.fit.vertices, source.faces, target_space, "the source"), []
+            faces = source.faces if self._run.fans is None else self._run.fans
+            return points.positions(self._run.fit.vertices, faces, target_space, "the source"), []
         moved, _, heights = self._carrier.move(points.positions(source.vertices, source.faces, source_space, ""))
         return moved * points.signs(target_space), self._far(heights, points.origin)
 

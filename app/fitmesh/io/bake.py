@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.polygons import runs
 from fitmesh.geometry.surface import weld
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.shape_file import Paint, runs
+from fitmesh.io.shape_file import Paint
 from fitmesh.io.words import decimals_for
 
 _MOST_PAGES = 16

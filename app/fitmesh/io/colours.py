@@ -41,13 +41,17 @@ class Palette:
         paint, self._shape = target.paint(), target.shape
         plain = np.broadcast_to(np.uint8(_GREY), target.shape.vertices.shape)
         self._colours = plain if paint.colours is None else paint.colours[target.usable]
-        self._uv, self._materials = paint.uv, paint.materials
-        textured = paint.uv is not None and len(target.faces)
+        self._uv, self._materials = (
+            None if values is None else values[target.usable_faces] for values in (paint.uv, paint.materials)
+        )
+        self._tints = paint.tints
+        textured = paint.uv is not None and len(target.shape.faces)
         decoded = {id(texture): texture for texture in paint.textures if textured and texture is not None}
         decoded = {key: _pixels(texture, target) for key, texture in decoded.items()}
         self._images = [decoded.get(id(texture)) for texture in paint.textures]
         self._detail = sum(image.size // 3 for image in decoded.values() if image is not None)
         self.is_blank = paint.colours is None and not self._detail
+        self.is_flat = paint.is_flat
         if self.is_blank and required:
             cause = "colours were asked for, but it has neither vertex colours nor a texture."
             raise refusal(target.path, " ".join([cause, *target.warnings]))
@@ -62,7 +66,8 @@ class Palette:
         corner[faces.ravel()] = np.arange(faces.size)
         return self._on_faces(corner // 3, np.eye(3)[corner % 3])
 
-    def transfer(self, fitted: np.ndarray, source: Shape, layout: Paint) -> tuple[Colours, list[str]]:
+    def transfer(self, fitted: np.ndarray, source: Shape, layout: Paint, side: int = 0) -> tuple[Colours, list[str]]:
+        """`side` is the baked texture's, or 0 to follow the target's detail."""
         from scipy.spatial import KDTree
 
         target = self._shape
@@ -74,7 +79,7 @@ class Palette:
         def colours_at(points: np.ndarray) -> np.ndarray:
             return np.rint(look_up(points)).clip(0, 255).astype(np.uint8)
 
-        side = int(
+        side = side or int(
             np.clip(2 ** np.ceil(np.log2(self._detail or _TEXELS_A_VERTEX * len(target.vertices)) / 2), *_TEXTURE_SIDES)
         )
         baked, warnings = bake(fitted, source.faces, layout, colours_at, side)
@@ -97,7 +102,7 @@ class Palette:
             for material, image in enumerate(self._images):
                 if image is not None:
                     rows = np.flatnonzero((materials == material) & (np.abs(uv) < 1e9).all(axis=1))
-                    colours[rows] = _sample(image, uv[rows])
+                    colours[rows] = _sample(image, uv[rows]) * (colours[rows] / 255 if self._tints else 1)
         return colours
 
 

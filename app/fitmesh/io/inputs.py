@@ -40,6 +40,7 @@ def read_source(given: Any) -> ShapeFile:
     source = _read(given, "the source")
     if not len(source.faces):
         raise refusal(source.path, "it has no faces, and a source needs them. A point cloud can only be the target.")
+    source.check_writable()
     source.read_side_files()
     source.normals()  # A fault in them would otherwise show only when the fit is saved.
     return source
@@ -62,7 +63,7 @@ def read_target(
     lists = None if landmarks is None else pair_lists(landmarks)
     if source_landmarks is not None:
         lists = point_list(source_landmarks, "source_landmarks"), point_list(target_landmarks, "target_landmarks")
-    target = _read(given, "the target")
+    target = _read(given, "the target", is_scan=True)
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
     palette = Palette(target, required=colours) if colours or painted else None
     if source.space != target.space:
@@ -95,12 +96,13 @@ def thinned(target: Shape) -> Shape:
     return replace(target, vertices=target.vertices[kept], faces=NO_FACES)
 
 
-def _read(given: Any, role: str) -> ShapeFile:
+def _read(given: Any, role: str, is_scan: bool = False) -> ShapeFile:
     if given is None:
         raise InputError(f"{role.capitalize()} is missing.")
     if batch_size(given) > 1:
         raise refusal(role, f"this is a batch of {batch_size(given)}. Fit its members one by one, as batch[i].")
-    shape = read_file(given) if isinstance(given, (str, os.PathLike)) else read_object(given, role)
+    is_file = isinstance(given, (str, os.PathLike))
+    shape = read_file(given, is_scan) if is_file else read_object(given, role, is_scan=is_scan)
     if (shape.bounds[0] == shape.bounds[1]).all():
         raise refusal(shape.path, "all its points are in one spot.")
     return shape

@@ -11,7 +11,7 @@ import numpy as np
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.reading import refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
 
 
 def as_array(value: Any, name: object) -> np.ndarray:
@@ -28,14 +28,14 @@ def as_array(value: Any, name: object) -> np.ndarray:
     return array
 
 
-def read_object(value: Any, name: str, may_have_gaps: bool = False) -> ShapeObject:
+def read_object(value: Any, name: str, may_have_gaps: bool = False, is_scan: bool = False) -> ShapeObject:
     """With `may_have_gaps`, a cloud need not hold any finite point."""
     if hasattr(value, "geometry") and hasattr(value, "graph"):
         raise refusal(name, "this is a trimesh Scene. Pass one mesh, such as scene.to_mesh(), or the file's path.")
     kind = next((kind for marks, kind in _KINDS if all(hasattr(value, mark) for mark in marks)), ShapeObject)
     shape = kind(value, name)
     if len(shape.faces) or not may_have_gaps:
-        shape.check()
+        shape.check(is_scan)
     return shape
 
 
@@ -52,7 +52,7 @@ class ShapeObject(ShapeFile):
             raise refusal(name, f"positions have the shape (N,3), not {points.shape}.")
         self.vertices = np.array(points, np.float32 if points.dtype == np.float32 else np.float64, order="C")
         if faces is not None and len(faces):
-            self.faces = self._triangles(faces)
+            self._read_faces(faces)
 
     def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
         """A copy of the object with new positions."""
@@ -65,7 +65,7 @@ class ShapeObject(ShapeFile):
     def _arrays(self) -> tuple[Any, Any]:
         return tuple(self._value) if _is_pair(self._value) else (self._value, None)
 
-    def _triangles(self, faces: Any) -> np.ndarray:
+    def _read_faces(self, faces: Any) -> None:
         if isinstance(faces, (list, tuple)) and all(hasattr(face, "__len__") for face in faces):
             sizes = np.array([len(face) for face in faces])
             corners = as_array([corner for face in faces for corner in face], self.path)
@@ -75,7 +75,8 @@ class ShapeObject(ShapeFile):
             sizes = np.full(len(corners), corners.shape[1] if corners.ndim == 2 else 0)
         if sizes.min() < 3 or corners.size != sizes.sum() or not np.array_equal(corners, np.floor(corners)):
             raise refusal(self.path, "faces are rows of 3 or more whole vertex numbers.")
-        return corners.ravel().astype(np.int64)[fans(self.path, sizes)]
+        self.check_corners(corners)
+        self.split_polygons(corners.ravel().astype(np.int64), sizes)
 
     def _colours(self, values: Any) -> np.ndarray | None:
         values = np.zeros(0) if values is None else as_array(values, self.path)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import codecs
+import functools
+import gzip
+import importlib
 import json
 import os
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fitmesh.errors import InputError
+from fitmesh.io.text import decoded
 
 MOST_POINTS = 50_000_000
 MOST_TRIANGLES = 100_000_000
 MOST_BYTES = 2**32 - 1  # Words are found by 32-bit offsets.
 MOST_LIST_BYTES = 2**24  # Landmark files, which are read row by row in Python.
-MOST_COORDINATE = 1e18  # Its square still fits a float32. Scanners write larger values to mean "no point".
 HEAD_BYTES = 2**20  # Holds any header, so that its counts are checked before the rest is read.
 
 
@@ -36,52 +39,60 @@ def as_path(given: str | os.PathLike[str]) -> Path:
     return Path(given if os.path.lexists(given) else os.path.expanduser(given))
 
 
+def stem_and_suffix(path: str | os.PathLike[str]) -> tuple[str, str]:
+    """The suffix is the format's, in lower case: "Scan.PLY.gz" gives "Scan" and ".ply"."""
+    path = Path(path)
+    path = Path(path.stem) if is_gzipped(path) else path
+    path, outer = (Path(path.stem), ".json") if path.name.lower().endswith(".mrk.json") else (path, "")
+    return path.stem, path.suffix.lower() + outer
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def file_size(path: Path, most: int = MOST_BYTES) -> int:
-    try:
+    """Of its content, if it is gzipped."""
+    with _refusing_unreadable(path):
         status = path.stat()
-    except FileNotFoundError:
-        raise refusal(path, "there is no such file.") from None
-    except OSError as problem:
-        raise refusal(path, f"it cannot be read ({problem.strerror}).") from None
-    if not stat.S_ISREG(status.st_mode):
-        raise refusal(path, f"it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not an ordinary file.")
-    if status.st_size > most:
-        raise refusal(path, f"it has {status.st_size:,} bytes, and the limit is {most:,}.")
-    return status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            raise refusal(path, f"it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not an ordinary file.")
+        size = _unpacked_size(path, status.st_ino, status.st_ctime_ns) if is_gzipped(path) else status.st_size
+    if size > most:
+        raise refusal(path, f"it has {size:,} bytes, and the limit is {most:,}.")
+    return size
 
 
 def read_bytes(path: Path, count: int = -1, most: int = MOST_BYTES) -> bytes:
     """The file, or its first `count` bytes."""
     if file_size(path, most) == 0:
         raise refusal(path, "the file is empty.")
-    try:
-        with open(path, "rb") as stream:
-            data = stream.read(count)
-    except OSError as problem:
-        raise refusal(path, f"it cannot be read ({problem.strerror}).") from None
+    with _refusing_unreadable(path), gzip.open(path) if is_gzipped(path) else open(path, "rb") as stream:
+        data = stream.read(count)
     if b"version https://git-lfs" in data[:32]:
         raise refusal(path, "this is a Git LFS pointer, not the file itself. Run 'git lfs pull'.")
     return data
 
 
-def decoded(data: bytes) -> str:
+@functools.lru_cache(1)
+def _unpacked_size(path: Path, *state: int) -> int:
+    with gzip.open(path) as stream:
+        return stream.seek(MOST_BYTES + 1)
+
+
+@contextmanager
+def _refusing_unreadable(path: Path) -> Iterator[None]:
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def as_utf8(data: bytes) -> tuple[bytes, str | None]:
-    """UTF-16, which Windows tools write, as UTF-8; and the encoding to go back to. Other text stays as it is."""
-    for mark, encoding in (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"):
-        if data.startswith(mark):
-            return data.decode(encoding, "replace").encode(), encoding
-    return data, None
+        yield
+    except FileNotFoundError:
+        raise refusal(path, "there is no such file.") from None
+    except (OSError, EOFError, zlib.error) as problem:
+        raise refusal(path, f"it cannot be read ({getattr(problem, 'strerror', None) or problem}).") from None
 
 
 def parse_json(path: Path, data: bytes) -> Any:
     try:
-        return json.loads(decoded(as_utf8(data)[0]).lstrip("\ufeff"))
+        return json.loads(decoded(data))
     except json.JSONDecodeError as problem:
         raise refusal(path, f"the JSON is broken or cut off ({problem.msg}).", problem.lineno) from None
     except (ValueError, RecursionError):
@@ -136,3 +147,11 @@ def refusing_malformed(path: Path, kind: str) -> Iterator[None]:
         raise refusal(path, f"this is not valid {kind}: {problem} is missing or unknown.") from None
     except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as problem:
         raise refusal(path, f"this is not valid {kind} ({problem}).") from None
+
+
+def optional_library(path: Path, name: str) -> Any:
+    """A module of the `formats` extra, which `path` needs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as problem:
+        raise refusal(path, f"to read this format, run: pip install 'fit-mesh[formats]' ({problem}).") from None

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.records import Fit, Landmarks
 
@@ -17,3 +19,4 @@ class Run:
     fit: Fit
     config: dict[str, Any]  # The resolved config, as plain data.
     spaces: tuple[str, ...] = ("LPS", "LPS")  # What 3D Slicer takes the source's and the target's axes to be.
+    fans: np.ndarray | None = None  # The source's triangles as landmark files number them, where that differs.

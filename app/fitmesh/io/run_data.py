@@ -37,6 +37,7 @@ def write_data(path: Path, run: Run, files: list[str]) -> None:
     arrays = {f"fit_{name}": getattr(run.fit, name) for name in _FIT_ARRAYS}
     arrays |= {} if run.fit.doubt is None else {"fit_doubt": run.fit.doubt}
     arrays |= {f"landmark_{name}": getattr(run.landmarks, name) for name in _LANDMARK_ARRAYS if run.landmarks}
+    arrays |= {} if run.fans is None else {"source_fans": run.fans.astype(np.int32)}
     for side, shape in ("source", run.source), ("target", run.target):
         arrays |= {f"{side}_vertices": shape.vertices, f"{side}_faces": shape.faces.astype(np.int32)}
     np.savez(path, about=np.frombuffer(as_json(about), np.uint8), **arrays)
@@ -56,7 +57,7 @@ def read_data(path: Path) -> Run:
         fit = Fit(**parts, report=about["report"], doubt=arrays.get("fit_doubt"))
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
-        return Run(source, target, landmarks, fit, about["config"], tuple(about["spaces"]))
+        return Run(source, target, landmarks, fit, about["config"], tuple(about["spaces"]), arrays.get("source_fans"))
 
 
 def read_file_names(path: Path) -> list[str]:

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.dropouts import dropouts
+from fitmesh.geometry.polygons import fans, triangulated
+from fitmesh.geometry.shape import MOST_COORDINATE, Shape
 from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
-from fitmesh.io.reading import MOST_COORDINATE, check_size, counted, read_bytes, refusal
+from fitmesh.io.reading import check_size, counted, read_bytes, refusal, stem_and_suffix
 
 NO_FACES = np.zeros((0, 3), np.int64)
 _VISIBLE_ROUNDING = 1e-4  # As a share of the diagonal: about the distance that a good fit leaves.
@@ -34,16 +36,20 @@ class Paint:
     uv: np.ndarray | None = None  # (M,3,2) at each triangle corner, v upward; NaN where there is none
     materials: np.ndarray | None = None  # (M,) each triangle's place in `textures`; None: the first
     textures: list[Any] = field(default_factory=list)  # For each material: an image file's bytes, an image, or None.
+    tints: bool = False  # Whether the colours multiply the textures, which otherwise hide them.
+    is_flat: bool = False  # Whether it has only a plain colour for each material.
 
 
 class ShapeFile:
     """A mesh or cloud that has been read. A format's constructor takes the path and sets the geometry."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.suffix = path, path.suffix.lower()
+        self.path, self.suffix = path, stem_and_suffix(path)[1]
         self.vertices = np.zeros((0, 3))  # In the file's own order. A cloud's may be float32, and not all finite.
         self.faces = NO_FACES
+        self.fans: np.ndarray | None = None  # The faces if every polygon were a fan, where that differs.
         self.space = "LPS"  # What 3D Slicer takes the axes to be: RAS only if the header says so.
+        self.unwritable = ""  # Why it cannot be given back with new positions, and so can only be a target.
         self.warnings: list[str] = []
         self.side_files: dict[Path, bytes] = {}  # The files that it refers to, as far as they have been read.
 
@@ -55,6 +61,10 @@ class ShapeFile:
 
     def paint(self) -> Paint:
         return Paint()
+
+    def groups(self) -> dict[str, np.ndarray]:
+        """The vertex numbers in each named group, object and material."""
+        return {}
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         """The file with new positions and normals. The files that it refers to are added to `bundle`."""
@@ -74,36 +84,73 @@ class ShapeFile:
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """(N,) which vertices are finite."""
+        """(N,) the vertices that `shape` keeps."""
         x, y, z = (np.abs(axis) <= MOST_COORDINATE for axis in self.vertices.T)
         return x & y & z
 
-    @cached_property
+    @property
+    def numbered_faces(self) -> np.ndarray:
+        """The triangles that a landmark file means by their numbers."""
+        return self.faces if self.fans is None else self.fans
+
+    @property
+    def usable_faces(self) -> np.ndarray | slice:
+        return slice(None) if self.usable.all() else np.asarray(self.usable[self.faces].all(axis=1))
+
+    @property
     def bounds(self) -> np.ndarray:
         """(2,3) the least and the greatest coordinates."""
         return np.array([[axis.min(), axis.max()] for axis in self.shape.vertices.T], np.float64).T
 
     @cached_property
     def shape(self) -> Shape:
-        vertices = self.vertices if self.usable.all() else self.vertices[self.usable]
-        return Shape(vertices, self.faces, str(self.path))
+        if self.usable.all():
+            return Shape(self.vertices, self.faces, str(self.path))
+        faces = (np.cumsum(self.usable) - 1)[self.faces[self.usable_faces]]
+        return Shape(self.vertices[self.usable], faces, str(self.path))
 
-    def check(self) -> None:
-        """Refuses what no format may hold."""
+    def leave_out(self, vertices: np.ndarray, cause: str) -> None:
+        """Drops them and their faces from `shape`. `cause` is the refusal if nothing is left."""
+        self.usable[vertices] = False
+        vars(self).pop("shape", None)
+        if not self.usable.any():
+            raise refusal(self.path, cause)
+
+    def split_polygons(self, corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Sets the faces from polygons' joined, valid corners. Returns the (M,3) places of their corners."""
+        check_size(self.path, 0, int(np.maximum(sizes - 2, 0).sum()))
+        places = triangulated(self.vertices, corners, sizes)
+        self.faces = corners[places]
+        if sizes.max(initial=0) > 3 and (places != (plain := fans(sizes))).any():
+            self.fans = corners[plain]
+        return places
+
+    def check(self, is_scan: bool = False) -> None:
+        """Refuses what no format may hold. A scan or a cloud only loses its invalid points."""
         check_size(self.path, len(self.vertices), len(self.faces))
         dropped = len(self.vertices) - int(self.usable.sum())
         if len(self.faces):
-            if dropped:
+            if dropped and not is_scan:
                 vertex = int(self.usable.argmin())
                 raise refusal(self.path, f"vertex {vertex} is not finite, or is absurdly large.", self.line_of(vertex))
-            if self.faces.min() < 0 or self.faces.max() >= len(self.vertices):
-                face, corner = np.argwhere((self.faces < 0) | (self.faces >= len(self.vertices)))[0]
-                raise refusal(self.path, out_of_range(f"vertex {self.faces[face, corner]}", len(self.vertices)))
+            self.check_corners(self.faces)
             self.vertices = self.vertices.astype(np.float64, copy=False)
-        elif dropped == len(self.vertices):
+        if dropped == len(self.vertices):
             raise refusal(self.path, "none of its points is finite." if dropped else "it holds no points.")
-        elif dropped:
+        if dropped:
             self.warn(f"{counted(dropped, 'point')} with no finite position had to be dropped.")
+        if is_scan and (unseen := dropouts(self.vertices, self.faces[self.usable_faces])).any():
+            self.leave_out(unseen, "all its points are in one spot.")
+            self.warn(f"{int(unseen.sum()):,} points at 0,0,0 were dropped, as a depth camera's invalid ones.")
+
+    def check_writable(self) -> None:
+        if self.unwritable:
+            raise refusal(self.path, self.unwritable)
+
+    def check_corners(self, corners: np.ndarray) -> None:
+        if corners.size and not 0 <= corners.min() <= corners.max() < len(self.vertices):
+            wrong = corners[(corners < 0) | (corners >= len(self.vertices))][0]
+            raise refusal(self.path, out_of_range(f"vertex {wrong}", len(self.vertices)))
 
     def read_side_file(self, path: Path) -> bytes:
         """A material or texture. One that cannot be read does not stop a fit."""
@@ -147,22 +194,6 @@ def space_in(header: bytes) -> str:
     return "RAS" if re.search(rb"SPACE\s*=\s*RAS", header, re.IGNORECASE) else "LPS"
 
 
-def runs(starts: np.ndarray, counts: np.ndarray, step: int = 1) -> np.ndarray:
-    """start, start + step, ... for each start, `count` long, joined."""
-    return np.repeat(starts - (np.cumsum(counts) - counts) * step, counts) + np.arange(0, counts.sum() * step, step)
-
-
-def fans(path: Path, sizes: np.ndarray) -> np.ndarray:
-    """(M,3) places in the joined corners of polygons with these sizes. One with under 3 corners gives nothing."""
-    counts = np.maximum(sizes - 2, 0)
-    check_size(path, 0, int(counts.sum()))
-    if (sizes == 3).all():
-        return np.arange(3 * len(sizes)).reshape(-1, 3)
-    firsts = np.cumsum(sizes) - sizes
-    seconds = runs(firsts + 1, counts)
-    return np.stack([np.repeat(firsts, counts), seconds, seconds + 1], axis=1)
-
-
 def as_colours(values: np.ndarray) -> np.ndarray:
     """(N,3) uint8 from channels that run to 1, 255 or 65535."""
     values = np.nan_to_num(values[:, :3], nan=0, posinf=0, neginf=0)
@@ -173,3 +204,9 @@ def as_colours(values: np.ndarray) -> np.ndarray:
 
 def single_rounding(vertices: np.ndarray) -> float:
     return float(np.abs(vertices).max()) * 2.0**-24
+
+
+def from_linear(values: np.ndarray) -> np.ndarray:
+    """(N,3) uint8 sRGB from linear channels that run to 1."""
+    values = np.nan_to_num(values).clip(0, 1)
+    return as_colours(np.where(values <= 0.0031308, 12.92 * values, 1.055 * values ** (1 / 2.4) - 0.055))

@@ -1,38 +1,51 @@
-"""A table of numbers as people and spreadsheets save it: any separator, decimal commas, titles, headers and names."""
+"""A table as people and spreadsheets save it: any separator, decimal commas, titles, headers and names."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from fitmesh.io.reading import MOST_COORDINATE
+from fitmesh.geometry.shape import MOST_COORDINATE
+from fitmesh.io.reading import refusal
 from fitmesh.io.table_layout import SAMPLE_ROWS, comment_rows, find_layout
 from fitmesh.io.words import EMPTY, PLAIN, TEXT, Words
 
+FORMULA = frozenset("=+-@")  # A spreadsheet would run a cell that starts so, unless an apostrophe guards it.
 _BLOCK = 2**16  # Rows at a time, which keeps a large cloud lean.
 _NO_VALUE = re.compile(r"(?i)#?n/?a|none|null|[-?]+")
 
 
 class Table:
-    """Columns are numbered as in the commonest row. `header` is in lower case, without units or punctuation."""
+    """Columns are numbered as in the commonest row. `header` is in lower case, without units or punctuation.
 
-    def __init__(self, path: Path, data: bytes) -> None:
-        layout = find_layout(path, data)
+    A table of numbers shows its layout by them. One of text shows it by the row with the most cells that `is_heading`.
+    """
+
+    def __init__(self, path: Path, data: bytes, is_heading: Callable[[str], bool] | None = None) -> None:
+        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise refusal(path, "this is a workbook. Save it as CSV.")
+        layout = find_layout(path, data, is_heading)
         self.path, self.words = path, Words(path, data, separator=layout.separator)
         self.separator, self.width, self.numeric = layout.separator, layout.width, layout.numeric
         # A name may hold spaces, so between spaces the numbers after it are counted from the end of the row.
         self._from_end = layout.from_end
         self.header, first = layout.header_and_first_row()
         self.titles = [self.words.row(row) for row in range(first)]
-        self.keep_rows(first + np.flatnonzero(~comment_rows(self.words)[first:]))
+        self.keep_rows(first + np.flatnonzero(~comment_rows(self.words, of_numbers=not is_heading)[first:]))
         if len(self.rows) and self.words.text(self.firsts[-1]).lower().rstrip(":") in ("total", "sum"):
             self.keep_rows(self.rows[:-1])
-        self._refuse_split_decimals()
+        if not is_heading:
+            self._refuse_split_decimals()
 
     def keep_rows(self, rows: np.ndarray) -> None:
         self.rows, self.firsts, self.counts = rows, self.words.firsts[rows], self.words.counts[rows]
+
+    def texts(self, row: int) -> list[str]:
+        """The cells of one of the file's rows."""
+        return [cell.replace('""', '"') for cell in self.words.row(row)]
 
     def named(self, *names: str) -> list[int]:
         """The columns with these names, if there are all."""
@@ -79,8 +92,9 @@ class Table:
         names = [self.words.text(a, b) if a >= 0 else "" for a, b in zip(first, last)]
         if self.separator != " ":
             unclosed = np.array([name.startswith('"') and name.count('"') % 2 == 1 for name in names], bool)
-            self.words.refuse_any(first, unclosed, "the quotes of {} are not closed. A name must stay on one line.")
+            self.words.refuse_any(first, unclosed, "the quotes of {} are not closed.")
         names = [name.strip('"') if self.separator == " " else name.replace('""', '"') for name in names]
+        names = [name.removeprefix("'") if name[1:2] in FORMULA else name for name in names]
         return names if titled or 2 * len(set(names) - {""}) > len(names) else None  # Remarks repeat, names do not.
 
     def _block(self, columns: list[int], rows: slice) -> np.ndarray:

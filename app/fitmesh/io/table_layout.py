@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from fitmesh.io.reading import as_utf8, refusal
+from fitmesh.io.reading import refusal
+from fitmesh.io.text import as_utf8
 from fitmesh.io.words import PLAIN, TEXT, Words
 
 _SEPARATORS = ";\t,| "  # The first of equals wins.
@@ -23,20 +25,27 @@ _PARAVIEW = {
     for array, names in {"points": "xyz", "normals": ("nx", "ny", "nz"), "rgb": "rgb", "rgba": "rgba"}.items()
     for place, name in enumerate(names)
 }
+_DIRECTION = re.compile(r"n|norm(al)?s?|[osqd]|dir\w*|vel\w*|rot\w*|scale|sigma|std|err\w*")
+_SURVEY = [
+    re.compile(name) for name in ("e|x|east(ing)?", "n|y|north(ing)?", "[huz]|up|height|elev(ation)?|alt(itude)?")
+]
 _KNOWN = ({"x", "y", "z"}, {"l", "p", "s"}, {"r", "a", "s"}, {"sourcevertex"}, {"targetvertex"}, {"vertex"})
 _SEVERAL_NUMBERS = re.compile(r"[-+]?\d[-+\d.,e]*(\s+[-+]?\d[-+\d.,e]*){2,}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")  # With thousands separators.
 
 
-def find_layout(path: Path, data: bytes) -> Layout:
-    """Tries each separator, and keeps the one under which most rows hold numbers."""
-    sample = as_utf8(data[:_SAMPLE_BYTES])[0]
+def find_layout(path: Path, data: bytes, is_heading: Callable[[str], bool] | None = None) -> Layout:
+    """Tries each separator, and keeps the one that gives the most headings, or else the most rows of numbers."""
+    sample = as_utf8(data[: 4 * _SAMPLE_BYTES])[0][:_SAMPLE_BYTES]
     if b"\0" in sample.rstrip(b"\0"):
-        raise refusal(path, "it holds binary data, not a table of numbers.")
-    sample = b"".join(sample.splitlines(keepends=True)[: None if len(data) < _SAMPLE_BYTES else -1])
-    marks = [mark for mark in _SEPARATORS if mark == " " or mark.encode() in sample]
-    layout = max((Layout(Words(path, sample, separator=mark), mark) for mark in marks), key=Layout.merit)
-    if not layout.numeric:
+        raise refusal(path, "it holds binary data, not a table.")
+    lines = sample.splitlines(keepends=True)
+    sample = b"".join(lines if len(sample) < _SAMPLE_BYTES or len(lines) == 1 else lines[:-1])
+    marks = _SEPARATORS[:-1] if is_heading else [mark for mark in _SEPARATORS if mark == " " or mark.encode() in sample]
+    layout = max((Layout(Words(path, sample, separator=mark), mark, is_heading) for mark in marks), key=Layout.merit)
+    if is_heading and not any(layout.headings):
+        raise refusal(path, "it has no header row that names its columns.")
+    if not is_heading and not layout.numeric:
         raise refusal(path, "no row of numbers was found. Separate them by commas, semicolons, tabs or spaces.")
     return layout
 
@@ -44,8 +53,10 @@ def find_layout(path: Path, data: bytes) -> Layout:
 class Layout:
     """What the start of a file looks like, if `separator` is its separator."""
 
-    def __init__(self, words: Words, separator: str) -> None:
+    def __init__(self, words: Words, separator: str, is_heading: Callable[[str], bool] | None) -> None:
         self.words, self.separator = words, separator
+        first_rows = map(words.row, range(min(len(words.firsts), SAMPLE_ROWS)))
+        self.headings = [sum(map(is_heading, cells)) for cells in first_rows] if is_heading else []
         spellings = words.parse(slice(None))[1]
         is_number, ends = spellings >= PLAIN, np.cumsum(words.counts[:SAMPLE_ROWS])
         for word in np.flatnonzero(spellings[: ends[-1] if len(ends) else 0] == TEXT).tolist():
@@ -62,10 +73,15 @@ class Layout:
         self.from_end = separator == " " and bool(self.numeric) and self.numeric[0] > 0 and shares[-1] > 0.5
         self.lumps = bool(typical) and any(_SEVERAL_NUMBERS.fullmatch(cell[:200]) for cell in words.row(typical[0]))
 
-    def merit(self) -> tuple[bool, int, int]:
+    def merit(self) -> tuple[int, ...]:
+        if self.headings:  # A lone heading fits every separator; then the right one is that which cuts no row.
+            below = self.words.counts[np.argmax(self.headings) :]
+            return max(self.headings), int(below[0]), -int(below.max())
         return bool(self.numeric) and not self.lumps, sum(self.scores), self.alike
 
     def header_and_first_row(self) -> tuple[list[str], int]:
+        if self.headings:
+            return [], int(np.argmax(self.headings)) + 1
         for row in range(len(self.masks)):
             names = self._names(row)
             if any(known <= set(names) for known in _KNOWN) and not self.masks[row].any():
@@ -106,13 +122,26 @@ class Layout:
         cells = [re.sub(_UNITS, "", cell[:100].lower()) for cell in self.words.row(row)]
         names = [re.sub(r"[\W_]", "", cell) for cell in cells]
         names = [name for name in names if name] if self.separator == " " else names
-        return [axis[1] if (axis := _AXIS.fullmatch(name)) else _PARAVIEW.get(name, name) for name in names]
+        names = [axis[1] if (axis := _AXIS.fullmatch(name)) else _PARAVIEW.get(name, name) for name in names]
+        return names if set("xyz") <= set(names) else _with_axes(names)
 
 
-def comment_rows(words: Words) -> np.ndarray:
-    """(rows,) which start with #, // or a code fence. "#3" is a name, and "#N/A" and "#REF!" are cells."""
+def _with_axes(names: list[str]) -> list[str]:
+    """Renames the one triple that is plainly a position: px, py and pz, or a survey's."""
+    marked = [(name[:at], name[at + 1 :]) for name in names for at, letter in enumerate(name) if letter == "x"]
+    triples = [[f"{a}{axis}{b}" for axis in "xyz"] for a, b in marked if not _DIRECTION.fullmatch(a + b)]
+    triples += [[next(filter(pattern.fullmatch, names), "?") for pattern in _SURVEY]]
+    triples = [triple for triple in triples if set(triple) <= set(names)]
+    return [dict(zip(triples[0], "xyz")).get(name, name) for name in names] if len(triples) == 1 else names
+
+
+def comment_rows(words: Words, of_numbers: bool = True) -> np.ndarray:
+    """(rows,) which start with #, // or a code fence. "#3" is a name, and "#N/A" and "#REF!" are cells.
+
+    In a table of text, only a code fence is sure to be no cell.
+    """
     first = np.frombuffer(words.data, np.uint8).take(words.spans[words.firsts, 0], mode="clip")
-    comments = np.isin(first, list(b"#/`"))
+    comments = np.isin(first, list(b"#/`" if of_numbers else b"`"))
     for row in np.flatnonzero(comments):
         comments[row] = bool(re.match(r"#(?!\d|N/A|[A-Z/0]+[!?]$)|//|```", words.text(words.firsts[row])))
     return comments

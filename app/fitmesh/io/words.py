@@ -5,16 +5,17 @@ The loops are in csrc/io. Words are named by their number in the file, given as 
 
 from __future__ import annotations
 
-import codecs
 import importlib
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Union
 
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.reading import MOST_BYTES, as_utf8, decoded, refusal
+from fitmesh.io.reading import MOST_BYTES, refusal
+from fitmesh.io.text import as_utf8
 
 _text = importlib.import_module("fitmesh._text")
 
@@ -38,18 +39,20 @@ def number_texts(points: np.ndarray) -> list[list[str]]:
 
 
 class Words:
-    """`separator` " " means any white space. With `statements`, # starts a comment and a backslash continues a line."""
+    """`separator` " " means any white space. With `statements`, # starts a comment and a backslash continues a line.
+
+    `data` is the text from `begin` on, as UTF-8.
+    """
 
     def __init__(self, path: Path, data: bytes, begin: int = 0, separator: str = " ", statements: bool = False) -> None:
         self.path = path
-        self.data, self._encoding = as_utf8(data)
+        self._head = data[:begin]
+        self.data, self._encoding = as_utf8(data[begin:])
         if len(self.data) > MOST_BYTES:
             raise refusal(path, f"its text is longer than the limit of {MOST_BYTES:,} bytes.")
         if self.data.endswith(bytes(64)):
             raise refusal(path, "it ends in null bytes. Was it cut off while it was copied?")
-        if begin == 0 and self.data.startswith(codecs.BOM_UTF8):
-            begin = len(codecs.BOM_UTF8)
-        how = self.data, begin, separator, statements
+        how = self.data, 0, separator, statements
         words, rows = _text.split(*how, np.empty((0, 2), np.uint32), np.empty(0, np.uint32))
         self.spans, bounds = np.empty((words, 2), np.uint32), np.zeros(rows + 1, np.uint32)
         _text.split(*how, self.spans, bounds[1:])
@@ -62,14 +65,14 @@ class Words:
 
     def text(self, first: int, last: int | None = None) -> str:
         """A word, or the text from one word to another."""
-        return decoded(self.data[self.spans[first, 0] : self.spans[first if last is None else last, 1]])
+        return self.data[self.spans[first, 0] : self.spans[first if last is None else last, 1]].decode()
 
     def row(self, row: int) -> list[str]:
         return [self.text(word) for word in range(self.firsts[row], self.firsts[row] + self.counts[row])]
 
     def line(self, word: int) -> int:
-        end = int(self.spans[word, 0])
-        return 1 + self.data.count(b"\n", 0, end) + self.data.count(b"\r", 0, end) - self.data.count(b"\r\n", 0, end)
+        before = self._head + self.data[: self.spans[word, 0]]
+        return 1 + before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
 
     def refusal(self, word: int, cause: str) -> InputError:
         return refusal(self.path, cause, self.line(word))
@@ -126,8 +129,11 @@ class Words:
             word = range(len(self))[where][place] if isinstance(where, slice) else int(where.flat[place])
             raise self.refusal(word, cause.replace("{}", repr(self.text(word)[:40])))
 
-    def replaced(self, *changes: tuple[np.ndarray, np.ndarray, int]) -> bytes:
-        """The file with (words, values, decimals) changes. A word whose value is the same, or NaN, is left alone."""
+    def replaced(self, *changes: tuple[np.ndarray, np.ndarray, int], edit: Callable[[bytes], bytes] = bytes) -> bytes:
+        """The file with (words, values, decimals) changes. A word whose value is the same, or NaN, is left alone.
+
+        `edit` may change the text further, while it is UTF-8.
+        """
         words = np.concatenate([change[0].ravel() for change in changes])
         values = np.concatenate([change[1].ravel() for change in changes], dtype=np.float64)
         decimals = np.concatenate([np.full(change[0].size, change[2], np.int16) for change in changes])
@@ -138,7 +144,7 @@ class Words:
             order = np.argsort(words, kind="stable")
             words, values, decimals = words[order], values[order], decimals[order]
         data = _text.replace(self.data, self._spans(words), values, decimals, self._mark)
-        return data.decode().encode(self._encoding) if self._encoding else data
+        return self._head + self._encoding.restored(edit(data))
 
     def _spans(self, where: Where) -> np.ndarray:
         pairs = self.spans.view(np.uint64)[:, 0]  # One gather instead of two.

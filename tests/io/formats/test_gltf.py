@@ -93,7 +93,7 @@ def test_side_files_are_copied_into_the_run_folder(tmp_path):
 @pytest.mark.parametrize(
     "change, cause",
     [
-        ({"extensionsRequired": ["KHR_draco_mesh_compression"]}, "compressed with KHR_draco"),
+        ({"extensionsRequired": ["EXT_meshopt_compression"]}, "compressed with EXT_meshopt"),
         ({"buffers": [{"uri": "https://example.invalid/a.bin", "byteLength": 4}]}, "not a local .bin file"),
         ({"buffers": [{"uri": "a.glb", "byteLength": 4}]}, "not a local .bin file"),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "its own ancestor"),
@@ -106,3 +106,35 @@ def test_what_cannot_be_read_is_refused(tmp_path, change, cause):
     document, buffer = gltf_parts()
     with pytest.raises(InputError, match=f"a.glb: .*{cause}"):
         read_file(write(tmp_path, "a.glb", glb(document | change, buffer)))
+
+
+def test_default_morph_weights_shape_the_mesh_and_stay_in_the_file(tmp_path):
+    document, buffer = gltf_parts(_LIFT=np.tile(np.float32([0, 0, 2]), (18, 1)))
+    primitive = document["meshes"][0]["primitives"][0]
+    primitive["targets"], document["meshes"][0]["weights"] = [{"POSITION": primitive["attributes"].pop("_LIFT")}], [0.5]
+    result, store = refit(tmp_path, document, buffer)
+    assert np.allclose(result.run.source.vertices, VERTICES + [0, 0, 1], atol=1e-6)
+    assert store.document["meshes"] == document["meshes"]
+
+
+def test_a_mirroring_node_keeps_the_outside_out(tmp_path):
+    shapes = [read_file(write(tmp_path, "a.glb", glb(*gltf_parts([{"mesh": 0, "scale": [x, 1, 1]}])))) for x in (1, -1)]
+    plain, mirrored = (vertex_normals(shape.vertices, shape.faces) for shape in shapes)
+    assert np.allclose(mirrored, plain * [-1, 1, 1], atol=1e-5)
+
+
+def test_colours_are_linear_and_multiplied_by_the_factor(tmp_path):
+    document, buffer = gltf_parts(COLOR_0=np.tile(np.float32([0.5, 1, 0]), (18, 1)))
+    document["materials"] = [{"name": "skin", "pbrMetallicRoughness": {"baseColorFactor": [1, 0.216, 1, 1]}}]
+    document["meshes"][0]["primitives"][0]["material"] = 0
+    file = read_file(write(tmp_path, "a.glb", glb(document, buffer)))
+    assert (file.paint().colours == [188, 128, 0]).all() and not file.paint().is_flat
+    assert len(file.groups()["skin"]) == 18
+
+
+def test_only_a_required_extension_that_is_unknown_is_refused(tmp_path):
+    document, buffer = gltf_parts()
+    document |= {"extensionsUsed": ["ACME_bend"], "extensionsRequired": ["KHR_materials_unlit"]}
+    assert len(read_file(write(tmp_path, "a.glb", glb(document, buffer))).vertices) == 18
+    with pytest.raises(InputError, match="a.glb: it requires the unknown extension 'ACME_bend'"):
+        read_file(write(tmp_path, "a.glb", glb(document | {"extensionsRequired": ["ACME_bend"]}, buffer)))

@@ -131,7 +131,7 @@ def test_a_target_vertex_counts_the_points_that_were_dropped():
         ("a.txt", "1\n2\n3\n18\n", "no vertex 18: the source has 18, numbered from 0"),
         ("a.txt", "1\n2\n3\n1.000\n", "line 4: .*thousands separator"),
         ("a.txt", "1\n2\n3\n4.5\n", "line 4: .*whole"),
-        ("a.csv", 'name,x,y,z\n"left\near",1,2,3\n', "line 2: .*not closed"),
+        ("a.csv", 'name,x,y,z\n"left ear,1,2,3\nchin,1,2,3\n', "line 2: .*not closed"),
         ("a.json", json.dumps(POINTS.round().tolist()), "within a triangle"),
         ("a.json", "[[1, 2]]", "not valid landmark JSON"),
         ("a.mrk.json", markups()[:-9], "cut off"),

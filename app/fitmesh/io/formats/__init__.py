@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.geometry.shape import Shape
+from fitmesh.io.formats.foreign import READERS, ForeignFile
 from fitmesh.io.formats.gltf import GltfFile
 from fitmesh.io.formats.npy import NpyFile
 from fitmesh.io.formats.obj import ObjFile
@@ -15,30 +16,43 @@ from fitmesh.io.formats.off import OffFile
 from fitmesh.io.formats.pcd import PcdFile
 from fitmesh.io.formats.ply import PlyFile
 from fitmesh.io.formats.stl import StlFile
+from fitmesh.io.formats.vtk import VtkFile
+from fitmesh.io.formats.vtp import VtpFile
 from fitmesh.io.formats.xyz import XyzFile
-from fitmesh.io.reading import as_path, file_size, refusal, refusing_without_memory
+from fitmesh.io.reading import as_path, file_size, refusal, refusing_without_memory, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
 
 _MESHES = {".obj": ObjFile, ".ply": PlyFile, ".stl": StlFile, ".off": OffFile, ".glb": GltfFile, ".gltf": GltfFile}
+_MESHES |= {".vtk": VtkFile, ".vtp": VtpFile}
 _CLOUDS = {".pcd": PcdFile, ".npy": NpyFile} | dict.fromkeys(
     (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".txt", ".csv", ".tsv"), XyzFile
 )
-_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS}
+_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **dict.fromkeys(READERS, ForeignFile)}
+_CONVERSIONS = {
+    ".blend .max .ma .mb .c4d .ztl .zpr .skp .abc": "Export it as OBJ or GLB from the program that made it.",
+    ".step .stp .iges .igs .3dm .sldprt": "Mesh it, for example with FreeCAD, and export STL or OBJ.",
+    ".nii .nrrd .dcm .mha .mhd .tif .tiff": "This is an image. Segment it, for example in 3D Slicer, and export a PLY.",
+    ".vtu .vti .vts .vtm": "In ParaView, apply Extract Surface and save a VTP.",
+    ".zip .7z .rar .tar .bz2 .xz": "Unpack it first.",
+}
 
 MESH_SUFFIXES = tuple(_MESHES)
 TARGET_SUFFIXES = tuple(_FORMATS)
 
 
-def read_file(given: str | os.PathLike[str]) -> ShapeFile:
+def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile:
     path = as_path(given)
     file_size(path)
-    if path.suffix.lower() not in _FORMATS:
-        raise refusal(path, f"the format is unknown. These can be read: {' '.join(TARGET_SUFFIXES)}")
+    suffix = stem_and_suffix(path)[1]
+    if suffix not in _FORMATS:
+        advice = next((how for kinds, how in _CONVERSIONS.items() if suffix in kinds.split()), None)
+        advice = advice or "Convert it to PLY, for example with MeshLab, CloudCompare or Blender."
+        raise refusal(path, f"the format is unknown. {advice} These can be read: {' '.join(TARGET_SUFFIXES)}")
     with refusing_without_memory(path), np.errstate(all="ignore"):  # Whatever is not finite is dealt with by name.
-        file = _FORMATS[path.suffix.lower()](path)
-        file.check()
+        file = _FORMATS[suffix](path)
+        file.check(is_scan)
     return file
 
 
-def read_shape(path: str | Path) -> Shape:
-    return read_file(path).shape
+def read_shape(path: str | Path, is_scan: bool = False) -> Shape:
+    return read_file(path, is_scan).shape

@@ -7,6 +7,7 @@ through the inverse of their transform, so nodes, skins and animations stay as t
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ import numpy as np
 
 from fitmesh.geometry.surface import dots, unit
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.gltf_scene import skinning_matrices, triangles_of, world_matrices
+from fitmesh.io.formats.gltf_paint import read_paint
+from fitmesh.io.formats.gltf_scene import morph_offsets, skinning_matrices, triangles_of, world_matrices
 from fitmesh.io.formats.gltf_store import Store, data_uri, relink
-from fitmesh.io.normals import carry_tangents
 from fitmesh.io.reading import check_size, refusal, refusing_malformed
-from fitmesh.io.shape_file import NO_FACES, Normals, Paint, ShapeFile, as_colours
+from fitmesh.io.shape_file import NO_FACES, Normals, Paint, ShapeFile
+from fitmesh.transfer.gradients import carry_tangents
+
+_GEOMETRY = ("POSITION", "NORMAL", "TANGENT")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class _Part:
     attributes: dict[str, int]
     rows: slice  # Of the file's vertices.
     to_world: np.ndarray  # (1,4,4), or (n,4,4) under a skin
+    morphs: dict[str, Any]  # What the default morph weights add to each attribute.
 
     def into_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
         linear = self.to_world[:, :3, :3]
@@ -43,7 +48,7 @@ class _Part:
         return dots(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors[:, None])
 
     def local(self, vertices: np.ndarray) -> np.ndarray:
-        return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3])
+        return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3]) - self.morphs["POSITION"]
 
 
 class GltfFile(ShapeFile):
@@ -67,26 +72,19 @@ class GltfFile(ShapeFile):
         return None if self._normals is None else Normals(self._normals)
 
     def paint(self) -> Paint:
-        store, colours = self._store, np.ones((len(self.vertices), 3))
-        uv, materials, images = [], [], {}
+        drawn = [(part.rows, primitive, triangles) for part, primitive, triangles in self._drawn]
         with refusing_malformed(self.path, "glTF"):
-            for part, primitive, triangles in self._drawn:
-                attributes, count = primitive["attributes"], part.rows.stop - part.rows.start
-                if "COLOR_0" in attributes:
-                    colours[part.rows] = as_colours(store.read(attributes["COLOR_0"])) / 255
-                material = store.entry("materials", primitive["material"]) if "material" in primitive else {}
-                older = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
-                texture = material.get("pbrMetallicRoughness", {}).get("baseColorTexture")
-                texture = texture or older.get("diffuseTexture", {})
-                number = attributes.get(f"TEXCOORD_{texture.get('texCoord', 0)}")
-                table = np.full((count, 2), np.nan) if number is None else _placed(store.read(number, 2), texture)
-                uv.append(table[triangles])
-                key = primitive.get("material")
-                if key not in images:
-                    images[key] = self._image(texture)
-                materials.append(np.full(len(triangles), list(images).index(key)))
-        coloured = any("COLOR_0" in primitive["attributes"] for _, primitive, _ in self._drawn)
-        return Paint(as_colours(colours) if coloured else None, np.vstack(uv), np.hstack(materials), [*images.values()])
+            return read_paint(self._store, len(self.vertices), drawn, self._image)
+
+    def groups(self) -> dict[str, np.ndarray]:
+        store, found = self._store, defaultdict(list)
+        for part, primitive, triangles in self._drawn:
+            node = store.entry("nodes", part.node)
+            material = store.entry("materials", primitive["material"]) if "material" in primitive else {}
+            for owner in node, store.entry("meshes", node["mesh"]), material:
+                if "name" in owner:
+                    found[str(owner["name"])].append(triangles.ravel() + part.rows.start)
+        return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
 
     def rounding(self, vertices: np.ndarray) -> float:
         reach = (np.abs(part.local(vertices)).max() * np.abs(part.to_world[:, :3, :3]).max() for part in self._parts)
@@ -106,7 +104,7 @@ class GltfFile(ShapeFile):
         worlds, points, faces = dict(world_matrices(store)), 0, 0
         for number, world in worlds.items():
             node = store.entry("nodes", number)
-            parts: dict[tuple[int, ...], _Part] = {}
+            parts: dict[tuple[Any, ...], _Part] = {}
             primitives = store.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else []
             for place, primitive in enumerate(primitives):
                 attributes = primitive["attributes"]
@@ -115,17 +113,20 @@ class GltfFile(ShapeFile):
                 local = store.read(attributes["POSITION"], 3)
                 if not len(local):
                     continue
-                key = tuple(attributes.get(name) for name in ("POSITION", "NORMAL", "TANGENT"))
+                key = (*map(attributes.get, _GEOMETRY), str(primitive.get("targets")))
                 if key not in parts:
                     skinned = "skin" in node and "JOINTS_0" in attributes
                     to_world = skinning_matrices(store, node["skin"], attributes, worlds) if skinned else world[None]
-                    parts[key] = _Part(number, [], attributes, slice(points, points + len(local)), to_world)
+                    morphs = {name: morph_offsets(store, node, primitive, name) for name in _GEOMETRY}
+                    parts[key] = _Part(number, [], attributes, slice(points, points + len(local)), to_world, morphs)
                     check_size(self.path, points := points + len(local))
-                    positions.append(parts[key].into_world(local) + to_world[:, :3, 3])
+                    positions.append(parts[key].into_world(local + morphs["POSITION"]) + to_world[:, :3, 3])
                     if not np.linalg.det(to_world[:, :3, :3]).all():
                         raise refusal(self.path, f"the skin of node {number} flattens it, so it cannot be reshaped.")
                 parts[key].primitives.append(place)
                 own = triangles_of(store, primitive, len(local))
+                if np.linalg.det(parts[key].to_world[0, :3, :3]) < 0:  # A mirroring node reverses the winding.
+                    own = own[:, ::-1]
                 check_size(self.path, 0, faces := faces + len(own))
                 self._drawn.append((parts[key], primitive, own))
                 triangles.append(own + parts[key].rows.start)
@@ -140,7 +141,7 @@ class GltfFile(ShapeFile):
             local = self._store.read(part.attributes[name], width)[:, :3]
             if len(local) != part.rows.stop - part.rows.start:
                 raise refusal(self.path, f"a primitive's {name} and POSITION differ in their counts.")
-            directions[part.rows] = part.into_world(local, normal=name == "NORMAL")
+            directions[part.rows] = part.into_world(local + part.morphs[name], normal=name == "NORMAL")
         return directions if parts else None
 
     def _write_parts(self, store: Store, vertices: np.ndarray, normals: np.ndarray | None) -> None:
@@ -165,17 +166,11 @@ class GltfFile(ShapeFile):
                 for place in part.primitives:
                     primitives[place]["attributes"][name] = new
 
-    def _image(self, use: dict[str, Any]) -> bytes | None:
-        if "index" not in use:
-            return None
-        texture = self._store.entry("textures", use["index"])
-        number = texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source")
-        if number is None:
-            return None
+    def _image(self, number: int) -> bytes:
         image, file = self._store.entry("images", number), self._images.get(number)
         if file:
             return file[1]
-        return data_uri(image["uri"]) if "uri" in image else bytes(self._store.view(image["bufferView"]))
+        return (data_uri(image["uri"]) or b"") if "uri" in image else bytes(self._store.view(image["bufferView"]))
 
 
 def _local_arrays(
@@ -184,7 +179,7 @@ def _local_arrays(
     """A part's new attributes. A direction that could not be worked out stays as it was."""
     arrays = {"POSITION": part.local(vertices)}
     if normals is not None and "NORMAL" in part.attributes:
-        local = unit(part.from_world(normals[part.rows], normal=True))
+        local = unit(unit(part.from_world(normals[part.rows], normal=True)) - part.morphs["NORMAL"])
         arrays["NORMAL"] = np.where(np.isnan(local), store.read(part.attributes["NORMAL"]), local)
     if tangents is not None and "TANGENT" in part.attributes:
         old, local = store.read(part.attributes["TANGENT"]), part.from_world(tangents[part.rows])
@@ -192,11 +187,3 @@ def _local_arrays(
             local -= arrays["NORMAL"] * (local * arrays["NORMAL"]).sum(axis=1, keepdims=True)
         arrays["TANGENT"] = np.c_[np.where(local.any(axis=1, keepdims=True), unit(local), old[:, :3]), old[:, 3]]
     return arrays
-
-
-def _placed(uv: np.ndarray, texture: dict[str, Any]) -> np.ndarray:
-    """Texture coordinates after KHR_texture_transform, with v upward."""
-    change = texture.get("extensions", {}).get("KHR_texture_transform", {})
-    cos, sin = np.cos(change.get("rotation", 0)), np.sin(change.get("rotation", 0))
-    uv = (uv * np.array(change.get("scale", 1), float)) @ [[cos, -sin], [sin, cos]] + change.get("offset", 0)
-    return uv * [1, -1] + [0, 1]

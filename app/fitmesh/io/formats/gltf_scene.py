@@ -29,12 +29,12 @@ def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
         if number in seen:
             raise refusal(store.path, f"node {number} has two parents, or is its own ancestor.")
         seen.add(number)
-        world = above @ _matrix(node)
+        world = above @ local_matrix(node)
         yield number, world
         waiting += [(child, world) for child in reversed(node.get("children", []))]
 
 
-def _matrix(node: dict[str, Any]) -> np.ndarray:
+def local_matrix(node: dict[str, Any]) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
     rotation = np.array(node.get("rotation", (0, 0, 0, 1)), float)
@@ -48,7 +48,7 @@ def _matrix(node: dict[str, Any]) -> np.ndarray:
 def skinning_matrices(store: Store, skin: int, attributes: dict[str, int], worlds: dict[int, np.ndarray]) -> np.ndarray:
     """(n,4,4) a skinned mesh is placed by its joints, not by its node."""
     entry = store.entry("skins", skin)
-    joints = np.array([worlds[j] if j in worlds else _matrix(store.entry("nodes", j)) for j in entry["joints"]])
+    joints = np.array([worlds[j] if j in worlds else local_matrix(store.entry("nodes", j)) for j in entry["joints"]])
     if "inverseBindMatrices" in entry:
         joints = joints @ store.read(entry["inverseBindMatrices"], 16)[: len(joints)].reshape(-1, 4, 4).swapaxes(1, 2)
     if np.allclose(joints, joints[0], rtol=1e-4, atol=1e-5 * np.abs(joints[0, :3]).max()):
@@ -70,3 +70,10 @@ def triangles_of(store: Store, primitive: dict[str, Any], count: int) -> np.ndar
     if mode == _FAN:
         return corners[np.stack([0 * steps, steps + 1, steps + 2], axis=1)]
     return corners[: len(corners) // 3 * 3].reshape(-1, 3) if mode == _TRIANGLES else NO_FACES
+
+
+def morph_offsets(store: Store, node: dict[str, Any], primitive: dict[str, Any], name: str) -> np.ndarray | float:
+    """What the morph targets add to an attribute at their default weights."""
+    weights = node.get("weights", store.entry("meshes", node["mesh"]).get("weights", []))
+    targets = zip(weights, primitive.get("targets", []))
+    return sum(weight * store.read(target[name], 3, True) for weight, target in targets if weight and name in target)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import copy
 import json
+import re
 import struct
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,16 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from fitmesh.io.bundle import Bundle, find_reference
-from fitmesh.io.reading import check_size, cut_off, parse_json, read_bytes, refusal
+from fitmesh.io.reading import check_size, cut_off, optional_library, parse_json, read_bytes, refusal
 from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.text import decoded
 
 _FLOAT = 5126
 _KINDS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", _FLOAT: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
-_COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
+_DRACO, _MESHOPT = "KHR_draco_mesh_compression", ("EXT_meshopt_compression", "KHR_meshopt_compression")
+# Extensions that are applied here, or that cannot change where a surface lies.
+_UNDERSTOOD = re.compile(rf"{_DRACO}|KHR_mesh_quantization|(KHR|EXT|MSFT)_(materials|texture|lights|xmp|animation)_.*")
 _BUFFER_SUFFIXES = (".bin", ".glbin", ".glbuf", ".raw", ".dat")
 
 
@@ -29,14 +33,17 @@ class Store:
         data = read_bytes(path)
         self._is_binary = data.startswith(b"glTF")
         text, embedded, self._other_chunks = _chunks(path, data) if self._is_binary else (data, b"", b"")
-        if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+        if not decoded(text[:1024]).lstrip().startswith("{"):
             raise refusal(path, "this is not a glTF or GLB file.")
         self.document: dict[str, Any] = parse_json(path, text.rstrip(b"\0") if self._is_binary else text)
         if not str(self.document["asset"]["version"]).startswith("2"):
             raise refusal(path, "only glTF 2 can be read.")
-        for name in _COMPRESSIONS:
-            if name in self.document.get("extensionsRequired", []) + self.document.get("extensionsUsed", []):
+        required, used = (self.document.get(key, []) for key in ("extensionsRequired", "extensionsUsed"))
+        for name in (*required, *used):
+            if name in _MESHOPT:
                 raise refusal(path, f"it is compressed with {name}, which cannot be decoded. Export it uncompressed.")
+            if name in required and not _UNDERSTOOD.fullmatch(name):
+                raise refusal(path, f"it requires the unknown extension {name!r:.80}. Export it without, or as OBJ.")
         self._buffers: list[Any] = []
         self._places: dict[int, str] = {}  # Of the buffers that are files.
         for number, entry in enumerate(self.document.get("buffers", [])):
@@ -52,6 +59,12 @@ class Store:
             if len(content) < entry["byteLength"]:
                 raise cut_off(path, f"a buffer of {entry['byteLength']:,} bytes")
             self._buffers.append(content)
+        self._decoded: dict[int, np.ndarray] = {}  # The accessors of compressed primitives.
+        if _DRACO in (*required, *used):
+            file.unwritable = f"it is compressed with {_DRACO}, so it can only be a target. Export it uncompressed."
+            for mesh in self.document.get("meshes", []):
+                for primitive in mesh["primitives"]:
+                    self._decompress(primitive)
 
     def entry(self, kind: str, number: int) -> Any:
         if not isinstance(number, int) or not 0 <= number < len(self.document.get(kind, [])):
@@ -66,15 +79,17 @@ class Store:
             raise cut_off(self.path, f"{start + length:,} bytes in a buffer")
         return memoryview(buffer)[start : start + length]
 
-    def read(self, number: int, width: int | None = None) -> np.ndarray:
+    def read(self, number: int, width: int | None = None, may_be_zeros: bool = False) -> np.ndarray:
         """(count,width) an accessor's values."""
         entry = self.entry("accessors", number)
         kind, shape = np.dtype(_KINDS[entry["componentType"]]), (entry["count"], _WIDTHS[entry["type"]])
         if width not in (None, shape[1]):
             raise refusal(self.path, f"accessor {number} has the wrong type for its use.")
-        if "bufferView" not in entry and "sparse" not in entry:
+        if number in self._decoded:
+            values = self._decoded[number].reshape(-1, shape[1])
+        elif "bufferView" not in entry and "sparse" not in entry and not may_be_zeros:
             raise refusal(self.path, f"accessor {number} has no data.")
-        if "bufferView" in entry:
+        elif "bufferView" in entry:
             values = self._array(entry, kind, shape)
         else:
             check_size(self.path, shape[0])
@@ -102,16 +117,18 @@ class Store:
         twin.document, twin._buffers = copy.deepcopy(self.document), [bytearray(b) for b in self._buffers]
         return twin
 
-    def write(self, number: int, values: np.ndarray, shared: bool) -> int:
+    def write(self, number: int, values: np.ndarray, shared: bool, of_vertices: bool = True) -> int:
         """Stores new values for an accessor, in place unless it is `shared`. Returns the accessor that holds them."""
         entry, values = self.entry("accessors", number), values.astype("<f4")
+        is_plain = entry["componentType"] == _FLOAT and "bufferView" in entry and "sparse" not in entry
         if shared:
             number, entry = len(self.document["accessors"]), copy.deepcopy(entry)
             self.document["accessors"].append(entry)
-        if shared or entry["componentType"] != _FLOAT or "sparse" in entry:
+        if shared or not is_plain:
             buffer = self._buffers[0]
             buffer += bytes(-len(buffer) % 4)
-            view = {"buffer": 0, "byteOffset": len(buffer), "byteLength": values.nbytes, "target": 34962}
+            view = {"buffer": 0, "byteOffset": len(buffer), "byteLength": values.nbytes}
+            view |= {"target": 34962} if of_vertices else {}
             buffer += values.tobytes()
             for key in "byteOffset", "normalized", "sparse":
                 entry.pop(key, None)
@@ -138,6 +155,18 @@ class Store:
         text = json.dumps(self.document, separators=(",", ":")).encode()
         chunks = _chunk(b"JSON", text, b" ") + (embedded and _chunk(b"BIN\0", embedded, b"\0")) + self._other_chunks
         return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+
+    def _decompress(self, primitive: dict[str, Any]) -> None:
+        if packed := primitive.get("extensions", {}).get(_DRACO):
+            draco = optional_library(self.path, "DracoPy")
+            try:
+                mesh = draco.decode(bytes(self.view(packed["bufferView"])))
+            except draco.FileTypeException as problem:
+                raise refusal(self.path, f"its {_DRACO} data is damaged ({problem}).") from None
+            for name, number in packed["attributes"].items():
+                self._decoded[primitive["attributes"][name]] = mesh.get_attribute_by_unique_id(number)["data"]
+            if "indices" in primitive:
+                self._decoded[primitive["indices"]] = mesh.faces
 
     def _array(self, place: dict[str, Any], kind: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
         data, start, size = self.view(place["bufferView"]), place.get("byteOffset", 0), kind.itemsize * shape[1]

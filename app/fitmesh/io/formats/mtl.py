@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fitmesh.io.bundle import Bundle, find_reference
-from fitmesh.io.reading import as_utf8, decoded
 from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.text import as_utf8
 
 _STATEMENT = re.compile(
-    rb"(?:^|(?<=\r)|(?<=\xef\xbb\xbf))[ \t]*(newmtl|map_\w+|bump|disp|decal|refl|norm)[ \t]+([^\r\n]*[^\s])",
+    rb"(?:^|(?<=\r))[ \t]*(newmtl|map_\w+|bump|disp|decal|refl|norm)[ \t]+([^\r\n]*[^\s])",
     re.IGNORECASE | re.MULTILINE,
 )
 # What may stand before a texture's name, such as "-bm 0.5", "-s 2 2 1" or "-clamp on".
@@ -33,18 +33,18 @@ class _Texture:
 class Library:
     def __init__(self, mesh: ShapeFile, reference: str, path: Path) -> None:
         self.reference, self._place = reference, mesh.place_of(path)
-        self._data = as_utf8(mesh.read_side_file(path))[0]
+        self._data, self._encoding = as_utf8(mesh.read_side_file(path))
         self._textures: list[_Texture] = []
         material = ""
         for statement in _STATEMENT.finditer(self._data):
             key = statement[1].lower()
             if key == b"newmtl":
-                material = " ".join(decoded(statement[2]).partition("#")[0].split())
+                material = " ".join(statement[2].decode().partition("#")[0].split())
                 continue
             options = _OPTIONS.match(statement[2])
             start = statement.start(2) + (options.end() if options else 0)
             spelled = re.split(rb"\s#", self._data[start : statement.end(2)])[0].rstrip()
-            name = decoded(spelled)
+            name = spelled.decode()
             if key != b"map_aat" and (found := mesh.read_texture(name, path.parent)):  # map_aat is a switch.
                 self._textures.append(_Texture(material, key, (start, start + len(spelled)), name, *found))
 
@@ -62,7 +62,8 @@ class Library:
             if name != posixpath.normpath(texture.reference):
                 pieces += [self._data[done : texture.span[0]], name.encode()]
                 done = texture.span[1]
-        name = bundle.add(posixpath.join(folder, posixpath.basename(self._place)), b"".join(pieces) + self._data[done:])
+        content = self._encoding.restored(b"".join(pieces) + self._data[done:])
+        name = bundle.add(posixpath.join(folder, posixpath.basename(self._place)), content)
         return self.reference if name == posixpath.normpath(self.reference) else name
 
 

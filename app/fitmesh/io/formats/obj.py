@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.mtl import Library, find_libraries
-from fitmesh.io.reading import check_size, counted, decoded, read_bytes
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, runs, space_in
+from fitmesh.io.reading import check_size, counted, read_bytes
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
@@ -28,10 +31,9 @@ class ObjFile(ShapeFile):
         self.vertices = words.numbers(self._values("v", 3))
         self._sizes = words.counts[self._rows["f"]] - 1
         self._corners = runs(words.firsts[self._rows["f"]] + 1, self._sizes)
-        self._fans = fans(path, self._sizes)
-        self.faces = self._indices("v")
+        places = self.split_polygons(self._indices("v"), self._sizes)
         self._uv_corners, self._normal_corners = (
-            self._indices(key) if len(self._rows[key]) else None for key in ("vt", "vn")
+            self._indices(key)[places] if len(self._rows[key]) else None for key in ("vt", "vn")
         )
         self._check_ending()
 
@@ -43,7 +45,7 @@ class ObjFile(ShapeFile):
         for row in words.find("mtllib", words.firsts):
             statement = _LIBRARY_LINE.match(words.data, words.spans[words.firsts[row], 0])
             if statement and statement[2] not in self._libraries:
-                self._libraries[statement[2]] = find_libraries(self, decoded(statement[2]))
+                self._libraries[statement[2]] = find_libraries(self, statement[2].decode())
 
     def normals(self) -> Normals | None:
         if self._normal_corners is None:
@@ -71,17 +73,28 @@ class ObjFile(ShapeFile):
         materials = np.repeat(numbers[np.searchsorted(uses, self._rows["f"])], np.maximum(self._sizes - 2, 0))
         return Paint(colours, uv, materials, [known.get(name) for name in names])
 
+    def groups(self) -> dict[str, np.ndarray]:
+        words, found = self._words, defaultdict(list)
+        rows = np.repeat(self._rows["f"], np.maximum(self._sizes - 2, 0))
+        for key in "g", "o", "usemtl":
+            starts = words.find(key, words.firsts)
+            for start, faces in zip(starts, np.split(self.faces, np.searchsorted(rows, starts))[1:]):
+                names = words.row(start)[1:]
+                for name in {" ".join(names), *(names if key == "g" else ())}:  # A face may be in several groups.
+                    found[name].append(faces.ravel())
+        return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
+
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         changes = [(self._values("v", 3), vertices, decimals_for(vertices))]
         if normals is not None:
             changes.append((self._values("vn", 3), normals, NORMAL_DECIMALS))
-        data = self._words.replaced(*changes)
         renamed = {}
         for statement, libraries in self._libraries.items():
             names = [library.add_to(bundle) for library in libraries]
             if names != [library.reference for library in libraries]:
                 renamed[statement] = " ".join(names).encode()
-        return _LIBRARY_LINE.sub(lambda line: line[1] + renamed.get(line[2], line[2]), data) if renamed else data
+        rename = partial(_LIBRARY_LINE.sub, lambda line: line[1] + renamed.get(line[2], line[2]))
+        return self._words.replaced(*changes, edit=rename if renamed else bytes)
 
     def _values(self, key: str, count: int) -> np.ndarray:
         """(K,count) the words after each `key`."""
@@ -90,7 +103,7 @@ class ObjFile(ShapeFile):
         return firsts[:, None] + np.arange(1, count + 1)
 
     def _indices(self, key: str) -> np.ndarray:
-        """(M,3) the statement that each triangle corner refers to, from 0; -1 for none."""
+        """The statement that each polygon corner refers to, from 0; -1 for none."""
         words, rows = self._words, self._rows[key]
         numbers = words.numbers(self._corners, _PARTS.index(key))
         backward = numbers < 0
@@ -102,7 +115,7 @@ class ObjFile(ShapeFile):
             wrong = ~valid if key == "v" else numbers > len(rows)
             words.refuse_any(self._corners, wrong, out_of_range(f"'{key}' in {{}}", len(rows)))
             numbers[~valid] = 0
-        return numbers.astype(np.int64)[self._fans] - 1
+        return numbers.astype(np.int64) - 1
 
     def _check_ending(self) -> None:
         """OBJ has no counts, so a file that is cut off shows only in its last line."""
@@ -110,7 +123,7 @@ class ObjFile(ShapeFile):
         short, last = self._sizes < 3, len(words) - 1
         ends_abruptly = last >= 0 and words.spans[last, 1] == len(words.data)
         if len(rows) and rows[-1] == len(words.firsts) - 1:
-            unlike = words.text(last).count("/") != words.text(last - 1).count("/") or words.text(last).endswith("/")
+            unlike = re.sub(r"-?\d+", "0", words.text(last)) != re.sub(r"-?\d+", "0", words.text(last - 1))
             if short[-1] or (ends_abruptly and unlike):
                 raise words.refusal(last, "the last face is not complete. Is the file cut off?")
         if ends_abruptly and not np.bincount(self.faces.ravel(), minlength=len(self.vertices)).all():

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, runs, space_in
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _XYZ = np.arange(3)
@@ -44,7 +45,7 @@ class OffFile(ShapeFile):
         places = runs(firsts + 1, sizes)
         corners = words.whole_numbers(places)
         words.refuse_any(places, (corners < 0) | (corners >= points), out_of_range("vertex {}", points))
-        self.faces = corners[fans(path, sizes)]
+        self.split_polygons(corners, sizes)
 
     def line_of(self, vertex: int) -> int:
         return self._words.line(self._firsts[vertex])

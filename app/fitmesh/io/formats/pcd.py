@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import struct
 from pathlib import Path
 
+import lzf
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.records import Binary, Body, Column, Element, Property, Text, locate
-from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.reading import HEAD_BYTES, MOST_BYTES, check_size, cut_off, file_size, read_bytes, refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile
+from fitmesh.io.text import decoded
 from fitmesh.io.words import Words
 
 _KINDS = {code: np.dtype("<" + code) for code in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]}
 _MOST_VALUES = 10_000  # Of one point. The longest descriptors have about 2,000.
-_LZF_RUN = 32  # The most bytes that one LZF code copies as they are.
+_MOST_LZF_GAIN = 88  # Three bytes stand for at most 264.
 
 
 class PcdFile(ShapeFile):
@@ -68,7 +71,7 @@ class PcdFile(ShapeFile):
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         normal = self._columns("normal_x", "normal_y", "normal_z")
-        data = self._body.rewritten(self._columns("x", "y", "z"), vertices, normal, normals)
+        data = self._body.rewritten(self._columns("x", "y", "z"), vertices, (normal, normals))
         return self._header + _pack(data) if self._encoding == b"binary_compressed" else data
 
     def _columns(self, *names: str) -> list[Column]:
@@ -76,7 +79,7 @@ class PcdFile(ShapeFile):
 
 
 def _parse_header(path: Path, header: bytes) -> Element:
-    rows = [line.split() for line in header.decode("latin-1").lower().splitlines()]
+    rows = [decoded(line).split() for line in header.lower().splitlines()]
     entries = {row[0]: row[1:] for row in rows if row}
     try:
         names = entries.get("fields") or entries["columns"]
@@ -97,33 +100,16 @@ def _parse_header(path: Path, header: bytes) -> Element:
 
 
 def _unpack(path: Path, data: bytes, size: int) -> bytes:
-    """Undoes LZF."""
-    out, at = bytearray(), 8
-    try:
-        end = at + struct.unpack_from("<I", data)[0]
-        while at < end and len(out) <= size:
-            code = data[at]
-            if code < _LZF_RUN:
-                out += data[at + 1 : at + code + 2]
-                at += code + 2
-                continue
-            long = code >> 5 == 7
-            length = (code >> 5) + 2 + long * data[at + 1]
-            back = ((code & 31) << 8) + data[at + 1 + long] + 1
-            if back > len(out):
-                break
-            start = len(out) - back
-            out += out[start : start + length] if length <= back else (out[start:] * (length // back + 1))[:length]
-            at += 2 + long
-    except (IndexError, struct.error):
-        out.clear()
-    if len(out) != size:
-        raise refusal(path, "its compressed data is damaged or cut off.")
-    return bytes(out)
+    packed = data[8 : 8 + int.from_bytes(data[:4], "little")]
+    with contextlib.suppress(ValueError):
+        if (
+            size < min(_MOST_LZF_GAIN * len(packed), MOST_BYTES)
+            and len(out := lzf.decompress(packed, size) or b"") == size
+        ):
+            return out
+    raise refusal(path, "its compressed data is damaged or cut off.")
 
 
 def _pack(data: bytes) -> bytes:
-    """Valid LZF that saves nothing: positions hardly compress."""
-    runs = (data[start : start + _LZF_RUN] for start in range(0, len(data), _LZF_RUN))
-    packed = b"".join(bytes([len(run) - 1]) + run for run in runs)
+    packed = lzf.compress(data, 2 * len(data) + 16)
     return struct.pack("<II", len(packed), len(data)) + packed

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fitmesh.geometry.polygons import strip_triangles
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.records import Binary, Column, Element, Property, Text, locate
-from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, decoded, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, fans, out_of_range, space_in
+from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.text import decoded
 from fitmesh.io.words import Words
 
 _TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
@@ -45,9 +47,9 @@ class PlyFile(ShapeFile):
         self.vertices = self._body.table([self._vertex[name] for name in _POSITION])
         self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
         if self._polygons and self._polygons.sizes is not None:
-            self.faces = self._corners(self._polygons, 0)[fans(path, self._polygons.sizes)]
+            self._places = self.split_polygons(self._corners(self._polygons, 0), self._polygons.sizes)
         elif "vertex_indices" in columns.get("tristrips", {}):
-            self.faces = _strip_triangles(self._corners(columns["tristrips"]["vertex_indices"], -1))
+            self.faces = strip_triangles(self._corners(columns["tristrips"]["vertex_indices"], -1))
         elif any(element.name == "face" and element.count for element in elements):
             raise refusal(path, "its faces have no list called vertex_indices or vertex_index.")
 
@@ -67,7 +69,7 @@ class PlyFile(ShapeFile):
         uv = materials = None
         wedges, sizes = self._face.get("texcoord"), self._polygons.sizes if self._polygons else None
         if wedges and wedges.sizes is not None and sizes is not None and np.array_equal(wedges.sizes, 2 * sizes):
-            uv = self._body.read(wedges).reshape(-1, 2)[fans(self.path, sizes)]
+            uv = self._body.read(wedges).reshape(-1, 2)[self._places]
             number = self._face.get("texnumber")
             if number and number.sizes is None:
                 materials = np.repeat(self._body.whole(number), np.maximum(sizes - 2, 0))
@@ -79,9 +81,8 @@ class PlyFile(ShapeFile):
         return self._body.rounding(self._vertex["x"], vertices)
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
-        data = self._body.rewritten(
-            [self._vertex[name] for name in _POSITION], vertices, self._normal_columns(), normals
-        )
+        position = [self._vertex[name] for name in _POSITION]
+        data = self._body.rewritten(position, vertices, (self._normal_columns(), normals))
         for reference, texture in zip(self._texture_names, self._textures):
             if texture and (name := bundle.add(*texture)) != reference:
                 data = data.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
@@ -125,7 +126,7 @@ def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None 
 
 def _header(path: Path) -> bytes:
     head = read_bytes(path, HEAD_BYTES)
-    if not re.match(rb"(?i)(\xef\xbb\xbf)?\s*ply\s", head):
+    if not re.match(rb"(?i)\W*ply\s", head):
         raise refusal(path, "this is not a PLY file, which starts with 'ply' in plain ASCII.")
     # After a bare CR, an LF belongs to the binary data.
     line_end = rb"\r" if re.match(rb"[^\n\r]*\r(?!\n)", head) else rb"(?:\r?\n|\r)"
@@ -138,7 +139,7 @@ def _header(path: Path) -> bytes:
 def _parse_header(path: Path, header: bytes) -> tuple[str, list[Element]]:
     encoding, order, elements = "", "=", []
     for number, line in enumerate(header.lower().splitlines(), 1):
-        key, *rest = line.decode("latin-1").split() or [""]
+        key, *rest = decoded(line).split() or [""]
         try:
             if key == "format":
                 encoding, order = rest[0], _ORDERS[rest[0]]
@@ -157,12 +158,3 @@ def _parse_header(path: Path, header: bytes) -> tuple[str, list[Element]]:
     if not encoding:
         raise refusal(path, "its header has no 'format' line.")
     return encoding, elements
-
-
-def _strip_triangles(strips: np.ndarray) -> np.ndarray:
-    """Strips that are separated by -1."""
-    places = np.arange(len(strips))
-    odd = (places - np.maximum.accumulate(np.where(strips < 0, places + 1, 0)))[:-2] % 2 == 1
-    triangles = np.stack([strips[:-2], strips[1:-1], strips[2:]], axis=1)
-    triangles[odd] = triangles[odd][:, [1, 0, 2]]
-    return triangles[(triangles >= 0).all(axis=1)]

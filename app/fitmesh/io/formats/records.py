@@ -1,4 +1,4 @@
-"""Tables of typed records, as text or binary: the body of a PLY or PCD file.
+"""Tables of typed records, as text or binary: the body of a PLY, PCD or VTK file.
 
 A place in the body is a byte's offset in a binary file and a word's number in a text file.
 """
@@ -8,12 +8,12 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Union
+from typing import Optional, Union
 
 import numpy as np
 
+from fitmesh.geometry.polygons import runs
 from fitmesh.io.reading import cut_off, refusal
-from fitmesh.io.shape_file import runs
 from fitmesh.io.words import NORMAL_DECIMALS, Where, Words, decimals_for
 
 
@@ -42,6 +42,9 @@ class Column:
     kind: np.dtype
     places: Where
     sizes: np.ndarray | None = None  # For a list: its length in each record.
+
+
+Vectors = tuple[list[Column], Optional[np.ndarray]]  # Three columns, and their new values if they have any.
 
 
 class Binary:
@@ -76,13 +79,12 @@ class Binary:
     def rounding(self, column: Column, values: np.ndarray) -> float:
         return float(np.abs(values).max() * np.finfo(column.kind).eps / 2) if column.kind.kind == "f" else 0.5
 
-    def rewritten(
-        self, position: list[Column], vertices: np.ndarray, normal: list[Column], normals: np.ndarray | None
-    ) -> bytes:
+    def rewritten(self, position: list[Column], vertices: np.ndarray, *normals: Vectors) -> bytes:
         data = bytearray(self._data)
-        for column, values in [*zip(position, vertices.T), *zip(normal, [] if normals is None else normals.T)]:
-            values = _storable(self.path, column, np.where(np.isnan(values), self.read(column), values))
-            _everywhere(data, column.kind)[column.places] = values
+        for columns, vectors in (position, vertices), *normals:
+            for column, values in zip(columns, [] if vectors is None else vectors.T):
+                values = _storable(self.path, column, np.where(np.isnan(values), self.read(column), values))
+                _everywhere(data, column.kind)[column.places] = values
         return bytes(data)
 
 
@@ -125,14 +127,34 @@ class Text:
             self._words.refuse_any(places - 1, slipped, "the values up to {} do not match what the header lists.")
         return True
 
+    def by_lines(self, elements: list[Element]) -> dict[str, dict[str, Column]] | None:
+        """The columns, if each record has a line to itself and some lines hold surplus values."""
+        words, found, first, has_surplus = self._words, dict[str, dict[str, Column]](), 0, False
+        if len(words.firsts) != sum(element.count for element in elements):
+            return None
+        for element in elements:
+            lines, first = slice(first, first + element.count), first + element.count
+            places, ends = words.firsts[lines], words.firsts[lines] + words.counts[lines]
+            for entry in element.properties:
+                if (places >= ends).any():
+                    return None
+                places = (
+                    places + 1 + (0 if entry.counter is None else self.whole(Column(entry.counter, places)).clip(0))
+                )
+            if (places > ends).any():
+                return None
+            has_surplus |= bool((places < ends).any())
+        firsts = np.split(words.firsts, np.cumsum([element.count for element in elements]))
+        for element, starts in zip(elements, firsts) if has_surplus else ():
+            found.setdefault(element.name, _columns(self, element, starts))
+        return found or None
+
     def rounding(self, column: Column, values: np.ndarray) -> float:
         return 0.0 if column.kind.kind == "f" else 0.5
 
-    def rewritten(
-        self, position: list[Column], vertices: np.ndarray, normal: list[Column], normals: np.ndarray | None
-    ) -> bytes:
+    def rewritten(self, position: list[Column], vertices: np.ndarray, *normals: Vectors) -> bytes:
         groups = [(position, vertices, decimals_for(vertices))]
-        groups += [] if normals is None else [(normal, normals, NORMAL_DECIMALS)]
+        groups += [(columns, values, NORMAL_DECIMALS) for columns, values in normals if values is not None]
         changes = []
         for columns, values, decimals in groups:
             places = np.stack([_as_array(column.places) for column in columns], axis=1)
@@ -146,13 +168,15 @@ Body = Union[Binary, Text]
 
 def locate(body: Body, elements: list[Element]) -> tuple[dict[str, dict[str, Column]], bool]:
     """The columns of each element by name, and whether data is left over."""
+    elements = [element for element in elements if element.count and element.properties]
+    if isinstance(body, Text) and (by_lines := body.by_lines(elements)):
+        return by_lines, True
     found: dict[str, dict[str, Column]] = {}
     place, all_starts = body.begin, []
     for element in elements:
-        if element.count and element.properties:
-            starts, place = _record_starts(body, element, place)
-            all_starts.append(starts)
-            found.setdefault(element.name, _columns(body, element, starts))
+        starts, place = _record_starts(body, element, place)
+        all_starts.append(starts)
+        found.setdefault(element.name, _columns(body, element, starts))
     return found, body.has_more(all_starts, place)
 
 

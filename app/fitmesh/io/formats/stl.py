@@ -9,8 +9,9 @@ import numpy as np
 
 from fitmesh.geometry.surface import area_vectors, unit
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.reading import as_utf8, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.reading import check_size, cut_off, file_size, read_bytes, refusal
 from fitmesh.io.shape_file import ShapeFile, single_rounding, space_in
+from fitmesh.io.text import as_utf8
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _HEADER_BYTES = 84
@@ -62,7 +63,9 @@ class StlFile(ShapeFile):
     def _read_text(self) -> None:
         self._words = words = Words(self.path, read_bytes(self.path))
         if not re.search(rb"(?i)end ?solid", words.data[-4096:]):
-            raise refusal(self.path, "it does not end with 'endsolid'. Is the file cut off?")
+            if not re.search(rb"(?i)end ?facet\s*$", words.data[-4096:]):
+                raise refusal(self.path, "it ends within a facet. Is the file cut off?")
+            self.warn("it may be cut off, since it does not end with 'endsolid'.")
         named = np.concatenate([words.find(key, words.firsts) for key in ("solid", "endsolid")])
         is_name = np.zeros(len(words.firsts), bool)
         is_name[named] = words.counts[named] < 20  # A longer row holds facets as well.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,23 @@ from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
 from fitmesh.io.table import Table
 from fitmesh.io.words import NORMAL_DECIMALS, decimals_for
 
+_NO_POSITION = re.compile(
+    r"(?i)intens|reflect|time|label|class|confid|quality|index|^(id|[rgb]|red|green|blue|n[xyz]|)$"
+)
+
 
 class XyzFile(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._table = table = Table(path, read_bytes(path))
-        if path.suffix.lower() == ".pts":
+        if self.suffix == ".pts":
             _check_counts(table)
         check_size(path, len(table.rows))
         self._position = position_columns(table)
         self.vertices = table.numbers(self._position)
+        if not table.named("x", "y", "z") and len(table.numeric) > 3 and (headings := _headings(table)):
+            taken = ", ".join(headings[column] for column in self._position)
+            self.warn(f"its columns {taken} were taken for the position. If they are not, call the right ones x, y, z.")
 
     def normals(self) -> Normals | None:
         columns = self._normal_columns()
@@ -62,11 +70,15 @@ class XyzFile(ShapeFile):
 
 
 def position_columns(table: Table) -> list[int]:
-    """Those called x, y and z; else the first three with numbers, after one that numbers the points."""
+    """Those called x, y and z; else the first three with numbers, after any that is plainly something else."""
     if named := table.named("x", "y", "z"):
         return named
     if len(table.numeric) < 3:
         raise refusal(table.path, f"a point needs x, y and z, but its rows have {len(table.numeric)} numbers.")
+    headings = _headings(table)
+    left = [column for column in table.numeric if headings and not _NO_POSITION.search(headings[column])]
+    if 3 <= len(left) < len(table.numeric):
+        return left[:3]
     if len(table.numeric) > 3:
         values = table.glance(table.numeric[:4])
         first, whole = values[:, 0], values % 1 == 0
@@ -74,6 +86,12 @@ def position_columns(table: Table) -> list[int]:
         if whole[:, 0].all() and (counts_up or (len(set(first)) == len(first) and not whole[:, 1:].all())):
             return table.numeric[1:4]
     return table.numeric[:3]
+
+
+def _headings(table: Table) -> list[str]:
+    """The row above the numbers, if it has a word for each column."""
+    cells = table.titles[-1] if table.titles else []
+    return cells if len(cells) == table.width and all(re.search(r"[^\W\d]", cell) for cell in cells[1:]) else []
 
 
 def _check_counts(table: Table) -> None:

@@ -9,24 +9,21 @@ from xml.parsers import expat
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.reading import as_utf8, decoded, refusal
+from fitmesh.io.markup import parse_xml, tag_end
+from fitmesh.io.reading import refusal
+from fitmesh.io.text import as_utf8
 from fitmesh.io.words import number_texts
 
-_TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
 _ATTRIBUTE = re.compile(rb"""([^\s=]+)(\s*=\s*)("[^"]*"|'[^']*')""")
 
 
 def read_meshlab(path: Path, data: bytes) -> PointList:
-    data = decoded(as_utf8(data)[0]).lstrip("\ufeff \t\r\n").encode()
-    parser = expat.ParserCreate("utf-8")
+    data = as_utf8(data)[0].lstrip()
     names: list[str] = []
     points: list[list[float]] = []
     starts: list[int] = []
 
-    def refuse_entity(*_: object) -> None:
-        raise refusal(path, "it declares an XML entity, and those are never expanded.", parser.CurrentLineNumber)
-
-    def read_element(tag: str, attributes: dict[str, str]) -> None:
+    def read_element(tag: str, attributes: dict[str, str], parser: expat.XMLParserType) -> None:
         if tag.lower() != "point":
             return
         attributes = {key.lower(): value.strip() for key, value in attributes.items()}
@@ -41,18 +38,13 @@ def read_meshlab(path: Path, data: bytes) -> PointList:
     def rewrite(positions: np.ndarray) -> bytes:
         pieces, done = [], 0
         for start, position, texts in zip(starts, positions, number_texts(positions)):
-            tag = _TAG.match(data, start)
-            for attribute in _ATTRIBUTE.finditer(data, start, tag.end()) if tag and np.isfinite(position).all() else []:
+            for attribute in (
+                _ATTRIBUTE.finditer(data, start, tag_end(data, start)) if np.isfinite(position).all() else []
+            ):
                 if attribute[1].lower() in (b"x", b"y", b"z"):
                     pieces += [data[done : attribute.start(3) + 1], texts[b"xyz".index(attribute[1].lower())].encode()]
                     done = attribute.end(3) - 1
         return re.sub(rb"""^(<\?xml[^>]*encoding=["'])[^"']*""", rb"\1UTF-8", b"".join(pieces) + data[done:])
 
-    parser.EntityDeclHandler, parser.StartElementHandler = refuse_entity, read_element
-    try:
-        parser.Parse(data, True)
-    except expat.ExpatError as problem:
-        raise refusal(
-            path, f"the XML is broken or cut off ({expat.ErrorString(problem.code)}).", problem.lineno
-        ) from None
+    parse_xml(path, data, read_element)
     return PointList(str(path), "position", np.array(points).reshape(-1, 3), names, rewrite=rewrite)

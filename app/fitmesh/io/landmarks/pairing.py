@@ -6,8 +6,9 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.search import TriangleIndex
+from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.reading import MOST_COORDINATE, counted
+from fitmesh.io.reading import counted
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.registration.records import Landmarks
 
@@ -22,7 +23,7 @@ def pair_up(
     warnings: list[str] = []
     order = _target_order(on_source, on_target, warnings)
     names = _names(on_source, on_target, order)
-    points = on_target.positions(target.vertices, target.faces, target.space, "the target")[order]
+    points = on_target.positions(target.vertices, target.numbered_faces, target.space, "the target")[order]
     defined = on_source.defined() & (np.abs(points) <= MOST_COORDINATE).all(axis=1)
     if not defined.any():
         raise InputError(f"{_both(on_source, on_target)}: no landmark is defined on both the source and the target.")
@@ -36,7 +37,9 @@ def pair_up(
         corners, weights = source.faces[closest.faces], closest.weights
         _warn_if_off(names, closest.distances, source, "source", warnings)
     else:
-        corners, weights = (part[defined] for part in on_source.spots(len(source.vertices), source.faces, "the source"))
+        corners, weights = (
+            part[defined] for part in on_source.spots(len(source.vertices), source.numbered_faces, "the source")
+        )
     low, high = target.bounds
     _warn_if_off(names, np.linalg.norm(points - points.clip(low, high), axis=1), target, "target", warnings)
 

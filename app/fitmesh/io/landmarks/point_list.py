@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitmesh.io.reading import MOST_COORDINATE, refusal
+from fitmesh.geometry.shape import MOST_COORDINATE
+from fitmesh.io.reading import refusal
 
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])  # And back.
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.reading import as_utf8, refusal
+from fitmesh.io.reading import refusal
+from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words, decimals_for
 
 _SYSTEMS = {"LPS": "LPS", "1": "LPS", "RAS": "RAS", "0": "RAS"}

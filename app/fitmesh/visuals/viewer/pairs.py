@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.io.text import decoded
 
 HEADER = ["name", "source_vertex", "x", "y", "z"]
 
@@ -30,7 +31,7 @@ def free_name(pairs: list[Pair]) -> str:
 def read_pairs(path: Path, vertex_count: int) -> list[Pair]:
     """Earlier picks. Any other file is refused: it will be rewritten, which would lose what else it holds."""
     try:
-        header, *rows = filter(None, csv.reader(path.read_text(encoding="utf-8-sig").splitlines(keepends=True)))
+        header, *rows = filter(None, csv.reader(decoded(path.read_bytes()).splitlines(keepends=True)))
         pairs = [Pair(name, int(vertex), np.array([x, y, z], float)) for name, vertex, x, y, z in rows]
         if header != HEADER or not all(np.isfinite(pair.point).all() for pair in pairs):
             raise ValueError

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.search import TriangleIndex
+from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.geometry.surface import area_vectors, lengths, sum_by, unit, weld
-from fitmesh.io.normals import surface_gradients
-from fitmesh.io.reading import MOST_COORDINATE
+from fitmesh.transfer.gradients import surface_gradients
 
 _SAMPLES = 60_000  # Of the surface. Their spacing (5 mm on a person) is the finest scale of the blend.
 _HEIGHT_IN_SPACINGS = 2  # With _BLENDED, the patch ends about 1.7 heights from the point: a sleeve ignores the chest.
