@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from examples import bust, fox
+from examples import bust, fox, rigged
 
 BATCH = ("dancing", "running", "sitting", "walking")
 
@@ -35,6 +35,18 @@ def write_landmarks(path: Path, pose: str) -> None:
     path.write_bytes("\n".join([*rows, ""]).encode())
 
 
+def write_study(folder: Path) -> None:
+    """Three templates and five scans, each with the landmarks that are true for it."""
+    for name in "templates", "scans", "landmarks":
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for number, name in enumerate(["templates/a", "templates/b", "templates/c", *(f"scans/s{k}" for k in range(1, 6))]):
+        vertices, faces = bust.mesh(bust.HEAD, 1500, seed=number)
+        trimesh.Trimesh(1000 * bust.specimen(vertices, number), faces, process=False).export(folder / f"{name}.ply")
+        spots = 1000 * bust.specimen(np.array([*bust.landmarks().values()]), number)
+        rows = [f"{label},{x:.2f},{y:.2f},{z:.2f}" for label, (x, y, z) in zip(bust.landmarks(), spots)]
+        (folder / "landmarks" / f"{Path(name).name}.csv").write_bytes("\n".join(["name,x,y,z", *rows, ""]).encode())
+
+
 def write_examples(folder: Path) -> None:
     (folder / "poses").mkdir(parents=True, exist_ok=True)
     write_template(folder / "fox.obj", *fox.mesh(5000))
@@ -43,7 +55,13 @@ def write_examples(folder: Path) -> None:
     trimesh.PointCloud(*fox.scan("waving", 15_000)).export(folder / "fox-scan.ply")
     for seed, pose in enumerate(BATCH, start=2):
         write_pose(folder / "poses" / f"{pose}.ply", pose, 4500, seed)
-    write_template(folder / "face.obj", *bust.face(9000))
+    (folder / "fox.glb").write_bytes(rigged.glb(2500))
+    write_template(folder / "face.obj", *(face := bust.face(9000)))
+    write_template(folder / "eyes.obj", *bust.eyes())
+    (folder / "expressions").mkdir(exist_ok=True)
+    for name, shape in bust.expressions(face[0]).items():
+        write_template(folder / "expressions" / f"{name}.obj", shape, face[1])
+    write_study(folder / "study")
     vertices, faces = bust.mesh(bust.BUST, 12_000, seed=1)
     trimesh.Trimesh(bust.scanned(vertices), faces, process=False).export(folder / "bust.ply")
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,41 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.io import inputs
 from fitmesh.io.apply import Mover
+from fitmesh.io.carried import (
+    Carried,
+    described,
+    list_files_of,
+    list_names,
+    positions_in,
+    read_blendshape,
+    read_blendshapes,
+    transfer_of,
+)
 from fitmesh.io.colours import Colours, Palette
+from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import ShapeObject
-from fitmesh.io.reading import as_path, counted
-from fitmesh.io.regions import KINDS, read_regions
+from fitmesh.io.reading import as_path, counted, refusal
+from fitmesh.io.regions import KINDS, group_names, read_regions
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import files_among, origin, settings
 from fitmesh.io.run_folder import VISUALS, check_output, save_run
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.registration.options import Options, parse_options, unknown_key
 from fitmesh.registration.records import Watcher
+from fitmesh.transfer.blendshapes import DeformationTransfer
 
-_KEYS_OF_ONE_FIT = ("source_landmarks", "target_landmarks", "output", "start", "watch")
+_KEYS_OF_ONE_FIT = ("source_landmarks", "target_landmarks", "manual_landmarks", "output", "start", "watch")
+_OUTPUTS = {"visuals": "default", "colours": False, "texture_size": "auto", "rig": False, "blendshapes": None}
+_TEXTURE_SIZES = range(16, 8193)
 _KEYS_OF_THE_SOLVER = tuple(entry.name for entry in fields(Options) if entry.name != "own_terms")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """What is not finite is dealt with by name, so NumPy's own warnings would only be noise."""
+    with np.errstate(all="ignore"):
+        yield
 
 
 def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Result:
@@ -53,19 +75,30 @@ def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Resu
 class Fitter:
     """A source that is read and prepared once, to be fitted to many targets. The options are those of `fit`."""
 
+    @_quietly()
     def __init__(self, source: Any, **options: Any) -> None:
         regions, outputs, self._options = _split_options(options)
-        self._source = inputs.read_source(source)
-        self._regions, region_warnings = read_regions(regions, len(self._source.vertices))
-        self._warnings = self._source.warnings + region_warnings
-        self._origins, region_origins = {"source": origin(source)}, {kind: origin(v) for kind, v in regions.items()}
+        self._source = file = inputs.read_source(source)
+        self._target_ignore = regions.pop("target_ignore", None)
+        self._regions, region_warnings = read_regions(regions, len(file.vertices), file.groups)
+        self._blendshapes = read_blendshapes(outputs["blendshapes"], file)
+        self._warnings = file.warnings + region_warnings + _rig_warnings(file, outputs["rig"])
+        self._origins = {"source": origin(source)}
+        region_origins = {kind: group_names(value) or origin(value) for kind, value in regions.items()}
+        outputs["blendshapes"] = origin(outputs["blendshapes"])
         self._settings: dict[str, Any] = {"regions": region_origins, **outputs, **settings(self._options)}
-        self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, self._source.side_files)]
+        read = [path for shape in self._blendshapes for path in (shape.path, *shape.side_files)]
+        self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, (*file.side_files, *read))]
         self._layout = layout = self._source.paint()
         has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
         self._painted = has_paint and not layout.is_flat and self._options.features.colour > 0
         self._template: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What was prepared holds native trees, and is prepared again."""
+        return {**vars(self), "_template": None}
+
+    @_quietly()
     def fit(
         self,
         target: Any,
@@ -73,29 +106,39 @@ class Fitter:
         *,
         source_landmarks: Any = None,
         target_landmarks: Any = None,
+        manual_landmarks: Any = None,
+        target_ignore: Any = None,
         output: str | os.PathLike[str] | None = None,
         start: Any = None,
         watch: Watcher | None = None,
     ) -> Result:
         """`output` is a folder to save in, which is checked before the fit. `start` is (N,3) positions in the target's
-        frame to begin from, such as the last frame's. `watch` is called with each step's progress."""
+        frame to begin from, such as the last frame's. `watch` is called with each step's progress.
+        `target_ignore` takes the place of `regions.target_ignore` for this target."""
         source = self._source
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
-        marks = {"landmarks": landmarks, "source_landmarks": source_landmarks, "target_landmarks": target_landmarks}
-        scan = inputs.read_target(target, source, self._settings["colours"], **marks, painted=self._painted)
+        marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
+        ignored = self._target_ignore if target_ignore is None else target_ignore
+        scan = inputs.read_target(
+            target, source, self._settings["colours"], *marks.values(), painted=self._painted, ignored=ignored
+        )
         start = None if start is None else inputs.read_start(start, source)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
-        config = {**self._origins, **origins, **self._settings}
-        files = tuple(dict.fromkeys([*self._files, *files_among(origins), *scan.side_files]))
+        mask = {"target_ignore": group_names(ignored) or origin(ignored)}
+        config = {**self._origins, **origins, **self._settings, "regions": self._settings["regions"] | mask}
+        files = tuple(dict.fromkeys([*self._files, *files_among(origins | mask), *scan.side_files]))
         if output is not None:
-            check_output(as_path(output), source, config, files)
+            more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]
+            check_output(as_path(output), source, config, files, more)
 
         from fitmesh.registration.pipeline import register
         from fitmesh.registration.preprocess.template import prepare_template
+        from fitmesh.registration.threads import limited, thread_count
 
         if self._template is None:
-            self._template = prepare_template(source.shape, self._regions, self._options)
+            with limited(thread_count(self._options)):
+                self._template = prepare_template(source.shape, self._regions, self._options)
         paints = None
         if self._painted and scan.palette and not scan.palette.is_flat:
             paints = self._palette.at_vertices, scan.palette.at_vertices
@@ -105,19 +148,17 @@ class Fitter:
 
         colours, notes = None, [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices)]
         if scan.palette and self._settings["colours"]:
-            colours, colour_notes = scan.palette.transfer(found.vertices, source.shape, self._layout)
-            notes += colour_notes
+            side = self._settings["texture_size"]
+            colours, more = scan.palette.transfer(found.vertices, source.shape, self._layout, side != "auto" and side)
+            notes += more
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
-        run = Run(
-            source.shape,
-            inputs.thinned(scan.shape),
-            scan.landmarks,
-            found,
-            config,
-            (source.space, scan.space),
-            source.fans,
-        )
-        result = Result(run, source, colours, files)
+        spaces, lists = (source.space, scan.space), {}
+        run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, spaces, source.fans)
+        if scan.to_carry:
+            positions = Mover(run).landmarks(scan.to_carry)[0]
+            found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, scan.space)
+            lists = list_files_of(source_landmarks, scan.to_carry, positions, scan.space)
+        result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
         if output is not None:
             result.save(output)
         return result
@@ -134,15 +175,24 @@ class Result:
     faces: (M,3) the source's triangles.
     report: what report.json holds.
     colours: (N,3) uint8 from the target, if they were asked for.
+    landmarks: {name: position} on the target, if `source_landmarks` was given without `target_landmarks`.
     inputs: every file that was read.
     """
 
-    def __init__(self, run: Run, source: ShapeFile, colours: Colours | None, inputs: tuple[Path, ...]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        source: ShapeFile,
+        colours: Colours | None,
+        inputs: tuple[Path, ...],
+        carried: Carried | None = None,
+    ) -> None:
         self.vertices: np.ndarray = run.fit.vertices
         self.faces: np.ndarray = run.source.faces
         self.report: dict[str, Any] = run.fit.report
         self.colours = colours and colours.vertices
-        self.run, self.inputs = run, inputs
+        self.landmarks = positions_in(run.fit.report)
+        self.run, self.inputs, self._carried = run, inputs, carried or Carried()
         self._source, self._colours, self._mover = source, colours, Mover(run)
 
     def __repr__(self) -> str:
@@ -156,52 +206,75 @@ class Result:
             return self.vertices, self.faces
         return self._source.rebuilt(self.vertices, carry_normals(self._source, self.vertices))
 
+    @_quietly()
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the run folder, whole or not at all, and returns the path of the fitted file."""
-        return save_run(as_path(folder), self.run, self._source, self._colours, self.inputs, self._write_visuals)
+        draw = partial(self._write_visuals, home := as_path(folder))
+        return save_run(home, self.run, self._source, self._colours, self.inputs, draw, self._carried)
 
-    def apply(self, points: Any, out: str | os.PathLike[str] | None = None) -> Any:
+    @_quietly()
+    def transfer(self, shape: Any) -> np.ndarray:
+        """(N,3) the fit, changed as `shape` changes the source: a blendshape as (N,3) positions, a mesh or a file."""
+        return self._transfer(read_blendshape(shape, self._source).vertices.astype(np.float64))
+
+    def apply(self, points: Any, out: str | os.PathLike[str] | None = None, rigid: bool = False) -> Any:
         """Moves what lives near the source, and is given in its frame, as the fit moved the source.
 
         Arrays, tensors, (vertices, faces) pairs, objects and {name: position} come back as a copy of the same kind.
         A file comes back as (N,3) positions; or, with `out`, is written there, and that path is returned.
+        With `rigid`, each connected piece is only turned, shifted and evenly scaled, as eyes and teeth should be.
         """
+        mover = Mover(self.run, rigid) if rigid else self._mover
         if out is None:
-            moved, notes = self._mover.value(points)
+            moved, notes = mover.value(points)
         elif isinstance(points, (str, os.PathLike)):
-            moved, notes = self._mover.write(as_path(points), as_path(out), self.inputs)
+            moved, notes = mover.write(as_path(points), as_path(out), self.inputs)
         else:
             raise InputError("'out' is for moving one file into another, and these points are not a file.")
         for note in notes:
             warnings.warn(note, stacklevel=2)
         return moved
 
-    def _write_visuals(self, folder: Path) -> None:
+    @cached_property
+    def _transfer(self) -> DeformationTransfer:
+        return transfer_of(self.run)
+
+    def _write_visuals(self, home: Path, stage: Path) -> None:
         if self.run.config["visuals"] != "none":
             from fitmesh.visuals.write import write_visuals
 
-            write_visuals(self.run, folder, self.run.config["visuals"])
+            write_visuals(self.run, stage, self.run.config["visuals"], home)
+
+
+def _rig_warnings(source: ShapeFile, rig: bool) -> list[str]:
+    if rig and not source.is_rigged:
+        raise refusal(source.path, "rig=true needs a glTF or GLB source with a skin or morph targets, and it has none.")
+    advice = f"{source.path.name}: its joints and morph targets stay where they were. Set rig=true to bring them along."
+    return [advice] * (source.is_rigged and not rig)
 
 
 def _split_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], Options]:
     """The regions, what is to be written, and the solver's options."""
-    regions, visuals, colours = (
-        given.pop("regions", None) or {},
-        given.pop("visuals", "default"),
-        given.pop("colours", False),
-    )
+    regions = given.pop("regions", None) or {}
+    outputs: dict[str, Any] = {key: given.pop(key, default) for key, default in _OUTPUTS.items()}
+    visuals, size = outputs["visuals"], outputs["texture_size"]
     if not isinstance(regions, Mapping):
         raise InputError(f"'regions' is a group with the keys {', '.join(KINDS)}, so it cannot be {regions!r:.60}.")
     dotted = {key.partition(".")[2]: given.pop(key) for key in list(given) if key.startswith("regions.")}
-    visuals = "none" if visuals is None or visuals is False else visuals
+    visuals = outputs["visuals"] = "none" if visuals is None or visuals is False else visuals
     if not isinstance(visuals, str) or visuals not in VISUALS:
         raise InputError(f"visuals must be one of {', '.join(VISUALS)}, not {visuals!r}.")
-    if not isinstance(colours, bool):
-        raise InputError(f"colours must be true or false, not {colours!r}.")
+    for key in "colours", "rig":
+        if not isinstance(outputs[key], bool):
+            raise InputError(f"{key} must be true or false, not {outputs[key]!r}.")
+    if size != "auto" and not (isinstance(size, int) and size in _TEXTURE_SIZES):
+        raise InputError(
+            f"texture_size must be auto, or from {_TEXTURE_SIZES[0]} to {_TEXTURE_SIZES[-1]}, not {size!r}."
+        )
     for key in given:
         if key in _KEYS_OF_ONE_FIT or key == "landmarks":
             raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
         if key.partition(".")[0] not in _KEYS_OF_THE_SOLVER:
-            others = "rigidity.weight", "landmarks", "regions", "visuals", "colours"
+            others = "rigidity.weight", "landmarks", "regions", *_OUTPUTS
             raise unknown_key(key, (*_KEYS_OF_THE_SOLVER, *_KEYS_OF_ONE_FIT, *others))
-    return {**dict.fromkeys(KINDS), **regions, **dotted}, {"visuals": visuals, "colours": colours}, parse_options(given)
+    return {**dict.fromkeys(KINDS), **regions, **dotted}, outputs, parse_options(given)

@@ -2,6 +2,8 @@
 #include "fit/arrays.h"
 
 NB_MODULE(_fit, module) {
+  // Python need not free what a global still holds when it exits, and nanobind would report that as a leak.
+  nanobind::set_leak_warnings(false);
   fitmesh::bind_search(module);
   fitmesh::bind_geodesics(module);
   fitmesh::bind_solvers(module);

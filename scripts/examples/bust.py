@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from examples.meshing import tessellate
-from examples.solids import Solid, ball, blend, carve, egg, limb, pair
+from examples.solids import Solid, ball, blend, carve, egg, limb, pair, project
 
 _NOSE, _CHIN = limb((0, 0.03, 0.09), (0, -0.02, 0.125), 0.008, 0.016), ball((0, -0.095, 0.065), 0.03)
 _LIPS, _SOCKETS = egg((0, -0.058, 0.088), (0.028, 0.01, 0.014)), pair(ball((0.035, 0.03, 0.1), 0.02))
@@ -30,6 +30,32 @@ def face(count: int = 4000) -> tuple[np.ndarray, np.ndarray]:
 
 def another_person(points: np.ndarray) -> np.ndarray:
     return points * (1.08, 0.95, 1.0) + 0.004 * np.sin(25 * points[:, [1, 0, 1]])
+
+
+def specimen(points: np.ndarray, number: int) -> np.ndarray:
+    """A member of a population of heads, which differ in width, in the length of the nose and in size."""
+    width, nose, size = np.random.default_rng(number).uniform(-1, 1, 3)
+    snout = np.exp(-((points - (0, -0.02, 0.125)) ** 2).sum(axis=1) / 0.05**2)
+    return (points * (1 + 0.12 * width, 1, 1) + np.outer(snout, (0, 0, 0.015 * nose))) * (1 + 0.1 * size)
+
+
+def landmarks() -> dict[str, np.ndarray]:
+    spots = {"nose": (0, -0.02, 0.14), "bridge": (0, 0.04, 0.1), "lips": (0, -0.058, 0.1), "chin": (0, -0.115, 0.085)}
+    spots |= {"left eye": (0.035, 0.03, 0.08), "right eye": (-0.035, 0.03, 0.08), "crown": (0, 0.12, 0)}
+    return dict(zip(spots, project(HEAD, np.array(list(spots.values())), steps=6)))
+
+
+def expressions(points: np.ndarray) -> dict[str, np.ndarray]:
+    def near(centre: tuple[float, float, float], reach: float) -> np.ndarray:
+        return np.clip(1 - ((points - centre) ** 2).sum(axis=1, keepdims=True) / reach**2, 0, 1) ** 2
+
+    corners = (near((side * 0.028, -0.058, 0.085), 0.035) * (side * 0.008, 0.01, -0.003) for side in (1, -1))
+    return {"jaw-down": points + near((0, -0.1, 0.075), 0.06) * (0, -0.02, -0.005), "smile": points + sum(corners)}
+
+
+def eyes() -> tuple[np.ndarray, np.ndarray]:
+    vertices, faces = mesh(ball((0.035, 0.03, 0.075), 0.012), 150)
+    return np.vstack([vertices, vertices - (0.07, 0, 0)]), np.vstack([faces, faces + len(vertices)])
 
 
 def scanned(points: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def test_a_broken_target_is_named_and_stops_no_other(command, fits, monkeypatch)
     assert "2 ok, 1 failed" in ending.out and "Failed: a2: scans/a2.obj, line 2" in ending.err
     assert {name: row["status"] for name, row in summary().items()} == {"a": "ok", "a2": "failed", "b": "ok"}
     files = ["a", "b", "jobs.json", "mean_shape.ply", "stacked_vertices.npy", "summary.csv", "summary.html"]
-    assert sorted(os.listdir("out")) == files
+    assert sorted(os.listdir("out")) == [".fit-mesh.json", *files]
 
     written = Path("out/summary.csv").read_bytes()
     Path("out/summary.csv").unlink()
@@ -194,9 +194,9 @@ def test_two_commands_do_not_share_a_folder(command):
 
 def test_a_batchs_folder_is_not_taken_for_a_run(command, fits):
     command(*BATCH)
-    fitted, applied = command(*BATCH, "target=scans/a.obj"), command("apply", "out", "fox.obj")
+    fitted, applied = command(*BATCH, "target=scans/a.obj"), command("apply", "out", "fox.obj", "moved.obj")
     assert fitted.status == 2 and "out holds a batch" in fitted.err
-    assert applied.status == 2 and "such as out/a." in applied.err
+    assert applied.status == 2 and "one file for each run" in applied.err
     assert command(*BATCH).status == 0
 
 

@@ -85,10 +85,10 @@ def test_the_default_output_is_named_after_the_inputs(plan, touch, words, folder
 
 
 def test_a_folder_gives_its_scans_in_natural_order_and_says_what_it_left_out(plan, touch, capsys):
-    touch(*(f"scans [1]/{name}" for name in ["f10.PLY", "f2.obj", "f2.mtl", "f2.csv", "g.csv", "._f2.obj", "h.fbx"]))
+    touch(*(f"scans [1]/{name}" for name in ["f10.PLY", "f2.obj", "f2.mtl", "f2.csv", "g.csv", "._f2.obj", "h.blend"]))
     Path("scans [1]/notes.txt").write_text("Scanned on 2 days.\n")
     assert names(plan("source=s", "target=scans [1]")) == ["f2", "f10", "g"]
-    assert "f2.csv, h.fbx, notes.txt" in capsys.readouterr().err
+    assert "f2.csv, h.blend, notes.txt" in capsys.readouterr().err
     assert names(plan("source=s", "target=scans [1]/f*.obj")) == ["f2"]
 
 

@@ -51,4 +51,5 @@ def test_every_file_and_every_key_of_a_report_is_listed(studio, command, in_proc
 def test_help_fits_a_terminal_and_shows_only_real_keys(command):
     ending = command("--help")
     assert ending.status == 0 and max(map(len, ending.out.splitlines())) <= 80
-    assert len(parse_command(re.findall(r"[\w./]+=\w+", ending.out)).settings) > 15
+    of_a_fit = re.sub(r"\[\w+=\w+\]", "", ending.out)  # Subcommands have their settings in brackets.
+    assert len(parse_command(re.findall(r"[\w./]+=\w+", of_a_fit)).settings) > 15

@@ -122,7 +122,7 @@ def test_refusals_write_nothing(tmp_path, run):
         (mesh, tmp_path / "x/../a.obj", "this is an input"),
         (mesh, run / "fitted.obj", "belongs to the run"),
         (mesh, tmp_path / "b.ply", "must end in .obj"),
-        (points, tmp_path / "b.obj", r"can be written as \.pp, \.csv"),
+        (points, tmp_path / "b.obj", r"can be written as \.pp .*\.csv"),
     ]:
         with pytest.raises(InputError, match=cause):
             apply_file(run, file, out)

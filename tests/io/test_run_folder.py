@@ -68,7 +68,7 @@ def test_inputs_and_the_users_files_are_never_overwritten(tmp_path, result):
     for attempt, folder, cause in [
         (made_result(fitted), "link", "fitted.obj: this is an input"),
         (made_result(tmp_path / "fit/distance.ply"), "fit", "distance.ply: this is an input"),
-        (result, "project", "config.yaml: .*not from an earlier fit"),
+        (result, "project", "config.yaml: .*not as fit-mesh wrote it"),
         (result, "in/a.obj/fit", "a.obj: it is not a folder"),
     ]:
         with pytest.raises(InputError, match=cause):

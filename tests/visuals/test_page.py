@@ -2,29 +2,23 @@
 
 import base64
 import dataclasses
+import html
 import io
-import shutil
+import re
+import shlex
 
 import numpy as np
 import pytest
+from examples import fox
 from PIL import Image
 
 from fitmesh.io.heat import RAMP
+from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.visuals.page import page
 from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, TARGET_COLOUR, build_scene
 from visuals.made_runs import WHY_POOR, fox_run, made_run, share_of, sheet
 
 MARKUP = '<img src=x onerror="document.title=1">&amp;<!--<script>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture
@@ -129,7 +123,7 @@ def test_names_stay_text(show):
     run.fit.report.update(warnings=[MARKUP], repairs=[MARKUP], start=MARKUP, frames=["</script>"] * 4)
     tab = show(dataclasses.replace(run, config={MARKUP: MARKUP}))
     assert tab.title() == f"Poor fit: fox.obj onto {MARKUP}"
-    assert tab.inner_text("body").count(MARKUP) == 7
+    assert tab.inner_text("body").count(MARKUP) == 8
     assert tab.locator("img").count() == 1 and tab.is_visible("#canvas")
 
 
@@ -137,3 +131,51 @@ def test_without_scripts_on_a_phone_there_is_still_a_picture_and_nothing_overflo
     tab = show(fox_run(target="a" * 200), java_script_enabled=False, viewport={"width": 380, "height": 700})
     assert tab.is_visible("#still img") and not tab.is_visible("#canvas")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def with_carried(run):
+    spots = {"nose": fox.landmarks()["nose"], "back": np.array([0, 0.45, -0.1])}
+    places = [np.linalg.norm(run.source.vertices - spot, axis=1).argmin() for spot in spots.values()]
+    carried = [{"name": f"my {name}", "position": run.fit.vertices[k].tolist()} for name, k in zip(spots, places)]
+    run.fit.report["landmarks"]["carried"] = carried
+    return run
+
+
+def test_landmarks_are_named_where_they_can_be_seen_and_a_click_shows_one(show):
+    tab = show(with_carried(fox_run()))
+    view(tab)
+    shown = tab.locator("#labels span:visible").all_inner_texts()
+    assert {"right paw", "my nose"} <= set(shown) and "my back" not in shown
+    assert "worst first" not in tab.inner_text("#landmarks h2") and "Carried landmark" in tab.inner_text("#key")
+    tab.click("#landmarks tr:has-text('my back')")
+    picture = view(tab)
+    red, green, blue = picture[len(picture) // 2, picture.shape[1] // 2].astype(int)
+    assert blue > red > 2 * green and tab.inner_text("#labels .chosen") == "my back"
+    assert "my nose" not in tab.locator("#labels span:visible").all_inner_texts()
+
+
+def test_folds_and_crossings_are_marked_and_have_a_key(show):
+    run = fox_run()
+    height = run.source.vertices[:, 1]
+    defects = (FOLDED * (height > 0.8) + CROSSING * (height < 0.2)).astype(np.uint8)
+    tab = show(dataclasses.replace(run, fit=dataclasses.replace(run.fit, defects=defects)))
+    marked = view(tab)
+    tab.uncheck("#show-defects")
+    assert share_of(marked, (0, 130, 60)) > 0.001 > share_of(view(tab), (0, 130, 60))
+    assert (marked.max(axis=2) < 50).sum() > 100 > (view(tab).max(axis=2) < 50).sum()
+    assert {"Folded", "Crossing"} <= set(tab.inner_text("#key").split())
+
+
+def test_distances_are_also_shares_of_the_size(show):
+    run = fox_run(poor=True)
+    share = 100 * run.fit.report["distance"]["mean"] / np.linalg.norm(np.ptp(run.fit.vertices, axis=0))
+    assert float(show(run).inner_text(".share >> nth=0").partition("%")[0]) == pytest.approx(share, rel=0.05)
+
+
+def test_the_next_command_is_whole_and_quoted(tmp_path):
+    run, folder = fox_run(poor=True, target="it's a scan.ply"), tmp_path / "my fit"
+    text = html.unescape(page(run, build_scene(run), folder))
+    pick, again, look = (shlex.split(command) for command in re.findall("<pre>(.*?)</pre>", text))
+    assert pick == ["fit-mesh", "pick", "fox.obj", "it's a scan.ply", str(folder / "picked.csv")]
+    assert again[1:] == [f"config={folder}", f"output={folder}", f"landmarks={folder / 'picked.csv'}"]
+    assert look == ["fit-mesh", "view", str(folder)]

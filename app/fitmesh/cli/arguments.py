@@ -34,6 +34,9 @@ class Command:
     multirun: bool = False
     show: str | None = None  # The part of the config to print instead of fitting.
     config_dir: str | None = None
+    resolve: bool = False
+    package: str | None = None
+    info: str | None = None
 
 
 class Parser(argparse.ArgumentParser):
@@ -46,7 +49,11 @@ class Parser(argparse.ArgumentParser):
 def flag_parser() -> Parser:
     parser = Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-c", "--cfg", choices=("job", "hydra"))
+    parser.add_argument("-c", "--cfg", choices=("job", "hydra", "all"))
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("-p", "--package")
+    topics = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
+    parser.add_argument("-i", "--info", nargs="?", const="all", choices=topics)
     parser.add_argument("-cd", "--config-dir")
     return parser
 
@@ -55,7 +62,10 @@ def parse_command(words: list[str]) -> Command:
     flags, rest = flag_parser().parse_known_args(words)
     if flags.config_dir and not os.path.isdir(flags.config_dir):
         raise InputError(f"--config-dir {flags.config_dir} is not a folder.")
-    return Command(dict(map(_setting, rest)), flags.multirun, flags.cfg, flags.config_dir)
+    if (flags.resolve or flags.package) and not flags.cfg:
+        raise InputError("--resolve and --package go with --cfg job, --cfg hydra or --cfg all.")
+    settings = dict(map(_setting, rest))
+    return Command(settings, flags.multirun, flags.cfg, flags.config_dir, flags.resolve, flags.package, flags.info)
 
 
 def check_key(key: str) -> None:

@@ -5,34 +5,43 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, first_few
+from fitmesh.cli.console import Exit
+from fitmesh.cli.earlier import set_aside_in_batch
 from fitmesh.cli.fingerprint import digest, kept_status
+from fitmesh.cli.hydra_jobs import as_multirun
 from fitmesh.cli.job import Job
 from fitmesh.cli.launch import launch
-from fitmesh.cli.ledger import Chain, Ledger, Outcome
+from fitmesh.cli.ledger import Chain, Ledger
 from fitmesh.cli.plan import Plan
 from fitmesh.cli.progress import showing_progress
-from fitmesh.cli.summary import check_folder, write_summary
 from fitmesh.errors import InputError
+from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.reading import counted
-from fitmesh.io.terminal import complain, say
+from fitmesh.io.terminal import complain, first_few, say
+from fitmesh.study.job_list import Outcome
+from fitmesh.study.landmark_tables import TABLES
+from fitmesh.study.summary import check_folder, summarise
 
 
 def fit_many(plan: Plan) -> Exit:
     began, ledger = time.perf_counter(), Ledger(plan.folder)
     _check_shared_source([job for job in plan.jobs if not job.refusal])
-    check_folder(plan.folder, plan.jobs)
+    aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
+    inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}
+    carries = any(job.values["source_landmarks"] and not job.values["target_landmarks"] for job in plan.jobs)
+    check_folder(plan.folder, inputs, TABLES if carries else ())
     try:
-        with ledger.opened(plan.jobs):
+        with as_multirun(plan.config), ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)
             with showing_progress(plan.jobs, ledger):
                 if chains:
                     launch(chains, ledger, plan.config)
-            written = write_summary(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
+            written = summarise(plan.folder, pictures=any(job.values["visuals"] != "none" for job in plan.jobs))
     except OSError as problem:
         raise InputError(f"{plan.folder} cannot be written: {problem.strerror or problem}.") from None
     except KeyboardInterrupt:
@@ -43,7 +52,7 @@ def fit_many(plan: Plan) -> Exit:
     verdicts = ", ".join(f"{counts[status]} {status}" for status in ("ok", "poor", "failed") if counts[status])
     already = f" ({kept} done before)" if kept else ""
     say(f"{counted(len(outcomes), 'job')} in {tqdm.format_interval(time.perf_counter() - began)}: {verdicts}{already}")
-    say(written)
+    say("\n".join([str(written), *aside]))
     poor = [job for job in plan.jobs if outcomes[job.name].status == "poor"]
     if poor:
         complain(f"Warning: these fits are poor, and the summary says why: {first_few([job.name for job in poor])}")

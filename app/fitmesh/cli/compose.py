@@ -13,6 +13,7 @@ import yaml
 from hydra import initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
@@ -21,9 +22,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fitmesh.cli.arguments import Settings
-from fitmesh.cli.paths import path_value, split_paths
-from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, flatten, is_own_term, nest
+from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, is_own_term
 from fitmesh.errors import InputError
+from fitmesh.io.keys import flatten, nest
+from fitmesh.io.paths import path_value, split_paths
 from fitmesh.registration.options import BUILT_IN_TERMS, unknown_key
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
@@ -37,6 +39,8 @@ class Composer:
         ConfigStore.instance().store(name="schema", node=Config)
         initialize_config_module("fitmesh.configs", version_base="1.3")
         self.loader = GlobalHydra.instance().config_loader()
+        self.application: Any = GlobalHydra.instance().hydra
+        self.config_dir = config_dir and os.path.abspath(config_dir)
         self._parser = OverridesParser.create(config_loader=self.loader)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._search: list[str] = []
@@ -52,17 +56,47 @@ class Composer:
                 self._composed[lines] = self.loader.load_configuration("fit", [*self._search, *lines], RunMode.RUN)
         return self._composed[lines]
 
+    def config(self, settings: Settings, values: Values, mode: RunMode = RunMode.RUN) -> DictConfig:
+        """As Hydra itself composes all the settings. Paths and what `config=` chose are then set, as plain text."""
+        lines = self.overrides(settings)
+        with _refusing(" ".join(lines)):
+            config = self.loader.load_configuration("fit", lines, mode)
+        if self._composed:
+            OmegaConf.copy_cache(next(iter(self._composed.values())), config)  # So that ${now:...} is one moment.
+        for key in (*PATH_KEYS, *_replayed(settings)):
+            if key in values:
+                OmegaConf.update(config, key, escaped(values[key]), force_add=True)
+        config.hydra.mode = mode
+        return config
+
+    def overrides(self, settings: Settings) -> list[str]:
+        lines = (
+            "++" * key.startswith("terms.") + _line(key, text) for key, text in settings.items() if key not in PATH_KEYS
+        )
+        return [*self._search, *lines]
+
+    def resolved(self, config: DictConfig, key: str) -> str:
+        with _refusing(key):
+            HydraConfig.instance().set_config(copy.deepcopy(config))
+            value = OmegaConf.select(config, key, throw_on_missing=True)
+            OmegaConf.copy_cache(config, next(iter(self._composed.values())))
+        return "" if value is None else str(value)
+
     def values(self, settings: Settings) -> Values:
         whole = self.whole(settings)
+        paths = {key: path_value(text) for key, text in settings.items() if key in PATH_KEYS and key != "config"}
+        if any("${" in text for key, text in settings.items() if key not in PATH_KEYS and not _goes_to_hydra(key)):
+            HydraConfig.instance().set_config(copy.deepcopy(whole))  # For ${hydra:...}.
         config = OmegaConf.create({key: whole._get_node(key) for key in map(str, whole) if key != "hydra"})
         for key, text in settings.items():
-            if key not in PATH_KEYS and not _goes_to_hydra(key):
+            if key in paths:
+                OmegaConf.update(config, key, escaped(paths[key]))
+            elif key != "config" and not _goes_to_hydra(key):
                 with _refusing(f"{key}={text}"):
                     OmegaConf.update(config, key, self._parse(key, text).value(), force_add=True)
         with _refusing("The config"):
             tree: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         left_out = {f"terms.{name}.weight": 0.0 for name in BUILT_IN_TERMS if name not in tree["terms"]}
-        paths = {key: path_value(text) for key, text in settings.items() if key in PATH_KEYS and key != "config"}
         values = {**DEFAULTS, **left_out, **flatten(tree), **paths, **_replayed(settings)}
         values.pop("terms", None)  # Left by an empty list of terms.
         return values
@@ -80,13 +114,33 @@ class Composer:
             raise InputError(f"{key}={text} lists no value.")
         return list(dict.fromkeys(values))
 
-    def as_yaml(self, settings: Settings, part: str) -> str:
-        if part == "hydra":
-            return OmegaConf.to_yaml(copy.deepcopy(self.whole(settings).hydra))
-        return yaml.safe_dump(nest(self.values(settings)), sort_keys=False, allow_unicode=True)
+    def as_yaml(self, settings: Settings, part: str, resolve: bool = False, package: str | None = None) -> str:
+        values = self.values(settings)
+        tree: Any = {} if part == "hydra" else nest(values)
+        if part != "job":
+            config = self.config(settings, values)
+            HydraConfig.instance().set_config(config)
+            with _refusing("Hydra's config"):
+                tree = {"hydra": OmegaConf.to_container(config.hydra, resolve=resolve, enum_to_str=True), **tree}
+        for name in (package or "hydra" * (part == "hydra")).replace("_global_", "").split("."):
+            if name and not (isinstance(tree, dict) and name in tree):
+                raise InputError(f"--package {package}: the config has no such part.")
+            tree = tree[name] if name else tree
+        return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True).removesuffix("...\n")
+
+    def show_info(self, settings: Settings, topic: str) -> None:
+        with _refusing("--info"):
+            self.application.show_info(topic, "fit", self.overrides(settings))
 
     def _parse(self, key: str, text: str) -> Override:
         return self._parser.parse_overrides([f"{key}={text}"])[0]
+
+
+def escaped(value: Any) -> Any:
+    """So that OmegaConf interpolates nothing in it, and does not take a file called ??? for a missing value."""
+    if value == "???":
+        return "./???"
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _goes_to_hydra(key: str) -> bool:

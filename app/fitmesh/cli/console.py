@@ -24,7 +24,3 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
 
     width = min(shutil.get_terminal_size().columns or 80, 80) - 1  # Some terminals say 0, which would hide the bar.
     return tqdm(total=total, bar_format=layout, disable=None, leave=False, ncols=width, nrows=20, **style)
-
-
-def first_few(names: list[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

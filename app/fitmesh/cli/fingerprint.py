@@ -13,11 +13,22 @@ from pathlib import Path
 from typing import Any
 
 from fitmesh.cli.job import COMMAND_KEYS, Job
-from fitmesh.cli.schema import DEFAULTS, INPUT_KEYS
+from fitmesh.cli.schema import DEFAULTS
+from fitmesh.io.carried import blendshape_files
+from fitmesh.io.keys import INPUT_KEYS, REGION_KEYS
+from fitmesh.io.regions import group_names
 from fitmesh.io.run_folder import is_finished
 
 # A batch that was fitted before these keys existed is still up to date.
-_LATER_KEYS = ("mirror", "features.curvature", "features.colour")
+_LATER_KEYS: tuple[str, ...] = (
+    "mirror",
+    "features.curvature",
+    "features.colour",
+    "manual_landmarks",
+    "blendshapes",
+    "rig",
+)
+_LATER_KEYS += ("texture_size", "regions.target_ignore")
 
 
 def digest(job: Job, before: str = "") -> str:
@@ -27,7 +38,9 @@ def digest(job: Job, before: str = "") -> str:
         if values.get(key) == DEFAULTS[key]:
             del values[key]
     for key, value in values.items():
-        if key in INPUT_KEYS and value:
+        if key == "blendshapes" and value:
+            values[key] = [(path.name, content(str(path))) for path in blendshape_files(value)]
+        elif key in INPUT_KEYS and value and not (key in REGION_KEYS and group_names(value)):
             values[key] = Path(value).suffix.lower(), content(value)
         elif key.endswith("._target_"):
             values[key] = value, content(_module_file(str(value)))
@@ -37,6 +50,9 @@ def digest(job: Job, before: str = "") -> str:
 def fingerprint(job: Job, job_digest: str, files_read: Iterable[Path]) -> dict[str, Any]:
     """For report.json. The files that the inputs refer to (materials, buffers) are known only once they were read."""
     named = {os.path.realpath(job.values[key]) for key in INPUT_KEYS if job.values[key]}
+    named |= set(
+        map(os.path.realpath, blendshape_files(job.values["blendshapes"]) if job.values["blendshapes"] else ())
+    )
     referred = [os.path.abspath(path) for path in files_read if os.path.realpath(path) not in named]
     return {"digest": job_digest, "referred": {path: content(path) for path in referred}}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from fitmesh.cli.schema import LANDMARK_KEYS, nest
+from fitmesh.io.keys import KEYS_OF_A_TARGET, nest
 
 COMMAND_KEYS = ("output", "jobs", "sequence", "strict", "live")  # These steer the command and change no result.
 
@@ -18,13 +18,15 @@ class Job:
     number: int = 0
     sequence: str = ""  # Jobs that share this are the frames of one sequence.
     refusal: str | None = None  # Why it cannot be tried.
+    hydra: dict[str, Any] | None = None  # Its "settings" and the "config_dir", if Hydra is to run it.
 
     @property
     def options(self) -> dict[str, Any]:
         """What a Fitter takes beside the source: all that is the same for many targets."""
-        apart = ("source", "target", *LANDMARK_KEYS, *COMMAND_KEYS)
+        apart = ("source", "target", "source_landmarks", *KEYS_OF_A_TARGET, *COMMAND_KEYS)
         return nest({key: value for key, value in self.values.items() if key not in apart})
 
     @property
-    def landmarks(self) -> dict[str, Any]:
-        return {key: self.values[key] for key in LANDMARK_KEYS}
+    def marks(self) -> dict[str, Any]:
+        """What one fit takes beside the target."""
+        return {key.removeprefix("regions."): self.values[key] for key in ("source_landmarks", *KEYS_OF_A_TARGET)}

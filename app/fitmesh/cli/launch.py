@@ -7,11 +7,11 @@ import copy
 import functools
 import multiprocessing
 import os
-import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
-from fitmesh.cli.ledger import Chain, Ledger, Outcome
+from fitmesh.cli.compose import escaped
+from fitmesh.cli.hydra_jobs import without
+from fitmesh.cli.ledger import Chain, Ledger
 from fitmesh.cli.worker import end_with, run_chain
 from fitmesh.errors import InputError
+from fitmesh.study.job_list import Outcome
 
 _LARGEST_ARRAY = 1000  # SLURM's default MaxArraySize admits no more tasks.
 
@@ -45,11 +48,8 @@ def launch(chains: list[Chain], ledger: Ledger, config: Any) -> None:
 def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
     while chains := _unfinished(chains, ledger):
         worker = multiprocessing.get_context("spawn").Process(target=_work, args=(chains, ledger, os.getpid()))
-        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited, so that only we answer Ctrl-C.
-        try:
+        with _starting_workers():
             worker.start()
-        finally:
-            signal.signal(signal.SIGINT, on_interrupt)
         try:
             worker.join()
         finally:
@@ -60,6 +60,23 @@ def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
         culprit = next((job for chain in chains for job in chain if job.number not in ended), None)
         if culprit:
             ledger.end(culprit, Outcome("failed", _cause_of_death(worker.exitcode or 0)))
+
+
+@contextlib.contextmanager
+def _starting_workers() -> Iterator[None]:
+    """Processes that start now inherit a deaf ear for Ctrl-C, so that only the command answers it."""
+    if sys.platform == "win32":
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        undo = functools.partial(signal.signal, signal.SIGINT, on_interrupt)
+    else:  # A blocked signal is delivered afterwards, whereas an ignored one would be lost.
+        resource_tracker.ensure_running()  # Its own start unblocks the signal.
+        undo = functools.partial(
+            signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        )
+    try:
+        yield
+    finally:
+        undo()
 
 
 def _work(chains: list[Chain], ledger: Ledger, command: int) -> None:
@@ -79,6 +96,7 @@ def _cause_of_death(code: int) -> str:
 def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     import joblib
     from joblib.externals.loky import get_reusable_executor
+    from joblib.externals.loky.backend import resource_tracker as loky_tracker
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     if config.hydra.launcher.n_jobs == 0:
@@ -91,6 +109,9 @@ def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     chains = _with_threads(chains, joblib.cpu_count() // workers)
     while chains := _unfinished(chains, ledger):
         try:
+            loky_tracker.ensure_running()
+            with _starting_workers():  # joblib keeps this pool, and starts none while it serves.
+                joblib.Parallel(workers)(joblib.delayed(int)() for _ in range(workers))
             _send(chains, ledger, config, workers)
         except TerminatedWorkerError:
             # One death ends the whole pool. Running each job that was under way alone shows whose it was.
@@ -155,8 +176,8 @@ def _task(ledger: Ledger, shares: list[list[int]], working_directory: str, comma
 
 
 def _aimed_at(config: Any, ledger: Ledger) -> Any:
-    config = copy.deepcopy(config)
-    config.hydra.sweep.dir = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(ledger.folder))  # Escaped for OmegaConf.
+    config = without(config)
+    config.hydra.sweep.dir = escaped(str(ledger.folder))
     return config
 
 

@@ -9,11 +9,15 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fitmesh.cli.console import Exit
 from fitmesh.cli.usage import USAGE
-from fitmesh.errors import InputError
+from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from fitmesh.io.terminal import complain, say
+
+if TYPE_CHECKING:
+    from fitmesh.cli.plan import Plan
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,6 +29,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(_dispatch(words))
     except InputError as refusal:
         complain(f"fit-mesh: {refusal}")
+        return int(Exit.REFUSED)
+    except (MemoryError, RuntimeError) as problem:
+        if not is_out_of_memory(problem):
+            raise
+        complain(f"fit-mesh: {OUT_OF_MEMORY}")
         return int(Exit.REFUSED)
     except KeyboardInterrupt as advice:
         complain(f"fit-mesh: Interrupted. {advice}".rstrip())
@@ -57,18 +66,29 @@ def _fit(words: list[str]) -> Exit:
 
     composer = Composer(command.config_dir)
     if command.show:
-        say(composer.as_yaml(command.settings, command.show).rstrip())
+        say(composer.as_yaml(command.settings, command.show, command.resolve, command.package).rstrip())
+        return Exit.OK
+    if command.info:
+        composer.show_info(command.settings, command.info)
         return Exit.OK
 
     from fitmesh.cli.plan import make_plan
 
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # For a user's own terms. Last, so that their files shadow no library.
-    plan = make_plan(command, composer)
+    if command.settings.keys() & {"experiment", "hydra/sweeper"}:
+        from fitmesh.cli.sweeper import is_steered, sweep
+
+        if is_steered(command, composer):
+            return sweep(command, composer, _carry_out)
+    return _carry_out(make_plan(command, composer))
+
+
+def _carry_out(plan: Plan) -> Exit:
     if plan.single:
         from fitmesh.cli.single import fit_one
 
-        return fit_one(plan.jobs[0], plan.folder)
+        return fit_one(plan.jobs[0], plan.folder, plan.is_default)
 
     from fitmesh.cli.batch import fit_many
 

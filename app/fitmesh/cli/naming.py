@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from fitmesh.cli.job import Job
-from fitmesh.cli.paths import names_many, split_pattern
-from fitmesh.cli.schema import LANDMARK_KEYS, PATH_KEYS
-from fitmesh.cli.targets import name_targets
+from fitmesh.cli.schema import PATH_KEYS
 from fitmesh.errors import InputError
+from fitmesh.io.keys import KEYS_OF_A_TARGET
+from fitmesh.io.paths import name_files, names_many, split_pattern
+from fitmesh.io.reading import stem_and_suffix
 
 _LONGEST_NAME = 180  # Bytes. File systems allow 255, and a staging folder's name is longer than the run's.
 
@@ -22,24 +23,24 @@ def default_output(values: dict[str, Any], sweeping: bool, several_targets: bool
     if values["jobs"]:
         name = Path(values["jobs"]).stem
     else:
-        target = values["target"] or ""
-        if names_many(target):
-            onto = Path(os.path.abspath(split_pattern(target)[0])).name
-        else:
-            onto = "several" if several_targets else Path(target).stem
-        name = f"{Path(values['source'] or '').stem}-to-{onto}"
+        onto = "several" if several_targets else _stem(values["target"] or "")
+        name = f"{_stem(values['source'] or '')}-to-{onto}"
     return Path("fits", _shortened(name) + ("-sweep" if sweeping else ""))
 
 
 def name_jobs(jobs: Sequence[Job]) -> list[Job]:
     """Each job named after its target, and after whatever tells it from other jobs on that target."""
-    stems = name_targets(job.values["target"] for job in jobs if job.values["target"])
+    stems = name_files(job.values["target"] for job in jobs if job.values["target"])
     by_stem: dict[str, list[Job]] = {}
     for job in jobs:
         by_stem.setdefault(stems.get(job.values["target"], "job"), []).append(job)
     telling = {stem: _varying(group) for stem, group in by_stem.items()}
     # Landmark files differ from target to target as a matter of course, and so are no column of the summary.
-    shown = [key for key in _varying(jobs) if key not in LANDMARK_KEYS or any(key in keys for keys in telling.values())]
+    shown = [
+        key
+        for key in _varying(jobs)
+        if key not in (*KEYS_OF_A_TARGET, "source_landmarks") or any(key in keys for keys in telling.values())
+    ]
 
     named, taken = [], set()
     for number, job in enumerate(jobs):
@@ -49,12 +50,17 @@ def name_jobs(jobs: Sequence[Job]) -> list[Job]:
         copy = 1
         while os.path.normpath(name).casefold() in taken:
             if "output" in job.labels:
-                raise InputError(f"Two jobs of {job.values['jobs']} would write to {name}. Give each its own output.")
+                cure = "Give each its own output" if job.values["jobs"] else "Tell them apart in hydra.sweep.subdir"
+                raise InputError(f"Two jobs of {job.values['jobs'] or 'this sweep'} would write to {name}. {cure}.")
             copy += 1
             name = f"{wanted}_{copy}"
         taken.add(os.path.normpath(name).casefold())
         named.append(replace(job, name=name, number=number, labels={key: _label(job, key) for key in shown}))
     return named
+
+
+def _stem(path: str) -> str:
+    return Path(os.path.abspath(split_pattern(path)[0])).name if names_many(path) else stem_and_suffix(path)[0]
 
 
 def _varying(jobs: Sequence[Job]) -> list[str]:

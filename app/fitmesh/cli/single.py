@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
 from fitmesh.cli.console import Exit, progress_bar
+from fitmesh.cli.earlier import other_target, set_aside_run
+from fitmesh.cli.hydra_jobs import as_hydra_job
 from fitmesh.cli.job import Job
-from fitmesh.cli.summary_csv import is_summary_csv
 from fitmesh.errors import InputError
+from fitmesh.io.ownership import published_files, run_files
 from fitmesh.io.reading import counted
+from fitmesh.io.run_folder import RESERVED
 from fitmesh.io.terminal import complain, say
 from fitmesh.registration.records import Progress
 
@@ -20,10 +23,17 @@ if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live
 
 
-def fit_one(job: Job, folder: Path) -> Exit:
-    began = time.perf_counter()
-    if (folder / "summary.csv").is_file() and is_summary_csv(folder / "summary.csv"):  # It could not resume after this.
+def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
+    if "summary.csv" in published_files(folder):  # It could not resume after this.
         raise InputError(f"{folder} holds a batch or sweep. A single fit has a folder of its own.")
+    other = other_target(folder, job) if is_default else None
+    if other and job.hydra:  # Hydra writes into the folder before the fit.
+        say(set_aside_run(folder, other))
+    return as_hydra_job(job, folder, lambda: _fit(job, folder, None if job.hydra else other), single=True)
+
+
+def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
+    began = time.perf_counter()
     window = _open_window(job) if job.values["live"] else None
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
@@ -34,11 +44,16 @@ def fit_one(job: Job, folder: Path) -> Exit:
                 window(progress)
 
         fitter = Fitter(job.values["source"], **job.options)
-        result = fitter.fit(job.values["target"], **job.landmarks, output=folder, watch=show)
+        result = fitter.fit(job.values["target"], **job.marks, output=None if other else folder, watch=show)
+        aside = other and set_aside_run(folder, other)  # Only now, so that a refusal changes nothing.
+        if aside:
+            result.save(folder)
 
     say(f"Fitted {len(result.vertices):,} vertices in {time.perf_counter() - began:.1f} s: {result.report['status']}")
     say(_figures(result.report))
-    say(_files(folder, job.values["colours"]))
+    say(_files(folder))
+    if aside:
+        say(aside)
     for warning in result.report["warnings"]:
         complain(f"Warning: {warning}")
     if window:
@@ -50,7 +65,7 @@ def _open_window(job: Job) -> Live:
     from fitmesh.io.formats import read_shape
     from fitmesh.visuals.viewer import Live
 
-    return Live(read_shape(job.values["source"]), read_shape(job.values["target"]))
+    return Live(read_shape(job.values["source"]), read_shape(job.values["target"], is_scan=True))
 
 
 def _figures(report: dict[str, Any]) -> str:
@@ -65,12 +80,17 @@ def _figures(report: dict[str, Any]) -> str:
     if pairs:
         worst = max(pairs, key=lambda pair: pair["miss"])
         lines.append(f"  landmarks  {counted(len(pairs), 'pair')}, largest miss {worst['miss']:.3g} ({worst['name']})")
+    if carried := report["landmarks"].get("carried"):
+        error = report["landmarks"].get("manual_error")
+        apart = "" if error is None else f", on average {error:.3g} from the manual ones"
+        lines.append(f"  landmarks  {len(carried):,} placed on the target{apart}")
     return "\n".join(lines)
 
 
-def _files(folder: Path, colours: bool) -> str:
-    fitted = max(folder.glob("fitted.*"), key=lambda path: path.stat().st_mtime)
-    page = folder / "report.html"
-    look = f"{page}, or " if page.exists() else ""
-    coloured = "".join(f", {name}" for name in ("coloured.ply", "textured.obj") if colours and (folder / name).exists())
-    return f"  result     {fitted}{coloured}\n  look at    {look}fit-mesh view {shlex.quote(str(folder))}"
+def _files(folder: Path) -> str:
+    names = dict.fromkeys("".join(name.partition("/")[:2]) for name in run_files(folder))
+    fitted = next(name for name in names if name.startswith("fitted.") and name in RESERVED)
+    more = [name for name in ("coloured.ply", "textured.obj", "landmarks.csv", "blendshapes/") if name in names]
+    look = f"{folder / 'report.html'}, or " if "report.html" in names else ""
+    files = ", ".join([str(folder / fitted), *more])
+    return f"  result     {files}\n  look at    {look}fit-mesh view {shlex.quote(str(folder))}"

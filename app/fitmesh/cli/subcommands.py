@@ -1,4 +1,4 @@
-"""fit-mesh view, pick, apply and summary. Each takes plain paths."""
+"""fit-mesh view, apply, atlas and the others, which take plain paths."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from fitmesh.cli.console import Exit
+from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.terminal import complain, say
 
-_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep)=")
+_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor)=")
+_CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}"}
 
 
 def _view(run: Path) -> None:
@@ -26,44 +27,91 @@ def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None
     from fitmesh.io.reading import counted
     from fitmesh.visuals.viewer import pick
 
-    pairs = pick(read_shape(source), read_shape(target), csv)
+    pairs = pick(read_shape(source), read_shape(target, is_scan=True), csv)
     setting = shlex.quote(f"landmarks={csv}")
     say(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 
-def _apply(run: Path, file: Path, out: Path | None = None) -> None:
-    from fitmesh.io.apply import apply_file
+def _paint(mesh: Path, file: Path) -> None:
+    from fitmesh.io.formats import read_file
+    from fitmesh.visuals.viewer import paint
 
-    written, warnings = apply_file(run, file, out)
-    say(f"Wrote {written}")
+    count = paint(read_file(mesh, is_scan=True), file)
+    uses = "regions.target_ignore for a scan, or regions.fixed, regions.ignore or regions.stiff for a source"
+    say(f"Saved {count:,} vertices in {file}. Give it as {uses}." if count else "Nothing is painted.")
+
+
+def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false") -> None:
+    from fitmesh.io.apply import apply_file
+    from fitmesh.io.run_folder import is_finished
+
+    if is_finished(run) or not ((run / "jobs.json").exists() or (run / "summary.csv").exists()):
+        written, warnings = apply_file(run, file, out, rigid == "true")
+        _say_written([written])
+    else:
+        from fitmesh.study import apply_to_batch
+
+        files, warnings = apply_to_batch(run, file, out, rigid == "true")
+        _say_written(files)
     for warning in warnings:
         complain(f"Warning: {warning}")
 
 
-def _summary(sweep: Path) -> None:
-    from fitmesh.cli.summary import write_summary
+def _convert(given: Path, out: Path, mesh: Path | None = None) -> None:
+    from fitmesh.io.convert import convert
 
-    say(write_summary(sweep))
+    _say_written(convert(given, out, mesh))
+
+
+def _summary(sweep: Path) -> None:
+    from fitmesh.study import summarise
+
+    say(str(summarise(sweep)))
+
+
+def _atlas(batch: Path, rounds: str = "5", poor: str = "drop") -> None:
+    from fitmesh.study import build_atlas
+
+    with progress_bar(0, "fitting the mean: {n} fits, {elapsed}") as bar:
+        atlas = build_atlas(batch, int(rounds), poor == "keep", bar.update)
+    shares = ", ".join(f"{variance / atlas.model.total_variance:.0%}" for variance in atlas.model.variances[:3])
+    say(f"An atlas of {len(atlas.specimens):,} specimens. Its first modes hold {shares or 'none'} of the variance.")
+    say("\n".join([f"  look at    {atlas.folder / 'atlas.html'}", *(f"  note       {note}" for note in atlas.notes)]))
+
+
+def _say_written(files: list[Path]) -> None:
+    say(f"Wrote {files[0]}" if len(files) == 1 else f"Wrote {len(files):,} files in {files[0].parent}")
 
 
 SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "view": (_view, "RUN"),
     "pick": (_pick, "SOURCE TARGET [CSV]"),
-    "apply": (_apply, "RUN FILE [OUT]"),
+    "paint": (_paint, "MESH FILE"),
+    "apply": (_apply, "RUN FILE [OUT] [rigid=true]"),
+    "convert": (_convert, "LANDMARKS OUT [MESH]"),
     "summary": (_summary, "SWEEP"),
+    "atlas": (_atlas, "BATCH [rounds=5] [poor=keep]"),
 }
 
 
 def run_subcommand(name: str, words: list[str]) -> Exit:
     action, form = SUBCOMMANDS[name]
-    most = len(form.split())
+    paths, settings, places = [], {}, [place for place in form.split() if "=" not in place]
     for word in words:
-        if _SETTING.match(word) and not os.path.lexists(word):
+        key, _, value = word.partition("=")
+        if not _SETTING.match(word) or os.path.lexists(word):
+            paths.append(Path(word).expanduser() if word.startswith("~/") else Path(word))
+        elif f"[{key}=" in form and re.fullmatch(_CHOICES[key], value.lower()):
+            settings[key] = value.lower()
+        else:
             raise InputError(f"{name} takes only paths, and no {word}. Write fit-mesh {name} {form}.")
-    if not most - form.count("[") <= len(words) <= most:
-        raise InputError(f"Write fit-mesh {name} {form}. Put a path with spaces in quotes.")
+    if not sum("[" not in place for place in places) <= len(paths) <= len(places):
+        raise InputError(f"Write fit-mesh {name} {form}. Put a path with spaces, or a glob, in quotes.")
+    import numpy as np
+
     try:
-        action(*(Path(word).expanduser() if word.startswith("~/") else Path(word) for word in words))
+        with np.errstate(all="ignore"):
+            action(*paths, **settings)
     except OSError as problem:
         raise InputError(f"{problem.filename or words[0]}: {problem.strerror or problem}.") from None
     return Exit.OK

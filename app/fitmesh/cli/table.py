@@ -8,10 +8,12 @@ import re
 from pathlib import Path
 
 from fitmesh.cli.arguments import SYNONYMS, Settings, check_key
-from fitmesh.cli.paths import list_files
 from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
 from fitmesh.errors import InputError
+from fitmesh.io.keys import REGION_KEYS
+from fitmesh.io.paths import list_files
 from fitmesh.io.reading import MOST_LIST_BYTES, read_bytes
+from fitmesh.io.regions import group_names
 from fitmesh.io.table import Table
 from fitmesh.io.terminal import complain
 
@@ -82,7 +84,8 @@ def _value(key: str, cell: str, folder: Path, place: str) -> str:
     if key == "output":
         return cell
     if key in PATH_KEYS:
-        return _path(cell, folder)
+        path = _path(cell, folder)
+        return cell if key in REGION_KEYS and not os.path.lexists(path) and group_names(cell) else path
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
         raise InputError(f"{place}{key} is {cell}, which could hold a decimal or a thousands comma. Write it without.")
     if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell):

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from fitmesh.cli.paths import list_files, split_pattern
 from fitmesh.errors import InputError
 from fitmesh.io.formats import TARGET_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
+from fitmesh.io.paths import list_files, split_pattern
+from fitmesh.io.reading import stem_and_suffix
 from fitmesh.io.run_folder import RESERVED, is_finished
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
 # What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
-_WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs)"
+_WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs|mask|ignore)"
 _DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$", re.IGNORECASE)
 _THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
@@ -41,8 +41,8 @@ class LandmarkFiles:
             for name in {_DECORATION.sub("", stem), starred}:
                 self._loose.setdefault(name, []).append(path)
 
-    def of(self, target: Path) -> Path:
-        name = target.stem.casefold()
+    def of(self, target: Path, required: bool = True) -> Path | None:
+        name = stem_and_suffix(target)[0].casefold()
         found = _meant_for(target, self._exact.get(name, [])) or _meant_for(target, self._loose.get(name, []))
         if (
             not found
@@ -52,11 +52,11 @@ class LandmarkFiles:
             # One folder a subject: s01/scan.ply goes with marks/s01.pp, or with the one list beside it.
             beside = [path for path in self.files if path.parent == target.parent and path != target]
             found = self._exact.get(_whole(target).parent.name.casefold(), beside)
-        if not found:
+        if not found and required:
             raise InputError(f"{self.pattern} holds no landmark file named like {target.name}.")
         if len(found) > 1:
             raise InputError(f"{found[0]} and {found[1]} could both be the landmarks of {target.name}. Keep one.")
-        return found[0]
+        return found[0] if found else None
 
 
 def find_targets(
@@ -72,7 +72,7 @@ def find_targets(
         and path.suffix.lower() not in _COMPANIONS
         and not _is_a_result(_whole(path), results, root)
     ]
-    scans = [path for path in files if path.suffix.lower() in TARGET_SUFFIXES]
+    scans = [path for path in files if stem_and_suffix(path)[1] in TARGET_SUFFIXES]
     scans = [path for path in scans if not _is_from_a_run(path)] or scans  # But fits/*/fitted.obj means them.
     stems = {path.with_suffix("") for path in scans}
     certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
@@ -90,25 +90,10 @@ def find_targets(
     return scans, [path for path in files if path not in kept and _whole(path) not in landmark_files]
 
 
-def name_targets(targets: Iterable[str]) -> dict[str, str]:
-    """A name for each target: its stem, and where stems clash, also its suffix or the folders that differ."""
-    paths = {target: _whole(Path(target)) for target in targets}
-    namesakes: dict[str, set[Path]] = {}
-    for path in paths.values():
-        namesakes.setdefault(path.stem.casefold(), set()).add(path)
-    longer = {}
-    for group in (group for group in namesakes.values() if len(group) > 1):
-        shared = len(Path(os.path.commonpath(list(group))).parts)
-        twins = Counter(path.parent for path in group)
-        for path in group:
-            suffix = [path.suffix[1:]] if twins[path.parent] > 1 else []
-            longer[path] = "_".join([*path.parent.parts[shared:], path.stem, *suffix])
-    return {target: longer.get(path, path.stem) for target, path in paths.items()}
-
-
-def is_summary_file(path: Path, output: Path) -> bool:
+def _is_summary_file(path: Path, output: Path) -> bool:
     names = ("jobs.json", "summary.csv", "summary.html", "stacked_vertices.npy", "mean_shape.ply")
-    return path.parent == output and path.name in names
+    tables = ("landmarks.csv", "landmarks.tps", "specimens.csv", "landmark_uncertainty.csv")
+    return path.parent == output and (path.name in names or (path.name in tables and (output / "jobs.json").exists()))
 
 
 def _is_a_result(path: Path, output: Path, searched: Path) -> bool:
@@ -116,12 +101,12 @@ def _is_a_result(path: Path, output: Path, searched: Path) -> bool:
         return False
     if output not in (searched, *searched.parents):
         return True
-    return is_summary_file(path, output) or is_finished(path.parent)  # The scans share a folder with the results.
+    return _is_summary_file(path, output) or is_finished(path.parent)  # The scans share a folder with the results.
 
 
 def _is_from_a_run(path: Path) -> bool:
     """Whether another fit or batch wrote it."""
-    if is_summary_file(path, path.parent):
+    if _is_summary_file(path, path.parent):
         return (path.parent / "jobs.json").exists()
     return path.name in RESERVED and is_finished(path.parent)
 

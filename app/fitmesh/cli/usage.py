@@ -11,22 +11,33 @@ Fit
   fit-mesh config=RUN output=DIR                   repeat an earlier run
   fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep
 
-  Sources: OBJ, PLY, STL, OFF, GLB, glTF. Targets: these, or a point cloud in
-  PLY, PCD, XYZ, PTS, TXT, CSV or NPY. They need not be aligned or share a unit.
+  Sources: OBJ, PLY, STL, OFF, GLB, glTF, VTK, VTP. Targets: these, FBX, USD,
+  DAE, 3MF, VRML, or a cloud in PLY, PCD, XYZ, PTS, TXT, CSV, NPY, LAS, LAZ or
+  E57. They need not be aligned or share a unit.
   Run a batch or sweep again, and it does only what is missing or changed.
 
 Then
   fit-mesh view RUN                look at a fit, or step through a batch
-  fit-mesh apply RUN FILE [OUT]    move a finer mesh, clothes or landmarks along
+  fit-mesh apply RUN FILE [OUT] [rigid=true]
+                                   move a finer mesh, clothes or landmarks
+                                   along, for a batch too; or eyes, unbent
+  fit-mesh atlas BATCH [rounds=5] [poor=keep]     mean shape and shape space
   fit-mesh summary SWEEP           write the table and page of a batch or sweep
   fit-mesh pick SOURCE TARGET [CSV]     click landmark pairs to mend a poor fit
+  fit-mesh paint MESH FILE         paint a region of a source or a scan
+  fit-mesh convert LANDMARKS OUT [MESH]     between landmark formats
 
 Keys, all optional
   output=DIR                       default: fits/<source>-to-<target>
   landmarks=pairs.csv              columns source_vertex,x,y,z
   source_landmarks=A target_landmarks=B     two lists from a picking tool;
                                    in a batch, B is a folder, paired by name
-  regions.fixed=FILE               vertex numbers; also .ignore and .stiff
+  source_landmarks=A               alone: place these on every scan. With
+                                   folders for source and A, combine templates
+  manual_landmarks=B               compare with these, without using them
+  blendshapes=FOLDER   rig=true    bring blendshapes, or a glTF's rig, along
+  regions.fixed=FILE               vertex numbers, or names of groups; also
+                                   .ignore, .stiff, and .target_ignore for scans
   rigidity.weight=2                stiffer; below 1 is softer
   align=none                       trust the inputs' frame and units
   mirror=true|auto                 fit the mirror image, as for a right bone
@@ -42,6 +53,7 @@ Keys, all optional
 Flags
   -m, --multirun                   sweep over the keys that list several values
   --cfg job                        print every key with its value, and stop
+  --resolve, --package, --info     as in any Hydra application
   --config-dir DIR                 also look for config groups in DIR
   --version, --help
 

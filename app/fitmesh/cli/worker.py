@@ -12,9 +12,10 @@ from typing import Any
 from fitmesh.api import Fitter
 from fitmesh.cli.fingerprint import content, digest, fingerprint, kept_status
 from fitmesh.cli.job import Job
-from fitmesh.cli.ledger import Chain, Ledger, Outcome
-from fitmesh.errors import InputError
+from fitmesh.cli.ledger import Chain, Ledger
+from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from fitmesh.io.run_folder import load_run
+from fitmesh.study.job_list import Outcome
 
 _prepared: list[tuple[Any, Fitter]] = []  # Only the last source, so that memory stays flat.
 _following = threading.Event()
@@ -39,21 +40,33 @@ def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -
     folder = ledger.folder / job.name
     if status := kept_status(folder, job_digest):
         return Outcome(status, kept=True)
-    try:
+
+    def fit() -> str:
         start = load_run(previous).fit.vertices if previous else None
-        result = _fitter(job).fit(job.values["target"], **job.landmarks, start=start)
+        result = _fitter(job).fit(job.values["target"], **job.marks, start=start)
         result.report["fingerprint"] = fingerprint(job, job_digest, result.inputs)  # Lands with the run, or not at all.
+        summary = Path(os.path.relpath(ledger.folder / "summary.html", folder)).as_posix()
+        result.report["batch"] = {"summary": summary, "swept": job.labels}
         result.save(folder)
         if job.values["visuals"] != "none":
             from fitmesh.visuals.preview import thumbnail
 
             ledger.picture(job.name).write_bytes(thumbnail(result.run))
+        return str(result.report["status"])
+
+    try:
+        if job.hydra is None:
+            return Outcome(fit())
+        from fitmesh.cli.hydra_jobs import as_hydra_job  # A worker seldom needs Hydra.
+
+        return Outcome(as_hydra_job(job, folder, fit))
     except InputError as refusal:
         return Outcome("failed", str(refusal))
     except Exception as problem:  # A bug, ours or in a user's term, must stop no other job.
+        if is_out_of_memory(problem):
+            return Outcome("failed", OUT_OF_MEMORY)
         place = traceback.extract_tb(problem.__traceback__)[-1]
         return Outcome("failed", f"{type(problem).__name__} in {place.filename}, line {place.lineno}: {problem}")
-    return Outcome(result.report["status"])
 
 
 def _fitter(job: Job) -> Fitter:

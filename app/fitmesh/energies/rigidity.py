@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -98,6 +98,15 @@ class Rigidity(nn.Module):
             energies, gradient, rotations = op.evaluate(x.detach(), self._cells(x), factors.reshape(x.shape[:-1]))
             energies = energies.view(shape) * factors
             return Evaluation(self._total(energies), energies, gradient.view(*shape, 3), rotations.view(*shape, 3, 3))
+
+    def _apply(self, *arguments: Any, **more: Any) -> Any:
+        """Vertex numbers only follow to another device. `.type()` and `.to_empty()` would turn them into others."""
+        lists = {name: self._buffers[name] for name in (*(f"_{name}" for name in _LISTS), "_sides", "_faces")}
+        super()._apply(*arguments, **more)
+        for name, tensor in lists.items():
+            stays = tensor is None or self._weights.is_meta
+            self._buffers[name] = tensor if stays else cast(Tensor, tensor).to(self._weights.device)
+        return self
 
     def _keep(self, name: str, value: Any, device: torch.device) -> None:
         if isinstance(value, nn.Parameter):

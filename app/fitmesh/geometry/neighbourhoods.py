@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitmesh.errors import InputError
 from fitmesh.ops.adjacency import group
 from fitmesh.ops.arguments import vertex_numbers
 from fitmesh.ops.library import build_lists
@@ -21,6 +22,7 @@ EDGE_WEIGHTS = ("cotangent", "uniform")
 # A face is thickened until its doubled area is this share of its squared sides' sum. Its weights are then those of a
 # real triangle, so its energy stays positive, and they stay below about 250.
 THINNEST = 1e-3
+_MOST_PAIRS, _MOST_PAIRS_A_VERTEX = 20_000_000, 200  # The larger of the two limits holds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,8 +119,14 @@ def _k_ring(offsets: np.ndarray, spokes: np.ndarray, rings: int) -> Neighbourhoo
 
     count = len(offsets) - 1
     reach = step = sparse.csr_matrix((np.ones(len(spokes), bool), spokes[:, 1].copy(), offsets), shape=(count, count))
-    for _ in range(rings - 1):
-        reach = reach + reach @ step
+    rim, most = reach, max(_MOST_PAIRS, _MOST_PAIRS_A_VERTEX * count)
+    for ring in range(2, rings + 1):
+        rim = (rim @ step) > reach
+        if not rim.nnz:
+            break
+        reach = reach + rim
+        if reach.nnz > most:
+            raise InputError(f"rings={rings} joins more than {most:,} pairs of vertices. Here the limit is {ring - 1}.")
     pairs = reach.tocoo()
     return _from_spokes(pairs.row, pairs.col, count)
 

@@ -11,45 +11,65 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.procrustes import superimposition
+from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats import TARGET_SUFFIXES, read_file
-from fitmesh.io.formats.npy import array_bytes, read_array
+from fitmesh.io.formats.npy import read_array
 from fitmesh.io.formats.xyz import position_columns
-from fitmesh.io.landmarks import LANDMARK_SUFFIXES, TABLE_SUFFIXES, point_list
-from fitmesh.io.landmarks.plain import last_three, new_table
+from fitmesh.io.keys import LANDMARK_KEYS
+from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, point_list
+from fitmesh.io.landmarks.plain import last_three
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.landmarks.slicer import is_fcsv
-from fitmesh.io.landmarks.wrap import new_json
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import as_array, read_object
-from fitmesh.io.reading import MOST_LIST_BYTES, as_path, check_not_an_input, file_size, read_bytes, refusal
+from fitmesh.io.ownership import run_files
+from fitmesh.io.reading import (
+    MOST_LIST_BYTES,
+    as_path,
+    check_not_an_input,
+    file_size,
+    is_gzipped,
+    read_bytes,
+    refusal,
+    stem_and_suffix,
+)
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import files_among
 from fitmesh.io.run_folder import RESERVED, is_finished, load_run
-from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.shape_file import NO_FACES, ShapeFile
 from fitmesh.io.staging import check_writable, recover, staged, write_files
 from fitmesh.io.table import Table
 from fitmesh.transfer.carrier import Carrier
+from fitmesh.transfer.pieces import unbent
 
-_INPUT_KEYS = ("source", "target", "landmarks", "source_landmarks", "target_landmarks")
 _FAR = 0.25  # Of the source's diagonal. Most of a file lying farther off suggests another frame or unit.
 
 
 def apply_file(
-    folder: str | os.PathLike[str], file: str | os.PathLike[str], out: str | os.PathLike[str] | None = None
+    folder: str | os.PathLike[str],
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    rigid: bool = False,
 ) -> tuple[Path, list[str]]:
     """Writes `file` as the run in `folder` moves it. Returns the new file, and warnings."""
     run = load_run(folder)
-    inputs = files_among({key: run.config.get(key) for key in _INPUT_KEYS})
-    written, warnings = Mover(run).write(as_path(file), as_path(folder if out is None else out), tuple(inputs))
+    inputs = files_among({key: run.config.get(key) for key in ("source", "target", *LANDMARK_KEYS)})
+    written, warnings = Mover(run, rigid).write(as_path(file), as_path(folder if out is None else out), tuple(inputs))
     if run.fit.report["status"] != "ok":
         warnings.insert(0, "This run's fit is poor, so what it carries is probably misplaced too.")
     return written, warnings
 
 
 class Mover:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    """With `rigid`, each connected piece moves as a whole."""
+
+    def __init__(self, run: Run, rigid: bool = False) -> None:
+        self._run, self._rigid, self._mirrored = run, rigid, bool(run.fit.report.get("mirrored"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_carrier"}
 
     def value(self, given: Any) -> tuple[Any, list[str]]:
         """A moved copy of the same kind, and warnings. A file gives its (N,3) positions."""
@@ -69,26 +89,25 @@ class Mover:
     def write(self, path: Path, out: Path, inputs: tuple[Path, ...]) -> tuple[Path, list[str]]:
         """`out` is a file or a folder."""
         thing = _read(path)
-        is_folder = os.path.isdir(out) or not out.suffix
-        if is_folder:
-            out = out / _default_name(path, thing)
+        if os.path.isdir(out) or not out.suffix:
+            out = out / default_name(path, thing)
         if isinstance(thing, ShapeFile):
             thing.check_writable()
             thing.read_side_files()
             inputs += tuple(thing.side_files)
         check_not_an_input(out, (path, *inputs))
-        if out.name.lower() in RESERVED and is_finished(out.parent):
+        if is_finished(out.parent) and out.name.lower() in (*RESERVED, *run_files(out.parent)):
             raise refusal(out, "this name belongs to the run in that folder. Choose another.")
+        if os.path.lexists(out) and not _could_be_moved(out, thing):  # As after `apply RUN clothes/*.obj`.
+            raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh, cloud or list.")
         check_writable(out.parent)
 
         bundle = Bundle(out.parent, frozenset([out.name.lower(), *RESERVED]))
         if isinstance(thing, PointList):
-            points, warnings = self._list(thing)
-            content = _list_bytes(thing, points, path, out)
+            points, warnings = self.landmarks(thing)
+            content = list_bytes(out, thing, points, self._run.spaces[1], stem_and_suffix(path)[1])
         elif out.suffix.lower() != thing.suffix:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
-        elif not is_folder and _holds_another_shape(out, thing):  # As after `apply RUN clothes/*.obj`.
-            raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh or cloud.")
         else:
             vertices, normals, warnings = self._shape(thing)
             content = thing.encode(vertices, normals, bundle)
@@ -100,30 +119,42 @@ class Mover:
 
     @cached_property
     def _carrier(self) -> Carrier:
-        return Carrier(
-            self._run.source.vertices,
-            self._run.source.faces,
-            self._run.fit.vertices,
-            bool(self._run.fit.report.get("mirrored")),
-        )
+        return Carrier(self._run.source.vertices, self._run.source.faces, self._run.fit.vertices, self._mirrored)
 
     def _shape(self, shape: ShapeFile) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
         """The new vertices and normals, and warnings."""
         normals = None if len(shape.faces) else shape.normals()
+        if self._rigid:
+            bent, _, heights = self._carrier.move(shape.vertices)
+            vertices = unbent(shape.vertices, shape.faces, bent, self._mirrored)
+            turned = carry_normals(shape, vertices) if len(shape.faces) else None
+            if normals and len(normals.values) == len(vertices):
+                hand, known = -1 if self._mirrored else 1, shape.usable
+                turn = superimposition(hand * shape.vertices[known], vertices[known])[:3, :3]
+                turned = unit(hand * normals.values @ turn.T)
+            return vertices, turned, self._far(heights, shape.path)
         if normals and len(normals.values) == len(shape.vertices):  # A cloud's normals turn with the space.
             vertices, turned, heights = self._carrier.move(shape.vertices, normals.values)
             return vertices, turned, self._far(heights, shape.path)
         vertices, _, heights = self._carrier.move(shape.vertices)
         return vertices, carry_normals(shape, vertices) if len(shape.faces) else None, self._far(heights, shape.path)
 
-    def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
-        """In the target's frame, and in the list's own coordinate system if it names one."""
+    def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the target's frame and coordinate system."""
         source, (source_space, target_space) = self._run.source, self._run.spaces
         if points.kind != "position":
             faces = source.faces if self._run.fans is None else self._run.fans
             return points.positions(self._run.fit.vertices, faces, target_space, "the source"), []
-        moved, _, heights = self._carrier.move(points.positions(source.vertices, source.faces, source_space, ""))
-        return moved * points.signs(target_space), self._far(heights, points.origin)
+        before = points.positions(source.vertices, source.faces, source_space, "")
+        moved, _, heights = self._carrier.move(before)
+        return unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved, self._far(
+            heights, points.origin
+        )
+
+    def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the list's own coordinate system, if it names one."""
+        moved, warnings = self.landmarks(points)
+        return moved * points.signs(self._run.spaces[1]), warnings
 
     def _far(self, heights: np.ndarray, name: object) -> list[str]:
         limit = _FAR * np.linalg.norm(np.ptp(self._run.source.vertices, axis=0))
@@ -133,17 +164,23 @@ class Mover:
 
 
 def _read(path: Path) -> ShapeFile | PointList:
-    suffix, size = path.suffix.lower(), file_size(path)
+    suffix, size = stem_and_suffix(path)[1], file_size(path)
     if suffix in TARGET_SUFFIXES and suffix in LANDMARK_SUFFIXES:
-        is_list = size <= MOST_LIST_BYTES and _is_list(path)
+        is_list = size <= MOST_LIST_BYTES and not is_gzipped(path) and _is_list(path)
     else:
         is_list = suffix in LANDMARK_SUFFIXES
     return point_list(path, "") if is_list else read_file(path)
 
 
-def _holds_another_shape(out: Path, shape: ShapeFile) -> bool:
+def _could_be_moved(out: Path, thing: ShapeFile | PointList) -> bool:
+    """Whether an existing file could be an earlier result for the same thing."""
     try:
-        return len(read_file(out).vertices) != len(shape.vertices)
+        if isinstance(thing, PointList):
+            other = point_list(out, "")
+            is_nameless = out.suffix.lower() in (".npy", ".tps")
+            return len(other.values) == len(thing.values) and (is_nameless or other.labels() == thing.labels())
+        shape = read_file(out)
+        return len(shape.vertices) == len(thing.vertices) and np.array_equal(shape.numbered_faces, thing.numbered_faces)
     except InputError:
         return False
 
@@ -163,21 +200,7 @@ def _is_list(path: Path) -> bool:
     return bool(is_slicer) or len(table.numeric) < 3 or position_columns(table) == last_three(table)
 
 
-def _default_name(path: Path, thing: ShapeFile | PointList) -> str:
-    suffix = ".mrk.json" if path.name.lower().endswith(".mrk.json") else path.suffix.lower()
-    has_form = isinstance(thing, ShapeFile) or thing.rewrite
-    return f"{path.name[: -len(suffix)]}-moved{suffix if has_form else '.csv'}"
-
-
-def _list_bytes(points: PointList, positions: np.ndarray, path: Path, out: Path) -> bytes:
-    suffix = out.suffix.lower()
-    if points.rewrite and suffix == path.suffix.lower():
-        return points.rewrite(positions)
-    if suffix in TABLE_SUFFIXES:
-        return new_table(out, points.names, positions, points.system)
-    if suffix == ".npy":
-        return array_bytes(positions)
-    if suffix == ".json" and not out.name.lower().endswith(".mrk.json"):
-        return new_json(points.names, positions)
-    own = f"{path.suffix.lower()}, " if points.rewrite and path.suffix.lower() not in (".csv", ".txt", ".npy") else ""
-    raise refusal(out, f"this list can be written as {own}.csv, .txt, .npy or .json.")
+def default_name(path: Path, thing: ShapeFile | PointList | None = None) -> str:
+    (stem, suffix), thing = stem_and_suffix(path), thing or _read(path)
+    has_form = isinstance(thing, ShapeFile) or thing.rewrite or suffix == ".tps"
+    return f"{stem}-moved{suffix if has_form else '.csv'}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.colours import Palette
 from fitmesh.io.formats import read_file
+from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.landmarks import pair_lists, point_list
-from fitmesh.io.landmarks.pairing import pair_up
+from fitmesh.io.landmarks.pairing import check_on_the_source, pair_up, partner_rows
+from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.objects import as_array, batch_size, read_object
-from fitmesh.io.reading import refusal
+from fitmesh.io.reading import refusal, stem_and_suffix
+from fitmesh.io.regions import read_region
 from fitmesh.io.shape_file import NO_FACES, ShapeFile
 from fitmesh.registration.records import Landmarks
 
@@ -31,6 +35,8 @@ class Target:
     shape: Shape
     space: str
     landmarks: Landmarks | None
+    to_carry: PointList | None  # The source's landmarks, if the target has none to pair them with.
+    manual: np.ndarray | None  # (K,3) where someone placed those on the target.
     palette: Palette | None
     side_files: list[Path]
     warnings: list[str]
@@ -47,24 +53,42 @@ def read_source(given: Any) -> ShapeFile:
 
 
 def read_target(
-    given: Any,
-    source: ShapeFile,
-    colours: bool,
-    landmarks: Any,
-    source_landmarks: Any,
-    target_landmarks: Any,
-    painted: bool = False,
+    given: Any, source: ShapeFile, colours: bool, *lists_given: Any, painted: bool = False, ignored: Any = None
 ) -> Target:
-    """Its colours are read if they were asked for, or if the source is `painted`, so that they can be compared."""
-    if (source_landmarks is None) != (target_landmarks is None):
-        raise InputError("source_landmarks and target_landmarks go together, but only one of them was given.")
-    if landmarks is not None and source_landmarks is not None:
-        raise InputError("Give either landmarks, or source_landmarks and target_landmarks, but not both.")
-    lists = None if landmarks is None else pair_lists(landmarks)
-    if source_landmarks is not None:
-        lists = point_list(source_landmarks, "source_landmarks"), point_list(target_landmarks, "target_landmarks")
+    """Its colours are read if they were asked for, or if the source is `painted`, so that they can be compared.
+
+    `lists_given` are the values of the landmark keys, in their order.
+    """
+    marks = dict(zip_longest(LANDMARK_KEYS, lists_given))
+    if marks["source_landmarks"] is None:
+        for key in "target_landmarks", "manual_landmarks":
+            if marks[key] is not None:
+                raise InputError(f"{key} needs source_landmarks, the same points on the source.")
+    if marks["target_landmarks"] is not None:
+        if marks["landmarks"] is not None:
+            raise InputError("Give either landmarks, or source_landmarks and target_landmarks, but not both.")
+        if marks["manual_landmarks"] is not None:
+            raise InputError(
+                "target_landmarks guide the fit, so manual_landmarks could not judge it. Give one of them."
+            )
+    owners = {"source_landmarks": source.path, "target_landmarks": given, "manual_landmarks": given}
+    on_source, on_target, manual = (
+        None if marks[key] is None else point_list(marks[key], key, _specimen(owner)) for key, owner in owners.items()
+    )
+    lists = None if marks["landmarks"] is None else pair_lists(marks["landmarks"])
+    if on_source and on_target:
+        lists, on_source = (on_source, on_target), None
     target = _read(given, "the target", is_scan=True)
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
+    placed = None
+    if on_source:
+        check_on_the_source(on_source, source, warnings)
+    if on_source and manual:
+        placed = manual.positions(target.vertices, target.numbered_faces, target.space, "the target")
+        placed = placed[partner_rows(on_source, manual, warnings)]
+    if ignored is not None:
+        hidden = read_region(ignored, "regions.target_ignore", len(target.vertices), target.groups, "target")
+        target.leave_out(hidden, "regions.target_ignore leaves nothing of it.")
     palette = Palette(target, required=colours) if colours or painted else None
     if source.space != target.space:
         warnings.append(
@@ -75,6 +99,8 @@ def read_target(
         target.shape,
         target.space,
         pairs,
+        on_source,
+        placed,
         None if palette is None or palette.is_blank else palette,
         [path.absolute() for path in target.side_files],
         target.warnings + warnings,
@@ -94,6 +120,10 @@ def thinned(target: Shape) -> Shape:
         return target
     kept = np.unique(np.random.default_rng(0).integers(count, size=_KEPT_POINTS))
     return replace(target, vertices=target.vertices[kept], faces=NO_FACES)
+
+
+def _specimen(given: Any) -> str:
+    return stem_and_suffix(given)[0] if isinstance(given, (str, os.PathLike)) else ""
 
 
 def _read(given: Any, role: str, is_scan: bool = False) -> ShapeFile:

@@ -51,12 +51,14 @@ def parse_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict) or not all(isinstance(key, str) for key in config):
         raise refusal(path, "a config holds keys and their values, such as 'source: template.obj'.")
     check_version(path, config.pop("version", VERSION), VERSION)
-    if _FROM_PYTHON in (
-        *config.values(),
-        *(regions.values() if isinstance(regions := config.get("regions"), dict) else ()),
-    ):
+    if not can_be_repeated(config):
         raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {_FROM_PYTHON}.")
     return config
+
+
+def can_be_repeated(config: dict[str, Any]) -> bool:
+    regions = config.get("regions")
+    return _FROM_PYTHON not in (*config.values(), *(regions.values() if isinstance(regions, dict) else ()))
 
 
 def _plain(value: Any) -> Any:

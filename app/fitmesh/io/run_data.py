@@ -20,6 +20,7 @@ from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 
 VERSION = 1
 _FIT_ARRAYS = ("vertices", "placed", "distances", "stretch", "frames")
+_LATER_ARRAYS = ("doubt", "defects")  # Older runs lack them.
 _LANDMARK_ARRAYS = ("corners", "weights", "points")
 
 
@@ -35,7 +36,7 @@ def write_data(path: Path, run: Run, files: list[str]) -> None:
         "config": run.config,
     }
     arrays = {f"fit_{name}": getattr(run.fit, name) for name in _FIT_ARRAYS}
-    arrays |= {} if run.fit.doubt is None else {"fit_doubt": run.fit.doubt}
+    arrays |= {f"fit_{name}": value for name in _LATER_ARRAYS if (value := getattr(run.fit, name)) is not None}
     arrays |= {f"landmark_{name}": getattr(run.landmarks, name) for name in _LANDMARK_ARRAYS if run.landmarks}
     arrays |= {} if run.fans is None else {"source_fans": run.fans.astype(np.int32)}
     for side, shape in ("source", run.source), ("target", run.target):
@@ -54,15 +55,16 @@ def read_data(path: Path) -> Run:
             landmarks = Landmarks(tuple(about["landmarks"]), *(arrays[f"landmark_{n}"] for n in _LANDMARK_ARRAYS))
         check_version(path, about["report"]["version"], REPORT_VERSION)
         parts = {name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}
-        fit = Fit(**parts, report=about["report"], doubt=arrays.get("fit_doubt"))
+        fit = Fit(**parts, report=about["report"], **{name: arrays.get(f"fit_{name}") for name in _LATER_ARRAYS})
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
         return Run(source, target, landmarks, fit, about["config"], tuple(about["spaces"]), arrays.get("source_fans"))
 
 
-def read_file_names(path: Path) -> list[str]:
+def read_about(path: Path) -> dict[str, Any]:
+    """The run's files and config, without its arrays."""
     with _opened(path) as (about, _):
-        return [str(name) for name in about["files"]]
+        return {"files": list(about["files"]), "config": dict(about["config"])}
 
 
 def as_json(value: Any, indent: int | None = None) -> bytes:

@@ -7,21 +7,22 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from fitmesh.errors import InputError
-from fitmesh.io.bundle import Bundle, stays_inside
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.carried import BLENDSHAPES, Carried
 from fitmesh.io.colours import Colours
 from fitmesh.io.formats import MESH_SUFFIXES
 from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.heat import distance_top, heat_colours
 from fitmesh.io.normals import carry_normals
-from fitmesh.io.reading import as_path, check_not_an_input, refusal, same_file
+from fitmesh.io.ownership import DATA, REPORT, check_replaceable, run_files
+from fitmesh.io.reading import as_path, refusal, same_file
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import config_text, parse_config
-from fitmesh.io.run_data import as_json, read_data, read_file_names, write_data
+from fitmesh.io.run_data import as_json, read_data, write_data
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.staging import check_writable, files_in, recover, staged, write_files
 
-REPORT, DATA, CONFIG = "report.json", "run.npz", "config.yaml"
+CONFIG = "config.yaml"
 PICKED = "picked.csv"  # Landmarks from the viewer. They are the user's, so a new result leaves them.
 VISUALS = {
     "none": (),
@@ -57,23 +58,15 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     return parse_config(path / CONFIG if os.path.isdir(path) else path)
 
 
-def check_output(folder: Path, source: ShapeFile, config: dict[str, Any], inputs: Iterable[Path]) -> list[str]:
+def check_output(
+    folder: Path, source: ShapeFile, config: dict[str, Any], inputs: Iterable[Path], more: Iterable[str] = ()
+) -> list[str]:
     """Refuses a folder where saving would fail or cost the user a file. Returns the earlier result's files."""
     check_writable(folder)
     recover(folder, REPORT)
     names = [f"fitted{source.suffix}", *_ALWAYS, *VISUALS[config["visuals"]], *(_COLOURED if config["colours"] else ())]
-    present, inputs = [name for name in names if os.path.lexists(folder / name)], list(inputs)
-    try:
-        earlier = read_file_names(folder / DATA)
-    except InputError:  # Without the list, the names are all that there is to go by.
-        earlier = present if any(os.path.lexists(folder / name) for name in (DATA, *_FITTED)) else []
-    earlier = [name for name in earlier if stays_inside(folder, name) and os.path.isfile(folder / name)]
-    for name in (*present, *RESERVED.intersection(earlier)):
-        check_not_an_input(folder / name, inputs)
-    for name in present:
-        if name not in earlier:
-            cause = "the result would overwrite it, and it is not from an earlier fit. Choose another output folder."
-            raise refusal(folder / name, cause)
+    earlier, inputs = run_files(folder, names), list(inputs)
+    check_replaceable(folder, [*names, *more, *RESERVED.intersection(earlier)], earlier, inputs)
     return [name for name in earlier if not any(same_file(folder / name, path) for path in inputs)]
 
 
@@ -84,13 +77,19 @@ def save_run(
     colours: Colours | None,
     inputs: Iterable[Path],
     write_visuals: Callable[[Path], None],
+    carried: Carried,
 ) -> Path:
     """Returns the fitted file."""
-    earlier = check_output(folder, source, run.config, inputs)
+    earlier = check_output(folder, source, run.config, inputs, carried.names())
     fit, faces, fitted = run.fit, run.source.faces, f"fitted{source.suffix}"
-    bundle = Bundle(folder, RESERVED, earlier)
+    bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
     with staged(folder, REPORT, earlier) as stage:
-        (stage / fitted).write_bytes(source.encode(fit.vertices, carry_normals(source, fit.vertices), bundle))
+        if run.config.get("rig"):
+            (stage / fitted).write_bytes(source.encode_rigged(fit.vertices, bool(fit.report.get("mirrored")), bundle))
+        else:
+            (stage / fitted).write_bytes(source.encode(fit.vertices, carry_normals(source, fit.vertices), bundle))
+        for name, content in carried.files(run, folder, earlier):
+            write_files(stage, {name: content})
         heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))
         (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, distance=fit.distances))
         if colours:

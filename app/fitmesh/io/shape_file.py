@@ -50,6 +50,7 @@ class ShapeFile:
         self.fans: np.ndarray | None = None  # The faces if every polygon were a fan, where that differs.
         self.space = "LPS"  # What 3D Slicer takes the axes to be: RAS only if the header says so.
         self.unwritable = ""  # Why it cannot be given back with new positions, and so can only be a target.
+        self.is_rigged = False  # Whether it has joints or morph targets.
         self.warnings: list[str] = []
         self.side_files: dict[Path, bytes] = {}  # The files that it refers to, as far as they have been read.
 
@@ -68,6 +69,10 @@ class ShapeFile:
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         """The file with new positions and normals. The files that it refers to are added to `bundle`."""
+        raise NotImplementedError
+
+    def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
+        """Like `encode`, and the rig follows the new positions."""
         raise NotImplementedError
 
     def rounding_warnings(self, vertices: np.ndarray) -> list[str]:

@@ -106,12 +106,12 @@ def _undo(stage: Path, folder: Path, last: str) -> None:
     if (stage / "journal").exists() and (stage / "new" / last).exists():
         with suppress(json.JSONDecodeError):  # Cut off, so nothing had moved yet.
             for name in json.loads((stage / "journal").read_text()):
-                if stays_inside(folder, name):
+                if name == last or stays_inside(folder, name):
                     if not (stage / "new" / name).exists():
                         _move(folder / name, stage / "new" / name)
                     _prune(folder, name)
         for name in sorted(files_in(stage / "old"), key=lambda name: name == last):
-            if stays_inside(folder, name):
+            if name == last or stays_inside(folder, name):
                 _move(stage / "old" / name, folder / name)
     (stage / "journal").unlink(missing_ok=True)
     shutil.rmtree(stage, ignore_errors=True)

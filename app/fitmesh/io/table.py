@@ -10,10 +10,10 @@ import numpy as np
 
 from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.io.reading import refusal
+from fitmesh.io.spreadsheet import FORMULA
 from fitmesh.io.table_layout import SAMPLE_ROWS, comment_rows, find_layout
 from fitmesh.io.words import EMPTY, PLAIN, TEXT, Words
 
-FORMULA = frozenset("=+-@")  # A spreadsheet would run a cell that starts so, unless an apostrophe guards it.
 _BLOCK = 2**16  # Rows at a time, which keeps a large cloud lean.
 _NO_VALUE = re.compile(r"(?i)#?n/?a|none|null|[-?]+")
 

@@ -17,3 +17,7 @@ def say(message: str, stream: TextIO | None = None) -> None:
 
 def complain(message: str) -> None:
     say(message, sys.stderr)
+
+
+def first_few(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

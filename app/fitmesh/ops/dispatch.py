@@ -93,13 +93,22 @@ def each_vertex(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
     return math.prod(inputs[0].shape[:-2]), inputs[0].shape[-2], inputs
 
 
-def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any], launch: Launch, batched: int) -> Any:
+def define(
+    schema: str,
+    *,
+    outputs: Callable[..., Any],
+    plain: Callable[..., Any],
+    launch: Launch,
+    batched: int,
+    indices: int = 0,
+) -> Any:
     """Registers the kernel of this name in csrc/ops/kernels.h as a torch operator, and returns that.
 
     outputs: allocates the results from the inputs: contiguous, and not filled.
     plain:   the same maths in PyTorch, for devices without the kernel.
     launch:  from the inputs to the grid's batch and count, and the kernel's arrays before the outputs.
     batched: how many of the inputs, from the first, may have any leading dimensions. All outputs have them too.
+    indices: how many of the inputs, from the last, hold whole numbers. The others share one floating-point type.
     """
     name = schema.partition("(")[0]
 
@@ -108,6 +117,7 @@ def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any
         kernels = _kernels_for(inputs[0].device)
         if kernels is None:
             return _each(Tensor.contiguous, plain(*inputs))
+        _check_types(name, inputs[: len(inputs) - indices], inputs[len(inputs) - indices :], arrays)
         results = outputs(*inputs)
         written = results if isinstance(results, tuple) else (results,)
         kernels.run(name, batch, count, [*map(Tensor.contiguous, arrays), *written])
@@ -120,6 +130,19 @@ def define(schema: str, *, outputs: Callable[..., Any], plain: Callable[..., Any
     if hasattr(torch.library, "register_vmap"):  # Before torch 2.5, vmap loops by itself.
         torch.library.register_vmap(operator, functools.partial(_mapped, operator, batched), lib=_OPERATORS)
     return operator
+
+
+def _check_types(name: str, reals: Sequence[Tensor], indices: Sequence[Tensor], arrays: Sequence[Tensor]) -> None:
+    """A kernel sees only addresses, and would take a float's bits for a vertex number."""
+    real = reals[0].dtype
+    if (
+        real not in (torch.float32, torch.float64)
+        or any(tensor.dtype != real for tensor in reals)
+        or any(tensor.is_floating_point() for tensor in indices)
+        or any(tensor.dtype not in (real, torch.int32) for tensor in arrays)
+    ):
+        found = ", ".join(str(tensor.dtype).removeprefix("torch.") for tensor in (*reals, *indices))
+        raise TypeError(f"{name} needs values that are all float32 or all float64, and int32 indices, not {found}.")
 
 
 def _mapped(call: Any, batched: int, info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:

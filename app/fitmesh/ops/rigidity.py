@@ -96,6 +96,7 @@ _forward = define(
     plain=twin,
     launch=each_vertex,
     batched=1,
+    indices=len(Cells._fields) - 2,
 )
 _backward, _rest_backward = (
     define(
@@ -104,6 +105,7 @@ _backward, _rest_backward = (
         plain=plain,
         launch=each_vertex,
         batched=3,
+        indices=len(Cells._fields) - 2,
     )
     for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
 )

@@ -105,6 +105,7 @@ _forward = define(
     plain=twin,
     launch=_launch,
     batched=1,
+    indices=1,
 )
 _backward = define(
     "vertex_normals_backward(Tensor xyz, Tensor normals, Tensor per_length, Tensor grad, Tensor faces) -> Tensor",
@@ -112,6 +113,7 @@ _backward = define(
     plain=lambda *inputs: formula(*inputs).xyz,
     launch=_launch,
     batched=4,
+    indices=1,
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Callable
 import numpy as np
 
 REPORT_VERSION = 1
+FOLDED, CROSSING = 1, 2
 
 Colours = tuple[np.ndarray, np.ndarray]  # (N,3) each, for the source and for the target.
 
@@ -62,3 +63,4 @@ class Fit:
     frames: np.ndarray  # (F,N,3) float32 offsets from `placed`, first to last; fewer for a large source
     report: dict[str, Any]  # The content of report.json.
     doubt: np.ndarray | None = None  # (N,) from 0 to 1. Runs of the first release have none.
+    defects: np.ndarray | None = None  # (N,) the bits FOLDED and CROSSING, for the faces at each vertex.

@@ -1,15 +1,22 @@
-"""How many cores a fit uses."""
+"""How many cores a fit uses, and how it keeps out of the way of the program around it."""
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
 from fitmesh.registration.options import Options
+
+_lock, _limits = threading.Lock(), list[Any]()  # One entry for each fit that is running.
 
 
 def thread_count(options: Options) -> int:
@@ -23,11 +30,45 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def limited(threads: int) -> Iterator[None]:
-    """BLAS gets one thread: our matrices are thin, and its idle threads would spin against ours."""
-    before = torch.get_num_threads()
+    """The setting of a fit, whatever the caller's is. It is put back afterwards."""
+    before, elsewhere = torch.get_num_threads(), torch.empty(0).device.type != "cpu"
     torch.set_num_threads(threads)
     try:
-        with _libraries().limit(limits=1, user_api="blas"):
+        with _one_blas_thread(), torch.device("cpu") if elsewhere else nullcontext(), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Our matrices are thin, and BLAS's idle threads would spin against ours. The last fit to end lifts the limit."""
+    with _lock:
+        _limits.append(_limits[0] if _limits else _libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+def _before_fork() -> None:
+    """A forked child has none of GNU OpenMP's threads, and would wait for them for ever. Both sides start new ones."""
+    for library in _libraries().select(prefix="libgomp").lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):
+            pause(1)  # omp_pause_soft
+
+
+def _in_forked_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)

@@ -1,19 +1,23 @@
-"""report.html: one file that needs no network. assets/stage.js draws its 3D view."""
+"""report.html: one file that needs no network. assets/report.html lays it out, and stage.js draws its 3D view."""
 
 from __future__ import annotations
 
-import base64
-import json
-from collections.abc import Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fitmesh.io.heat import RAMP, heat_colours
+from fitmesh.io.keys import flatten
 from fitmesh.io.run import Run
+from fitmesh.io.run_config import can_be_repeated
+from fitmesh.io.run_folder import PICKED
+from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.visuals import words
 from fitmesh.visuals.charts import Series, chart, histogram
-from fitmesh.visuals.html import asset, document, number, text
+from fitmesh.visuals.html import as_base64, document, packed_indices, packed_positions
 from fitmesh.visuals.preview import CLOSE, GHOST, glance, target_layer
 from fitmesh.visuals.scene import (
     FIT_COLOUR,
@@ -23,81 +27,97 @@ from fitmesh.visuals.scene import (
     STRETCH_TOP,
     TARGET_COLOUR,
     Scene,
-    main_view,
+    evenly,
+    framing,
 )
+from fitmesh.visuals.words import number
 
 FAR_MISS = 2.0  # A landmark that misses by this many times the heat map's top is marked.
+_COLOURS = {
+    "source": SOURCE_COLOUR,
+    "fit": FIT_COLOUR,
+    "target": TARGET_COLOUR,
+    "neutral": NEUTRAL_COLOUR,
+    "landmark": LANDMARK_COLOUR,
+    "carried": np.array([150, 40, 230]),
+    "goal": 0.4 * LANDMARK_COLOUR,
+    "folded": np.array([20, 20, 20]),
+    "crossing": np.array([0, 130, 60]),
+}
 
 
-def page(run: Run, scene: Scene) -> str:
-    report = run.fit.report
-    body = f"""<main>
-{_verdict(run)}
-{_stage(scene)}
-<div class="grid">
-<section class="card" id="energy"><h2>Energy</h2>{_energy(report["history"])}</section>
-<section class="card" id="histogram"><h2>Distance</h2>{histogram(run.fit.distances, scene.distance_top)}</section>
-</div>
-{_landmarks(report["landmarks"]["pairs"], scene.distance_top)}
-<div class="grid">
-<section class="card" id="run"><h2>Run</h2>{_table(_facts(run))}{_list("repairs", report["repairs"])}</section>
-<section class="card" id="config"><h2>Config</h2>{_table(_flattened(run.config))}</section>
-</div>
-</main>
-<script type="application/json" id="scene">{_scene_data(scene)}</script>"""
+def page(run: Run, scene: Scene, folder: Path | None = None) -> str:
+    """`folder` is where the run will be, for the commands to try next."""
+    report, marks = run.fit.report, _marks(run.fit.report, scene)
+    heading, verdict = words.title(run.source, run.target), words.verdict(report)
+    distances = {label: report["distance"][key] for key, label in words.DISTANCES.items()}
     return document(
-        f"{words.verdict(report)}: {words.title(run.source, run.target)}", body, asset("gl.js") + asset("stage.js")
+        "report.html",
+        f"{verdict}: {heading}",
+        ("gl.js", "orbit.js", "stage.js"),
+        report=report,
+        status="ok" if report["status"] == "ok" else "poor",
+        verdict=verdict,
+        heading=heading,
+        batch=report.get("batch"),
+        figures=words.figures(report),
+        shares={label: value / scene.placement.diagonal for label, value in distances.items()},
+        remark=words.remark(report),
+        scene=_scene_data(scene),
+        still=as_base64(glance(scene, 280)),
+        ramp=RAMP,
+        scales={
+            "distance": words.distance_scale(scene.distance_top),
+            "stretch": words.stretch_scale(),
+            "doubt": words.doubt_scale(),
+        },
+        key=_key(scene),
+        names=scene.names,
+        marks=marks,
+        is_ranked=all(mark["miss"] is not None for mark in marks),
+        far=FAR_MISS * scene.distance_top,
+        commands=list(_commands(run, folder.absolute())) if folder else [],
+        energy=_energy(report["history"]),
+        histogram=histogram(run.fit.distances, scene.distance_top),
+        facts=_facts(run),
+        config=_settings(run.config),
     )
 
 
-def _verdict(run: Run) -> str:
-    report = run.fit.report
-    status = "ok" if report["status"] == "ok" else "poor"
-    figures = "".join(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in words.figures(report))
-    return f"""<header class="{status}">
-<h1><span class="badge {status}" id="verdict">{words.verdict(report)}</span>
-{text(words.title(run.source, run.target))}</h1>
-{_list("warnings", report["warnings"])}
-<dl class="figures">{figures}</dl>
-<p class="muted" id="remark">{words.remark(report)}</p>
-</header>"""
+def _marks(report: dict[str, Any], scene: Scene) -> list[dict[str, Any]]:
+    """The landmarks in view, numbered as the scene has them. Those with a miss come first, the worst on top."""
+    marks = [{**pair, "kind": ""} for pair in report["landmarks"]["pairs"]]
+    for entry in report["landmarks"].get("carried", []):
+        if entry["position"]:
+            kind = "carried" if entry.get("error") is None else "carried, against the manual one"
+            marks.append({"name": entry["name"], "miss": entry.get("error"), "kind": kind})
+    numbered = [{**mark, "number": place} for place, mark in enumerate(marks[: len(scene.names)])]
+    return sorted(numbered, key=lambda mark: 1 if mark["miss"] is None else -mark["miss"])
 
 
-def _stage(scene: Scene) -> str:
-    stops = "".join(
-        f'<stop offset="{index / (len(RAMP) - 1)}" stop-color="#{colour.tobytes().hex()}"/>'
-        for index, colour in enumerate(RAMP)
-    )
-    marks = '<label><input type="checkbox" id="show-landmarks" checked> Landmarks</label>' * bool(len(scene.goals))
-    doubt = '<label><input type="radio" name="colour" value="doubt"> Doubt</label>' * (scene.doubt is not None)
-    return f"""<section class="card stage">
-<div class="view">
-<canvas id="canvas" tabindex="0" aria-label="The fit in 3D"></canvas>
-<p id="still"><img alt="The fit, coloured by distance" src="data:image/jpeg;base64,{_base64(glance(scene, 280))}">
-<br>The 3D view needs JavaScript and WebGL 2.</p>
-<svg class="scale" viewBox="0 0 340 56"><linearGradient id="ramp">{stops}</linearGradient>
-{_colour_bar("distance", words.distance_scale(scene.distance_top))}{_colour_bar("stretch", words.stretch_scale())}
-{_colour_bar("doubt", words.doubt_scale())}</svg>
-<p class="hint muted">Drag to turn, right-drag to move, click and scroll to zoom, double-click to reset</p>
-</div>
-<form class="controls" id="controls" autocomplete="off">
-<span class="timeline"><button type="button" id="play">Play</button> Source
-<input type="range" id="slider" min="0" max="1" step="any" value="1" aria-label="From the source to the fit">
-Fit <output id="step" class="muted"></output></span>
-<span class="choice">
-<label><input type="radio" name="colour" value="distance" checked> Distance</label>
-<label><input type="radio" name="colour" value="stretch"> Stretch</label>{doubt}
-<label><input type="radio" name="colour" value="plain"> Plain</label></span>
-<span class="choice"><label><input type="checkbox" id="show-mesh" checked> Mesh</label>
-<label><input type="checkbox" id="show-target" checked> Target</label>{marks}</span>
-</form>
-</section>"""
+def _key(scene: Scene) -> list[tuple[str, np.ndarray]]:
+    labels = {"source": "Source", "fit": "Fit", "target": "Target", "neutral": "Target beside a heat map"}
+    labels["landmark"] = "Landmark" * bool(scene.paired)
+    labels["carried"] = "Carried landmark" * (len(scene.names) > scene.paired)
+    labels["goal"] = "Where a landmark belongs" * bool(scene.paired or (scene.goals != scene.spots[-1]).any())
+    labels["folded"] = "Folded" * bool((scene.defects & FOLDED).any())
+    labels["crossing"] = "Crossing" * bool((scene.defects & CROSSING).any())
+    return [(label, _COLOURS[name]) for name, label in labels.items() if label]
 
 
-def _colour_bar(name: str, scale: words.Scale) -> str:
-    ticks = "".join(f'<text x="{40 + 260 * place:.0f}" y="50">{label}</text>' for place, label in scale.ticks)
-    bar = '<rect x="40" y="22" width="260" height="11" fill="url(#ramp)"/>'
-    return f'<g id="{name}-scale"><text x="170" y="13">{scale.title}</text>{bar}{ticks}</g>'
+def _commands(run: Run, folder: Path) -> Iterator[tuple[str, str]]:
+    config, warnings = run.config, " ".join(run.fit.report["warnings"])
+    again = ["fit-mesh", f"config={folder}", f"output={folder}"]
+    if can_be_repeated(config) and config.get("target"):
+        for setting in "mirror=auto", "rig=true":
+            if setting.partition("=")[0] + "=" in warnings and not config.get(setting.partition("=")[0]):
+                yield f"Fit again with {setting}:", shlex.join([*again, setting])
+        if run.fit.report["status"] != "ok" or "in doubt" in warnings:
+            pick = ["fit-mesh", "pick", config["source"], config["target"], str(folder / PICKED)]
+            paired = [f"{side}_landmarks=null" for side in ("source", "target") if config.get("target_landmarks")]
+            yield "Click a few pairs of landmarks where the fit is wrong:", shlex.join(pick)
+            yield "Then fit again with them:", shlex.join([*again, f"landmarks={folder / PICKED}", *paired])
+    yield "Look at it in the viewer:", shlex.join(["fit-mesh", "view", str(folder)])
 
 
 def _energy(history: list[dict[str, Any]]) -> str:
@@ -107,20 +127,6 @@ def _energy(history: list[dict[str, Any]]) -> str:
     series = [Series("rigidity", steps, rigidity), Series("data", steps, [entry["data"] for entry in history])]
     bands = [(k, history[k]["stage"]) for k in steps if k == 0 or history[k]["stage"] != history[k - 1]["stage"]]
     return chart(series, "Step", "Energy", log=True, bands=bands)
-
-
-def _landmarks(pairs: list[dict[str, Any]], top: float) -> str:
-    if not pairs:
-        return ""
-    rows = "".join(
-        f'<tr class="{"far" * (pair["miss"] > FAR_MISS * top)}"><td>{text(pair["name"])}</td>'
-        f'<td class="number">{number(pair["miss"])}</td>'
-        f'<td><meter max="{FAR_MISS * top}" value="{pair["miss"]}" high="{0.99 * FAR_MISS * top}"></meter></td></tr>'
-        for pair in sorted(pairs, key=lambda pair: -pair["miss"])
-    )
-    return f"""<section class="card" id="landmarks"><h2>Landmarks, worst first</h2><div class="scroll"><table>
-<thead><tr><th>Name</th><th class="number">Miss, in the target's units</th><th></th></tr></thead>
-<tbody>{rows}</tbody></table></div></section>"""
 
 
 def _facts(run: Run) -> Iterator[tuple[str, object]]:
@@ -134,61 +140,39 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     yield from ((f"Time: {stage}", f"{seconds:.2f} s") for stage, seconds in report["timings"].items())
 
 
-def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+def _settings(config: dict[str, Any]) -> list[tuple[str, object]]:
     """The keys that are set, as the command line spells them."""
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", str(value).lower() if isinstance(value, bool) else value
+    values = ((key, value) for key, value in flatten(config).items() if value is not None and value != {})
+    return [(key, str(value).lower() if isinstance(value, bool) else value) for key, value in values]
 
 
-def _table(rows: Iterable[tuple[str, object]]) -> str:
-    return f"<table>{''.join(f'<tr><th>{text(key)}</th><td>{text(value)}</td></tr>' for key, value in rows)}</table>"
-
-
-def _list(name: str, sentences: list[str]) -> str:
-    return f'<ul id="{name}">{"".join(f"<li>{text(one)}</li>" for one in sentences)}</ul>' if sentences else ""
-
-
-def _scene_data(scene: Scene) -> str:
-    view = main_view(scene.steps[-1])
-    seen = view @ scene.outline.T
-    data = {
-        "steps": _positions(scene.steps),
+def _scene_data(scene: Scene) -> dict[str, Any]:
+    return {
+        "steps": packed_positions(scene.steps),
         "stages": scene.stages,
         "times": scene.times.tolist(),
-        "faces": _indices(scene.faces),
-        "distance": _base64(heat_colours(scene.distances, scene.distance_top).tobytes()),
-        "stretch": _base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),
+        "faces": packed_indices(scene.faces),
+        "distance": as_base64(heat_colours(scene.distances, scene.distance_top).tobytes()),
+        "stretch": as_base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),
         # The heat map's scale is a root, which would make a faint doubt look grave.
-        "doubt": "" if scene.doubt is None else _base64(heat_colours(scene.doubt**2, 1.0).tobytes()),
-        "target": _positions(scene.target.vertices),
-        "targetFaces": _indices(scene.target.faces),
+        "doubt": "" if scene.doubt is None else as_base64(heat_colours(scene.doubt**2, 1.0).tobytes()),
+        "target": packed_positions(scene.target.vertices),
+        "targetFaces": packed_indices(scene.target.faces),
         "pointRadius": target_layer(scene.target).radius,
         "spots": scene.spots.reshape(len(scene.steps), -1).astype(float).round(5).tolist(),
         "goals": scene.goals.ravel().astype(float).round(5).tolist(),
-        "view": view.ravel().tolist(),
-        "centre": ((seen.min(axis=1) + seen.max(axis=1)) / 2 @ view).tolist(),
-        "extent": np.ptp(seen, axis=1).tolist(),
+        "facing": [_facing(scene.steps[-1], spot) for spot in scene.spots[-1]],
+        "paired": scene.paired,
+        "folded": np.flatnonzero(scene.defects & FOLDED).tolist(),
+        "crossing": np.flatnonzero(scene.defects & CROSSING).tolist(),
+        **framing(scene.steps[-1], scene.outline),
         "ghost": GHOST,
         "close": CLOSE,
-        "colours": np.stack([SOURCE_COLOUR, FIT_COLOUR, TARGET_COLOUR, NEUTRAL_COLOUR, LANDMARK_COLOUR]).tolist(),
+        "colours": {name: colour.tolist() for name, colour in _COLOURS.items()},
     }
-    return json.dumps(data).replace("<", "\\u003c")
 
 
-def _positions(points: np.ndarray) -> dict[str, Any]:
-    """Sixteen bits a coordinate. The few strays that would coarsen all the rest are pulled in."""
-    reach = min(float(np.abs(points).max()), 4 * float(np.median(np.abs(points[..., ::16, :]))) + 2) or 1.0
-    whole = (np.clip(points / reach, -1, 1) * 32767).round().astype("<i2")
-    return {"unit": reach / 32767, "data": _base64(whole.tobytes())}
-
-
-def _indices(faces: np.ndarray) -> dict[str, Any]:
-    width = 2 if faces.max(initial=0) < 2**16 else 4
-    return {"width": width, "data": _base64(faces.astype(f"<u{width}").tobytes())}
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+def _facing(vertices: np.ndarray, spot: np.ndarray) -> list[float]:
+    """The direction from which a landmark is seen: away from the bulk around it."""
+    offsets = spot - vertices[evenly(len(vertices), 2000)]
+    return (1 / (0.02 + (offsets**2).sum(axis=1)) ** 2 @ offsets).astype(float).round(3).tolist()

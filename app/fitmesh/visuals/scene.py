@@ -11,6 +11,7 @@ import numpy as np
 
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, lengths, weld
+from fitmesh.io.carried import positions_in
 from fitmesh.io.heat import distance_top
 from fitmesh.io.run import Run
 from fitmesh.visuals.render import turn
@@ -72,9 +73,12 @@ class Scene:
     distance_top: float
     stretch: np.ndarray  # (n,)
     doubt: np.ndarray | None  # (n,)
+    defects: np.ndarray  # (n,) as a Fit has them
     target: Shape
     spots: np.ndarray  # (S,K,3) the landmarks on each step
     goals: np.ndarray  # (K,3) and where they belong
+    names: list[str]  # (K,)
+    paired: int  # So many guided the fit. The rest were carried.
     outline: np.ndarray  # (P,3) what a camera must keep in view
     placement: Placement
 
@@ -106,6 +110,16 @@ def build_scene(run: Run) -> Scene:
     if run.landmarks is not None:
         spots = np.einsum("kc,skcd->skd", run.landmarks.weights, path(run.landmarks.corners))
         goals = place(run.landmarks.points)
+    names, manual = list(run.landmarks.names if run.landmarks else ()), positions_in(fit.report, "manual")
+    carried_spots = {name: spot for name, spot in positions_in(fit.report).items() if np.isfinite(spot).all()}
+    if carried_spots:
+        ends, hints = (place(np.array([side[name] for name in carried_spots])) for side in (carried_spots, manual))
+        nearest = [lengths(steps[-1] - end).argmin() for end in ends]
+        spots = np.hstack([spots, steps[:, nearest] - steps[-1, nearest] + ends])
+        goals = np.vstack([goals, np.where(np.isnan(hints), spots[-1, len(names) :], hints)])
+    defects = np.zeros(len(source.kept) + 1, np.uint8)
+    if fit.defects is not None:
+        np.bitwise_or.at(defects, source.stand_in[fit.defects > 0], fit.defects[fit.defects > 0])
     times = np.cumsum([0, *(lengths(np.diff(steps[:, ::8], axis=0)).mean(axis=1) + 1e-6) ** 0.6])
     return Scene(
         faces=source.faces,
@@ -119,6 +133,9 @@ def build_scene(run: Run) -> Scene:
         target=Shape(points, target.faces, run.target.name),
         spots=spots,
         goals=goals,
+        names=[*names, *carried_spots],
+        paired=len(names),
+        defects=defects[:-1],
         outline=_outline(np.vstack([steps[0], steps[-1]]), points),
         placement=place,
     )
@@ -128,6 +145,14 @@ def main_view(points: np.ndarray) -> np.ndarray:
     """Nearly from the front, or more from the side for a long shape such as an animal on four legs."""
     _, height, depth = np.ptp(points, axis=0)
     return turn(55 if depth > 1.2 * height else 22, 10)
+
+
+def framing(subject: np.ndarray, outline: np.ndarray) -> dict[str, list[float]]:
+    """The first camera of a page."""
+    view = main_view(subject)
+    seen = view @ outline.T
+    centre = (seen.min(axis=1) + seen.max(axis=1)) / 2 @ view
+    return {"view": view.ravel().tolist(), "centre": centre.tolist(), "extent": np.ptp(seen, axis=1).tolist()}
 
 
 def lighten(shape: Shape) -> Light:

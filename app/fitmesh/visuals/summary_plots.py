@@ -6,8 +6,11 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from fitmesh.visuals.html import number, text
+from markupsafe import Markup
+
+from fitmesh.visuals.html import element
 from fitmesh.visuals.summary_rows import Measure, Row
+from fitmesh.visuals.words import number
 
 WIDTH, HEIGHT = 350, 150
 LEFT, RIGHT, TOP, BOTTOM = 54, 344, 10, 126  # The plot's edges.
@@ -15,7 +18,7 @@ CROWD = 40  # Beyond this many runs, bars give way to dots, and dots shrink.
 LETTER = 6.3  # The width of a label's letter.
 
 
-def against_key(rows: Sequence[Row], measure: Measure, key: str) -> str:
+def against_key(rows: Sequence[Row], measure: Measure, key: str) -> Markup:
     """The key's values evenly spaced. A thin line joins runs that differ in this key only; a thick one, the medians."""
     values = _in_order(list(dict.fromkeys(row.labels[key] for row in rows)))
     place = {value: _x((index + 0.5) / len(values)) for index, value in enumerate(values)}
@@ -36,7 +39,7 @@ def against_key(rows: Sequence[Row], measure: Measure, key: str) -> str:
     return _figure(measure.title, f"{measure.title} against {key}", [axis.rules(), *lines, *dots, *ticks])
 
 
-def over_runs(rows: Sequence[Row], measure: Measure) -> str:
+def over_runs(rows: Sequence[Row], measure: Measure) -> Markup:
     """The runs in the batch's own order, in which a stray scan or a drifting sequence stands out."""
     place = {row.name: _x((index + 0.5) / len(rows)) for index, row in enumerate(rows)}
     measured = _measured(rows, measure)
@@ -69,10 +72,10 @@ class _Axis:
     def y(self, value: float) -> float:
         return BOTTOM + (TOP - BOTTOM) * value / (self.step * self.steps)
 
-    def rules(self) -> str:
-        return "".join(
-            f'<path class="rule" d="M{LEFT} {self.y(at):.1f}H{RIGHT}"/>'
-            f'<text x="{LEFT - 6}" y="{self.y(at) + 4:.1f}" text-anchor="end">{number(at)}</text>'
+    def rules(self) -> Markup:
+        return Markup().join(
+            element("path", kind="rule", d=f"M{LEFT} {self.y(at):.1f}H{RIGHT}")
+            + element("text", number(at), x=LEFT - 6, y=self.y(at) + 4, text_anchor="end")
             for at in (self.step * k for k in range(self.steps + 1))
         )
 
@@ -97,30 +100,26 @@ def _clipped(label: str, room: int) -> str:
     return label if len(label) <= room else f"{label[: room // 2]}…{label[len(label) - (room - 1) // 2 :]}"
 
 
-def _label(x: float, label: str, anchor: str) -> str:
-    return f'<text x="{x:.1f}" y="{BOTTOM + 18}" text-anchor="{anchor}">{text(label)}</text>'
+def _label(x: float, label: str, anchor: str) -> Markup:
+    return element("text", label, x=x, y=BOTTOM + 18, text_anchor=anchor)
 
 
-def _line(points: list[tuple[float, float]], kind: str) -> str:
-    return f'<polyline class="{kind}" points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in sorted(points))}"/>'
+def _line(points: list[tuple[float, float]], kind: str) -> Markup:
+    return element("polyline", kind=kind, points=" ".join(f"{x:.1f},{y:.1f}" for x, y in sorted(points)))
 
 
-def _dot(row: Row, value: float, x: float, y: float, crowd: int) -> str:
-    radius = 4 if crowd <= CROWD else 2
-    return f'<circle class="{text(row.status)}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}">{_tip(row, value)}</circle>'
+def _dot(row: Row, value: float, x: float, y: float, crowd: int) -> Markup:
+    return element("circle", _tip(row, value), kind=row.status, cx=x, cy=y, r=4 if crowd <= CROWD else 2)
 
 
-def _bar(row: Row, value: float, x: float, y: float, width: float) -> str:
-    box = f'x="{x - width / 2:.2f}" y="{y:.1f}" width="{width:.2f}" height="{BOTTOM - y:.1f}"'
-    return f'<rect class="{text(row.status)}" {box}>{_tip(row, value)}</rect>'
+def _bar(row: Row, value: float, x: float, y: float, width: float) -> Markup:
+    return element("rect", _tip(row, value), kind=row.status, x=x - width / 2, y=y, width=width, height=BOTTOM - y)
 
 
-def _tip(row: Row, value: float) -> str:
-    return f"<title>{text(row.name)}: {number(value)}</title>"
+def _tip(row: Row, value: float) -> Markup:
+    return element("title", f"{row.name}: {number(value)}")
 
 
-def _figure(title: str, description: str, parts: list[str]) -> str:
-    return (
-        f'<figure><figcaption>{text(title)}</figcaption><svg class="chart" viewBox="0 0 {WIDTH} {HEIGHT}" '
-        f'role="img" aria-label="{text(description)}">{"".join(parts)}</svg></figure>'
-    )
+def _figure(title: str, description: str, parts: list[Markup]) -> Markup:
+    plot = element("svg", *parts, kind="chart", viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=description)
+    return element("figure", element("figcaption", title), plot)

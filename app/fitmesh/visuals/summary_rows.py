@@ -58,4 +58,5 @@ MEASURES = (
     Measure("landmarks.largest_miss", "Landmark miss", lambda report: worst_pair(report)["miss"]),
     Measure("seconds", "Seconds", lambda report: report["timings"]["total"]),
     Measure("confidence", "Confidence, %", lambda report: report.get("confidence"), 100),
+    Measure("landmarks.manual_error", "From manual", lambda report: report["landmarks"].get("manual_error")),
 )

@@ -13,6 +13,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_level
 from fitmesh.visuals.scene import STRETCH_TOP
 
+DISTANCES = {"mean": "Mean distance", "p95": "95% within", "max": "Largest distance"}
 PARTIAL = 0.05  # With this share of the source unseen, the red on a good fit needs explaining.
 
 
@@ -37,6 +38,8 @@ def percent(share: float) -> str:
 
 def printable(name: str) -> str:
     """File names may hold control characters, and bytes that no encoding can write."""
+    if name.isprintable():
+        return name
     return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in name)
 
 
@@ -52,9 +55,7 @@ def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
     """The headline measures, as labels and values."""
     return [
         *([("Confidence", f"{report['confidence']:.0%}")] if "confidence" in report else []),
-        ("Mean distance", number(report["distance"]["mean"])),
-        ("95% within", number(report["distance"]["p95"])),
-        ("Largest distance", number(report["distance"]["max"])),
+        *((label, number(report["distance"][key])) for key, label in DISTANCES.items()),
         ("Target covered", percent(report["coverage"]["target"])),
         ("Mean stretch", percent(report["stretch"]["mean"])),
         ("Flipped faces", f"{report['flipped_faces']:,}"),

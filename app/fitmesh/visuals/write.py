@@ -17,11 +17,12 @@ from fitmesh.visuals.preview import preview
 from fitmesh.visuals.scene import build_scene
 
 
-def write_visuals(run: Run, folder: Path, kind: str) -> None:
-    """preview.png and report.html, and animation.gif if `kind` is "animation"."""
+def write_visuals(run: Run, folder: Path, kind: str, home: Path | None = None) -> None:
+    """preview.png and report.html, and animation.gif if `kind` is "animation". The files will end up in `home`."""
     scene = build_scene(run)
-    with ThreadPoolExecutor(run.fit.report["path"]["threads"]) as pool:  # No more cores than the fit was given.
-        picture, html = pool.submit(_png, preview(run, scene, pool)), pool.submit(page, run, scene)
+    threads = run.fit.report["path"]["threads"]  # No more cores than the fit was given.
+    with ThreadPoolExecutor(threads, initializer=lambda: np.seterr(all="ignore")) as pool:
+        picture, html = pool.submit(_png, preview(run, scene, pool)), pool.submit(page, run, scene, home or folder)
     (folder / "preview.png").write_bytes(picture.result())
     (folder / "report.html").write_bytes(html.result().encode())
     if kind == "animation":

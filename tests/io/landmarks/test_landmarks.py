@@ -154,8 +154,8 @@ def test_the_wrong_key_is_refused_with_the_right_one(tmp_path):
             paired(write(tmp_path, name, LISTS[name]))
     with pytest.raises(InputError, match="For pairs, use landmarks"):
         paired(None, write(tmp_path, "pairs.csv", "1,2\n3,4\n"), POINTS)
-    with pytest.raises(InputError, match="go together"):
-        paired(None, POINTS)
+    with pytest.raises(InputError, match="target_landmarks needs source_landmarks"):
+        paired(None, None, POINTS)
     with pytest.raises(InputError, match="not both"):
         paired([(1, 1)], POINTS, POINTS)
 

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
-from fitmesh.geometry.surface import dots, unit
+from fitmesh.geometry.procrustes import superimposition, transformed
+from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.gltf_paint import read_paint
-from fitmesh.io.formats.gltf_scene import morph_offsets, skinning_matrices, triangles_of, world_matrices
+from fitmesh.io.formats.gltf_rig import fit_morph_targets, fit_skeleton, place_scene
+from fitmesh.io.formats.gltf_scene import Part, morph_offsets, skinning_matrices, triangles_of, world_matrices
 from fitmesh.io.formats.gltf_store import Store, data_uri, relink
+from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, refusal, refusing_malformed
 from fitmesh.io.shape_file import NO_FACES, Normals, Paint, ShapeFile
 from fitmesh.transfer.gradients import carry_tangents
@@ -27,40 +29,17 @@ from fitmesh.transfer.gradients import carry_tangents
 _GEOMETRY = ("POSITION", "NORMAL", "TANGENT")
 
 
-@dataclass(frozen=True)
-class _Part:
-    """One set of vertices under one node. Several primitives may draw from it."""
-
-    node: int
-    primitives: list[int]
-    attributes: dict[str, int]
-    rows: slice  # Of the file's vertices.
-    to_world: np.ndarray  # (1,4,4), or (n,4,4) under a skin
-    morphs: dict[str, Any]  # What the default morph weights add to each attribute.
-
-    def into_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
-        linear = self.to_world[:, :3, :3]
-        # Not matmul, whose rounding may depend on a row's place and so part coincident vertices.
-        return dots(np.linalg.inv(linear).swapaxes(1, 2) if normal else linear, vectors[:, None])
-
-    def from_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
-        linear = self.to_world[:, :3, :3]
-        return dots(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors[:, None])
-
-    def local(self, vertices: np.ndarray) -> np.ndarray:
-        return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3]) - self.morphs["POSITION"]
-
-
 class GltfFile(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._parts: list[_Part] = []
-        self._drawn: list[tuple[_Part, dict[str, Any], np.ndarray]] = []  # Each primitive, with its own triangles.
+        self._parts: list[Part] = []
+        self._drawn: list[tuple[Part, dict[str, Any], np.ndarray]] = []  # Each primitive, with its own triangles.
         self._images: dict[int, tuple[str, bytes] | None] = {}  # Those that are files.
         with refusing_malformed(path, "glTF"):
             self._store = Store(self)
             self._read_scene()
             self._normals, self._tangents = self._directions("NORMAL", 3), self._directions("TANGENT", 4)
+            self.is_rigged = bool(self._store.document.get("skins")) or any("targets" in p for _, p, _ in self._drawn)
 
     def read_side_files(self) -> None:
         with refusing_malformed(self.path, "glTF"):
@@ -92,19 +71,37 @@ class GltfFile(ShapeFile):
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
         with refusing_malformed(self.path, "glTF"):
-            store = self._store.editable()
-            self._write_parts(store, vertices, normals)
-            for number, image in self._images.items():
-                if image:
-                    relink(store.entry("images", number), bundle.add(*image))
-            return store.encode(bundle)
+            return self._encoded(self._editable(), self._parts, vertices, normals, bundle)
+
+    def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
+        # The rig is fitted in the source's frame, which its animations speak of. A new root leads to the target's.
+        hand = np.diag([-1.0, -1, -1, 1]) if mirrored else np.eye(4)
+        used = np.unique(self.faces)
+        placement = superimposition(transformed(hand, self.vertices[used]), vertices[used]) @ hand
+        vertices = transformed(np.linalg.inv(placement), vertices)
+        with refusing_malformed(self.path, "glTF"):
+            store = self._editable()
+            parts = fit_skeleton(store, self._parts, self, vertices)
+            parts = fit_morph_targets(store, self._parts, parts, self, vertices)
+            place_scene(store, placement)
+            return self._encoded(store, parts, vertices, carry_normals(self, vertices), bundle)
+
+    def _editable(self) -> Store:
+        """A mesh that is drawn in several places is copied, since it is about to have another shape in each."""
+        store, owners = self._store.editable(), dict[int, int]()
+        for node in dict.fromkeys(part.node for part in self._parts):
+            entry = store.entry("nodes", node)
+            if owners.setdefault(entry["mesh"], node) != node:
+                store.document["meshes"].append(copy.deepcopy(store.entry("meshes", entry["mesh"])))
+                entry["mesh"] = len(store.document["meshes"]) - 1
+        return store
 
     def _read_scene(self) -> None:
         store, positions, triangles = self._store, [], [NO_FACES]
         worlds, points, faces = dict(world_matrices(store)), 0, 0
         for number, world in worlds.items():
             node = store.entry("nodes", number)
-            parts: dict[tuple[Any, ...], _Part] = {}
+            parts: dict[tuple[Any, ...], Part] = {}
             primitives = store.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else []
             for place, primitive in enumerate(primitives):
                 attributes = primitive["attributes"]
@@ -118,7 +115,7 @@ class GltfFile(ShapeFile):
                     skinned = "skin" in node and "JOINTS_0" in attributes
                     to_world = skinning_matrices(store, node["skin"], attributes, worlds) if skinned else world[None]
                     morphs = {name: morph_offsets(store, node, primitive, name) for name in _GEOMETRY}
-                    parts[key] = _Part(number, [], attributes, slice(points, points + len(local)), to_world, morphs)
+                    parts[key] = Part(number, [], attributes, slice(points, points + len(local)), to_world, morphs)
                     check_size(self.path, points := points + len(local))
                     positions.append(parts[key].into_world(local + morphs["POSITION"]) + to_world[:, :3, 3])
                     if not np.linalg.det(to_world[:, :3, :3]).all():
@@ -144,27 +141,21 @@ class GltfFile(ShapeFile):
             directions[part.rows] = part.into_world(local + part.morphs[name], normal=name == "NORMAL")
         return directions if parts else None
 
-    def _write_parts(self, store: Store, vertices: np.ndarray, normals: np.ndarray | None) -> None:
+    def _encoded(
+        self, store: Store, parts: list[Part], vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle
+    ) -> bytes:
         tangents = self._tangents
         if tangents is not None:
             tangents = carry_tangents(tangents, self.faces, self.vertices, vertices)
-        changes = [(part, _local_arrays(store, part, vertices, normals, tangents)) for part in self._parts]
-        # A mesh or an accessor that is drawn in several places now has a different shape in each.
-        owners: dict[int, int] = {}
-        for node in dict.fromkeys(part.node for part in self._parts):
-            entry = store.entry("nodes", node)
-            if owners.setdefault(entry["mesh"], node) != node:
-                store.document["meshes"].append(copy.deepcopy(store.entry("meshes", entry["mesh"])))
-                entry["mesh"] = len(store.document["meshes"]) - 1
-        written = set()
-        for part, arrays in changes:
-            primitives = store.entry("meshes", store.entry("nodes", part.node)["mesh"])["primitives"]
+        for part, arrays in [(part, _local_arrays(store, part, vertices, normals, tangents)) for part in parts]:
             for name, values in arrays.items():
-                old = part.attributes[name]
-                new = store.write(old, values, shared=self._store.address(old) in written)
-                written.add(self._store.address(old))
-                for place in part.primitives:
-                    primitives[place]["attributes"][name] = new
+                new = store.write(part.attributes[name], values)
+                for primitive in part.primitives_in(store):
+                    primitive["attributes"][name] = new
+        for number, image in self._images.items():
+            if image:
+                relink(store.entry("images", number), bundle.add(*image))
+        return store.encode(bundle)
 
     def _image(self, number: int) -> bytes:
         image, file = self._store.entry("images", number), self._images.get(number)
@@ -174,7 +165,7 @@ class GltfFile(ShapeFile):
 
 
 def _local_arrays(
-    store: Store, part: _Part, vertices: np.ndarray, normals: np.ndarray | None, tangents: np.ndarray | None
+    store: Store, part: Part, vertices: np.ndarray, normals: np.ndarray | None, tangents: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """A part's new attributes. A direction that could not be worked out stays as it was."""
     arrays = {"POSITION": part.local(vertices)}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fitmesh.geometry.surface import dots
 from fitmesh.io.formats.gltf_store import Store
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import NO_FACES, out_of_range
@@ -14,15 +16,45 @@ from fitmesh.io.shape_file import NO_FACES, out_of_range
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
-def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
-    """Each node of the default scene, with its world matrix."""
+@dataclass(frozen=True)
+class Part:
+    """One set of vertices under one node. Several primitives may draw from it."""
+
+    node: int
+    primitives: list[int]
+    attributes: dict[str, int]
+    rows: slice  # Of the file's vertices.
+    to_world: np.ndarray  # (1,4,4), or (n,4,4) under a skin
+    morphs: dict[str, Any]  # What the default morph weights add to each attribute.
+
+    def primitives_in(self, store: Store) -> list[dict[str, Any]]:
+        primitives = store.entry("meshes", store.entry("nodes", self.node)["mesh"])["primitives"]
+        return [primitives[place] for place in self.primitives]
+
+    def into_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
+        linear = self.to_world[:, :3, :3]
+        # Not matmul, whose rounding may depend on a row's place and so part coincident vertices.
+        return dots(np.linalg.inv(linear).swapaxes(1, 2) if normal else linear, vectors[:, None])
+
+    def from_world(self, vectors: np.ndarray, normal: bool = False) -> np.ndarray:
+        linear = self.to_world[:, :3, :3]
+        return dots(linear.swapaxes(1, 2) if normal else np.linalg.inv(linear), vectors[:, None])
+
+    def local(self, vertices: np.ndarray) -> np.ndarray:
+        return self.from_world(vertices[self.rows] - self.to_world[:, :3, 3]) - self.morphs["POSITION"]
+
+
+def roots_of(store: Store) -> list[int]:
     document = store.document
     if document.get("scenes"):
-        roots = store.entry("scenes", document.get("scene", 0)).get("nodes", [])
-    else:
-        children = {child for node in document.get("nodes", []) for child in node.get("children", [])}
-        roots = [number for number in range(len(document.get("nodes", []))) if number not in children]
-    waiting, seen = [(root, np.eye(4)) for root in reversed(roots)], set()
+        return list(store.entry("scenes", document.get("scene", 0)).get("nodes", []))
+    children = {child for node in document.get("nodes", []) for child in node.get("children", [])}
+    return [number for number in range(len(document.get("nodes", []))) if number not in children]
+
+
+def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
+    """Each node of the default scene, with its world matrix."""
+    waiting, seen = [(root, np.eye(4)) for root in reversed(roots_of(store))], set()
     while waiting:
         number, above = waiting.pop()
         node = store.entry("nodes", number)
@@ -53,11 +85,16 @@ def skinning_matrices(store: Store, skin: int, attributes: dict[str, int], world
         joints = joints @ store.read(entry["inverseBindMatrices"], 16)[: len(joints)].reshape(-1, 4, 4).swapaxes(1, 2)
     if np.allclose(joints, joints[0], rtol=1e-4, atol=1e-5 * np.abs(joints[0, :3]).max()):
         return joints[:1]  # The bind pose. One matrix keeps coincident vertices exactly so.
+    numbers, weights = skin_weights(store, attributes)
+    return np.einsum("nk,nkij->nij", weights, joints[numbers])
+
+
+def skin_weights(store: Store, attributes: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    """(n,k) each vertex's places in its skin's list of joints, and their weights."""
     sets = [name[7:] for name in attributes if name.startswith("JOINTS_")]
     numbers, weights = (np.hstack([store.read(attributes[f"{k}_{n}"], 4) for n in sets]) for k in ("JOINTS", "WEIGHTS"))
     weights = weights + 1e-12 * (np.arange(weights.shape[1]) == 0)  # A vertex with no weights follows one joint.
-    weights /= weights.sum(axis=1, keepdims=True)
-    return np.einsum("nk,nkij->nij", weights, joints[numbers])
+    return numbers, weights / weights.sum(axis=1, keepdims=True)
 
 
 def triangles_of(store: Store, primitive: dict[str, Any], count: int) -> np.ndarray:

@@ -45,6 +45,7 @@ class Store:
             if name in required and not _UNDERSTOOD.fullmatch(name):
                 raise refusal(path, f"it requires the unknown extension {name!r:.80}. Export it without, or as OBJ.")
         self._buffers: list[Any] = []
+        self._written: set[tuple[int, int]] = set()  # By address.
         self._places: dict[int, str] = {}  # Of the buffers that are files.
         for number, entry in enumerate(self.document.get("buffers", [])):
             content = embedded if "uri" not in entry else data_uri(entry["uri"])
@@ -115,12 +116,14 @@ class Store:
     def editable(self) -> Store:
         twin = copy.copy(self)
         twin.document, twin._buffers = copy.deepcopy(self.document), [bytearray(b) for b in self._buffers]
+        twin._written = set()
         return twin
 
-    def write(self, number: int, values: np.ndarray, shared: bool, of_vertices: bool = True) -> int:
-        """Stores new values for an accessor, in place unless it is `shared`. Returns the accessor that holds them."""
+    def write(self, number: int, values: np.ndarray, of_vertices: bool = True) -> int:
+        """Stores new values for an accessor, in place the first time. Returns the accessor that holds them."""
         entry, values = self.entry("accessors", number), values.astype("<f4")
         is_plain = entry["componentType"] == _FLOAT and "bufferView" in entry and "sparse" not in entry
+        shared = (address := self.address(number)) in self._written
         if shared:
             number, entry = len(self.document["accessors"]), copy.deepcopy(entry)
             self.document["accessors"].append(entry)
@@ -137,9 +140,15 @@ class Store:
             self.document["buffers"][0]["byteLength"] = len(buffer)
         else:
             self._array(entry, values.dtype, values.shape)[:] = values
+        self._written |= {address, self.address(number)}
         if "min" in entry or "max" in entry:
             entry.update(min=values.min(axis=0).tolist(), max=values.max(axis=0).tolist())
         return number
+
+    def add(self, values: np.ndarray, kind: str) -> int:
+        """A new accessor, for what is not a vertex attribute."""
+        self.document["accessors"].append({"componentType": _FLOAT, "count": len(values), "type": kind})
+        return self.write(len(self.document["accessors"]) - 1, values, of_vertices=False)
 
     def encode(self, bundle: Bundle) -> bytes:
         embedded = b""

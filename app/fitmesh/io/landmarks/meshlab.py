@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 import numpy as np
@@ -48,3 +49,13 @@ def read_meshlab(path: Path, data: bytes) -> PointList:
 
     parse_xml(path, data, read_element)
     return PointList(str(path), "position", np.array(points).reshape(-1, 3), names, rewrite=rewrite)
+
+
+def new_meshlab(names: list[str], points: np.ndarray) -> bytes:
+    root = ElementTree.Element("PickedPoints")
+    for name, point, texts in zip(names, points, number_texts(np.nan_to_num(points))):
+        ElementTree.SubElement(
+            root, "point", dict(zip("xyz", texts), name=name, active=f"{np.isfinite(point).all():d}")
+        )
+    ElementTree.indent(root)
+    return b"<!DOCTYPE PickedPoints>\n" + ElementTree.tostring(root) + b"\n"

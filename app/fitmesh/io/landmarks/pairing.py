@@ -21,7 +21,7 @@ def pair_up(
 ) -> tuple[Landmarks, list[str]]:
     """The pairs that are defined on both sides, each once, and warnings."""
     warnings: list[str] = []
-    order = _target_order(on_source, on_target, warnings)
+    order = partner_rows(on_source, on_target, warnings)
     names = _names(on_source, on_target, order)
     points = on_target.positions(target.vertices, target.numbered_faces, target.space, "the target")[order]
     defined = on_source.defined() & (np.abs(points) <= MOST_COORDINATE).all(axis=1)
@@ -47,7 +47,17 @@ def pair_up(
     return Landmarks(tuple(names[once]), corners[once], weights[once], points[once]), warnings
 
 
-def _target_order(on_source: PointList, on_target: PointList, warnings: list[str]) -> np.ndarray:
+def check_on_the_source(points: PointList, source: ShapeFile, warnings: list[str]) -> None:
+    """For a list that is to be carried."""
+    defined = points.defined()
+    if not defined.any():
+        raise InputError(f"{points.origin}: none of its landmarks is defined.")
+    picked = points.positions(source.vertices, source.numbered_faces, source.space, "the source")[defined]
+    gaps = TriangleIndex(source.vertices, source.faces).closest(picked).distances
+    _warn_if_off(np.array(points.labels(), object)[defined], gaps, source, "source", warnings)
+
+
+def partner_rows(on_source: PointList, on_target: PointList, warnings: list[str]) -> np.ndarray:
     """For each source point, the row of its partner."""
     ours, theirs = ([name.strip().casefold() for name in side.names or []] for side in (on_source, on_target))
     counts = len(on_source.values), len(on_target.values)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import csv
-import io
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
+from fitmesh.io.spreadsheet import FORMULA, csv_bytes, csv_text, guarded
 from fitmesh.io.table import Table
 from fitmesh.io.words import decimals_for, number_texts
 
@@ -68,15 +68,36 @@ def from_array(origin: str, array: np.ndarray, names: list[str] | None = None) -
     return PointList(origin, "position", array.astype(np.float64).reshape(-1, 3), names)
 
 
-def new_table(path: Path, names: list[str] | None, points: np.ndarray, system: str | None) -> bytes:
-    stream = io.StringIO()
-    writer = csv.writer(stream, delimiter="," if path.suffix.lower() == ".csv" else "\t", lineterminator="\n")
-    writer.writerow((["label", *system.lower()] if system else ["name", *"xyz"])[names is None :])
-    for row, texts in enumerate(number_texts(points)):
-        # A spreadsheet would run a name that starts like a formula.
-        name = [] if names is None else ["'" * names[row].startswith(("=", "+", "-", "@")) + names[row]]
-        writer.writerow(name + texts)
-    return stream.getvalue().encode(errors="replace")
+def new_table(suffix: str, names: list[str] | None, points: np.ndarray, system: str | None = None) -> bytes:
+    header = (["label", *system.lower()] if system else ["name", *"xyz"])[names is None :]
+    rows = (([guarded(names[row])] if names else []) + texts for row, texts in enumerate(number_texts(points)))
+    return csv_text([header, *rows], "," if suffix == ".csv" else "\t").encode(errors="replace")
+
+
+def read_specimens(table: Table) -> list[tuple[str, PointList]]:
+    """A table with the column `specimen`, and a row for each landmark of each."""
+    whole, cells = read_table(table), table.cells(table.named("specimen"))[:, 0]
+    names = np.array([table.words.text(cell).replace('""', '"') for cell in cells], object)
+    found = []
+    for name in dict.fromkeys(names):
+        rows = np.flatnonzero(names == name)
+        labels = (
+            [whole.names[row] for row in rows]
+            if whole.names and {"name", "label", "landmark"} & set(table.header)
+            else None
+        )
+        points = replace(whole, values=whole.values[rows], names=labels, rewrite=None)
+        found.append((name.removeprefix("'") if name[1:2] in FORMULA else name, points))
+    return found
+
+
+def new_specimens(specimens: Mapping[str, tuple[list[str], np.ndarray]]) -> bytes:
+    rows = (
+        [guarded(specimen), guarded(name), *(text.replace("nan", "NA") for text in texts)]
+        for specimen, (names, points) in specimens.items()
+        for name, texts in zip(names, number_texts(points))
+    )
+    return csv_bytes([["specimen", "name", *"xyz"], *rows])
 
 
 def _vertex_numbers(table: Table) -> PointList:

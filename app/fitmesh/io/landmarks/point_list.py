@@ -24,6 +24,14 @@ class PointList:
     system: str | None = None  # "LPS" or "RAS", if the file says. Otherwise the points are in their mesh's system.
     rewrite: Callable[[np.ndarray], bytes] | None = None  # The same file with new (K,3) positions.
 
+    def labels(self) -> list[str]:
+        """A name for each point, no two alike. One that has none is called by its place, from 1."""
+        labels: dict[str, None] = {}
+        for place, name in enumerate(self.names or [""] * len(self.values), 1):
+            name = name or str(place)
+            labels[f"{name} ({place})" if name in labels else name] = None
+        return list(labels)
+
     def defined(self) -> np.ndarray:
         return (np.abs(self.values) <= MOST_COORDINATE).all(axis=1)
 

@@ -12,10 +12,15 @@ import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
+from fitmesh.io.spreadsheet import csv_text
 from fitmesh.io.text import as_utf8
-from fitmesh.io.words import Words, decimals_for
+from fitmesh.io.words import Words, decimals_for, number_texts
 
 _SYSTEMS = {"LPS": "LPS", "1": "LPS", "RAS": "RAS", "0": "RAS"}
+_SCHEMA = (  # Slicer knows the format by this text, and never fetches it.
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
 _LABEL, _STATUS, _DEFINED = 11, 14, "2"  # Columns of an .fcsv, and the status of a placed point.
 
 
@@ -69,6 +74,26 @@ def read_fcsv(path: Path, data: bytes) -> PointList:
     return PointList(
         str(path), "position", points, names, _system(path, stated[1].decode() if stated else "RAS"), rewrite
     )
+
+
+def new_markups(names: list[str], points: np.ndarray, system: str) -> bytes:
+    controls = [
+        {"id": str(number), "label": name, "position": np.nan_to_num(point).tolist(), "positionStatus": status}
+        for number, (name, point) in enumerate(zip(names, points), 1)
+        for status in ["defined" if np.isfinite(point).all() else "undefined"]
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": system, "controlPoints": controls}
+    return json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=4).encode()
+
+
+def new_fcsv(names: list[str], points: np.ndarray, system: str) -> bytes:
+    head = f"# Markups fiducial file version = 5.2\n# CoordinateSystem = {system}\n"
+    head += "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    rows = (
+        [number, *texts, 0, 0, 0, 1, 1, 1, 0, name, "", "", _DEFINED if np.isfinite(point).all() else 0, 0]
+        for number, (name, point, texts) in enumerate(zip(names, points, number_texts(np.nan_to_num(points))), 1)
+    )
+    return head.encode() + csv_text(rows).encode(errors="replace")
 
 
 def _system(path: Path, name: object) -> str:

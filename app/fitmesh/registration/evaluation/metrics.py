@@ -20,6 +20,7 @@ from fitmesh.registration.initialization.mirror import fits_better_mirrored
 from fitmesh.registration.initialization.scoring import least_cost
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR
+from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.registration.state import Registration, Scene
 
 COVERED = 0.005  # A point within this, plus 3 times the noise, of the other surface is covered.
@@ -47,6 +48,7 @@ class Metrics:
     target_covered: float
     unexplained: Place  # The part of the target's overlap that is not covered,
     bare: Place  # and that of the source's.
+    defects: np.ndarray  # (N,) as a Fit has them
     flipped: int
     self_intersections: int  # Faces that cut another, beyond as many as do in the source.
     landmark_misses: np.ndarray
@@ -79,7 +81,10 @@ def measure(registration: Registration, candidates: list[Candidate], options: Op
     flipped = (
         dots(area_vectors(vertices, mesh.faces), np.einsum("mab,mb->ma", turns, area_vectors(rest, mesh.faces))) < 0
     )
-    cutting = Crossings.of(fitted.tree, ends, threads).count_faces(mesh.faces)
+    crossings = Crossings.of(fitted.tree, ends, threads)
+    cutting = crossings.count_faces(mesh.faces)
+    new_cuts = max(cutting and cutting - template.crossings.count_faces(mesh.faces), 0)
+    cut = np.setdiff1d(crossings.corners, template.crossings.corners) if new_cuts else np.zeros(0)
     (hosts, offsets), landmarks = registration.in_file_order(), scene.landmarks
     in_file, in_faces = distances[hosts], np.bincount(template.shape.faces.ravel(), minlength=len(hosts)) > 0
     if (apart := in_faces & (mesh.number < 0)).any():
@@ -103,7 +108,8 @@ def measure(registration: Registration, candidates: list[Candidate], options: Op
         unexplained=place(np.bincount(found.corners[:, 0], missed, len(rest)), missed.sum()),
         bare=place(unmatched, unmatched.sum()),
         flipped=int(flipped.sum()),
-        self_intersections=max(cutting and cutting - template.crossings.count_faces(mesh.faces), 0),
+        self_intersections=new_cuts,
+        defects=(FOLDED * folded + CROSSING * np.isin(np.arange(len(rest)), cut)).astype(np.uint8),
         landmark_misses=np.zeros(0) if landmarks is None else lengths(landmarks.on(vertices) - landmarks.goals),
         used_landmarks=np.zeros(0, bool) if landmarks is None else landmarks.weights > 0,
         start=winner.hypothesis.name,

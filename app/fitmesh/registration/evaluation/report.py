@@ -58,7 +58,8 @@ def finished(
         "history": journal.history,
         "frames": frame_stages,
     }
-    return Fit(vertices, placed, unit * metrics.distances, metrics.stretch[hosts], frames, report, metrics.doubt[hosts])
+    stretch, doubt, defects = (values[hosts] for values in (metrics.stretch, metrics.doubt, metrics.defects))
+    return Fit(vertices, placed, unit * metrics.distances, stretch, frames, report, doubt, defects)
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -26,6 +26,7 @@ from fitmesh.registration.parameters import FINALS, FROM_AFAR, FROM_NEAR, GUIDED
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.refinement import on_graph
 from fitmesh.registration.state import Registration, Scene
+from fitmesh.registration.threads import thread_pool
 
 # From cheap and likely to costly. They stop after the first whose result is clearly good.
 PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
@@ -39,7 +40,7 @@ SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
 def initialize(pair: Pair) -> list[Candidate]:
     """The finalists, the winner first."""
     candidates: list[Candidate] = []
-    with ThreadPoolExecutor(pair.threads) as pool:
+    with thread_pool(pair.threads) as pool:
         for proposer in PROPOSERS:
             trials = list(pool.map(partial(_Trial, pair), proposer(pair, candidates)))
             candidates = _ranked([*candidates, *pool.map(_Trial.finished, _promising(trials, candidates))])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +20,7 @@ from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.preprocess.target import Target, prepare_target
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Colours, Landmarks
-from fitmesh.registration.threads import thread_count
+from fitmesh.registration.threads import thread_count, thread_pool
 
 FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere bulges by 0.3.
 APART = 50  # At this ratio of sizes, or this distance in diagonals, two shapes cannot share a frame.
@@ -91,7 +90,7 @@ def prepare_pair(
     colours: Colours | None = None,
 ) -> Pair:
     threads = thread_count(options)
-    with ThreadPoolExecutor(threads) as pool:
+    with thread_pool(threads) as pool:
         # What the search will need of the two shapes is worked out side by side.
         graphs = pool.submit(lambda: template.graphs)
         target = pool.submit(prepare_target, shape, template, threads).result()

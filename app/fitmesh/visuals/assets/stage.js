@@ -1,17 +1,4 @@
 // The report's 3D view: reads the scene that page.py stored, and follows the controls and the pointer.
-const byId = (id) => document.getElementById(id);
-const bytes = (base64) => {
-  const letters = atob(base64),
-    decoded = new Uint8Array(letters.length);
-  for (let i = 0; i < letters.length; i++) decoded[i] = letters.charCodeAt(i);
-  return decoded;
-};
-const positions = ({unit, data}) => Float32Array.from(new Int16Array(bytes(data).buffer), (whole) => whole * unit);
-const indices = ({width, data}) => new (width === 2 ? Uint16Array : Uint32Array)(bytes(data).buffer);
-const shades = (channels) => Float32Array.from(channels, (channel) => channel / 255);
-const mix = (from, to, share) => from.map((value, i) => value + share * (to[i] - value));
-const product = (a, b) =>
-  a.map((_, i) => [0, 1, 2].reduce((sum, k) => sum + a[i - (i % 3) + k] * b[3 * k + (i % 3)], 0));
 
 function showStage(gl) {
   const scene = JSON.parse(byId("scene").textContent),
@@ -20,7 +7,7 @@ function showStage(gl) {
   const slider = byId("slider"),
     controls = byId("controls"),
     last = scene.stages.length - 1;
-  const [sourceColour, fitColour, targetColour, neutralColour, landmarkColour] = scene.colours.map(shades);
+  const shade = Object.fromEntries(Object.entries(scene.colours).map(([name, channels]) => [name, shades(channels)]));
   const path = positions(scene.steps),
     faces = indices(scene.faces),
     size = path.length / (last + 1);
@@ -30,10 +17,16 @@ function showStage(gl) {
   const goals = painter.fill({}, scene.goals),
     mesh = {},
     spots = {},
+    carried = {},
+    large = {},
     ties = {mode: gl.LINES};
-  let camera,
+  const onTheFit = (numbers) => painter.fill({}, numbers.flatMap((k) => [...steps[last].subarray(3 * k, 3 * k + 3)]));
+  const defects = {folded: onTheFit(scene.folded), crossing: onTheFit(scene.crossing)},
+    labels = [...byId("labels").children];
+  const {redraw, project, lookAt} = orbit(painter, scene, paint);
+  let marks = scene.spots[last],
+    chosen = -1,
     moved = true,
-    waiting = false,
     playing = false;
 
   // The heat maps describe the finished fit, so they fade in as the slider nears it.
@@ -47,10 +40,12 @@ function showStage(gl) {
       );
     const share = (time - scene.times[step]) / (scene.times[step + 1] - scene.times[step]),
       colours = heat[controls.colour.value];
-    const marks = mix(scene.spots[step], scene.spots[step + 1], share);
-    const faded = colours?.map((value, i) => value + (1 - finished()) * (sourceColour[i % 3] - value));
+    marks = mix(scene.spots[step], scene.spots[step + 1], share);
+    const faded = colours?.map((value, i) => value + (1 - finished()) * (shade.source[i % 3] - value));
     painter.fill(mesh, mix(steps[step], steps[step + 1], share), faces, faded);
-    painter.fill(spots, marks);
+    painter.fill(spots, marks.slice(0, 3 * scene.paired));
+    painter.fill(carried, marks.slice(3 * scene.paired));
+    painter.fill(large, marks.slice(3 * chosen, 3 * chosen + 3));
     painter.fill(
       ties,
       marks.flatMap((_, i) => (i % 3 ? [] : [...marks.slice(i, i + 3), ...scene.goals.slice(i, i + 3)])),
@@ -59,65 +54,55 @@ function showStage(gl) {
     for (const name in heat) byId(`${name}-scale`).style.display = name === controls.colour.value ? "inline" : "none";
   }
 
-  function pixelsPerUnit() {
-    const [across, up] = scene.extent;
-    return camera.zoom * 0.88 * Math.min(canvas.clientWidth / across, canvas.clientHeight / up);
+  // A name is shown where its ball can be seen, which the picture itself tells.
+  function name() {
+    const {width, height} = canvas,
+      shown = byId("show-landmarks").checked && byId("show-names").checked,
+      pixels = new Uint8Array(shown ? 4 * width * height : 0);
+    if (shown) gl.readPixels(0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
+    labels.forEach((label, k) => {
+      const [x, y] = project(marks.slice(3 * k, 3 * k + 3));
+      const [column, row] = [Math.floor(x * devicePixelRatio), height - 1 - Math.floor(y * devicePixelRatio)];
+      const [red, green, blue] = pixels.subarray(4 * (row * width + column)).slice(0, 3);
+      const seen = column >= 0 && column < width && row >= 0 && red > 1.6 * green && blue > 1.6 * green;
+      label.hidden = !seen && k !== chosen;
+      label.classList.toggle("chosen", k === chosen);
+      label.style.translate = `${x + 8}px ${y - 20}px`;
+    });
   }
 
-  function draw() {
-    waiting = false;
+  function choose(row) {
+    chosen = Number(row.dataset.mark);
+    for (const other of row.parentElement.rows) other.classList.toggle("chosen", other === row);
+    byId("show-landmarks").checked = moved = true;
+    lookAt(marks.slice(3 * chosen, 3 * chosen + 3), scene.facing[chosen]);
+    canvas.scrollIntoView({block: "nearest"});
+  }
+
+  function paint() {
     if (moved) move();
     moved = false;
-    const width = Math.round(canvas.clientWidth * devicePixelRatio),
-      height = Math.round(canvas.clientHeight * devicePixelRatio);
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, {width, height});
-    painter.begin(camera.rotation, camera.centre, pixelsPerUnit() * devicePixelRatio, 4 * Math.hypot(...scene.extent));
-    if (byId("show-mesh").checked) painter.draw(mesh, mix(sourceColour, fitColour, Number(slider.value)));
-    if (byId("show-landmarks")?.checked) {
-      painter.draw(
-        goals,
-        landmarkColour.map((value) => 0.4 * value),
-        {radius: 0.004, lift: 0.02},
-      );
-      painter.draw(spots, landmarkColour, {radius: 0.007, lift: 0.01});
-      painter.draw(ties, landmarkColour);
+    if (byId("show-mesh").checked) painter.draw(mesh, mix(shade.source, shade.fit, Number(slider.value)));
+    if (byId("show-defects")?.checked && Number(slider.value) === 1) {
+      for (const kind in defects) painter.draw(defects[kind], shade[kind], {radius: 0.003, lift: 0.01});
     }
+    if (byId("show-landmarks")?.checked) {
+      painter.draw(goals, shade.goal, {radius: 0.004, lift: 0.02});
+      painter.draw(spots, shade.landmark, {radius: 0.007, lift: 0.01});
+      painter.draw(carried, shade.carried, {radius: 0.007, lift: 0.021});
+      painter.draw(ties, shade.landmark);
+      if (chosen >= 0) painter.draw(large, shade[chosen < scene.paired ? "landmark" : "carried"], {radius: 0.011, lift: 2});
+    }
+    if (labels.length) name();
     if (!byId("show-target").checked) return;
     const ghost = target.mode === gl.TRIANGLES && byId("show-mesh").checked;
     // Beside a heat map the target is grey, because its own colour would read as a distance.
     const grey = byId("show-mesh").checked && controls.colour.value in heat ? finished() : 0;
     painter.draw(
       target,
-      mix(targetColour, neutralColour, grey),
+      mix(shade.target, shade.neutral, grey),
       ghost ? {opacity: scene.ghost, lift: -scene.close} : {radius: scene.pointRadius},
     );
-  }
-
-  function redraw() {
-    if (!waiting) requestAnimationFrame(draw);
-    waiting = true;
-  }
-
-  function reset() {
-    camera = {rotation: scene.view, centre: scene.centre, zoom: 1};
-    redraw();
-  }
-
-  // Sideways about the shape's own upright axis, up and down about the screen's horizontal.
-  function turn(right, down) {
-    const [cy, sy, cp, sp] = [Math.cos(right), Math.sin(right), Math.cos(down), Math.sin(down)];
-    camera.rotation = product(
-      [1, 0, 0, 0, cp, -sp, 0, sp, cp],
-      product(camera.rotation, [cy, 0, sy, 0, 1, 0, -sy, 0, cy]),
-    );
-    redraw();
-  }
-
-  function shift(right, down) {
-    camera.centre = camera.centre.map(
-      (at, k) => at + (down * camera.rotation[3 + k] - right * camera.rotation[k]) / pixelsPerUnit(),
-    );
-    redraw();
   }
 
   function play(on) {
@@ -136,47 +121,16 @@ function showStage(gl) {
     });
   }
 
-  let pointer = null;
-  canvas.addEventListener("pointerdown", (event) => {
-    pointer = event;
-    canvas.setPointerCapture(event.pointerId);
-  });
-  canvas.addEventListener("pointermove", (event) => {
-    if (pointer?.pointerId !== event.pointerId) return;
-    const right = event.clientX - pointer.clientX,
-      down = event.clientY - pointer.clientY;
-    if (event.buttons === 1 && !event.shiftKey) turn(right / 120, down / 120);
-    else shift(right, down);
-    pointer = event;
-  });
-  canvas.addEventListener("lostpointercapture", () => (pointer = null));
-  canvas.addEventListener("contextmenu", (event) => event.preventDefault());
-  canvas.addEventListener("dblclick", reset);
-  canvas.addEventListener(
-    "wheel",
-    (event) => {
-      if (document.activeElement !== canvas && !event.ctrlKey) return; // Until the view is clicked, the page scrolls.
-      event.preventDefault();
-      camera.zoom = Math.min(Math.max(camera.zoom * 1.15 ** -Math.sign(event.deltaY), 0.1), 50);
-      redraw();
-    },
-    {passive: false},
-  );
-  canvas.addEventListener("keydown", (event) => {
-    const step = {ArrowLeft: [-0.2, 0], ArrowRight: [0.2, 0], ArrowUp: [0, -0.2], ArrowDown: [0, 0.2]}[event.key];
-    if (!step) return;
-    event.preventDefault();
-    turn(...step);
-  });
   controls.addEventListener("input", (event) => {
     if (event.target === slider) play(false);
     moved = true;
     redraw();
   });
   byId("play").addEventListener("click", () => play(!playing));
-  new ResizeObserver(redraw).observe(canvas);
-  document.body.classList.add("drawn");
-  reset();
+  for (const row of document.querySelectorAll("[data-mark]")) {
+    row.addEventListener("click", () => choose(row));
+    row.addEventListener("keydown", (event) => event.key === "Enter" && choose(row));
+  }
 }
 
 const context = byId("canvas").getContext("webgl2", {preserveDrawingBuffer: true}); // Kept, for "Save image as".

@@ -2,9 +2,7 @@
 const table = document.getElementById("runs");
 const words = new Intl.Collator(undefined, { numeric: true });
 
-function sortBy(heading) {
-  const order = heading.getAttribute("aria-sort");
-  const descending = order ? order === "ascending" : heading.classList.contains("number");
+function sortBy(heading, descending) {
   const key = (row) => row.cells[heading.cellIndex]?.dataset.sort ?? "";
   const rows = [...table.tBodies[0].rows];
   const numeric = rows.every((row) => !Number.isNaN(Number(key(row))));
@@ -16,8 +14,21 @@ function sortBy(heading) {
   for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
   table.tBodies[0].append(...rows);
+  const other = `By ${heading.textContent}, ${descending ? "descending" : "ascending"}`;
+  document.getElementById("order").textContent =
+    heading.id === "by-verdict" ? (descending ? "Best first" : "Worst first") : other;
 }
 
 for (const button of table.tHead.querySelectorAll("button")) {
-  button.addEventListener("click", () => sortBy(button.parentElement));
+  button.addEventListener("click", () => {
+    const heading = button.parentElement;
+    const order = heading.getAttribute("aria-sort");
+    const descending = order ? order === "ascending" : heading.classList.contains("number");
+    sortBy(heading, descending);
+    // The address keeps the order, since a page from a file is loaded anew after Back.
+    location.replace(`#sort-${heading.cellIndex}-${descending ? "down" : "up"}`);
+  });
 }
+
+const [, column, way] = /^#sort-(\d+)-(up|down)$/.exec(location.hash) ?? [];
+if (table.tHead.rows[0].cells[column]) sortBy(table.tHead.rows[0].cells[column], way === "down");

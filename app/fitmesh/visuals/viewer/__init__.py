@@ -2,6 +2,7 @@
 
 from fitmesh.visuals.viewer.browsing import view
 from fitmesh.visuals.viewer.live import Live
+from fitmesh.visuals.viewer.painting import paint
 from fitmesh.visuals.viewer.picking import pick
 
-__all__ = ["Live", "pick", "view"]
+__all__ = ["Live", "paint", "pick", "view"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import colorsys
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,17 +14,14 @@ from fitmesh.io.run import Run
 from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import say
 from fitmesh.visuals.drawing import MUTED, POOR
-from fitmesh.visuals.render import Camera, Layer
-from fitmesh.visuals.scene import SOURCE_COLOUR, TARGET_COLOUR, Placement, core, lighten, main_view
-from fitmesh.visuals.upright import upright
-from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, Orbit, pins
+from fitmesh.visuals.scene import SOURCE_COLOUR, TARGET_COLOUR
+from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, pins
 from fitmesh.visuals.viewer.pairs import Pair, free_name, read_pairs, write_pairs
 from fitmesh.visuals.viewer.panel import Panel
+from fitmesh.visuals.viewer.subject import NEAR, Subject
 from fitmesh.visuals.viewer.window import Click, Drag, Event, Key, Pane, Resize, Scroll, Window
 from fitmesh.visuals.words import printable
 
-NEAR = 8  # Pixels: how close to a cloud's point a click must be, and the size of a marker.
-KEY_LIGHT = np.array([-0.42, -0.56, 0.71])  # From the upper left, as on meshes.
 WAITING_COLOUR = np.array([30, 30, 30])
 
 
@@ -53,50 +49,11 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
         return str(problem)
     if _Picker(window, run.source, run.target, rotation, csv, pairs).run() and csv.exists():
         settings = [f"config={folder}", f"landmarks={csv}", f"output={folder}"]
-        settings += [f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get(key)]
+        settings += [
+            f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get("target_landmarks")
+        ]
         say(f"To fit again with these landmarks, run:\n  fit-mesh {shlex.join(settings)}")
     return ""
-
-
-class _Side:
-    """One of the two shapes, with a camera of its own."""
-
-    def __init__(self, window: Window, shape: Shape, rotation: np.ndarray | None, colour: np.ndarray) -> None:
-        self.light = lighten(shape)
-        self.vertices = shape.vertices[self.light.kept].astype(float)
-        subject = self.vertices if rotation is None else core(self.vertices)
-        self.place = Placement.around(subject, upright(subject, self.light.faces) if rotation is None else rotation)
-        self.layer = Layer(self.place(self.vertices), self.light.faces, colour)
-        self._normals = None if len(self.light.faces) else window.cloud_normals(self.layer.points)
-        self.orbit = Orbit(self.place(subject), main_view(self.place(subject)))
-
-    def lit(self, camera: Camera) -> Layer:
-        """A cloud is shaded like a surface, or no feature could be made out on it."""
-        if self._normals is None:
-            return self.layer
-        turned = self._normals @ camera.matrix.T / camera.zoom
-        light = np.maximum(np.sign(turned[:, 2]) * (turned @ KEY_LIGHT), 0)
-        return replace(self.layer, colours=np.outer(0.4 + 0.6 * light, self.layer.colours))
-
-    def hit(self, at: np.ndarray, camera: Camera) -> tuple[int, np.ndarray] | None:
-        """The shape's vertex and its exact point that are seen at a pixel."""
-        seen, faces = camera.pixels(self.layer.points) - (*at, 0), self.light.faces
-        if not len(faces):
-            miss = np.linalg.norm(seen[:, :2], axis=1)
-            # Of the points around the pointer that lie on the front surface, the closest.
-            near = np.flatnonzero(miss < NEAR)
-            near = near[seen[near, 2] > seen[near, 2].max(initial=-np.inf) - 3 * NEAR]
-            point = near[miss[near].argmin()] if len(near) else None
-            return None if point is None else (int(self.light.kept[point]), self.vertices[point])
-        x, y, z = seen[faces].transpose(2, 0, 1)
-        areas = np.roll(x, -1, axis=1) * np.roll(y, 1, axis=1) - np.roll(y, -1, axis=1) * np.roll(x, 1, axis=1)
-        under = np.flatnonzero(((areas >= 0).all(axis=1) | (areas <= 0).all(axis=1)) & (areas.sum(axis=1) != 0))
-        if not len(under):
-            return None
-        weights = areas[under] / areas[under].sum(axis=1, keepdims=True)
-        front = (weights * z[under]).sum(axis=1).argmax()
-        corners = faces[under[front]]
-        return int(self.light.kept[corners[weights[front].argmax()]]), weights[front] @ self.vertices[corners]
 
 
 class _Picker:
@@ -105,10 +62,10 @@ class _Picker:
     ) -> None:
         """`rotation` makes the target upright. Without one, it is taken to stand as the source does."""
         self._window, self._source, self._csv, self._pairs = window, source, csv, pairs
-        left = _Side(window, source, None, SOURCE_COLOUR)
+        left = Subject(window, source, None, SOURCE_COLOUR)
         self._sides = [
             left,
-            _Side(window, target, left.place.rotation if rotation is None else rotation, TARGET_COLOUR),
+            Subject(window, target, left.place.rotation if rotation is None else rotation, TARGET_COLOUR),
         ]
         self._waiting: dict[int, tuple[int, np.ndarray]] = {}  # The click that has no partner yet, by its side.
         self._problem = ""

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from fitmesh.cli.summary_csv import as_csv
+from fitmesh.study.summary_csv import as_csv
 from fitmesh.visuals.summary_rows import Row
 from visuals.made_runs import fox_run
 

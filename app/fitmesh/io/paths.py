@@ -5,7 +5,11 @@ from __future__ import annotations
 import glob
 import os
 import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+
+from fitmesh.io.reading import stem_and_suffix
 
 _WILDCARD = re.compile(r"[*?[]")
 _QUOTED = re.compile(r"""(['"])(.*)\1""", re.DOTALL)
@@ -66,3 +70,19 @@ def list_files(pattern: str) -> list[Path]:
 def natural_order(name: str | Path) -> tuple[list[str | int], str]:
     parts = re.split(r"(\d+)", str(name).casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(name)
+
+
+def name_files(files: Iterable[str]) -> dict[str, str]:
+    """A name for each file: its stem, and where stems clash, also its suffix or the folders that differ."""
+    paths = {file: Path(os.path.abspath(file)) for file in files}
+    namesakes: dict[str, set[Path]] = {}
+    for path in paths.values():
+        namesakes.setdefault(stem_and_suffix(path)[0].casefold(), set()).add(path)
+    longer = {}
+    for group in (group for group in namesakes.values() if len(group) > 1):
+        shared = len(Path(os.path.commonpath(list(group))).parts)
+        twins = Counter(path.parent for path in group)
+        for path in group:
+            suffix = [path.name[len(stem_and_suffix(path)[0]) + 1 :]] if twins[path.parent] > 1 else []
+            longer[path] = "_".join([*path.parent.parts[shared:], stem_and_suffix(path)[0], *suffix])
+    return {file: longer.get(path, stem_and_suffix(path)[0]) for file, path in paths.items()}

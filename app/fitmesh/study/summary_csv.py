@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
+from fitmesh.io.spreadsheet import csv_bytes
 from fitmesh.visuals.summary_rows import MEASURES, Row, worst_pair
 
 _FIRST_COLUMNS = ("run", "status", "source", "target")
@@ -21,28 +19,21 @@ def as_csv(rows: Sequence[Row], stacked: Sequence[str]) -> bytes:
     """One line a job, in the jobs' order. `stacked` names the runs in the stacked vertices."""
     keys = [key for key in rows[0].labels if key not in _FIRST_COLUMNS]
     places = {name: index for index, name in enumerate(stacked)}
-    table = io.StringIO()
-    writer = csv.writer(table)
     measures = [measure.column for measure in MEASURES]
-    writer.writerow([*_FIRST_COLUMNS, *map(_text, keys), *measures, "landmarks.worst", "stack_index", "message"])
-    for row in rows:
-        writer.writerow(
-            [
-                *(_path(row.name), _text(row.status), _path(row.source), _path(row.target)),
-                *(value if _NUMBER.fullmatch(value) else _text(value) for value in map(row.labels.__getitem__, keys)),
-                *(measure.of(row) for measure in MEASURES),
-                _text(worst_pair(row.report)["name"] if row.report else ""),
-                places.get(row.name),
-                _text(row.message),
-            ]
-        )
-    text = table.getvalue()
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")  # Excel needs the mark.
-
-
-def is_summary_csv(path: Path) -> bool:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return tuple(re.findall(r"\w+", file.readline(200))[:4]) == _FIRST_COLUMNS
+    lines = [
+        [
+            *(_path(row.name), _text(row.status), _path(row.source), _path(row.target)),
+            *(value if _NUMBER.fullmatch(value) else _text(value) for value in map(row.labels.__getitem__, keys)),
+            *(measure.of(row) for measure in MEASURES),
+            _text(worst_pair(row.report)["name"] if row.report else ""),
+            places.get(row.name),
+            _text(row.message),
+        ]
+        for row in rows
+    ]
+    return csv_bytes(
+        [[*_FIRST_COLUMNS, *map(_text, keys), *measures, "landmarks.worst", "stack_index", "message"], *lines]
+    )
 
 
 def _path(path: str) -> str:

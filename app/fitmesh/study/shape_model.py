@@ -1,0 +1,109 @@
+"""Generalised Procrustes analysis and principal components, for more shapes than memory holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.geometry.procrustes import centroid_size, rotations_of
+
+MOST_MODES = 50
+_BLOCK_VALUES = 2**24  # Of all shapes together, read at a time.
+_AT_REST, _MOST_ROUNDS = 1e-7, 30  # For the mean of shapes of unit size.
+
+
+class Stack:
+    """(K,N,3) shapes in a .npy file. It is read rather than mapped, since mapped pages stay resident."""
+
+    def __init__(self, path: Path, count: int, vertices: int) -> None:
+        self.path, self.count, self.width = path, count, 3 * vertices
+        with open(path, "wb") as file:
+            header = {"descr": "<f8", "fortran_order": False, "shape": (count, vertices, 3)}
+            np.lib.format.write_array_header_1_0(file, header)
+            self._start = file.tell()
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self._read(row, 0, self.width).reshape(-1, 3)
+
+    def __setitem__(self, row: int, shape: np.ndarray) -> None:
+        with open(self.path, "r+b") as file:
+            file.seek(self._start + 8 * self.width * row)
+            file.write(np.ascontiguousarray(shape, "<f8").data)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(self.count))
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Ranges of coordinates, and (K,B) their values in every shape."""
+        step = max(_BLOCK_VALUES // self.count, 1)
+        for first in range(0, self.width, step):
+            block = np.empty((self.count, min(step, self.width - first)))
+            for row in range(self.count):
+                block[row] = self._read(row, first, block.shape[1])
+            yield slice(first, first + step), block
+
+    def _read(self, row: int, first: int, count: int) -> np.ndarray:
+        return np.fromfile(self.path, "<f8", count, offset=self._start + 8 * (self.width * row + first))
+
+
+@dataclass(frozen=True)
+class ShapeModel:
+    """Lengths are Procrustes distances: every shape has the centroid size 1."""
+
+    mean: np.ndarray  # (N,3)
+    modes: np.ndarray  # (M,N,3) of unit length, the widest first
+    variances: np.ndarray  # (M,)
+    total_variance: float
+    scores: np.ndarray  # (K,M)
+    distances: np.ndarray  # (K,) of each shape from the mean
+
+    @property
+    def outlier_scores(self) -> np.ndarray:
+        """By how many robust standard deviations each shape is farther from the mean than the median one."""
+        excess, typical = self.distances - np.median(self.distances), np.median(self.distances)
+        # Few or very alike specimens have almost no deviation, against which any would stand out.
+        return excess / max(1.4826 * np.median(np.abs(excess)), 0.1 * typical, 1e-12)
+
+
+def aligned(shape: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Centred, of unit centroid size, and turned onto the centred `mean`."""
+    shape = shape - shape.mean(axis=0)
+    return shape @ (rotations_of(shape.T @ mean) / np.linalg.norm(shape))
+
+
+def procrustes_mean(shapes: Iterable[np.ndarray], guess: np.ndarray) -> np.ndarray:
+    """The mean of the aligned shapes, turned as `guess` is. `shapes` is gone through several times."""
+    mean = (guess - guess.mean(axis=0)) / centroid_size(guess)
+    for _ in range(_MOST_ROUNDS):
+        total, count = np.zeros_like(mean), 0
+        for shape in shapes:
+            total, count = total + aligned(shape, mean), count + 1
+        before, mean = mean, total / count
+        if np.linalg.norm(mean - before) < _AT_REST:
+            break
+    return mean
+
+
+def shape_model(shapes: Stack, guess: np.ndarray) -> ShapeModel:
+    """The stack is left holding each shape's difference from the mean."""
+    mean = procrustes_mean(shapes, guess)
+    for row, shape in enumerate(shapes):
+        shapes[row] = aligned(shape, mean) - mean
+    gram = np.zeros((shapes.count, shapes.count))
+    for _, block in shapes.blocks():
+        gram += block @ block.T
+    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
+    count = min(int((values > max(1e-12 * values[0], 1e-20)).sum()), shapes.count - 1, MOST_MODES)
+    lengths, vectors = np.sqrt(values[:count]), vectors[:, :count]
+    vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])  # The same on any machine.
+    modes = np.empty((count, shapes.width))
+    for columns, block in shapes.blocks():
+        modes[:, columns] = (vectors / lengths).T @ block
+    freedom, distances = max(shapes.count - 1, 1), np.sqrt(np.diag(gram))
+    total = float(np.trace(gram)) / freedom
+    return ShapeModel(
+        mean, modes.reshape(count, *mean.shape), lengths**2 / freedom, total, vectors * lengths, distances
+    )

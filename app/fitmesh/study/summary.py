@@ -1,0 +1,85 @@
+"""The files that describe a batch or sweep. They are replaced together, and never at the cost of a user's file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fitmesh.errors import InputError
+from fitmesh.io.keys import INPUT_KEYS
+from fitmesh.io.ownership import check_replaceable, edited_files, published_files, publishing
+from fitmesh.io.paths import name_files
+from fitmesh.io.reading import as_path
+from fitmesh.io.run_folder import is_finished, load_run
+from fitmesh.io.staging import write_files
+from fitmesh.study.job_list import JobList
+from fitmesh.study.landmark_tables import landmark_files
+from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
+from fitmesh.study.rows import read_rows
+from fitmesh.study.summary_csv import as_csv
+from fitmesh.visuals.summary_page import summary_page
+from fitmesh.visuals.summary_rows import Row
+
+TABLE, PAGE = "summary.csv", "summary.html"
+FILES = (TABLE, PAGE, STACK, MEAN)
+
+
+@dataclass(frozen=True)
+class Written:
+    page: Path
+    beside: list[str]  # The files and folders next to the page.
+    notes: list[str]  # What was left out, and what should be checked.
+
+    def __str__(self) -> str:
+        lines = [f"  summary    {self.page}", f"  beside it  {', '.join(self.beside)}"]
+        return "\n".join([*lines, *(f"  note       {note}" for note in self.notes)])
+
+
+def check_folder(folder: Path, inputs: Iterable[Path] = (), more: Iterable[str] = ()) -> None:
+    """Refuses a folder in which a summary would replace something of the user's."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder.")
+    if is_finished(folder):
+        raise InputError(f"{folder} holds a single fit. A batch or sweep has a folder of its own.")
+    ours = published_files(folder)
+    replaced = {os.path.realpath(folder / name) for name in ("jobs.json", *FILES, *ours)}
+    for given in inputs:
+        if os.path.realpath(given) in replaced:
+            raise InputError(f"The summary would overwrite the input {given}. Choose another output.")
+    lists = [name for name in edited_files(folder) if "/" in name]  # Such as landmarks that were mended in Slicer.
+    check_replaceable(folder, (*FILES, *more, *(lists if more else ())), ours)
+
+
+def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
+    """Writes the table, the page, the mean shape and the landmark tables of a folder of runs."""
+    check_folder(folder := as_path(batch))
+    rows, page = read_rows(folder), folder / PAGE
+
+    def draw(row: Row) -> bytes:
+        from fitmesh.visuals.preview import thumbnail
+
+        ready = JobList(folder).picture(row.name)
+        return ready.read_bytes() if ready.exists() else thumbnail(load_run(folder / row.name))
+
+    with publishing(folder) as stage:
+        stacked, notes = write_shapes(folder, rows, stage)
+        tables, remarks = landmark_files(folder, rows)
+        write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
+        beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
+        beside += dict.fromkeys("".join(name.partition("/")[:2]) for name in tables)
+        earlier = page.read_text("utf-8", "replace") if page.exists() else ""
+        html = summary_page(
+            folder, _with_short_paths(rows), beside, draw if pictures else None, earlier, notes + remarks
+        )
+        (stage / PAGE).write_bytes(html.encode())
+    return Written(page, beside, notes + remarks)
+
+
+def _with_short_paths(rows: list[Row]) -> list[Row]:
+    """Swept files by their names, since whole paths crowd the page's table and plots."""
+    for key in rows[0].labels.keys() & INPUT_KEYS:
+        names = name_files(filter(None, (row.labels[key] for row in rows)))
+        rows = [replace(row, labels={**row.labels, key: names.get(row.labels[key], "")}) for row in rows]
+    return rows
