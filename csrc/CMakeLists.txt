@@ -7,11 +7,26 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+if(MSVC OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "fit-mesh needs GCC or Clang for their vector types, and this compiler is ${CMAKE_CXX_COMPILER_ID}. "
+                      "Install a wheel of fit-mesh. To build it on Windows, install MinGW-w64, and set the "
+                      "environment variables CMAKE_GENERATOR=Ninja and CXX=g++.")
+endif()
+if(MINGW)
+  # GCC does not align the stack for AVX on Windows, and users have none of its runtime libraries.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  add_link_options(-static)
+endif()
+
 find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
-find_package(OpenMP COMPONENTS CXX)
+find_package(Threads REQUIRED)
+link_libraries(Threads::Threads)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")  # Elsewhere, common/pool.h gives the threads.
+  find_package(OpenMP COMPONENTS CXX)
+endif()
 
 # An extension module of the fitmesh package. NOMINSIZE keeps -O3, which nanobind would replace by -Os.
 function(fitmesh_module name)

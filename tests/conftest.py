@@ -15,6 +15,7 @@ def reasons(config):
 
 
 def pytest_sessionfinish(session):
-    if os.environ.get("FITMESH_COMPLETE") and (unexpected := reasons(session.config)):
+    is_worker = hasattr(session.config, "workerinput")
+    if os.environ.get("FITMESH_COMPLETE") and not is_worker and (unexpected := reasons(session.config)):
         print("\nThese were skipped, which this run does not allow:", *unexpected, sep="\n  ")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

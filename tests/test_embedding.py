@@ -97,3 +97,15 @@ def test_a_complete_run_fails_on_a_skip_that_it_does_not_expect(tmp_path):
     settings = {**os.environ, "FITMESH_COMPLETE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     ended = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, env=settings, capture_output=True, text=True)
     assert ended.returncode == 1 and "test_b: " in ended.stdout and "test_a: " not in ended.stdout
+
+
+def test_an_old_torch_beside_numpy_2_is_one_message(tmp_path):
+    for name, version in ("torch", "2.1.2"), ("numpy", "2.0.0"):
+        (tmp_path / f"{name}-{version}.dist-info").mkdir()
+        (tmp_path / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    fox_file = Path(__file__).parents[1] / "data/fox.obj"
+    words = sys.executable, "-m", "fitmesh", f"source={fox_file}", f"target={fox_file}"
+    ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 2 and ended.stderr.startswith(
+        "fit-mesh: torch 2.1.2 does not work with NumPy 2.0.0. Run"
+    )

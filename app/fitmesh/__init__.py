@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fitmesh.errors import InputError
+from fitmesh.errors import InputError, check_torch
 
 if TYPE_CHECKING:
     from fitmesh import ops
@@ -26,6 +26,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("ops", "Rigidity", "Deformer", "deform"):
+        check_torch()
     if name == "ops":
         return importlib.import_module("fitmesh.ops")
     if name in _HOMES:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.errors import InputError
+from fitmesh.errors import InputError, check_torch
 from fitmesh.io import inputs
 from fitmesh.io.apply import Mover
 from fitmesh.io.carried import (
@@ -132,6 +132,7 @@ class Fitter:
             more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]
             check_output(as_path(output), source, config, files, more)
 
+        check_torch()
         from fitmesh.registration.pipeline import register
         from fitmesh.registration.preprocess.template import prepare_template
         from fitmesh.registration.threads import limited, thread_count

@@ -62,7 +62,11 @@ const char* error_of(const Body& body) {
 
 }  // namespace fitmesh
 
+#if defined(_WIN32)
+#define FITMESH_EXPORT extern "C" __declspec(dllexport)
+#else
 #define FITMESH_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
 
 // Exports `void run(const std::string& kernel, const Call& call)` as the library's entry.
 #define FITMESH_ENTRY(run)                                                            \

@@ -21,7 +21,7 @@ function(fitmesh_cuda_library part source)
   set_source_files_properties(${source} PROPERTIES LANGUAGE CXX)
   fitmesh_library(${part} emulated ${source} -xc++ -O1)
 
-  if(NOT FITMESH_CUDA OR (NOT FITMESH_NVCC AND FITMESH_CUDA STREQUAL "AUTO"))
+  if(NOT FITMESH_CUDA OR ((NOT FITMESH_NVCC OR WIN32) AND FITMESH_CUDA STREQUAL "AUTO"))
     message(STATUS "Building ${part} without CUDA")
     return()
   elseif(NOT FITMESH_NVCC)

@@ -6,6 +6,10 @@
 
 #if defined(_OPENMP)
 #include <omp.h>
+#else
+#include <atomic>
+
+#include "common/pool.h"
 #endif
 
 namespace fitmesh {
@@ -15,7 +19,7 @@ inline int thread_number() {
 #if defined(_OPENMP)
   return omp_get_thread_num();
 #else
-  return 0;
+  return Pool::number;
 #endif
 }
 
@@ -28,8 +32,15 @@ void parallel_for(int64_t count, int64_t grain, int threads, const Body& body) {
     for (int64_t begin = 0; begin < count; begin += grain) body(begin, std::min(count, begin + grain));
     return;
   }
+#if defined(_OPENMP)
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
   for (int64_t chunk = 0; chunk < chunks; ++chunk) body(chunk * grain, std::min(count, (chunk + 1) * grain));
+#else
+  std::atomic<int64_t> next{0};
+  Pool::run(static_cast<int>(std::min<int64_t>(threads, chunks)), [&] {
+    for (int64_t chunk; (chunk = next++) < chunks;) body(chunk * grain, std::min(count, (chunk + 1) * grain));
+  });
+#endif
 }
 
 }  // namespace fitmesh

@@ -1,4 +1,2 @@
 fitmesh_module(_visuals module.cpp)
-if(NOT MSVC)
-  target_compile_options(_visuals PRIVATE -fno-math-errno -fno-trapping-math)
-endif()
+target_compile_options(_visuals PRIVATE -fno-math-errno -fno-trapping-math)

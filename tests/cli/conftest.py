@@ -60,7 +60,7 @@ def touch():
     def make(*names):
         for name in names:
             Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text("1 2 3\n")
+            Path(name).write_bytes(b"1 2 3\n")
 
     return make
 

@@ -154,7 +154,7 @@ def test_a_terminal_gets_a_progress_bar(studio, command, in_process, monkeypatch
         (["sorce=a"], {"hydra", "numpy", "torch"}),
         (["source=a", "target=b"], {"torch"}),
     ],
-    ids=str,
+    ids=["help", "typo", "missing file"],
 )
 def test_help_and_refusals_wait_for_no_heavy_import(words, unwanted):
     script = f"import sys; from fitmesh.cli.main import main; main({words}); print(*sys.modules)"

@@ -14,6 +14,7 @@ from fitmesh.io import run_data, staging
 from fitmesh.io.apply import apply_file
 from fitmesh.io.formats import read_file
 from fitmesh.io.run_folder import is_finished, load_run, read_config
+from fitmesh.io.staging import recover, staged
 from fitmesh.registration.options import parse_options
 from fitmesh.visuals.write import write_visuals
 from io_samples import MESHES, made_result, npy, obj, png, tree, write
@@ -202,3 +203,10 @@ def test_a_version_1_run_folder_still_opens(tmp_path):
     assert np.allclose(np.load(moved), run.fit.vertices, atol=1e-5)
     config = read_config(folder)
     assert parse_options({key: config[key] for key in ("align", "rigidity", "solver", "terms")}).rigidity.weight == 0.5
+
+
+def test_recovery_leaves_a_live_writers_folder_alone(tmp_path):
+    with staged(tmp_path / "fit", "done") as stage:
+        (stage / "done").write_text("whole")
+        recover(tmp_path / "fit", "done")
+    assert tree(tmp_path) == {"fit/done": b"whole"} and len(list(tmp_path.iterdir())) == 1

@@ -37,6 +37,7 @@ def tab(browser):
 
 def test_a_summary_keeps_its_order_after_back_and_says_which_it_is(tab, batch):
     tab.goto((batch / "summary.html").as_uri())
+    tab.click("td.run[data-sort=two] summary")
     assert tab.inner_text("#order") == "Worst first" and "Target: two was mended." in tab.inner_text("#runs")
     tab.click("th button:text-is('Run')")
     tab.click("th button:text-is('Run')")

@@ -19,7 +19,7 @@ from fitmesh.cli.launch import launch
 from fitmesh.cli.ledger import Chain, Ledger
 from fitmesh.cli.plan import Plan
 from fitmesh.cli.progress import showing_progress
-from fitmesh.errors import InputError
+from fitmesh.errors import InputError, check_torch
 from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import complain, first_few, say
@@ -30,6 +30,7 @@ from fitmesh.study.summary import check_folder, summarise
 
 def fit_many(plan: Plan) -> Exit:
     began, ledger = time.perf_counter(), Ledger(plan.folder)
+    check_torch()
     _check_shared_source([job for job in plan.jobs if not job.refusal])
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}

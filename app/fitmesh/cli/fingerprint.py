@@ -74,7 +74,11 @@ def content(path: str) -> str:
     """A file's hash; empty if it cannot be read, which the fit will then explain."""
     try:
         state = os.stat(path)
-        return _hash(path, state.st_ino, state.st_size, state.st_ctime_ns) if os.path.isfile(path) else ""
+        return (
+            _hash(path, state.st_ino, state.st_size, state.st_ctime_ns, state.st_mtime_ns)
+            if os.path.isfile(path)
+            else ""
+        )
     except OSError:
         return ""
 

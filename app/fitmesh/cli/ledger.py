@@ -46,6 +46,8 @@ class Ledger(JobList):
             self._write_list(jobs)
             shutil.rmtree(self._notes, ignore_errors=True)
             lock.release()
+            with contextlib.suppress(OSError):
+                self._notes.rmdir()  # Windows keeps the lock's file until now.
 
     def hand_over(self, chain: Chain) -> None:
         _write(self._notes / f"{chain[0].number}.chain", list(map(asdict, chain)))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from fitmesh.cli.console import Exit
 from fitmesh.cli.usage import USAGE
-from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
+from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError, is_out_of_memory
 from fitmesh.io.terminal import complain, say
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # A file name may hold what the terminal cannot show.
     try:
         return int(_dispatch(words))
-    except InputError as refusal:
+    except (InputError, SetupError) as refusal:
         complain(f"fit-mesh: {refusal}")
         return int(Exit.REFUSED)
     except (MemoryError, RuntimeError) as problem:

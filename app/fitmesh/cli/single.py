@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.ownership import published_files, run_files
 from fitmesh.io.reading import counted
 from fitmesh.io.run_folder import RESERVED
-from fitmesh.io.terminal import complain, say
+from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.registration.records import Progress
 
 if TYPE_CHECKING:
@@ -93,4 +92,4 @@ def _files(folder: Path) -> str:
     more = [name for name in ("coloured.ply", "textured.obj", "landmarks.csv", "blendshapes/") if name in names]
     look = f"{folder / 'report.html'}, or " if "report.html" in names else ""
     files = ", ".join([str(folder / fitted), *more])
-    return f"  result     {files}\n  look at    {look}fit-mesh view {shlex.quote(str(folder))}"
+    return f"  result     {files}\n  look at    {look}fit-mesh view {command_line([folder])}"

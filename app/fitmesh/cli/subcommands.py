@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
-from fitmesh.io.terminal import complain, say
+from fitmesh.io.terminal import command_line, complain, say
 
 _SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor)=")
 _CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}"}
@@ -28,7 +27,7 @@ def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None
     from fitmesh.visuals.viewer import pick
 
     pairs = pick(read_shape(source), read_shape(target, is_scan=True), csv)
-    setting = shlex.quote(f"landmarks={csv}")
+    setting = command_line([f"landmarks={csv}"])
     say(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 

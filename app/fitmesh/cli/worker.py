@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import sys
 import threading
 import time
 import traceback
@@ -82,8 +84,14 @@ def end_with(command: int) -> None:
     """Ends this process once the command's is gone, so that a killed batch does not work on unseen."""
 
     def follow() -> None:
-        while os.getppid() == command:
-            time.sleep(0.1)
+        if sys.platform == "win32":  # There, a process keeps its parent's number after that has ended.
+            import _winapi
+
+            with contextlib.suppress(OSError):
+                _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, command), _winapi.INFINITE)
+        else:
+            while os.getppid() == command:
+                time.sleep(0.1)
         os._exit(1)
 
     if not _following.is_set():

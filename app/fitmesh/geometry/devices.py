@@ -14,8 +14,6 @@ from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.samples import Samples
 from fitmesh.ops.library import Library, cuda_library
 
-WORTH_A_GPU = 100_000  # Source vertices. Below this the whole stage takes less time than starting CUDA.
-
 
 @dataclass(frozen=True)
 class Device:
@@ -23,18 +21,16 @@ class Device:
     kernels: Library | None = None  # The CUDA search; None means the CPU's.
 
     @classmethod
-    def choose(cls, name: str, vertices: int) -> Device:
-        if name == "cpu" or (name == "auto" and (vertices < WORTH_A_GPU or not torch.cuda.is_available())):
+    def choose(cls, name: str) -> Device:
+        if name in ("cpu", "auto"):  # No GPU has yet been measured to be faster.
             return CPU
-        place = torch.device("cuda" if name == "auto" else name)
+        place = torch.device(name)
         if (place.index or 0) >= torch.cuda.device_count():
             raise InputError(f"device={name}: PyTorch finds {torch.cuda.device_count()} CUDA devices. Use device=cpu.")
         kernels = cuda_library("fit", place)
-        if kernels is None and name != "auto":
-            raise InputError(
-                f"device={name}: fit-mesh's CUDA kernels are missing. Install it again with nvcc on the PATH."
-            )
-        return cls(place, kernels) if kernels else CPU
+        if kernels is None:
+            raise InputError(f"device={name}: fit-mesh's CUDA kernels cannot run, as its warning says. Use device=cpu.")
+        return cls(place, kernels)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.place)

@@ -57,7 +57,11 @@ def file_size(path: Path, most: int = MOST_BYTES) -> int:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise refusal(path, f"it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not an ordinary file.")
-        size = _unpacked_size(path, status.st_ino, status.st_ctime_ns) if is_gzipped(path) else status.st_size
+        size = (
+            _unpacked_size(path, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
+            if is_gzipped(path)
+            else status.st_size
+        )
     if size > most:
         raise refusal(path, f"it has {size:,} bytes, and the limit is {most:,}.")
     return size

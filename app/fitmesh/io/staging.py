@@ -138,7 +138,18 @@ def _prefix(folder: Path, last: str) -> str:
 def _held(stage: Path) -> Iterator[bool]:
     """Locks a stage for as long as this process lives. Yields False if it is another writer's or another user's."""
     if sys.platform == "win32":
-        yield True
+        try:
+            (stage / "held").unlink(missing_ok=True)  # Windows refuses this while a live writer has it open.
+        except PermissionError:
+            yield False
+            return
+        try:
+            with open(stage / "held", "wb"):
+                yield True
+        finally:
+            with suppress(OSError):
+                (stage / "held").unlink()
+                stage.rmdir()
         return
     handle, free = os.open(stage, os.O_RDONLY), True
     try:

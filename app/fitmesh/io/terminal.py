@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import TextIO
 
 
@@ -21,3 +22,11 @@ def complain(message: str) -> None:
 
 def first_few(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def command_line(words: Iterable[object]) -> str:
+    """Quoted for this system's shell."""
+    import shlex
+    import subprocess
+
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(word) for word in words])

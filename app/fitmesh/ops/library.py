@@ -17,6 +17,7 @@ import fitmesh
 
 LEVELS = {"baseline": 16, "avx2": 32, "avx512": 64}  # The bytes in a vector of each instruction set
 _BUILD_CUDA = "With nvcc on the PATH, run `pip install . -C cmake.define.FITMESH_CUDA=ON` in fit-mesh's source folder."
+_UPDATE_DRIVER = "The driver is older than the CUDA toolkit that built them. Update it, or build with an older nvcc."
 
 
 class Library:
@@ -96,15 +97,16 @@ def _cuda_library(part: str, index: int) -> Library | None:
             library.probe(index)
         return library
     except ImportError:
-        _warn_once("were not built")
+        _warn_once("were not built", _BUILD_CUDA)
     except (OSError, RuntimeError) as error:
-        _warn_once(f"cannot run on this GPU ({error})")
+        is_driver = "driver" in str(error).lower() or "toolchain" in str(error).lower()
+        _warn_once(f"cannot run on this GPU ({error})", _UPDATE_DRIVER if is_driver else _BUILD_CUDA)
     return None
 
 
 @functools.cache
-def _warn_once(cause: str) -> None:
-    message = f"fit-mesh's CUDA kernels {cause}, so CUDA tensors take the slower plain PyTorch path. {_BUILD_CUDA}"
+def _warn_once(cause: str, cure: str) -> None:
+    message = f"fit-mesh's CUDA kernels {cause}, so CUDA tensors take the slower plain PyTorch path. {cure}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

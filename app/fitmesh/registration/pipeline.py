@@ -35,7 +35,7 @@ def register(
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
     journal, settings = Journal(watch, template.shape.vertices), Settings.of(options)
-    device = Device.choose(options.device, len(template.surface.points))
+    device = Device.choose(options.device)
     with limited(thread_count(options)), torch.inference_mode(False), torch.no_grad():
         # Clean and sample the target.
         with journal.stage("prepare"):

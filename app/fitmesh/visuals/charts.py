@@ -86,7 +86,15 @@ def named_dots(points: np.ndarray, names: Sequence[str], marked: np.ndarray, x_l
         left = x + 7 if x + 7 + width < WIDTH else x - 7 - width
         if not any(abs(y - other) < 13 and left < end and start < left + width for start, end, other in boxes):
             boxes.append((left, left + width, y))
-            parts.append(element("text", names[k], x=left, y=y + 4))
+            parts.append(
+                element(
+                    "text",
+                    names[k],
+                    x=x + np.copysign(7, left - x),
+                    y=y + 4,
+                    text_anchor="start" if left > x else "end",
+                )
+            )
     return _frame(parts, x_ticks, y_ticks, x_label, y_label)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from fitmesh.io.keys import flatten
 from fitmesh.io.run import Run
 from fitmesh.io.run_config import can_be_repeated
 from fitmesh.io.run_folder import PICKED
+from fitmesh.io.terminal import command_line
 from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.visuals import words
 from fitmesh.visuals.charts import Series, chart, histogram
@@ -40,7 +40,7 @@ _COLOURS = {
     "neutral": NEUTRAL_COLOUR,
     "landmark": LANDMARK_COLOUR,
     "carried": np.array([150, 40, 230]),
-    "goal": 0.4 * LANDMARK_COLOUR,
+    "goal": np.array([255, 190, 225]),
     "folded": np.array([20, 20, 20]),
     "crossing": np.array([0, 130, 60]),
 }
@@ -89,7 +89,7 @@ def _marks(report: dict[str, Any], scene: Scene) -> list[dict[str, Any]]:
     marks = [{**pair, "kind": ""} for pair in report["landmarks"]["pairs"]]
     for entry in report["landmarks"].get("carried", []):
         if entry["position"]:
-            kind = "carried" if entry.get("error") is None else "carried, against the manual one"
+            kind = "carried" if entry.get("error") is None else "from the manual one"
             marks.append({"name": entry["name"], "miss": entry.get("error"), "kind": kind})
     numbered = [{**mark, "number": place} for place, mark in enumerate(marks[: len(scene.names)])]
     return sorted(numbered, key=lambda mark: 1 if mark["miss"] is None else -mark["miss"])
@@ -111,13 +111,13 @@ def _commands(run: Run, folder: Path) -> Iterator[tuple[str, str]]:
     if can_be_repeated(config) and config.get("target"):
         for setting in "mirror=auto", "rig=true":
             if setting.partition("=")[0] + "=" in warnings and not config.get(setting.partition("=")[0]):
-                yield f"Fit again with {setting}:", shlex.join([*again, setting])
+                yield f"Fit again with {setting}:", command_line([*again, setting])
         if run.fit.report["status"] != "ok" or "in doubt" in warnings:
             pick = ["fit-mesh", "pick", config["source"], config["target"], str(folder / PICKED)]
             paired = [f"{side}_landmarks=null" for side in ("source", "target") if config.get("target_landmarks")]
-            yield "Click a few pairs of landmarks where the fit is wrong:", shlex.join(pick)
-            yield "Then fit again with them:", shlex.join([*again, f"landmarks={folder / PICKED}", *paired])
-    yield "Look at it in the viewer:", shlex.join(["fit-mesh", "view", str(folder)])
+            yield "Click a few pairs of landmarks where the fit is wrong:", command_line(pick)
+            yield "Then fit again with them:", command_line([*again, f"landmarks={folder / PICKED}", *paired])
+    yield "Look at it in the viewer:", command_line(["fit-mesh", "view", str(folder)])
 
 
 def _energy(history: list[dict[str, Any]]) -> str:

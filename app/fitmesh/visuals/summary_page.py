@@ -44,7 +44,8 @@ def summary_page(
             "page": page if row.report and (folder / page).exists() else "",
             "key": key,
             "picture": drawn.get(key) or (as_base64(draw(row)) if draw and row.report else ""),
-            "remarks": [remark(row.report), *row.report.get("repairs", [])] if row.report else [],
+            "remark": remark(row.report) if row.report else "",
+            "repairs": row.report.get("repairs", []) if row.report else [],
             "worst_pair": worst_pair(row.report)["name"] if row.report else "",
         }
 

@@ -54,18 +54,22 @@ function showStage(gl) {
     for (const name in heat) byId(`${name}-scale`).style.display = name === controls.colour.value ? "inline" : "none";
   }
 
-  // A name is shown where its ball can be seen, which the picture itself tells.
+  // A name is shown where its ball can be seen, which the picture itself tells, and where it covers no other.
   function name() {
     const {width, height} = canvas,
       shown = byId("show-landmarks").checked && byId("show-names").checked,
       pixels = new Uint8Array(shown ? 4 * width * height : 0);
     if (shown) gl.readPixels(0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
+    const taken = [];
     labels.forEach((label, k) => {
       const [x, y] = project(marks.slice(3 * k, 3 * k + 3));
       const [column, row] = [Math.floor(x * devicePixelRatio), height - 1 - Math.floor(y * devicePixelRatio)];
       const [red, green, blue] = pixels.subarray(4 * (row * width + column)).slice(0, 3);
       const seen = column >= 0 && column < width && row >= 0 && red > 1.6 * green && blue > 1.6 * green;
-      label.hidden = !seen && k !== chosen;
+      const end = x + 7.5 * label.textContent.length + 6;
+      const covers = taken.some(([left, right, top]) => Math.abs(top - y) < 16 && x < right && left < end);
+      label.hidden = (!seen || covers) && k !== chosen;
+      if (!label.hidden) taken.push([x, end, y]);
       label.classList.toggle("chosen", k === chosen);
       label.style.translate = `${x + 8}px ${y - 20}px`;
     });

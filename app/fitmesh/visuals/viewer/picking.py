@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import colorsys
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.run import Run
 from fitmesh.io.run_folder import PICKED
-from fitmesh.io.terminal import say
+from fitmesh.io.terminal import command_line, say
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.scene import SOURCE_COLOUR, TARGET_COLOUR
 from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, pins
@@ -52,7 +51,7 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
         settings += [
             f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get("target_landmarks")
         ]
-        say(f"To fit again with these landmarks, run:\n  fit-mesh {shlex.join(settings)}")
+        say(f"To fit again with these landmarks, run:\n  fit-mesh {command_line(settings)}")
     return ""
 
 
