@@ -64,9 +64,9 @@ def races(device):
     eager = {"eager, by coordinate": eager_ops.normals_by_coordinate, "eager, by corner": eager_ops.normals_by_corner}
     peers = {name: normals(function) for name, function in eager.items()}
     yield Race("vertex_normals", 10, normals(ops.vertex_normals), peers, [x, x, x, x, faces])
-    peer = there_and_back(eager_ops.Rigidity(rest, rigidity.neighbourhoods), x, ones)
+    peer = there_and_back(eager_ops.Rigidity(rest, faces), x, ones)
     moved = [x, x, rest, torch.tensor(rigidity.neighbourhoods.ends, device=device)]
-    yield Race("Rigidity", 40, there_and_back(rigidity, x, ones), {"eager, torch.linalg.svd": peer}, moved)
+    yield Race("Rigidity", 60, there_and_back(rigidity, x, ones), {"eager, torch.linalg.svd": peer}, moved)
 
 
 def check_agreement(race):

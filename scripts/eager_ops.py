@@ -29,27 +29,35 @@ def normals_by_corner(xyz, faces):
 
 
 class Rigidity:
-    """The same energy on the same merged edges. The rotations are constants, so the SVD needs no backward."""
+    """The same energy, face by face and with the batch last. The rotations are constants, so the SVD has no backward.
 
-    def __init__(self, rest, neighbourhoods):
-        lists = *neighbourhoods.ends.T, neighbourhoods.owners
-        self.heads, self.tails, self.owners = (torch.tensor(part, device=rest.device).long() for part in lists)
-        self.weights = torch.tensor(neighbourhoods.weights).to(rest)
-        self.rest_edges = (rest[self.heads] - rest[self.tails]).T.contiguous()
-        self.weighted = self.rest_edges * self.weights
+    It takes the energy from the covariance's trace, which is quicker than our residuals and cancels near rest.
+    """
+
+    def __init__(self, rest, faces):
+        self.corners, count = faces.T.contiguous(), len(rest)
+        points = rest[faces]
+        u, v = points[:, 1] - points[:, 0], points[:, 2] - points[:, 0]
+        uu, uv, vv = (u * u).sum(1), (u * v).sum(1), (v * v).sum(1)
+        # A face's three sides, with half their cotangents, make one quadratic form in two of them.
+        area = torch.linalg.cross(u, v).norm(dim=1)
+        self.form = torch.stack([vv, -uv, -uv, uu], 1).view(-1, 2, 2) / (2 * area)[:, None, None]
+        self.weighted = torch.stack([u, v], 2) @ self.form
+        self.at_rest, self.count = area.sum(), count
 
     def __call__(self, x):
-        batch, count, _ = x.shape
-        planes = x.transpose(1, 2).contiguous()
-        edges = planes.gather(2, self.heads.expand(batch, 3, -1)) - planes.gather(2, self.tails.expand(batch, 3, -1))
+        flat = x.permute(1, 2, 0).reshape(self.count, -1)
+        first, second, third = (flat.index_select(0, corner) for corner in self.corners)
+        sides = torch.stack([second - first, third - first], 1)
+        of_faces = self.weighted @ sides
+        sums = sum(of_faces.new_zeros(self.count, 3, flat.shape[1]).index_add_(0, c, of_faces) for c in self.corners)
+        covariance = sums.view(self.count, 3, 3, -1).permute(3, 0, 1, 2)
         with torch.no_grad():
-            owners = self.owners.expand(batch, 3, 3, -1)
-            covariance = x.new_zeros(batch, 3, 3, count).scatter_add_(3, owners, edges[:, :, None] * self.weighted)
-            U, _, Vh = torch.linalg.svd(covariance.permute(0, 3, 1, 2))
+            U, _, Vh = torch.linalg.svd(covariance)
             U[..., 2] *= _determinant(U)[..., None] * _determinant(Vh)[..., None]
-            rotations = (U @ Vh).permute(0, 2, 3, 1).contiguous().gather(3, owners)
-            turned = rotations.mul_(self.rest_edges).sum(2)
-        return ((edges - turned).square() @ self.weights).sum(1)
+            rotations = U @ Vh
+        squares = (self.form @ sides * sides).view(-1, len(x)).sum(0)
+        return 3 * (squares + self.at_rest) - 2 * (rotations * covariance).sum((1, 2, 3))
 
 
 def _determinant(A):

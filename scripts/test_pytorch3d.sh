@@ -7,7 +7,7 @@ set -euo pipefail
 environment=$(realpath -m "${1:-$(mktemp -d)/pytorch3d}")
 [ $# -gt 0 ] || trap 'rm -rf "$(dirname "$environment")"' EXIT
 cd "$(dirname "$0")/.."
-unset PYTHONPATH
+unset PYTHONPATH FITMESH_COMPLETE  # This environment lacks the other packages, and its torch is too old for some tests.
 
 if [ ! -x "$environment/bin/python" ]; then
   micromamba create -y -q -p "$environment" -c conda-forge python=3.9 "pytorch3d=0.7.4=cpu*" pip

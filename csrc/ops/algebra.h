@@ -28,6 +28,8 @@ using ScalarOf = typename Limits<Real>::Scalar;
 
 FITMESH_HD float if_less(float a, float b, float yes, float no) { return a < b ? yes : no; }
 FITMESH_HD double if_less(double a, double b, double yes, double no) { return a < b ? yes : no; }
+FITMESH_HD bool all_less(float a, float b) { return a < b; }
+FITMESH_HD bool all_less(double a, double b) { return a < b; }
 FITMESH_HD float root(float a) { return ::sqrtf(a); }
 FITMESH_HD double root(double a) { return ::sqrt(a); }
 

@@ -12,6 +12,40 @@ FITMESH_HD Mat3<Real> nearest_rotation(const Mat3<Real>& a) {
   return transposed(svd.ut) * svd.vt;
 }
 
+// Lane by lane, so that a result does not depend on what else is in the batch.
+template <class Real>
+FITMESH_OUT_OF_LINE Mat3<Real> mended(Mat3<Real> quick, const Real doubt, const Mat3<Real> a) {
+  const Mat3<Real> sure = nearest_rotation(a);
+  for (int k = 0; k < 9; ++k) {
+    Real& entry = reinterpret_cast<Real*>(&quick)[k];
+    entry = if_less(doubt, Real(0), entry, reinterpret_cast<const Real*>(&sure)[k]);
+  }
+  return quick;
+}
+
+// nearest_rotation without an SVD wherever it is well conditioned, as it is for nearly every neighbourhood of a mesh.
+// With l the sum of the signed singular values and k that of their products in pairs, the rotation is
+// ((k + |a|^2) a + l cofactors - a a^T a) / (k l - det a), and l is the largest root of k^2 = |cofactors|^2 + 2 l det a.
+template <class Real>
+FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& given) {
+  const Real size = larger(larger(largest_entry(given.x), largest_entry(given.y)), largest_entry(given.z));
+  const Mat3<Real> a = given * (Real(1) / larger(size, Real(Limits<Real>::tiny)));
+  const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
+  const Real det = dot(a.x, cofactors.x), squares = dot(a.x, a.x) + dot(a.y, a.y) + dot(a.z, a.z);
+  const Real minors = dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z);
+  Real l = root(squares + Real(2) * root(minors)), step(0);  // Exact on a flat patch. Newton's method does the rest.
+  for (int round = 0; round < (sizeof(ScalarOf<Real>) == 4 ? 4 : 6); ++round) {
+    const Real k = (l * l - squares) * Real(0.5);
+    step = ((k * k - minors) * Real(0.5) - l * det) / (k * l - det);
+    l = l - step;
+  }
+  const Real k = (l * l - squares) * Real(0.5), gaps = k * l - det;
+  const Mat3<Real> quick = (a * (k + squares) + cofactors * l + a * transposed(a) * a * Real(-1)) * (Real(1) / gaps);
+  // Below 0 where Newton's method has converged and the division is safe. NaN is not.
+  const Real doubt = if_less(step * step, Real(Limits<Real>::epsilon / 8), Real(0.04) * l * l * l - gaps, Real(1));
+  return all_less(doubt, Real(0)) ? quick : mended(quick, doubt, given);
+}
+
 template <class T>
 struct ClosestRotation {
   const Mat3<T>* a;

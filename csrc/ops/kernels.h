@@ -18,6 +18,7 @@ void run_kernel(const std::string& name, Device device) {
   if (name == "vertex_normals") return device.on_meshes([](auto& grid) { vertex_normals(grid); });
   if (name == "vertex_normals_backward") return device.on_meshes([](auto& grid) { vertex_normals_backward(grid); });
   if (name == "rigidity") return device.on_meshes([](auto& grid) { rigidity(grid); });
+  if (name == "rigidity_total") return device.on_meshes([](auto& grid) { rigidity_total(grid); });
   if (name == "rigidity_backward") return device.on_meshes([](auto& grid) { rigidity_backward<false>(grid); });
   if (name == "rigidity_rest_backward") return device.on_meshes([](auto& grid) { rigidity_backward<true>(grid); });
   throw std::invalid_argument("there is no kernel of that name");

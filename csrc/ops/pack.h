@@ -32,6 +32,14 @@ struct Pack {
   FITMESH_HD friend Pack if_less(const Pack& a, const Pack& b, const Pack& yes, const Pack& no) {
     FITMESH_FOR_PARTS(a.part[i] < b.part[i] ? yes.part[i] : no.part[i]);
   }
+  FITMESH_HD friend bool all_less(const Pack& a, const Pack& b) {
+    auto holds = a.part[0] < b.part[0];
+    for (int i = 1; i < Registers; ++i) holds &= a.part[i] < b.part[i];
+    uint64_t words[Bytes / 8], all = ~uint64_t(0);
+    std::memcpy(words, &holds, Bytes);
+    for (uint64_t word : words) all &= word;
+    return all == ~uint64_t(0);
+  }
   FITMESH_HD friend Pack root(const Pack& a) {
     Pack result = a;
     for (int i = 0; i < Registers; ++i) {

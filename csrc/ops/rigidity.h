@@ -22,6 +22,16 @@ struct Cells {
     return spread_out(rest[head]) - spread_out(rest[tail]);
   }
   FITMESH_HD static Vec3<Real> spread_out(const Vec3<T>& v) { return {Real(v.x), Real(v.y), Real(v.z)}; }
+
+  FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
+    Mat3<Real> sum{};
+    for (int32_t edge = offsets[vertex]; edge < offsets[vertex + 1]; ++edge) {
+      const Pair end = ends[edge];
+      const Vec3<Real> moved = x[end.first] - x[end.second];
+      sum = sum + outer(moved * Real(weights[edge]), rest_edge(end.first, end.second));
+    }
+    return sum;
+  }
 };
 
 // Covariance, rotation and deviation of a tile of neighbourhoods, in one pass.
@@ -31,16 +41,6 @@ struct Rigidity {
   Cells<Real> cells;
   Real* energies;
   Mat3<Real>* rotations;
-
-  FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
-    Mat3<Real> sum{};
-    for (int32_t edge = cells.offsets[vertex]; edge < cells.offsets[vertex + 1]; ++edge) {
-      const Pair end = cells.ends[edge];
-      const Vec3<Real> moved = x[end.first] - x[end.second];
-      sum = sum + outer(moved * Real(cells.weights[edge]), cells.rest_edge(end.first, end.second));
-    }
-    return sum;
-  }
 
   // Summed from the residuals: the shorter formula with the covariance's trace cancels near a rigid motion.
   FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& rotation) const {
@@ -57,7 +57,7 @@ struct Rigidity {
   FITMESH_HD void operator()(const Tile& tile) const {
     const Vec3<Real>* x = xyz + tile.first.mesh;
     Mat3<typename Tile::Wide> all{};
-    for (int slot = 0; slot < tile.size; ++slot) tile.put(all, slot, covariance(x, tile.first.vertex + slot));
+    for (int slot = 0; slot < tile.size; ++slot) tile.put(all, slot, cells.covariance(x, tile.first.vertex + slot));
     all = nearest_rotation(all);
     for (int slot = 0; slot < tile.size; ++slot) {
       Mat3<Real> rotation;
@@ -93,6 +93,53 @@ struct RigidityGradient {
   }
 };
 
+// The two passes that give the total energy and its gradient at once. The rotations never leave the lanes.
+template <class Real>
+struct BestRotations {
+  const Vec3<Real>* xyz;
+  Cells<Real> cells;
+  Mat3<Real>* rotations;
+
+  template <class Tile>
+  FITMESH_HD void operator()(const Tile& tile) const {
+    const Vec3<Real>* x = xyz + tile.first.mesh;
+    Mat3<typename Tile::Wide> all;
+    for (int slot = 0; slot < Tile::capacity; ++slot) {
+      tile.put(all, slot, cells.covariance(x, tile.first.vertex + (slot < tile.size ? slot : 0)));
+    }
+    all = quick_rotation(all);
+    for (int slot = 0; slot < tile.size; ++slot) tile.take(all, slot, rotations[tile.first.mesh + tile.first.vertex + slot]);
+  }
+};
+
+// A vertex's share is half of the energy of each edge that touches it, whoever owns that edge.
+template <class Real>
+struct ShareAndGradient {
+  BestRotations<Real> found;
+  Real* shares;
+  Vec3<Real>* gradient;
+
+  FITMESH_HD void operator()(Item item) const {
+    const Cells<Real>& cells = found.cells;
+    const int32_t vertex = static_cast<int32_t>(item.vertex);
+    const Vec3<Real>*x = found.xyz + item.mesh, here = x[vertex];
+    const Mat3<Real>* rotations = found.rotations + item.mesh;
+    Vec3<Real> sum{};
+    Real share(0);
+    for (int32_t k = cells.touch_offsets[vertex]; k < cells.touch_offsets[vertex + 1]; ++k) {
+      const int32_t edge = cells.touches[k] >> 1, other = cells.ends[edge].first ^ cells.ends[edge].second ^ vertex;
+      const Mat3<Real> columns = transposed(rotations[cells.owners[edge]]);
+      const Vec3<Real> rest = cells.rest_edge(vertex, other);  // Term by term, each is one fused multiply-add.
+      const Vec3<Real> residual = here - x[other] - columns.x * rest.x - columns.y * rest.y - columns.z * rest.z;
+      const Real weight(cells.weights[edge]);
+      sum = sum + residual * weight;
+      share = share + dot(residual, residual) * weight;
+    }
+    shares[item.own] = share * Real(0.5);
+    gradient[item.own] = sum * Real(2);
+  }
+};
+
 template <class Grid, class Real = typename Grid::Real, class T = ScalarOf<Real>>
 Cells<Real> read_cells(Grid& grid) {
   const Vec3<T>* rest = shared<Vec3<T>>(grid, grid.count);
@@ -110,6 +157,13 @@ template <class Grid, class Real = typename Grid::Real>
 void rigidity(Grid& grid) {
   grid.for_each_tile(
       Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
+}
+
+template <class Grid, class Real = typename Grid::Real>
+void rigidity_total(Grid& grid) {
+  const BestRotations<Real> first{gather<Vec3<Real>>(grid), read_cells(grid), scratch<Mat3<Real>>(grid)};
+  grid.for_each_tile(first);
+  grid.for_each(ShareAndGradient<Real>{first, write<Real>(grid), write<Vec3<Real>>(grid)});
 }
 
 template <bool ToRest, class Grid, class Real = typename Grid::Real>

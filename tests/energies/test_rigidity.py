@@ -129,3 +129,19 @@ CELLS = Rigidity(REST, FACES).neighbourhoods
 def test_a_wrong_argument_is_named(action, error, words):
     with pytest.raises(error, match=words):
         action()
+
+
+@pytest.mark.parametrize("batch", [1, 9])
+@pytest.mark.parametrize("dtype, tolerance", [(torch.float32, 2e-4), (torch.float64, 1e-10)])
+@pytest.mark.parametrize("squash", [(1, 1, 1), (1, 1, -1), (1, 1e-2, 1e-2), (0, 0, 0)])
+def test_the_total_and_its_gradient_from_one_kernel_equal_those_of_the_vertices(batch, dtype, tolerance, squash):
+    from examples import fox
+
+    vertices, faces = fox.mesh(500)
+    rigidity, random = Rigidity(torch.tensor(vertices).to(dtype), faces), torch.Generator().manual_seed(0)
+    x = rigidity.rest + 0.01 * torch.randn(batch, *vertices.shape, generator=random, dtype=dtype)
+    x, mix = (x * x.new_tensor(squash)).requires_grad_(), torch.arange(1, batch + 1).to(dtype)
+    totals = rigidity(x), rigidity(x, per_vertex=True).sum(-1)
+    gradients = [torch.autograd.grad(total, x, mix)[0] for total in totals]
+    for found, expected in totals, gradients:
+        assert (found - expected).abs().max() <= tolerance * expected.abs().max()

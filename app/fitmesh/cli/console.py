@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import gc
 import shutil
 from typing import TYPE_CHECKING, Any
 
@@ -24,3 +25,10 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
 
     width = min(shutil.get_terminal_size().columns or 80, 80) - 1  # Some terminals say 0, which would hide the bar.
     return tqdm(total=total, bar_format=layout, disable=None, leave=False, ncols=width, nrows=20, **style)
+
+
+def imports_are_done() -> None:
+    """Garbage collection is off while the command imports, where it finds nothing and takes a third of the time."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()

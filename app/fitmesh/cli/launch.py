@@ -51,7 +51,8 @@ def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
         with _starting_workers():
             worker.start()
         try:
-            worker.join()
+            while worker.is_alive() and _unfinished(chains, ledger):  # Its exit may take long, and is of no interest.
+                worker.join(0.2)
         finally:
             worker.terminate()
             worker.join(2)

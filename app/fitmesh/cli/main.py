@@ -5,19 +5,28 @@ Imports are late throughout, so that --help and refusals do not wait for Hydra, 
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fitmesh.cli.console import Exit
+from fitmesh.cli.console import Exit, imports_are_done
 from fitmesh.cli.usage import USAGE
 from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError, is_out_of_memory
 from fitmesh.io.terminal import complain, say
 
 if TYPE_CHECKING:
     from fitmesh.cli.plan import Plan
+
+
+def run() -> int:
+    """The command as a process of its own."""
+    gc.disable()
+    status = main()
+    gc.freeze()  # Python would search all of torch for garbage on its way out.
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,6 +62,7 @@ def _dispatch(words: list[str]) -> Exit:
     from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
 
     if words[0] in SUBCOMMANDS:
+        imports_are_done()
         return run_subcommand(words[0], words[1:])
     return _fit(words)
 
@@ -92,4 +102,5 @@ def _carry_out(plan: Plan) -> Exit:
 
     from fitmesh.cli.batch import fit_many
 
+    imports_are_done()
     return fit_many(plan)

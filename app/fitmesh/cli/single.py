@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
-from fitmesh.cli.console import Exit, progress_bar
+from fitmesh.cli.console import Exit, imports_are_done, progress_bar
 from fitmesh.cli.earlier import other_target, set_aside_run
 from fitmesh.cli.hydra_jobs import as_hydra_job
 from fitmesh.cli.job import Job
@@ -37,6 +37,7 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
         def show(progress: Progress) -> None:
+            imports_are_done()
             bar.set_description_str(progress.stage, refresh=False)
             bar.update(max(progress.done - bar.n, 0.0))
             if window:

@@ -82,7 +82,8 @@ class Rigidity(nn.Module):
     def forward(self, x: Any, per_vertex: bool = False) -> Tensor:
         """x (...,N,3), Meshes or Pointclouds -> the energy (...), or with `per_vertex` that of each vertex (...,N)."""
         x, shape = self._positions(x)
-        energies = self._weighted(op.rigidity(x, self._cells(x)).reshape(shape))
+        parts = op.rigidity if per_vertex or self.vertex_weights is not None else op.shares
+        energies = self._weighted(parts(x, self._cells(x)).reshape(shape))
         return energies if per_vertex else self._total(energies)
 
     def rotations(self, x: Any) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from fitmesh.ops.algebra import times
@@ -27,6 +28,15 @@ class Cells(NamedTuple):
 def rigidity(x: Tensor, cells: Cells) -> Tensor:
     """(...,N,3) -> (...,N)."""
     return twin(x, *cells)[0] if needs_twin() else _Rigidity.apply(x, *cells)[0]
+
+
+def shares(x: Tensor, cells: Cells) -> Tensor:
+    """(...,N,3) -> (...,N) parts of the total that mean nothing singly: each mesh's must be summed.
+
+    Where only x needs a gradient, that lets one kernel find it together with the energy.
+    """
+    is_plain = torch.is_grad_enabled() and x.requires_grad and not cells.rest.requires_grad and not needs_twin()
+    return _Total.apply(x, *cells)[0] if is_plain else rigidity(x, cells)
 
 
 def rotations(x: Tensor, cells: Cells) -> Tensor:
@@ -60,6 +70,11 @@ def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor)
     cells = Cells(*lists)
     forces = _forces(x, best, grad_energies, cells)
     return _onto_ends(-times(_take(best, -3, cells.owners).mT, forces), cells)
+
+
+def _total_twin(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
+    energies, best = twin(x, *lists)
+    return energies, formula(x, best, torch.ones_like(energies), *lists)
 
 
 def _edges(x: Tensor, cells: Cells) -> Tensor:
@@ -109,6 +124,33 @@ _backward, _rest_backward = (
     )
     for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
 )
+_total = define(
+    f"rigidity_total(Tensor x, {_CELLS}) -> (Tensor, Tensor)",
+    outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), empty_like(x)),
+    plain=_total_twin,
+    launch=lambda inputs: each_vertex([*inputs, inputs[0].new_empty((*inputs[0].shape, 3))]),
+    batched=1,
+    indices=len(Cells._fields) - 2,
+)
+
+
+class _Total(Function):
+    @staticmethod
+    def forward(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
+        return _total(x, *lists)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        _Rigidity.setup_context(ctx, inputs, output)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        gradient, x, *lists = ctx.saved_tensors
+        if grads[0] is None:
+            return (None,) * 8
+        if needs_formula():
+            return formula(x, rotations(x, Cells(*lists)), grads[0], *lists), *(None,) * 7
+        return gradient * grads[0][..., None], *(None,) * 7
 
 
 class _Rigidity(Function):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.search import floats, nearest_rows
@@ -28,6 +27,8 @@ def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator
     trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
     axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]
     for candidate in worth_varying(candidates)[:3]:
+        from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
+
         last = candidate.last
         places, goals = floats(last.scene.placement(target.points)), last.deformation.surface().points.copy()
         landed = nearest_rows(last.deformation.positions(source.seeds), places)

@@ -1,0 +1,24 @@
+"""Times the README's example beside a bare import of torch, in turns: python scripts/benchmark_command.py"""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+DATA, ROUNDS = Path(__file__).parents[1] / "data", 7
+
+
+def seconds(*words: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    example = "-m", "fitmesh", f"source={DATA / 'fox.obj'}", f"target={DATA / 'fox-waving.ply'}"
+    bare, whole = map(min, zip(*((seconds("-c", "import torch"), seconds(*example)) for _ in range(ROUNDS))))
+    print(f"import torch {bare:.2f} s, the command {whole:.2f} s: {whole / bare:.2f} times")
