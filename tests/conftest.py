@@ -8,6 +8,9 @@ import pytest
 # Hardware, CUDA's compiler, and what has an environment of its own.
 EXPECTED = re.compile(r"GPU|nvcc|CUDA kernels were not built|this CPU has no|(?i:pytorch3d)")
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers share the cores, so idle threads must not spin.
+    os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
+
 
 def reasons(config):
     skipped = config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])

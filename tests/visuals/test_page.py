@@ -134,7 +134,7 @@ def test_without_scripts_on_a_phone_there_is_still_a_picture_and_nothing_overflo
 
 
 def with_carried(run):
-    spots = {"nose": fox.landmarks()["nose"], "back": np.array([0, 0.45, -0.1])}
+    spots = {"ear": fox.landmarks()["left ear"], "back": np.array([0, 0.45, -0.1])}
     places = [np.linalg.norm(run.source.vertices - spot, axis=1).argmin() for spot in spots.values()]
     carried = [{"name": f"my {name}", "position": run.fit.vertices[k].tolist()} for name, k in zip(spots, places)]
     run.fit.report["landmarks"]["carried"] = carried
@@ -145,13 +145,13 @@ def test_landmarks_are_named_where_they_can_be_seen_and_a_click_shows_one(show):
     tab = show(with_carried(fox_run()))
     view(tab)
     shown = tab.locator("#labels span:visible").all_inner_texts()
-    assert {"right paw", "my nose"} <= set(shown) and "my back" not in shown
+    assert {"right paw", "my ear"} <= set(shown) and "my back" not in shown
     assert "worst first" not in tab.inner_text("#landmarks h2") and "Carried landmark" in tab.inner_text("#key")
     tab.click("#landmarks tr:has-text('my back')")
     picture = view(tab)
     red, green, blue = picture[len(picture) // 2, picture.shape[1] // 2].astype(int)
     assert blue > red > 2 * green and tab.inner_text("#labels .chosen") == "my back"
-    assert "my nose" not in tab.locator("#labels span:visible").all_inner_texts()
+    assert "nose" not in tab.locator("#labels span:visible").all_inner_texts()
 
 
 def test_folds_and_crossings_are_marked_and_have_a_key(show):

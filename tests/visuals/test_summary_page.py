@@ -9,7 +9,7 @@ from fitmesh.visuals.preview import thumbnail
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
 from visuals.made_runs import fox_run
-from visuals.test_page import MARKUP, browser  # noqa: F401
+from visuals.test_page import MARKUP
 
 
 def row(name, distance, status="ok", **labels):
@@ -19,7 +19,7 @@ def row(name, distance, status="ok", **labels):
 
 
 @pytest.fixture
-def show(browser, tmp_path):  # noqa: F811
+def show(browser, tmp_path):
     tab, faults = browser.new_page(offline=True), []
     tab.on("pageerror", faults.append)
     tab.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)

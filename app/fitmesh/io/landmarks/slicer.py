@@ -13,6 +13,7 @@ import numpy as np
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
 from fitmesh.io.spreadsheet import csv_text
+from fitmesh.io.table_layout import find_layout
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words, decimals_for, number_texts
 
@@ -54,10 +55,7 @@ def is_fcsv(data: bytes) -> bool:
 def read_fcsv(path: Path, data: bytes) -> PointList:
     text = as_utf8(data)[0]
     stated = re.search(rb"(?i)CoordinateSystem\s*=\s*(\w+)", text)
-    body = re.sub(rb"(?m)^\W*#.*", b"", text)
-    words = Words(
-        path, data, separator=max(",;\t", key=lambda mark: body.count(mark.encode()) * (1 if mark == "," else 2))
-    )
+    words = Words(path, data, separator=find_layout(path, data).separator)
     rows = [row for row, first in enumerate(words.firsts) if not words.text(first).lstrip('"').startswith("#")]
     firsts, cells = words.firsts[rows], [words.row(row) for row in rows]
     words.refuse_any(firsts, words.counts[rows] < 4, "this row needs an id, x, y and z. Is it cut off?")

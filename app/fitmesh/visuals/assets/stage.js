@@ -91,7 +91,7 @@ function showStage(gl) {
       for (const kind in defects) painter.draw(defects[kind], shade[kind], {radius: 0.003, lift: 0.01});
     }
     if (byId("show-landmarks")?.checked) {
-      painter.draw(goals, shade.goal, {radius: 0.004, lift: 0.02});
+      painter.draw(goals, shade.goal, {radius: 0.004, lift: 0.009});
       painter.draw(spots, shade.landmark, {radius: 0.007, lift: 0.01});
       painter.draw(carried, shade.carried, {radius: 0.007, lift: 0.021});
       painter.draw(ties, shade.landmark);
