@@ -15,7 +15,7 @@ SHAKEN = REST.points + np.random.default_rng(0).normal(0, 1e-3, REST.points.shap
 
 
 def local_step(points):
-    energy = arap.ARAP(REST, CELLS, TEMPLATE.firmness, TEMPLATE.graph(FROM_AFAR).skinning, torch.device("cpu"))
+    energy = arap.ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning, torch.device("cpu"))
     return energy.local_step(torch.tensor(points, dtype=torch.float32))
 
 

@@ -74,6 +74,20 @@ def test_an_ignored_or_stiff_region_keeps_its_shape(kind):
     assert change_of_shape(held[SNOUT], rest) < 0.3 * change_of_shape(free[SNOUT], rest)
 
 
+def test_a_stiff_region_that_the_target_lacks_does_not_slide_to_another_bump():
+    points = ball().vertices / np.linalg.norm(ball().vertices, axis=1, keepdims=True)
+    own, shared = (0.8 * np.exp(14 * (points @ way - 1)) for way in ([0, 1, 0], [-0.5, 0.3, 0.81]))
+    source, target = (Shape(points * (1 + h[:, None]) * [1, 0.3, 0.5], ball().faces) for h in (own + shared, shared))
+    fit = run(target, source, regions=Regions(stiff=np.flatnonzero(own > 0.03)), align="none")
+    assert np.linalg.norm((fit.vertices - source.vertices)[own > 0.03].mean(0)) < 0.08
+
+
+def test_a_stiff_region_that_the_target_has_is_placed_on_it():
+    target, truth = posed()
+    fit = run(target, regions=Regions(stiff=SNOUT))
+    assert np.linalg.norm(fit.vertices - truth, axis=1)[SNOUT].mean() < 0.005
+
+
 def test_ignoring_everything_is_refused():
     with pytest.raises(InputError, match="nothing to fit"):
         run(OTHER_MESH, regions=Regions(ignore=np.arange(len(SOURCE.vertices))))

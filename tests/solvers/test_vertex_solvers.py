@@ -16,7 +16,7 @@ from fitmesh.solvers.local_global import LocalGlobal
 TEMPLATE = pair_of(ball(200), ball(200)).template
 REST, STIFFNESS = TEMPLATE.surface, 0.02
 CELLS = build_neighbourhoods(REST.points, REST.faces)
-ENERGY = ARAP(REST, CELLS, TEMPLATE.firmness, TEMPLATE.graph(FROM_AFAR).skinning, CPU.place)
+ENERGY = ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning, CPU.place)
 HELD = REST.numbers % 50 == 0
 X = torch.tensor(REST.points * np.float32([1, 1.05, 1]))
 

@@ -50,13 +50,11 @@ class ARAP:
         self,
         rest: Samples,
         cells: Neighbourhoods,
-        firmness: np.ndarray,
         areas: sparse.csr_matrix,
         device: torch.device,
         classic: bool = False,
     ) -> None:
-        """`firmness` multiplies each vertex's energy. `areas` (N,J) blends the wide areas that each have one S.
-        `classic` leaves out the bending part."""
+        """`areas` (N,J) blends the wide areas that each have one S. `classic` leaves out the bending part."""
         count, points, owners = len(rest.points), rest.points.astype(np.float64), cells.owners
         edge_rows = 2 * np.arange(len(owners) + 1)
         differences = sparse.csr_matrix(
@@ -64,7 +62,7 @@ class ARAP:
         )
         edges = differences @ points
         sizes = np.maximum(np.bincount(owners, cells.weights * np.einsum("ed,ed->e", edges, edges), count), 1e-20)
-        factors = firmness * rest.areas / sizes
+        factors = rest.areas / sizes
 
         def sums(values: np.ndarray) -> sparse.csr_matrix:
             return (
@@ -83,12 +81,11 @@ class ARAP:
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(floats(array)).to(device)
 
-        self.bending = tensor((not classic) * firmness * rest.areas * (SKIN.bending / masses) ** 2)[:, None]
+        self.bending = tensor((not classic) * rest.areas * (SKIN.bending / masses) ** 2)[:, None]
         self._coordinates = tensor(laplacian @ points)[:, :, None]
         self._rest_covariance = (self._covariance @ tensor(points)).view(-1, 3, 3)
         self._areas = SparseMatrix(areas, device)
         self._inverse = torch.linalg.inv(self._regular(self._pooled(self._rest_covariance)))
-        self._firm = tensor(firmness > 1)[:, None, None]
         self._last: tuple[Tensor, LocalStep] | None = None
 
     def local_step(self, x: Tensor) -> LocalStep:
@@ -123,8 +120,7 @@ class ARAP:
         fitted = self._regular(pooled) @ self._inverse
         eye = torch.eye(3, dtype=torch.float32, device=pooled.device)
         allowed = eye + SKIN.allowance * ((fitted + fitted.mT) / 2 - eye)
-        stretch = (self._areas @ allowed.reshape(-1, 9)).view(-1, 3, 3)
-        return stretch + self._firm * (eye * _trace(stretch) / 3 - stretch)
+        return (self._areas @ allowed.reshape(-1, 9)).view(-1, 3, 3)
 
     def _pooled(self, matrices: Tensor) -> Tensor:
         return (self._areas.T @ matrices.reshape(-1, 9)).view(-1, 3, 3)

@@ -15,7 +15,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits
 from fitmesh.geometry.surface import dots, lengths, rows
 from fitmesh.registration.overlap import posterior
-from fitmesh.registration.parameters import FINE, FROM_AFAR, ICP, Stage
+from fitmesh.registration.parameters import FINE, FROM_AFAR, FROM_NEAR, ICP, Stage
 from fitmesh.registration.state import Registration
 
 
@@ -136,6 +136,8 @@ class Matcher:
             back.from_target(back_weights * self._scene.area_ratio, usuals[1]),
             forth.from_source(forth_weights, usuals[0]),
         ]
+        if self._stage.nodes and self._scene.pair.template.stiff:
+            pairs = [_easy_on_stiff(found, self._scene.pair.template.firmness > 1, scale) for found in pairs]
         if not self._stage.nodes:
             pairs[0] = _on_curved_faces(pairs[0], source)
         elif not self._stage.exact:
@@ -167,6 +169,12 @@ class Matcher:
             self._device.array(most * chances)
             for chances in (source.at(self._source)[self._probes], target.at(self._host_points))
         ]
+
+
+def _easy_on_stiff(pairs: Correspondences, is_stiff: np.ndarray, scale: float) -> Correspondences:
+    """A stiff region cannot follow detail. If its pull outgrew the softening skin, it would slide to a likelier spot."""
+    factor = min(scale / FROM_NEAR.scales[0], 1) ** 2
+    return replace(pairs, weights=pairs.weights * np.where(is_stiff[pairs.corners[:, 0]], factor, 1))
 
 
 def _on_discs(pairs: Correspondences, radius: float) -> Correspondences:

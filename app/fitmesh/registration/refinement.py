@@ -74,15 +74,9 @@ def _solver(template: Template, options: Options, device: Device) -> tuple[Verte
     cells = build_neighbourhoods(
         rest.points, rest.faces, kind.neighbourhood, kind.edge_weights, rings=kind.rings, neighbours=kind.neighbours
     )
-    arap = ARAP(
-        rest,
-        cells,
-        template.firmness,
-        template.graph(FROM_AFAR).skinning,
-        device.place,
-        kind.neighbourhood == "one_ring",
-    )
-    held = np.isin(rest.numbers, template.fixed)
+    arap = ARAP(rest, cells, template.graph(FROM_AFAR).skinning, device.place, kind.neighbourhood == "one_ring")
+    # The graph has placed the stiff regions. The skin is now too soft to keep one from sliding to a likelier spot.
+    held = np.isin(rest.numbers, np.concatenate([template.fixed, *template.stiff]))
     if solver.name == "newton":
         # On a dense mesh a step reaches less far, so more steps gain little.
         steps = int(np.clip(FINE.steps * FINE.samples // len(held), FINE.steps // 3, FINE.steps))

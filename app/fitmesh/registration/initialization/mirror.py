@@ -29,8 +29,9 @@ def fits_better_mirrored(winner: Candidate) -> bool:
     """Tries only the likeliest placement of the mirror image, so that ordinary fits pay little for the question."""
     pair = winner.last.scene.pair
     least = least_cost(pair.template, FROM_AFAR)
-    # The mirror image can gain no more than it differs from the source, and cannot cost less than a perfect fit.
-    if SEARCH.clearly_less * winner.first_cost < max(least, winner.first_cost - _asymmetry(pair.source_samples, least)):
+    # The mirror image can gain no more than it differs from the source, and cannot cost much less than a perfect fit.
+    needed = SEARCH.clearly_less * winner.first_cost
+    if needed < least / SEARCH.tie or needed < winner.first_cost - _asymmetry(pair.source_samples, least):
         return False
     mirrored = pair.mirrored()
     hypothesis = next(iter((given if pair.landmarks or pair.prealigned else principal_axes)(mirrored, [])), None)
