@@ -172,7 +172,7 @@ class Matcher:
 
 
 def _easy_on_stiff(pairs: Correspondences, is_stiff: np.ndarray, scale: float) -> Correspondences:
-    """A stiff region cannot follow detail. If its pull outgrew the softening skin, it would slide to a likelier spot."""
+    """A stiff region cannot follow detail. If its pull outgrew the softening skin, it would slide elsewhere."""
     factor = min(scale / FROM_NEAR.scales[0], 1) ** 2
     return replace(pairs, weights=pairs.weights * np.where(is_stiff[pairs.corners[:, 0]], factor, 1))
 
