@@ -1,6 +1,6 @@
 """Times the ops beside their fastest peers, on the CPU and on a GPU if there is one. Exits with 1 if a goal is missed.
 
-python scripts/benchmark_ops.py [--threads N] [--rounds N]      needs: pip install roma
+python scripts/benchmark_ops.py [--threads N] [--rounds N]
 """
 
 from __future__ import annotations
@@ -12,12 +12,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import eager_ops
-import roma
 import torch
 from examples import fox
 
 import fitmesh
 from fitmesh import ops
+
+try:
+    import roma
+except ImportError:  # A GPU host may be unable to install it. Its row then shows only the eager peer.
+    roma = None
 
 MATRICES, MESHES, VERTICES = 100_000, 8, 13_000
 SECONDS_A_TURN = 0.15
@@ -53,12 +57,13 @@ def races(device):
     def normals(function):
         return there_and_back(lambda xyz: function(xyz, faces), x, grad_normals)
 
+    procrustes = {"roma.special_procrustes": roma and roma.special_procrustes, "eager": eager_ops.closest_rotation}
     yield Race("svd3", 80, lambda: ops.svd3(A), {"torch.linalg.svd": lambda: torch.linalg.svd(A)}, [A, A, A[:, 0], A])
     yield Race(
         "closest_rotation",
         40,
         there_and_back(ops.closest_rotation, leaf, grad_R),
-        {"roma.special_procrustes": there_and_back(roma.special_procrustes, leaf, grad_R)},
+        {name: there_and_back(function, leaf, grad_R) for name, function in procrustes.items() if function},
         [A] * 4,
     )
     eager = {"eager, by coordinate": eager_ops.normals_by_coordinate, "eager, by corner": eager_ops.normals_by_corner}

@@ -1,4 +1,4 @@
-"""The fastest eager PyTorch that we could write for two of the ops: what benchmark_ops.py races them against."""
+"""The fastest eager PyTorch that we could write for three of the ops: what benchmark_ops.py races them against."""
 
 import torch
 
@@ -26,6 +26,12 @@ def normals_by_corner(xyz, faces):
     face = torch.linalg.cross(v2 - v1, v0 - v1)
     total = torch.zeros_like(xyz).index_add_(1, faces.T.flatten(), face.repeat(1, 3, 1))
     return torch.nn.functional.normalize(total, dim=-1, eps=1e-15)
+
+
+def closest_rotation(A):
+    U, _, Vh = torch.linalg.svd(A)
+    sign = (_determinant(U) * _determinant(Vh)).detach()[..., None, None]
+    return U @ Vh + (sign - 1) * U[..., 2:] * Vh[..., 2:, :]
 
 
 class Rigidity:

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "ops/algebra.h"
+
 namespace fitmesh {
 
 struct Pair {
@@ -14,6 +16,13 @@ struct Pair {
 // the neighbour stands in for the missing one.
 struct Wedge {
   int32_t before, middle, after;
+};
+
+// What another vertex adds to the gradient of the total rigidity at this one.
+template <class T>
+struct Pull {
+  Vec3<T> rest;  // The weighted rest edges that lead here in its neighbourhood.
+  T weight;      // That of all edges between the two, whoever owns them.
 };
 
 }  // namespace fitmesh

@@ -44,10 +44,12 @@ struct Rigidity {
 
   // Summed from the residuals: the shorter formula with the covariance's trace cancels near a rigid motion.
   FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& rotation) const {
+    const Mat3<Real> columns = transposed(rotation);
     Real sum(0);
     for (int32_t edge = cells.offsets[vertex]; edge < cells.offsets[vertex + 1]; ++edge) {
       const Pair end = cells.ends[edge];
-      const Vec3<Real> residual = x[end.first] - x[end.second] - rotation * cells.rest_edge(end.first, end.second);
+      const Vec3<Real> rest = cells.rest_edge(end.first, end.second);
+      const Vec3<Real> residual = x[end.first] - x[end.second] - columns.x * rest.x - columns.y * rest.y - columns.z * rest.z;
       sum = sum + Real(cells.weights[edge]) * dot(residual, residual);
     }
     return sum;
@@ -93,50 +95,63 @@ struct RigidityGradient {
   }
 };
 
+// The neighbourhoods' sums, gathered for each pair of vertices beforehand. `Stencil` in rigidity.py holds the same.
+template <class Real>
+struct Stencil {
+  using T = ScalarOf<Real>;
+  const Vec3<T>* covariances;
+  const Pull<T>* pulls;
+  const int32_t *offsets, *columns;
+};
+
 // The two passes that give the total energy and its gradient at once. The rotations never leave the lanes.
 template <class Real>
 struct BestRotations {
-  const Vec3<Real>* xyz;
-  Cells<Real> cells;
-  Mat3<Real>* rotations;
+  Rigidity<Real> each;
+  Stencil<Real> stencil;
+
+  FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
+    const Vec3<Real> here = x[vertex];
+    Mat3<Real> sum{};
+    for (int32_t k = stencil.offsets[vertex] + 1; k < stencil.offsets[vertex + 1]; ++k) {
+      sum = sum + outer(x[stencil.columns[k]] - here, Cells<Real>::spread_out(stencil.covariances[k]));
+    }
+    return sum;
+  }
 
   template <class Tile>
   FITMESH_HD void operator()(const Tile& tile) const {
-    const Vec3<Real>* x = xyz + tile.first.mesh;
+    const Vec3<Real>* x = each.xyz + tile.first.mesh;
     Mat3<typename Tile::Wide> all;
     for (int slot = 0; slot < Tile::capacity; ++slot) {
-      tile.put(all, slot, cells.covariance(x, tile.first.vertex + (slot < tile.size ? slot : 0)));
+      tile.put(all, slot, covariance(x, tile.first.vertex + (slot < tile.size ? slot : 0)));
     }
     all = quick_rotation(all);
-    for (int slot = 0; slot < tile.size; ++slot) tile.take(all, slot, rotations[tile.first.mesh + tile.first.vertex + slot]);
+    for (int slot = 0; slot < tile.size; ++slot) {
+      Mat3<Real>& rotation = each.rotations[tile.first.mesh + tile.first.vertex + slot];
+      tile.take(all, slot, rotation);
+      each.energies[tile.first.own + slot] = each.deviation(x, tile.first.vertex + slot, rotation);
+    }
   }
 };
 
-// A vertex's share is half of the energy of each edge that touches it, whoever owns that edge.
 template <class Real>
-struct ShareAndGradient {
+struct TotalGradient {
   BestRotations<Real> found;
-  Real* shares;
   Vec3<Real>* gradient;
 
   FITMESH_HD void operator()(Item item) const {
-    const Cells<Real>& cells = found.cells;
-    const int32_t vertex = static_cast<int32_t>(item.vertex);
-    const Vec3<Real>*x = found.xyz + item.mesh, here = x[vertex];
-    const Mat3<Real>* rotations = found.rotations + item.mesh;
-    Vec3<Real> sum{};
-    Real share(0);
-    for (int32_t k = cells.touch_offsets[vertex]; k < cells.touch_offsets[vertex + 1]; ++k) {
-      const int32_t edge = cells.touches[k] >> 1, other = cells.ends[edge].first ^ cells.ends[edge].second ^ vertex;
-      const Mat3<Real> columns = transposed(rotations[cells.owners[edge]]);
-      const Vec3<Real> rest = cells.rest_edge(vertex, other);  // Term by term, each is one fused multiply-add.
-      const Vec3<Real> residual = here - x[other] - columns.x * rest.x - columns.y * rest.y - columns.z * rest.z;
-      const Real weight(cells.weights[edge]);
-      sum = sum + residual * weight;
-      share = share + dot(residual, residual) * weight;
+    const Stencil<Real>& stencil = found.stencil;
+    const Vec3<Real>*x = found.each.xyz + item.mesh, here = x[item.vertex];
+    const Mat3<Real>* rotations = found.each.rotations + item.mesh;
+    Vec3<Real> moved{}, first{}, second{};
+    for (int32_t k = stencil.offsets[item.vertex]; k < stencil.offsets[item.vertex + 1]; ++k) {
+      const Mat3<Real> columns = transposed(rotations[stencil.columns[k]]);
+      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);  // Each term is one fused multiply-add.
+      moved = moved + (here - x[stencil.columns[k]]) * Real(stencil.pulls[k].weight);
+      first = first + columns.x * rest.x, second = second + columns.y * rest.y + columns.z * rest.z;
     }
-    shares[item.own] = share * Real(0.5);
-    gradient[item.own] = sum * Real(2);
+    gradient[item.own] = (moved - first - second) * Real(2);
   }
 };
 
@@ -159,11 +174,17 @@ void rigidity(Grid& grid) {
       Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
 }
 
-template <class Grid, class Real = typename Grid::Real>
+template <class Grid, class Real = typename Grid::Real, class T = ScalarOf<Real>>
 void rigidity_total(Grid& grid) {
-  const BestRotations<Real> first{gather<Vec3<Real>>(grid), read_cells(grid), scratch<Mat3<Real>>(grid)};
+  const Vec3<Real>* xyz = gather<Vec3<Real>>(grid);
+  const int64_t size = grid.arguments.template size_of_next<Vec3<T>>();
+  const Stencil<Real> stencil{shared<Vec3<T>>(grid), shared<Pull<T>>(grid, size), shared<int32_t>(grid, grid.count + 1),
+                              shared<int32_t>(grid, size)};
+  const Cells<Real> cells = read_cells(grid);
+  Mat3<Real>* rotations = scratch<Mat3<Real>>(grid);
+  const BestRotations<Real> first{{xyz, cells, write<Real>(grid), rotations}, stencil};
   grid.for_each_tile(first);
-  grid.for_each(ShareAndGradient<Real>{first, write<Real>(grid), write<Vec3<Real>>(grid)});
+  grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid)});
 }
 
 template <bool ToRest, class Grid, class Real = typename Grid::Real>

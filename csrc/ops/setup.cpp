@@ -100,6 +100,45 @@ void wedges(const Call& call) {
   offsets[2 * call.count] = size;
 }
 
+// The lists of `Stencil` in rigidity.h, in double precision. Each row begins with its own vertex. A call without room
+// for the columns only counts them, into the offsets.
+void stencil(const Call& call) {
+  Arguments in(call);
+  const Vec3<double>* rest = in.next<Vec3<double>>(call.count);
+  const double* weights = in.next<double>();
+  const int32_t* owned = in.next<int32_t>(call.count + 1);
+  const Pair* ends = in.next<Pair>();
+  const int32_t *owners = in.next<int32_t>(), *touch_offsets = in.next<int32_t>(call.count + 1), *touches = in.next<int32_t>();
+  int32_t* offsets = in.next<int32_t>(call.count + 1);
+  const int64_t room = in.size_of_next<int32_t>();
+  int32_t* columns = in.next<int32_t>();
+  Vec3<double>* covariances = in.next<Vec3<double>>(room);
+  Pull<double>* pulls = in.next<Pull<double>>(room);
+
+  std::vector<int32_t> latest(call.count, -1);
+  int32_t size = 0;
+  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+    offsets[vertex] = size;
+    const auto slot = [&](int32_t other) {
+      if (latest[other] < offsets[vertex] && (latest[other] = size++) < room) columns[latest[other]] = other;
+      return latest[other];
+    };
+    slot(vertex);
+    for (int32_t edge = owned[vertex]; edge < owned[vertex + 1]; ++edge) {
+      const int32_t head = slot(ends[edge].first), tail = slot(ends[edge].second);
+      if (!room) continue;
+      const Vec3<double> weighted = (rest[ends[edge].first] - rest[ends[edge].second]) * weights[edge];
+      covariances[head] = covariances[head] + weighted, covariances[tail] = covariances[tail] - weighted;
+    }
+    for (int32_t k = touch_offsets[vertex]; k < touch_offsets[vertex + 1]; ++k) {
+      const int32_t edge = touches[k] >> 1, other = ends[edge].first ^ ends[edge].second ^ vertex;
+      const int32_t owner = slot(owners[edge]), far = slot(other);
+      if (room) pulls[owner].rest = pulls[owner].rest + (rest[vertex] - rest[other]) * weights[edge], pulls[far].weight += weights[edge];
+    }
+  }
+  offsets[call.count] = size;
+}
+
 }  // namespace
 }  // namespace fitmesh
 
@@ -107,6 +146,7 @@ FITMESH_EXPORT const char* fitmesh_setup(const char* name, const fitmesh::Call* 
   return fitmesh::error_of([&] {
     if (name == std::string("group")) return fitmesh::group(*call);
     if (name == std::string("wedges")) return fitmesh::wedges(*call);
+    if (name == std::string("stencil")) return fitmesh::stencil(*call);
     if (name == std::string("spokes")) return fitmesh::fan_edges<false>(*call);
     if (name == std::string("spokes_and_rims")) return fitmesh::fan_edges<true>(*call);
     throw std::invalid_argument("there is no list of that name");

@@ -44,6 +44,7 @@ class Rigidity(nn.Module):
     _offsets: Tensor
     _faces: Tensor
     _sides: Tensor | None
+    _stencil: op.Stencil | None = None
 
     def __init__(
         self,
@@ -82,8 +83,13 @@ class Rigidity(nn.Module):
     def forward(self, x: Any, per_vertex: bool = False) -> Tensor:
         """x (...,N,3), Meshes or Pointclouds -> the energy (...), or with `per_vertex` that of each vertex (...,N)."""
         x, shape = self._positions(x)
-        parts = op.rigidity if per_vertex or self.vertex_weights is not None else op.shares
-        energies = self._weighted(parts(x, self._cells(x)).reshape(shape))
+        cells = self._cells(x)
+        if not per_vertex and self.vertex_weights is None and op.has_shortcut(x, cells):
+            stencil = self._stencil
+            if stencil is None or not stencil.holds_for(cells.rest):
+                stencil = self._stencil = op.Stencil.of(cells)
+            return self._total(op.summed_rigidity(x, cells, stencil).reshape(shape))
+        energies = self._weighted(op.rigidity(x, cells).reshape(shape))
         return energies if per_vertex else self._total(energies)
 
     def rotations(self, x: Any) -> Tensor:
@@ -104,6 +110,7 @@ class Rigidity(nn.Module):
         """Vertex numbers only follow to another device. `.type()` and `.to_empty()` would turn them into others."""
         lists = {name: self._buffers[name] for name in (*(f"_{name}" for name in _LISTS), "_sides", "_faces")}
         super()._apply(*arguments, **more)
+        self._stencil = None
         for name, tensor in lists.items():
             stays = tensor is None or self._weights.is_meta
             self._buffers[name] = tensor if stays else cast(Tensor, tensor).to(self._weights.device)

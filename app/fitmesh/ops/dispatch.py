@@ -53,6 +53,11 @@ def needs_twin() -> bool:
     return _twins_only or in_forward_mode() or (_is_compiling() and torch._C._are_functorch_transforms_active())
 
 
+def is_traced() -> bool:
+    """Whether torch.compile or a torch.func transform is at work, which cannot branch on a tensor's values."""
+    return _is_compiling() or torch._C._are_functorch_transforms_active()
+
+
 def needs_formula() -> bool:
     """In a backward: whether the result will be differentiated again, which a kernel cannot be."""
     return torch.is_grad_enabled() or in_forward_mode()

@@ -3,14 +3,17 @@ derivation. Users meet it as fitmesh.Rigidity, which checks the arguments."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
-from fitmesh.ops.dispatch import Function, define, each_vertex, empty_like, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, each_vertex, empty_like, is_traced, needs_formula, needs_twin
+from fitmesh.ops.library import build_lists
 
 
 class Cells(NamedTuple):
@@ -25,18 +28,45 @@ class Cells(NamedTuple):
     touches: Tensor  # (2E,) places in the flattened `ends`
 
 
+class Stencil(NamedTuple):
+    """The edges' terms summed for each pair of vertices, which leaves a third as many. It holds for one rest shape."""
+
+    rest: Tensor  # A copy of that shape
+    covariances: Tensor  # (K,3) what the other vertex's position is multiplied by in this one's covariance
+    pulls: Tensor  # (K,4) as `Pull` in csrc/ops/adjacency.h
+    offsets: Tensor  # (N+1,)
+    columns: Tensor  # (K,)
+
+    @classmethod
+    def of(cls, cells: Cells) -> Stencil:
+        rest, count = cells.rest, len(cells.rest)
+        given = [part.cpu().contiguous().numpy() for part in (rest.double(), cells.weights.double(), *cells[2:])]
+        offsets = np.zeros(count + 1, np.int32)
+        for _ in range(2):  # The first call counts.
+            columns, values = np.empty(offsets[-1], np.int32), [np.zeros((offsets[-1], width)) for width in (3, 4)]
+            build_lists("stencil", count, *given, offsets, columns, *values)
+        lists = (torch.from_numpy(part).to(rest.device) for part in (offsets, columns))
+        return cls(rest.clone(), *(torch.from_numpy(part).to(rest) for part in values), *lists)
+
+    def holds_for(self, rest: Tensor) -> bool:
+        """By value, since NumPy or `.data` can change a tensor unnoticed."""
+        return (self.rest.dtype, self.rest.device) == (rest.dtype, rest.device) and torch.equal(self.rest, rest)
+
+
 def rigidity(x: Tensor, cells: Cells) -> Tensor:
     """(...,N,3) -> (...,N)."""
     return twin(x, *cells)[0] if needs_twin() else _Rigidity.apply(x, *cells)[0]
 
 
-def shares(x: Tensor, cells: Cells) -> Tensor:
-    """(...,N,3) -> (...,N) parts of the total that mean nothing singly: each mesh's must be summed.
+def has_shortcut(x: Tensor, cells: Cells) -> bool:
+    """Whether only x needs a gradient, and the rest shape is at hand as numbers."""
+    is_plain = torch.is_grad_enabled() and x.requires_grad and not cells.rest.requires_grad and not x.is_meta
+    return is_plain and not needs_twin() and not is_traced() and type(x) in (Tensor, torch.nn.Parameter)
 
-    Where only x needs a gradient, that lets one kernel find it together with the energy.
-    """
-    is_plain = torch.is_grad_enabled() and x.requires_grad and not cells.rest.requires_grad and not needs_twin()
-    return _Total.apply(x, *cells)[0] if is_plain else rigidity(x, cells)
+
+def summed_rigidity(x: Tensor, cells: Cells, stencil: Stencil) -> Tensor:
+    """`rigidity` for a caller that only sums each mesh's energies. One kernel then finds them and the gradient."""
+    return _Total.apply(x, *cells, *stencil[1:])[0]
 
 
 def rotations(x: Tensor, cells: Cells) -> Tensor:
@@ -72,7 +102,13 @@ def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor)
     return _onto_ends(-times(_take(best, -3, cells.owners).mT, forces), cells)
 
 
-def _total_twin(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
+def _total_launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
+    x, covariances, pulls, *cells, offsets, columns = inputs
+    return each_vertex([x, covariances, pulls, offsets, columns, *cells, x.new_empty((*x.shape, 3))])
+
+
+def _total_twin(x: Tensor, *given: Tensor) -> tuple[Tensor, Tensor]:
+    lists = given[2:-2]
     energies, best = twin(x, *lists)
     return energies, formula(x, best, torch.ones_like(energies), *lists)
 
@@ -125,32 +161,34 @@ _backward, _rest_backward = (
     for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
 )
 _total = define(
-    f"rigidity_total(Tensor x, {_CELLS}) -> (Tensor, Tensor)",
+    f"rigidity_total(Tensor x, Tensor covariances, Tensor pulls, {_CELLS}, Tensor first, Tensor columns)"
+    " -> (Tensor, Tensor)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), empty_like(x)),
     plain=_total_twin,
-    launch=lambda inputs: each_vertex([*inputs, inputs[0].new_empty((*inputs[0].shape, 3))]),
+    launch=_total_launch,
     batched=1,
-    indices=len(Cells._fields) - 2,
+    indices=len(Cells._fields),
 )
 
 
 class _Total(Function):
     @staticmethod
     def forward(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
-        return _total(x, *lists)
+        *cells, covariances, pulls, offsets, columns = lists
+        return _total(x, covariances, pulls, *cells, offsets, columns)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        _Rigidity.setup_context(ctx, inputs, output)
+        _Rigidity.setup_context(ctx, inputs[:8], output)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         gradient, x, *lists = ctx.saved_tensors
         if grads[0] is None:
-            return (None,) * 8
+            return (None,) * 12
         if needs_formula():
-            return formula(x, rotations(x, Cells(*lists)), grads[0], *lists), *(None,) * 7
-        return gradient * grads[0][..., None], *(None,) * 7
+            return formula(x, rotations(x, Cells(*lists)), grads[0], *lists), *(None,) * 11
+        return gradient * grads[0][..., None], *(None,) * 11
 
 
 class _Rigidity(Function):
