@@ -16,11 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
+from benchmark_devices import refined
 from examples import fox
 
 import fitmesh
 
-POSE, MIB = "waving", 2**20
+MIB = 2**20
 
 
 def measure(source: str, target: str, truth: str) -> None:
@@ -39,18 +40,9 @@ def _peak() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def refined(count: int, halvings: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The fox at rest and posed, with about `count` vertices, and its faces."""
-    rest, faces = fox.mesh(count // 4**halvings, seed)
-    both = np.hstack([rest, fox.posed(rest, POSE)])
-    for _ in range(halvings):
-        both, faces = trimesh.remesh.subdivide(both, faces)
-    return both[:, :3], both[:, 3:], faces
-
-
 def run(folder: Path, vertices: int, halvings: int, points: int | None) -> dict[str, float]:
     """Onto a mesh of 13,000 vertices, or onto a noisy cloud of that mesh."""
-    rest, truth, faces = refined(vertices, halvings, seed=0)
+    rest, truth, faces = refined(vertices // 4**halvings, halvings, seed=0)
     target = trimesh.Trimesh(*refined(13_000, 0, seed=1)[1:], process=False)
     if points:
         cloud = trimesh.sample.sample_surface(target, points, seed=0)[0]

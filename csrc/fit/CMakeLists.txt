@@ -1,5 +1,10 @@
-fitmesh_module(_fit module.cpp search.cpp geodesics.cpp solvers.cpp)
-target_compile_options(_fit PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+set(flags -fopenmp-simd -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+fitmesh_module(_fit module.cpp search.cpp geodesics.cpp graph.cpp arap_matrices.cpp)
+target_compile_options(_fit PRIVATE ${flags})
 
 include(../common/libraries.cmake)
+fitmesh_library(fit cpu cpu.cpp ${flags})
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(fit_cpu PRIVATE OpenMP::OpenMP_CXX)
+endif()
 fitmesh_cuda_library(fit cuda.cu)

@@ -20,6 +20,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_search(nb::module_& module);
 void bind_geodesics(nb::module_& module);
-void bind_solvers(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_arap(nb::module_& module);
 
 }  // namespace fitmesh

@@ -1,31 +1,67 @@
-// CUDA launchers of search.h: one thread a node, or a query.
+// The CUDA launcher of kernels.h: one thread an item.
+#define FITMESH_AS_CUDA
+
 #include "common/launch.h"
-#include "fit/search.h"
+#include "fit/kernels.h"
 
-namespace fitmesh {
+namespace fitmesh::fit {
 
-// The call's count is that of the tree's elements.
-static void run(const std::string& kernel, const Call& call) {
-  using namespace fit;
-  Arguments arguments(call);
-  const float* vertices = arguments.next<float>();
-  const float* normals = arguments.next<float>();
-  const int corners = int(arguments.size_of_next<int32_t>() / call.count);
-  const int32_t* elements = arguments.next<int32_t>();
-  Tree tree(vertices, normals, elements, nullptr, call.count, corners);
-  tree.nodes = arguments.next<Node>(tree.first[tree.levels]);
-  if (kernel == "refit") {
-    for (int level = 0; level < tree.levels; ++level) launch(call, tree.size(level), Refit{tree, level});
-    return;
+constexpr int64_t kLanes = 512;  // A sum shrinks by this factor in each of its last two launches.
+
+// Thread t adds up the items t, t + stride and so on, so that neighbouring threads read neighbouring memory.
+template <class Item>
+struct StridedSum {
+  Item item;
+  int64_t count, stride;
+  Padded* sums;
+
+  FITMESH_HD void operator()(int64_t thread) const {
+    Padded sum{};
+    for (int64_t i = thread; i < count; i += stride) sum += item(i);
+    sums[thread] = sum;
   }
-  if (kernel != "nearest" && kernel != "nearest_either_side") throw std::invalid_argument("no such kernel");
-  const int64_t queries = arguments.size_of_next<Vec3>();
-  launch(call, queries,
-         Nearest{tree, arguments.next<Vec3>(queries), arguments.next<Vec3>(queries), arguments.next<float>(1),
-                 kernel == "nearest_either_side", arguments.next<int32_t>(queries), arguments.next<Vec3>(queries),
-                 arguments.next<Vec3>(queries), arguments.next<Vec3>(queries)});
-}
+};
 
-}  // namespace fitmesh
+struct Stored {
+  const Padded* values;
+  FITMESH_HD Padded operator()(int64_t i) const { return values[i]; }
+};
 
-FITMESH_ENTRY(fitmesh::run)
+template <class Item>
+struct LastSum {
+  Item item;
+  int64_t count;
+  const Padded* sums;
+
+  FITMESH_HD void operator()(int64_t) const {
+    Padded sum{};
+    for (int64_t i = 0; i < count; ++i) sum += sums[i];
+    item.finish(sum);
+  }
+};
+
+class Launcher {
+ public:
+  Launcher(const Call& call, Arguments& in) : call_(call), scratch_(in.next<Padded>(kLanes + kLanes * kLanes)) {}
+
+  template <class Item>
+  void each(int64_t count, const Item& item, int64_t = 0) const {
+    launch(call_, count, item);
+  }
+
+  template <class Item>
+  void sum(int64_t count, const Item& item) const {
+    const int64_t threads = count < kLanes * kLanes ? count : kLanes * kLanes, lanes = int64_t(std::sqrt(double(threads)));
+    launch(call_, threads, StridedSum<Item>{item, count, threads, scratch_ + kLanes});
+    launch(call_, lanes, StridedSum<Stored>{{scratch_ + kLanes}, threads, lanes, scratch_});
+    launch(call_, 1, LastSum<Item>{item, lanes, scratch_});
+  }
+
+ private:
+  const Call& call_;
+  Padded* scratch_;
+};
+
+}  // namespace fitmesh::fit
+
+FITMESH_ENTRY(fitmesh::fit::run_kernel<fitmesh::fit::Launcher>)

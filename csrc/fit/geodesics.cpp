@@ -25,6 +25,7 @@ class Front {
  public:
   Front(const In<int32_t>& offsets, const In<int32_t>& ends, const In<float>& lengths)
       : offsets_(offsets.data()), ends_(ends.data()), lengths_(lengths.data()), buckets_(1),
+        lowering_(offsets.size()),
         per_length_(float(lengths.size() / (std::accumulate(lengths_, lengths_ + lengths.size(), 0.0) + 1e-30))) {}
 
   // Lowers `distance` from `seed` on, and stops where it cannot. Calls lowered(v) at least once for each such vertex.
@@ -37,9 +38,12 @@ class Front {
         const float here = distance[v];
         if (buckets_[now][at] != pack(here, v)) continue;
         lowered(v);
-        for (int32_t e = offsets_[v]; e < offsets_[v + 1]; ++e) {
+        // Which edges lower their ends is hard to predict, so they are listed without a branch.
+        int32_t *edge = lowering_.data(), *stop = edge;
+        for (int32_t e = offsets_[v]; e < offsets_[v + 1]; ++e) *stop = e, stop += here + lengths_[e] < distance[ends_[e]];
+        for (; edge < stop; ++edge) {
+          const int32_t e = *edge;
           const float further = here + lengths_[e];
-          if (!(further < distance[ends_[e]])) continue;
           const size_t bucket = size_t(further * per_length_);
           if (bucket >= buckets_.size()) buckets_.resize(bucket + 1);
           buckets_[bucket].push_back(pack(distance[ends_[e]] = further, ends_[e]));
@@ -53,6 +57,7 @@ class Front {
   const int32_t *offsets_, *ends_;
   const float* lengths_;
   std::vector<std::vector<uint64_t>> buckets_;
+  std::vector<int32_t> lowering_;
   float per_length_;
 };
 
@@ -93,7 +98,8 @@ void distances_from(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In
   });
 }
 
-// Floyd-Warshall, whose rows vectorise. On a few hundred vertices that beats a Dijkstra from each.
+// Eliminates the vertices from the last to the first, and then substitutes back, as a sparse factorisation does. Rows
+// vectorise, so on a few hundred vertices that beats a Dijkstra from each.
 void all_distances(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, Out<float> distances) {
   const int64_t count = distances.shape(0);
   float* d = distances.data();
@@ -102,24 +108,22 @@ void all_distances(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, Out
     for (int32_t e = offsets.data()[v]; e < offsets.data()[v + 1]; ++e) d[v * count + ends.data()[e]] = lengths.data()[e];
     d[v * count + v] = 0;
   }
-  // The matrix is symmetric, so only its lower triangle is kept up to date.
-  std::vector<float> buffer(count);
-  run_widest([&] {
-    float* via = buffer.data();
-    for (int64_t k = count - 1; k >= 0; --k) {
-      for (int64_t v = 0; v < count; ++v) via[v] = v < k ? d[k * count + v] : d[v * count + k];
-      for (int64_t i = 0; i < count; ++i) {
-        const float first = via[i];
-        if (first == kUnreached) continue;
-        float* row = d + i * count;
+  const auto relax = [](float* row, int64_t size, float first, const float* via) {
+    if (first == kUnreached) return;
 #pragma omp simd
-        for (int64_t j = 0; j < i; ++j) row[j] = first + via[j] < row[j] ? first + via[j] : row[j];
-      }
+    for (int64_t j = 0; j < size; ++j) row[j] = first + via[j] < row[j] ? first + via[j] : row[j];
+  };
+  std::vector<float> links(count);
+  run_widest([&] {
+    for (int64_t k = count - 1; k >= 0; --k) {
+      for (int64_t i = 0; i < k; ++i) relax(d + i * count, i, d[k * count + i], d + k * count);
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      std::copy_n(d + k * count, k, links.begin());
+      for (int64_t i = 0; i < k; ++i) relax(d + k * count, k, links[i], d + i * count);
+      for (int64_t i = 0; i < k; ++i) d[i * count + k] = d[k * count + i];
     }
   });
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t j = 0; j < i; ++j) d[j * count + i] = d[i * count + j];
-  }
 }
 
 // Adds the seeds from `first` on to each vertex's k nearest. Seed by seed, a front runs as far as it still gets
@@ -146,6 +150,21 @@ void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<
   }
 }
 
+// Numbers the connected pieces in the order of their first items, by union-find.
+void components(In<int32_t> pairs, Out<int32_t> pieces) {
+  int32_t *parent = pieces.data(), count = 0;
+  std::iota(parent, parent + pieces.size(), 0);
+  const auto root = [&](int32_t v) {
+    while (parent[v] != v) v = parent[v] = parent[parent[v]];
+    return v;
+  };
+  for (size_t at = 0; at < pairs.size(); at += 2) {
+    const int32_t a = root(pairs.data()[at]), b = root(pairs.data()[at + 1]);
+    parent[std::max(a, b)] = std::min(a, b);
+  }
+  for (int32_t v = 0; v < int32_t(pieces.size()); ++v) parent[v] = parent[v] == v ? count++ : parent[parent[v]];
+}
+
 }  // namespace
 
 void bind_geodesics(nb::module_& module) {
@@ -153,6 +172,7 @@ void bind_geodesics(nb::module_& module) {
              exact("picks"), exact("owners"), WithoutGil());
   module.def("distances_from", &distances_from, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),
              exact("distances"), nb::arg("threads"), WithoutGil());
+  module.def("components", &components, exact("pairs"), exact("pieces"), WithoutGil());
   module.def("all_distances", &all_distances, exact("offsets"), exact("ends"), exact("lengths"), exact("distances"),
              WithoutGil());
   module.def("nearest_seeds", &nearest_seeds, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),

@@ -1,71 +1,17 @@
 // An embedded deformation graph: each node turns, shifts, scales and stretches the surface around it.
 #pragma once
 
-#include "fit/block_cholesky.h"
+#include "fit/block_cg.h"
 #include "fit/residuals.h"
+#include "fit/skinning.h"
 
 namespace fitmesh::fit {
 
-constexpr int kFollowed = 4;  // Nodes that a vertex follows.
-
-struct Pose {
-  Vec3 axes[3];  // The rotation's columns.
-  Vec3 centre;
-  float scale;
-  Vec3 stretch[3];  // A symmetric matrix that acts before the rotation. A step holds it.
-
-  Vec3 turn(Vec3 v) const { return v.x * axes[0] + v.y * axes[1] + v.z * axes[2]; }
-  Vec3 carry(Vec3 v) const { return scale * turn(v.x * stretch[0] + v.y * stretch[1] + v.z * stretch[2]); }
-};
-
-struct Skin {
-  const Vec3 *rest, *nodes;
-  const int32_t* followed;  // (N, kFollowed), distinct wherever the weight is not zero
-  const float* weights;
-
-  // The vertex as seen from one of its nodes, once that has moved.
-  Vec3 arm(const Pose* poses, int32_t vertex, int32_t node) const {
-    return poses[node].carry(rest[vertex] - nodes[node]);
-  }
-
-  // A node's affine map, by columns. The first half of a row serves points and the second normals.
-  struct Affine {
-    Row columns[4];
-  };
-
-  Affine affine(const Pose* poses, int32_t node) const {
-    const Pose& pose = poses[node];
-    const Vec3 shift = pose.centre - pose.carry(nodes[node]);
-    Affine map{{{}, {}, {}, {shift.x, shift.y, shift.z}}};
-    for (int d = 0; d < 3; ++d) {
-      const Vec3* s = pose.stretch;  // Normals take its cofactors.
-      const Vec3 n = pose.turn(cross(s[(d + 1) % 3], s[(d + 2) % 3])), p = pose.scale * pose.turn(s[d]);
-      map.columns[d] = Row{p.x, p.y, p.z, 0, n.x, n.y, n.z, 0};
-    }
-    return map;
-  }
-
-  void move(const Affine* maps, int32_t vertex, Vec3 n, Vec3& position, Vec3& turned) const {
-    Affine blend{};
-    for (int64_t at = int64_t(vertex) * kFollowed; at < int64_t(vertex + 1) * kFollowed; ++at) {
-      for (int d = 0; d < 4; ++d) blend.columns[d] += weights[at] * maps[followed[at]].columns[d];
-    }
-    const Vec3 p = rest[vertex];
-    const Row *c = blend.columns, both = c[0] * Row{p.x, p.x, p.x, 0, n.x, n.x, n.x, 0} + c[3] +
-                                         c[1] * Row{p.y, p.y, p.y, 0, n.y, n.y, n.y, 0} +
-                                         c[2] * Row{p.z, p.z, p.z, 0, n.z, n.z, n.z, 0};
-    position = {both[0], both[1], both[2]}, turned = unit({both[4], both[5], both[6]});
-  }
-};
-
-// How a point moves with one node's unknowns: a row for each of x, y and z.
-struct Jacobian {
-  Row rows[3];
-
-  static Jacobian of_point(Vec3 arm, float w) {
-    return {{w * Row{0, arm.z, -arm.y, 1, 0, 0, arm.x, 0}, w * Row{-arm.z, 0, arm.x, 0, 1, 0, arm.y, 0},
-             w * Row{arm.y, -arm.x, 0, 0, 0, 1, arm.z, 0}}};
-  }
+// A point that moves with a node, by this weight.
+struct Lever {
+  int32_t rank;
+  float weight;
+  Vec3 arm;
 };
 
 // The normal equations of one step, in the pattern's numbering.
@@ -75,20 +21,23 @@ class Equations {
     blocks_.assign(pattern.column.size(), Block{});
   }
 
-  // Adds (J d)^T W (J d) + 2 g^T J d, for a point that depends on `count` nodes.
-  void add_point(int count, const int32_t* nodes, const Jacobian* jacobians, const Sym3& w, Vec3 g) {
+  int32_t rank(int32_t node) const { return pattern_.rank[node]; }
+
+  // Adds (J d)^T W (J d) + 2 g^T J d, for a point on `count` levers of rising rank.
+  void add_point(int count, const Lever* levers, const Sym3& w, Vec3 g) {
     for (int k = 0; k < count; ++k) {
-      const Row* j = jacobians[k].rows;
-      const Row x = w.xx * j[0] + w.xy * j[1] + w.xz * j[2], y = w.xy * j[0] + w.yy * j[1] + w.yz * j[2];
-      const Row z = w.xz * j[0] + w.yz * j[1] + w.zz * j[2];
-      const int32_t col = pattern_.rank[nodes[k]];
-      right_[col] -= g.x * j[0] + g.y * j[1] + g.z * j[2];
-      for (int i = 0; i < count; ++i) {
-        const int32_t row = pattern_.rank[nodes[i]];
-        if (row > col) continue;
+      const auto [col, weight, a] = levers[k];
+      const Row j0 = weight * Row{0, a.z, -a.y, 1, 0, 0, a.x, 0}, j1 = weight * Row{-a.z, 0, a.x, 0, 1, 0, a.y, 0};
+      const Row j2 = weight * Row{a.y, -a.x, 0, 0, 0, 1, a.z, 0};
+      const Row wx = w.xx * j0 + w.xy * j1 + w.xz * j2, wy = w.xy * j0 + w.yy * j1 + w.yz * j2;
+      const Row wz = w.xz * j0 + w.yz * j1 + w.zz * j2;
+      right_[col] -= g.x * j0 + g.y * j1 + g.z * j2;
+      for (int i = 0; i <= k; ++i) {
+        const auto [row, share, b] = levers[i];
+        const Row x = share * wx, y = share * wy, z = share * wz;
         Row* out = blocks_[pattern_.slot(row, col)].rows;
-        const float* left = reinterpret_cast<const float*>(jacobians[i].rows);
-        for (int a = 0; a < kUnknowns; ++a) out[a] += left[a] * x + left[8 + a] * y + left[16 + a] * z;
+        out[0] += b.y * z - b.z * y, out[1] += b.z * x - b.x * z, out[2] += b.x * y - b.y * x;
+        out[3] += x, out[4] += y, out[5] += z, out[6] += b.x * x + b.y * y + b.z * z;
       }
     }
   }
@@ -107,7 +56,7 @@ class Equations {
     right_[row][unknown] -= weight * value;
   }
 
-  void solve() { solve_in_place(pattern_, blocks_.data(), right_); }
+  void solve() { right_ = solved(pattern_, blocks_.data(), std::move(right_)); }
   const Row& solution(int32_t node) { return right_[pattern_.rank[node]]; }
 
  private:
@@ -147,8 +96,10 @@ struct Links {
   void add(Equations& equations, const Pose* poses, int64_t link, Vec3 weights) const {
     const Strain s = strain(poses, link);
     const int32_t* pair = ends + 2 * link;
-    const Jacobian jacobians[2] = {Jacobian::of_point(s.arms[0], 1), Jacobian::of_point(s.arms[1], -1)};
-    equations.add_point(2, pair, jacobians, {weights.x, weights.x, weights.x, 0, 0, 0}, weights.x * s.gap);
+    const Lever both[2] = {{equations.rank(pair[0]), 1, s.arms[0]}, {equations.rank(pair[1]), -1, s.arms[1]}};
+    const bool is_second = both[0].rank > both[1].rank;
+    const Lever levers[2] = {both[is_second], both[!is_second]};
+    equations.add_point(2, levers, {weights.x, weights.x, weights.x, 0, 0, 0}, weights.x * s.gap);
     equations.add_difference(pair[0], pair[1], 0, s.turn.x, weights.y);
     equations.add_difference(pair[0], pair[1], 1, s.turn.y, weights.y);
     equations.add_difference(pair[0], pair[1], 2, s.turn.z, weights.y);
@@ -181,16 +132,19 @@ inline std::vector<std::pair<int32_t, Quadric>> lumped(const std::vector<Residua
   return quadrics;
 }
 
-inline void add_vertex(Equations& equations, const Skin& skin, const Pose* poses, int32_t vertex, const Sym3& w, Vec3 g) {
-  int32_t nodes[kFollowed];
-  Jacobian jacobians[kFollowed];
-  int count = 0;
-  for (int64_t at = int64_t(vertex) * kFollowed; at < int64_t(vertex + 1) * kFollowed; ++at) {
-    if (skin.weights[at] == 0) continue;
-    nodes[count] = skin.followed[at];
-    jacobians[count++] = Jacobian::of_point(skin.arm(poses, vertex, skin.followed[at]), skin.weights[at]);
+inline void add_vertex(Equations& equations, const Skin& skin, int32_t vertex, const Quadric& quadric) {
+  const int32_t* nodes = skin.followed + int64_t(vertex) * kFollowed;
+  const float* weights = skin.weights + int64_t(vertex) * kFollowed;
+  int32_t ranks[kFollowed], count = 0;
+  for (int k = 0; k < kFollowed; ++k) ranks[k] = weights[k] != 0 ? equations.rank(nodes[k]) : INT32_MAX - k, count += weights[k] != 0;
+  Lever levers[kFollowed];
+  for (int k = 0; k < kFollowed; ++k) {
+    int place = 0;  // Counting sorts without a branch.
+    for (int32_t other : ranks) place += other < ranks[k];
+    levers[place] = {ranks[k], weights[k], skin.arm(vertex, nodes[k])};
   }
-  equations.add_point(count, nodes, jacobians, w, g);
+  if (count == kFollowed) return equations.add_point(kFollowed, levers, quadric.hessian, quadric.gradient);
+  equations.add_point(count, levers, quadric.hessian, quadric.gradient);
 }
 
 inline void advance(Pose& pose, const Row& step) {

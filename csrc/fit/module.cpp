@@ -6,5 +6,6 @@ NB_MODULE(_fit, module) {
   nanobind::set_leak_warnings(false);
   fitmesh::bind_search(module);
   fitmesh::bind_geodesics(module);
-  fitmesh::bind_solvers(module);
+  fitmesh::bind_graph(module);
+  fitmesh::bind_arap(module);
 }

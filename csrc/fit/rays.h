@@ -21,12 +21,11 @@ bool cast(const Tree& tree, Vec3 from, Vec3 to, const int32_t (&own)[2], const S
   const auto inverse = [](float step) { return 1 / (std::fabs(step) < 1e-12f ? 1e-12f : step); };
   const float start[3] = {from.x, from.y, from.z};
   const float rate[3] = {inverse(to.x - from.x), inverse(to.y - from.y), inverse(to.z - from.z)};
-  struct Visit {
-    int32_t level, index;
-  } stack[kMostLevels * kSlots] = {{tree.levels - 1, 0}};
-  for (int depth = 1; depth;) {
-    const Visit visit = stack[--depth];
-    const Node& node = tree.nodes[tree.first[visit.level] + visit.index];
+  uint32_t waiting[kMostLevels * kSlots];  // As in `Nearest`.
+  waiting[0] = tree.levels - 1;
+  for (int depth = 1; depth--;) {
+    const uint32_t level = waiting[depth] % 16, index = waiting[depth] / 16;
+    const Node& node = tree.nodes[tree.first[level] + index];
     const float *in[3], *out[3];
     for (int d = 0; d < 3; ++d) in[d] = rate[d] > 0 ? node.low[d] : node.high[d], out[d] = rate[d] > 0 ? node.high[d] : node.low[d];
     float gap[kSlots];  // From leaving the box to entering it, as a share of the segment.
@@ -36,9 +35,9 @@ bool cast(const Tree& tree, Vec3 from, Vec3 to, const int32_t (&own)[2], const S
       gap[s] = most(most(at(in, 0), at(in, 1)), most(at(in, 2), 0)) - least(least(at(out, 0), at(out, 1)), least(at(out, 2), 1));
     }
     for (uint32_t rest = slots_below(gap, 1e-6f); rest; rest &= rest - 1) {
-      const int32_t child = visit.index * kSlots + lowest_bit(rest);
-      if (visit.level) {
-        stack[depth++] = {visit.level - 1, child};
+      const int32_t child = index * kSlots + lowest_bit(rest);
+      if (level) {
+        waiting[depth++] = uint32_t(child) * 16 + level - 1;
         continue;
       }
       const int32_t* corner = tree.elements + 3 * int64_t(child);

@@ -13,10 +13,10 @@ struct Residuals {
   const Vec3 *offsets, *normals;
   const float *plane, *point;
 
-  bool counts(int64_t k) const { return plane[k] + point[k] > 0; }
+  FITMESH_HD bool counts(int64_t k) const { return plane[k] + point[k] > 0; }
 
   // The W for which the residual r costs r^T W r.
-  Sym3 metric(int64_t k) const {
+  FITMESH_HD Sym3 metric(int64_t k) const {
     const Vec3 n = normals[k], m = plane[k] * n;
     return {m.x * n.x + point[k], m.y * n.y + point[k], m.z * n.z + point[k], m.x * n.y, m.x * n.z, m.y * n.z};
   }
@@ -27,7 +27,7 @@ struct Quadric {
   Sym3 hessian;
   Vec3 gradient;
 
-  void add(const Sym3& w, float curvature, Vec3 slope) {
+  FITMESH_HD void add(const Sym3& w, float curvature, Vec3 slope) {
     hessian.xx += curvature * w.xx, hessian.yy += curvature * w.yy, hessian.zz += curvature * w.zz;
     hessian.xy += curvature * w.xy, hessian.xz += curvature * w.xz, hessian.yz += curvature * w.yz;
     gradient = gradient + slope;

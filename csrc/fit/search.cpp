@@ -1,12 +1,14 @@
-// CPU launchers of search.h and rays.h, and the order that makes a good tree.
+// CPU launchers of search.h, rays.h and rigid_icp.h, and the order that makes a good tree.
 #include "fit/search.h"
 
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <vector>
 
 #include "fit/arrays.h"
 #include "fit/rays.h"
+#include "fit/rigid_icp.h"
 #include "fit/widest.h"
 
 namespace fitmesh {
@@ -67,11 +69,24 @@ void nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<fl
                    vectors(spot_normals.data())});
 }
 
-void hidden(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> rays, Out<bool> result,
-            int threads) {
+void hidden(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> rays, int stride,
+            Out<bool> result, int threads) {
   const Tree tree = tree_of(vertices, normals, elements, nodes);
   for_each(result.shape(0), 512, threads, [&](int64_t v) {
-    result.data()[v] = is_hidden(tree, int32_t(v), vectors(rays.data()), int(rays.shape(0)));
+    result.data()[v] = is_hidden(tree, int32_t(v * stride), vectors(rays.data()), int(rays.shape(0)));
+  });
+}
+
+// A motion is a pose's rotation, place and scale.
+void rigid_icp(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> points, In<float> directions,
+               In<float> areas, float far, float damping, bool rescale, int steps, Out<float> motions, Out<float> misfits, int threads) {
+  const RigidIcp icp{tree_of(vertices, normals, elements, nodes), int64_t(points.shape(0)), vectors(points.data()),
+                     vectors(directions.data()), areas.data(), far, damping, rescale};
+  for_each(misfits.shape(0), 4, threads, [&](int64_t h) {
+    Pose pose;
+    std::memcpy(&pose, motions.data() + 13 * h, 13 * sizeof(float));
+    misfits.data()[h] = icp(pose, steps);
+    std::memcpy(motions.data() + 13 * h, &pose, 13 * sizeof(float));
   });
 }
 
@@ -100,7 +115,10 @@ void bind_search(nb::module_& module) {
   module.def("refit", &refit, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
              nb::arg("threads"), WithoutGil());
   module.def("hidden", &hidden, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("rays"),
-             exact("result"), nb::arg("threads"), WithoutGil());
+             nb::arg("stride"), exact("result"), nb::arg("threads"), WithoutGil());
+  module.def("rigid_icp", &rigid_icp, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("points"),
+             exact("directions"), exact("areas"), nb::arg("far"), nb::arg("damping"), nb::arg("rescale"), nb::arg("steps"),
+             exact("motions"), exact("misfits"), nb::arg("threads"), WithoutGil());
   module.def("crossings", &crossings, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
              exact("edges"), nb::arg("threads"), WithoutGil());
   module.def("nearest", &nearest, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),

@@ -8,7 +8,7 @@
 
 namespace fitmesh::fit {
 
-constexpr int kMostLevels = 11; // 8^11 elements.
+constexpr int kMostLevels = 10; // 8^10 elements.
 constexpr float kFar = 1e15f;   // Where empty slots lie; its square is still finite.
 constexpr float kOver = 0.1f;   // A query lies over a triangle while its cost is below this share of a squared side.
 
@@ -125,42 +125,41 @@ struct Nearest {
       descend(points[i], directions[i], best);
       if (either_side) descend(points[i], -1.f * directions[i], best);
     }
+    if (tree.corners == 1) best.spot = tree.vertices[tree.elements[best.element]];
     found[i] = int32_t(best.element), weights[i] = best.weights, spots[i] = best.spot;
     spot_normals[i] = tree.normal(best.element);
   }
 
   FITMESH_HD void descend(Vec3 p, Vec3 n, Best& best) const {
-    struct Visit {
-      float bound;
-      int32_t level, index;
-    } stack[kMostLevels * kSlots];
-    const float query[6] = {p.x, p.y, p.z, n.x, n.y, n.z};
+    float waiting_bounds[kMostLevels * kSlots];
+    uint32_t waiting[kMostLevels * kSlots];  // Each is a node's number within its level, times 16, plus that level.
+    const float query[6] = {p.x, p.y, p.z, n.x, n.y, n.z}, squared_weight = *normal_weight * *normal_weight;
     if (!(dot(p, p) + dot(n, n) < kFar)) return;  // A NaN would seem close to the empty slots.
-    int depth = 0;
-    stack[depth++] = {0, tree.levels - 1, 0};
-    while (depth) {
-      const Visit visit = stack[--depth];
-      if (visit.bound >= best.cost) continue;
+    for (uint32_t depth = 0, level = tree.levels - 1, index = 0;;) {
       float turn[kSlots], bound[kSlots];
-      bounds(tree.nodes[tree.first[visit.level] + visit.index], query, turn, bound);
+      bounds(tree.nodes[tree.first[level] + index], query, squared_weight, turn, bound);
       // The nearest slot goes first, as it tightens the bound for the others.
-      const int nearest = least_slot(bound);
-      if (bound[nearest] >= best.cost) continue;
-      const int32_t children = visit.index * kSlots;
-      if (visit.level) {
-        for (uint32_t rest = slots_below(bound, best.cost) & ~(1u << nearest); rest; rest &= rest - 1) {
-          stack[depth++] = {bound[lowest_bit(rest)], visit.level - 1, children + lowest_bit(rest)};
+      const uint32_t nearest = least_slot(bound), children = index * kSlots, open = slots_below(bound, best.cost);
+      if (open && level) {
+        for (uint32_t rest = open & ~(1u << nearest); rest; rest &= rest - 1) {
+          waiting_bounds[depth] = bound[lowest_bit(rest)], waiting[depth++] = (children + lowest_bit(rest)) * 16 + level - 1;
         }
-        stack[depth++] = {bound[nearest], visit.level - 1, children + nearest};
-      } else if (tree.corners == 1) {
-        best = {bound[nearest], children + nearest, {1, 0, 0}, tree.vertices[tree.elements[children + nearest]]};
-      } else {
+        --level, index = children + nearest;
+        continue;
+      }
+      if (open && tree.corners == 1) {
+        best.cost = bound[nearest], best.element = children + nearest;
+      } else if (open) {
         try_triangle(children + nearest, p, turn[nearest], best);
         for (uint32_t rest = slots_below(bound, best.cost) & ~(1u << nearest); rest; rest &= rest - 1) {
           const int s = lowest_bit(rest);
           if (bound[s] < best.cost) try_triangle(children + s, p, turn[s], best);
         }
       }
+      do {
+        if (!depth) return;
+      } while (waiting_bounds[--depth] >= best.cost);
+      level = waiting[depth] % 16, index = waiting[depth] / 16;
     }
   }
 
@@ -178,14 +177,13 @@ struct Nearest {
     return least(best.weights.x, least(best.weights.y, best.weights.z)) > 0 && best.cost < kOver * dot(side, side);
   }
 
-  FITMESH_HD void bounds(const Node& node, const float* query, float* turn, float* bound) const {
-    const float squared_weight = *normal_weight * *normal_weight;
+  FITMESH_HD void bounds(const Node& node, const float* query, float squared_weight, float* turn, float* bound) const {
 #if !defined(__CUDACC__)
 #pragma omp simd
 #endif
     for (int s = 0; s < kSlots; ++s) {
       const auto squared = [&](int d) {
-        const float gap = most(most(node.low[d][s] - query[d], query[d] - node.high[d][s]), 0);
+        const float gap = query[d] - least(node.high[d][s], most(node.low[d][s], query[d]));
         return gap * gap;
       };
       turn[s] = squared_weight * (squared(3) + squared(4) + squared(5));

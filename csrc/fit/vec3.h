@@ -23,6 +23,24 @@ FITMESH_HD float most(float a, float b) { return a > b ? a : b; }
 // Zero stays zero.
 FITMESH_HD Vec3 unit(Vec3 a) { return (1 / sqrtf(most(dot(a, a), 1e-36f))) * a; }
 
+// Three floats and a zero: one SIMD register on the CPU, and one load on a GPU.
+#if defined(FITMESH_AS_CUDA)
+struct alignas(16) Padded {
+  float lanes[4];
+  FITMESH_HD float operator[](int lane) const { return lanes[lane]; }
+};
+FITMESH_HD Padded operator+(Padded a, Padded b) { return {{a[0] + b[0], a[1] + b[1], a[2] + b[2], 0}}; }
+FITMESH_HD Padded operator*(Padded a, Padded b) { return {{a[0] * b[0], a[1] * b[1], a[2] * b[2], 0}}; }
+FITMESH_HD Padded operator*(float s, Padded a) { return {{s * a[0], s * a[1], s * a[2], 0}}; }
+FITMESH_HD Padded& operator+=(Padded& a, Padded b) { return a = a + b; }
+#else
+typedef float Padded __attribute__((vector_size(16)));
+#endif
+
+FITMESH_HD Padded padded(Vec3 v) { return Padded{v.x, v.y, v.z, 0}; }
+FITMESH_HD Vec3 unpadded(Padded v) { return {v[0], v[1], v[2]}; }
+FITMESH_HD float total(Padded v) { return v[0] + v[1] + v[2]; }
+
 // A symmetric 3x3 matrix.
 struct Sym3 {
   float xx, yy, zz, xy, xz, yz;

@@ -23,9 +23,10 @@ void run_widest(const Body& body) {
 
 // Calls item(i) for each i in [0, count).
 template <class Item>
-void for_each(int64_t count, int64_t grain, int threads, const Item& item) {
+void for_each(int64_t count, int64_t grain, int threads, const Item& shared) {
   parallel_for(count, grain, threads, [&](int64_t begin, int64_t end) {
     run_widest([&] {
+      const Item item = shared;  // No store can change a copy, so its pointers stay in registers.
       for (int64_t i = begin; i < end; ++i) item(i);
     });
   });

@@ -1,15 +1,11 @@
-"""Solvers, terms and devices of the per-vertex stage."""
+"""Solvers and terms of the per-vertex stage."""
 
 import numpy as np
 import pytest
 import torch
-from examples import fox
 
-from fit_samples import SOURCE, error, landmarks_at, part, plain_fit, posed, run, spread
+from fit_samples import SOURCE, error, plain_fit, posed, run
 from fitmesh.errors import InputError
-from fitmesh.geometry.devices import Device
-from fitmesh.geometry.shape import Shape
-from fitmesh.ops.library import load
 
 
 def fine_energies(fit):
@@ -57,38 +53,6 @@ def test_a_floor_lifts_the_whole_leg_and_leaves_the_rest(weight):
 def test_a_broken_term_is_refused_by_name(term, cause):
     with pytest.raises(InputError, match=f"terms.mine.*{cause}"):
         run(posed()[0], terms={"mine": {"_target_": term}})
-
-
-def case_with_borders_and_landmarks():
-    (source, used), (target, truth) = part(SOURCE, SOURCE.vertices[:, 1] > 0.1), posed()
-    picked = spread(source.vertices, 6)
-    rest = Shape(*fox.mesh(4000, seed=1))
-    return part(target, rest.vertices[:, 1] > 0.1)[0], source, landmarks_at(picked, truth[used][picked])
-
-
-CASES = {"mesh": case_with_borders_and_landmarks, "cloud": lambda: (Shape(fox.scan("waving", 6000)[0]),)}
-
-
-@pytest.mark.parametrize("case, solver", [("mesh", "newton"), ("cloud", "newton"), ("mesh", "adam")])
-def test_the_gpu_path_agrees_with_the_cpu_when_its_kernels_are_emulated(case, solver, monkeypatch):
-    expected = run(*CASES[case](), solver=solver)
-    monkeypatch.setattr(Device, "choose", lambda *_: Device(torch.device("cpu"), load("fit", "emulated")))
-    fit = run(*CASES[case](), solver=solver)
-    assert 0 < error(fit.vertices, expected.vertices) < 2e-3
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("solver", ["newton", "adam", "lbfgs"])
-def test_a_gpu_agrees_with_the_cpu(case, solver):
-    fit, expected = (run(*CASES[case](), solver=solver, device=device) for device in ("cuda", "cpu"))
-    assert fit.report["path"]["ops"] == "cuda"
-    assert error(fit.vertices, expected.vertices) < 0.01
-
-
-def test_a_missing_gpu_is_refused():
-    with pytest.raises(InputError, match="device=cuda:99"):
-        run(posed()[0], device="cuda:99")
 
 
 def test_a_fit_runs_inside_inference_mode():

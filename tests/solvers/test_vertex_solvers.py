@@ -16,7 +16,7 @@ from fitmesh.solvers.local_global import LocalGlobal
 TEMPLATE = pair_of(ball(200), ball(200)).template
 REST, STIFFNESS = TEMPLATE.surface, 0.02
 CELLS = build_neighbourhoods(REST.points, REST.faces)
-ENERGY = ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning, CPU.place)
+ENERGY = ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning)
 HELD = REST.numbers % 50 == 0
 X = torch.tensor(REST.points * np.float32([1, 1.05, 1]))
 
@@ -28,10 +28,10 @@ def random_residuals(width):
     return Residuals(corners, coefficients, offsets, REST.normals[corners[:, 0]], weights, 0.3 * weights)
 
 
-RESIDUALS = [random_residuals(1), random_residuals(3)]
+RESIDUALS = [random_residuals(width) for width in (1, 2, 3)]
 SOLVERS = {
     "native": lambda: LocalGlobal(ENERGY, HELD, CPU),
-    "tensors": lambda: LocalGlobal(ENERGY, HELD, Device(CPU.place, load("fit", "emulated"))),
+    "emulated": lambda: LocalGlobal(ENERGY, HELD, Device(CPU.place, load("fit", "emulated"))),
     "lbfgs": lambda: Descent(ENERGY, HELD, REST.areas, "lbfgs", 100, 0),
 }
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from fitmesh.deformation.interface import Deformation, Residuals
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths, spans
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
@@ -68,7 +68,7 @@ class DeformationGraph:
         middles = self._link(firmness, self._struts(hidden))
         self.native = kernels.Graph(surface.points, self.nodes, self.followed, self.weights, self.links, middles)
 
-    @cached_property
+    @cached
     def skinning(self) -> csr_matrix:
         """(N,J) the weight of each node at each vertex."""
         rows = np.arange(len(self.weights) + 1) * FOLLOWED
@@ -76,7 +76,7 @@ class DeformationGraph:
             (self.weights.ravel(), self.followed.ravel(), rows), (len(self.weights), len(self.nodes)), copy=True
         )
 
-    @cached_property
+    @cached
     def geodesics(self) -> np.ndarray:
         """(J,J) between the nodes."""
         return Paths(self.links, spans(self.nodes, self.links), len(self.nodes)).all_distances()
@@ -106,7 +106,7 @@ class DeformationGraph:
 
     def stretches(self, poses: np.ndarray) -> np.ndarray:
         """(J,3,3) the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
-        pooling, rest, inverse = self._pooling
+        pooling, rest, inverse = self.pooling
         moved = (pooling @ self._moments(poses)).reshape(-1, 3, 3)
         growth = (np.einsum("jaa->j", moved) + 1e-20) / (np.einsum("jaa->j", rest) + 1e-20)
         change = (moved - growth[:, None, None] * rest) @ inverse  # Even growth is left to the nodes' scales.
@@ -114,8 +114,8 @@ class DeformationGraph:
         sizes = np.sqrt(np.einsum("jab,jab->j", change, change))
         return _EYE + change / np.maximum(sizes / MATERIAL.most, 1)[:, None, None]
 
-    @cached_property
-    def _pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    @cached
+    def pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pooling = np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2))
         rest = (pooling @ self._moments(self.at_rest()._poses)).reshape(-1, 3, 3)
         # A flat or thin area says nothing of the stretch across it.
@@ -215,7 +215,7 @@ class GraphDeformation:
         return np.bincount(graph.links.ravel(), halves, len(graph.nodes))
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> GraphDeformation:
-        """One Gauss-Newton step, by a block Cholesky factorisation."""
+        """One Gauss-Newton step, by conjugate gradients."""
         graph, poses = self.graph, self._poses.copy()
         firmness = stiffness**2 * graph.link_firmness / (1 + self._link_strains / MATERIAL.yielding**2)
         anchors = np.outer(
@@ -246,11 +246,11 @@ class GraphDeformation:
         self.graph.native.move(self._poses, vertices, self.graph.surface.normals, positions, normals, 1)
         return positions, normals
 
-    @cached_property
+    @cached
     def _size_strains(self) -> np.ndarray:
         return self.graph.areas * (MATERIAL.size * np.log(self._poses[:, 12] / self.scale())) ** 2
 
-    @cached_property
+    @cached
     def _link_strains(self) -> np.ndarray:
         """(E,) squared."""
         parts = np.empty((len(self.graph.links), 3), np.float32)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import dots
@@ -30,8 +31,9 @@ class Residuals:
     plane: Any  # (K,)
     point: Any  # (K,)
 
-    def energy(self) -> float:
-        return float(self.plane @ dots(self.normals, self.offsets) ** 2 + self.point @ dots(self.offsets, self.offsets))
+    def energy(self) -> Any:
+        """A number, which stays on a GPU until it is read."""
+        return self.plane @ dots(self.normals, self.offsets) ** 2 + self.point @ dots(self.offsets, self.offsets)
 
     def energy_after(self, step: Tensor) -> Tensor:
         """The energy after an (N,3) step, for autograd."""
@@ -43,7 +45,9 @@ class Residuals:
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """As csrc/fit/residuals.h takes them."""
-        return np.ascontiguousarray(self.corners, np.int32), *map(floats, self._values())
+        return np.ascontiguousarray(on_host(self.corners), np.int32), *(
+            floats(on_host(part)) for part in self._values()
+        )
 
     def tensors(self, device: torch.device) -> tuple[Tensor, ...]:
         values = (torch.as_tensor(part, dtype=torch.float32, device=device) for part in self._values())

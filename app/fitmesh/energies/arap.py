@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,10 +11,13 @@ from scipy import sparse
 from torch import Tensor
 
 from fitmesh import ops
+from fitmesh.geometry.devices import CPU, Device
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.neighbourhoods import Neighbourhoods
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import floats
 from fitmesh.geometry.sparse import SparseMatrix
+
+_RUN = 128  # The vertices of a wide area are summed in runs of this many, so that a GPU has threads to fill.
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class ARAP:
     w |e' - R S e|². S is fitted to a wide area, so a head may be longer than the template but not sheared in one spot.
     The bending part asks the Laplacian coordinates to follow the same R S, which draws creases to creases.
 
-    With R and S held, a step d adds 2 slope · d + d · membrane d + bending · |laplacian d|².
+    With R and S held, a step d adds 2 slope · d + d · membrane d + bending · |laplacian d|². The kernels are in
+    csrc/fit/arap.h.
     """
 
     def __init__(
@@ -51,41 +56,28 @@ class ARAP:
         rest: Samples,
         cells: Neighbourhoods,
         areas: sparse.csr_matrix,
-        device: torch.device,
+        device: Device = CPU,
         classic: bool = False,
     ) -> None:
-        """`areas` (N,J) blends the wide areas that each have one S. `classic` leaves out the bending part."""
-        count, points, owners = len(rest.points), rest.points.astype(np.float64), cells.owners
-        edge_rows = 2 * np.arange(len(owners) + 1)
-        differences = sparse.csr_matrix(
-            (np.tile([1.0, -1.0], len(owners)), cells.ends.ravel(), edge_rows), (len(owners), count)
-        )
-        edges = differences @ points
-        sizes = np.maximum(np.bincount(owners, cells.weights * np.einsum("ed,ed->e", edges, edges), count), 1e-20)
-        factors = rest.areas / sizes
-
-        def sums(values: np.ndarray) -> sparse.csr_matrix:
-            return (
-                sparse.csr_matrix((values, np.arange(len(owners)), cells.offsets), (count, len(owners))) @ differences
-            )
-
-        # Row 3 i + a, times the positions, is column a of vertex i's weighted covariance of moved and rest edges.
-        columns = sparse.vstack([sums(cells.weights * factors[owners] * edges[:, a]) for a in range(3)], "csr")
-        self._covariance = SparseMatrix(columns[np.arange(3 * count).reshape(3, count).T.ravel()], device)
-        laplacian = cells.laplacian()
-        self.membrane, self.laplacian = SparseMatrix(cells.laplacian(factors), device), SparseMatrix(laplacian, device)
+        """`areas` is a graph's skinning, whose nodes each have one S. `classic` leaves out the bending part."""
+        self._device, self._count = device, len(rest.points)
+        self._offsets, self._entries, coefficients, sizes = _matrices(rest, cells)
         # With cotangent weights a neighbourhood's size is 4 times its vertex's area, in the Laplacian's own unit.
-        masses = sizes / 4
-        masses = masses ** (1 - SKIN.density) * masses.sum() / (masses ** (1 - SKIN.density)).sum()
+        masses = (sizes / 4) ** (1 - SKIN.density)
+        masses *= sizes.sum() / 4 / masses.sum()
+        self._bending = (not classic) * rest.areas * (SKIN.bending / masses) ** 2
+        self.elasticity = tuple(map(device.packed, (self._offsets, self._entries, self._bending)))
+        self._coefficients, self._transposed = device.packed(coefficients)
 
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(floats(array)).to(device)
-
-        self.bending = tensor((not classic) * rest.areas * (SKIN.bending / masses) ** 2)[:, None]
-        self._coordinates = tensor(laplacian @ points)[:, :, None]
-        self._rest_covariance = (self._covariance @ tensor(points)).view(-1, 3, 3)
-        self._areas = SparseMatrix(areas, device)
-        self._inverse = torch.linalg.inv(self._regular(self._pooled(self._rest_covariance)))
+        members = areas.T.tocsr()
+        runs = np.union1d(members.indptr, np.arange(0, members.nnz, _RUN))
+        self._runs = tuple(map(device.packed, (runs, members.indices, members.data)))
+        nodes = np.ones(len(runs) - 1), np.arange(len(runs) - 1), np.searchsorted(runs, members.indptr)
+        self._nodes = SparseMatrix(sparse.csr_matrix(nodes, (members.shape[0], len(runs) - 1)), device.place)
+        self._followed = tuple(map(device.packed, (areas.indices, areas.data)))
+        self._eye = torch.eye(3, dtype=torch.float32, device=device.place)
+        self._rest = self._covariances(device.packed(rest.points))
+        self._inverse = torch.linalg.inv(self._pooled(self._eye.expand(self._count, 3, 3), self._rest[0]))
         self._last: tuple[Tensor, LocalStep] | None = None
 
     def local_step(self, x: Tensor) -> LocalStep:
@@ -94,41 +86,63 @@ class ARAP:
         return self._last[1]
 
     def curvature(self, step: Tensor) -> Tensor:
-        """Half of the Hessian at fixed rotations, times an (N,3) step."""
-        return self.membrane @ step + self.laplacian @ (self.bending * (self.laplacian @ step))
+        """Half of the Hessian at fixed rotations, times an (N,3) step. It is differentiable."""
+        membrane, laplacian = self._laplacians
+        return membrane @ step + laplacian @ (self.elasticity[2][:, None] * (laplacian @ step))
 
     def diagonal(self) -> np.ndarray:
         """(N,) that matrix's diagonal."""
-        return self.membrane.host.diagonal() + self.laplacian.host.power(2) @ self.bending[:, 0].cpu().numpy()
+        membrane, laplacian = self._laplacians
+        return membrane.host.diagonal() + laplacian.host.power(2) @ self._bending
+
+    @cached_property
+    def _laplacians(self) -> list[SparseMatrix]:
+        columns, values = self._entries[:, 0].copy(), self._entries.view(np.float32)[:, 1:].T.copy()
+        return [SparseMatrix(sparse.csr_matrix((part, columns, self._offsets)), self._device.place) for part in values]
 
     def _local_step(self, x: Tensor) -> LocalStep:
-        covariance = (self._covariance @ x).view(-1, 3, 3).mT
-        rotations = ops.closest_rotation(covariance)
-        transforms = rotations @ self._stretch(rotations.mT @ covariance)
-        pull = self._covariance.T @ transforms.mT.reshape(-1, 3)
-        held = self.membrane @ x
-        kinks = self.laplacian @ x - (transforms @ self._coordinates)[:, :, 0]
-        membrane = (x * (held - 2 * pull)).sum(dtype=torch.float64) + (
-            (transforms @ self._rest_covariance) * transforms
-        ).sum(dtype=torch.float64)
-        energy = membrane.clamp_min(0) + (self.bending * kinks.square()).sum()
-        return LocalStep(energy, held - pull + self.laplacian @ (self.bending * kinks))
+        covariances, coordinates = self._covariances(x)
+        rotations = ops.closest_rotation(covariances)
+        fitted = self._pooled(rotations, covariances) @ self._inverse
+        stretches = self._eye + SKIN.allowance * ((fitted + fitted.mT) / 2 - self._eye)
+        step = LocalStep(self._device.empty(), self._device.empty(self._count, 3))
+        given = *self.elasticity, x, *self._followed, stretches, covariances, *self._rest
+        self._device.run(
+            "slopes", self._count, *given, rotations, coordinates, step.energy, self._transposed, step.slope
+        )
+        return step
 
-    def _stretch(self, unturned: Tensor) -> Tensor:
-        """(N,3,3) the S of each vertex, from the covariances with their rotations taken out."""
-        pooled = self._pooled(unturned)
-        fitted = self._regular(pooled) @ self._inverse
-        eye = torch.eye(3, dtype=torch.float32, device=pooled.device)
-        allowed = eye + SKIN.allowance * ((fitted + fitted.mT) / 2 - eye)
-        return (self._areas @ allowed.reshape(-1, 9)).view(-1, 3, 3)
+    def _covariances(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """With the Laplacian coordinates."""
+        found = self._device.empty(self._count, 3, 3), self._device.empty(self._count, 3)
+        self._device.run("covariances", self._count, *self.elasticity, x, self._coefficients, *found)
+        return found
 
-    def _pooled(self, matrices: Tensor) -> Tensor:
-        return (self._areas.T @ matrices.reshape(-1, 9)).view(-1, 3, 3)
-
-    def _regular(self, pooled: Tensor) -> Tensor:
-        """A flat area says nothing of the stretch along its normal, so a little of the identity decides that."""
-        return pooled + (0.02 * _trace(pooled) + 1e-20) * torch.eye(3, dtype=torch.float32, device=pooled.device)
+    def _pooled(self, rotations: Tensor, covariances: Tensor) -> Tensor:
+        """(J,3,3) each wide area's sum of the covariances, with their rotations taken out."""
+        sums = self._device.empty(len(self._runs[0]) - 1, 9)
+        self._device.run("pooling", self._count, *self._runs, rotations, covariances, sums, batch=len(sums))
+        pooled = (self._nodes @ sums).view(-1, 3, 3)
+        # A flat area says nothing of the stretch along its normal, so a little of the identity decides that.
+        return pooled + (0.02 * pooled.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20) * self._eye
 
 
-def _trace(matrices: Tensor) -> Tensor:
-    return matrices.diagonal(0, 1, 2).sum(1)[:, None, None]
+def _matrices(rest: Samples, cells: Neighbourhoods) -> tuple[np.ndarray, ...]:
+    """The rows' offsets and entries, the covariances' coefficients with their transpose, and the cells' sizes."""
+    count = len(rest.points)
+    # Every rim is a spoke of another vertex, so the spokes alone give the pattern.
+    is_spoke = cells.ends[:, 0] == cells.owners
+    spokes = cells.ends[:, 1][is_spoke], np.r_[0, np.cumsum(is_spoke)][cells.offsets]
+    pattern = sparse.csr_matrix((np.ones(len(spokes[0]), bool), *spokes), (count, count)).T.tocsr()
+    pattern = pattern + pattern.T + sparse.identity(count, bool, "csr")
+    pattern.sort_indices()
+    widths = np.diff(pattern.indptr)
+    padding = -widths % 4  # kStride of csrc/fit/arap.h. The empty entries repeat the diagonal's column.
+    is_diagonal = pattern.indices == np.repeat(np.arange(count), widths)
+    columns = np.repeat(pattern.indices, 1 + is_diagonal * padding[pattern.indices])
+    offsets, entries = np.r_[0, np.cumsum(widths + padding)].astype(np.int32), np.zeros((len(columns), 3), np.int32)
+    entries[:, 0] = columns
+    coefficients, sizes = np.zeros((2, len(columns), 3), np.float32), np.empty(count)
+    neighbourhoods = cells.offsets, cells.ends, cells.weights
+    kernels.arap_matrices(rest.points, rest.areas, *neighbourhoods, offsets, entries, *coefficients, sizes)
+    return offsets, entries, coefficients, sizes

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration
-from fitmesh.geometry.surface import dots, lengths
+from fitmesh.geometry.devices import CPU, Device
 
 
 @dataclass(frozen=True)
@@ -21,22 +20,14 @@ class NormalAgreement:
 
     weight: float  # Times the squared scale, like the strain of the same turn.
     kernel: str = "soft"
+    device: Device = CPU
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         pairs = iteration.correspondences[0].thinned(3)  # Normals vary slowly, so fewer pairs will do.
-        corners = iteration.deformation.positions(pairs.corners.reshape(-1)).reshape(-1, 3, 3)
-        across = _cross(pairs.target_normals, pairs.normals)
-        sines = lengths(across)
-        across = across / (sines[:, None] + 1e-12)
-        opposite = corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]
-        # Adding a share of the squared sides to the doubled area keeps a sliver's coefficients bounded.
-        area = lengths(_cross(opposite[:, 0], opposite[:, 1])) + 0.01 * dots(opposite, opposite).sum(1) + 1e-20
-        coefficients = dots(opposite, across[:, None]) / area[:, None]
-        offsets = sines[:, None] * pairs.target_normals
+        count, positions = len(pairs.corners), iteration.deformation.positions()
+        coefficients, offsets = found = self.device.empty_array(2, count, 3)
+        self.device.run(
+            "normal_residuals", count, positions, pairs.corners, pairs.normals, pairs.target_normals, *found
+        )
         weights = self.weight * iteration.scale**2 * pairs.robust(self.kernel)
         yield Residuals(pairs.corners, coefficients, offsets, pairs.target_normals, weights, 0 * weights)
-
-
-def _cross(a: Any, b: Any) -> Any:
-    """For arrays and for tensors."""
-    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]

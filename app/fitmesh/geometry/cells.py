@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_matrix
 
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths, spans
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.spectra import Spectrum
@@ -50,7 +50,7 @@ class Cells:
 
     def spread(self, votes: np.ndarray) -> np.ndarray:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
-        return self._influence @ votes
+        return np.stack([self._influence @ column for column in votes.T], 1)  # BLAS would copy the matrix for two.
 
     def distinct(self, maps: Iterable[np.ndarray]) -> list[np.ndarray]:
         """Those maps onto these cells that send a twentieth of their points well away from where all earlier do."""
@@ -60,19 +60,19 @@ class Cells:
                 chosen.append(found)
         return chosen
 
-    @cached_property
+    @cached
     def mean_distance(self) -> float:
         return float(self.areas @ self.distances @ self.areas)
 
-    @cached_property
+    @cached
     def spacing(self) -> float:
         return float(self.distances[tuple(self.pairs.T)].mean()) if len(self.pairs) else 1.0
 
-    @cached_property
+    @cached
     def spectrum(self) -> Spectrum:
         return Spectrum.of(self.distances, self.spacing)
 
-    @cached_property
+    @cached
     def tips(self) -> np.ndarray:
         """The cells that lie further from the rest than any cell near them does."""
         remote = self.distances @ self.areas
@@ -80,11 +80,11 @@ class Cells:
         tips = np.flatnonzero(np.where(near, remote, 0).argmax(1) == np.arange(len(remote)))
         return tips[np.argsort(-remote[tips])[:10]]
 
-    @cached_property
+    @cached
     def _influence(self) -> np.ndarray:
         return np.exp(-2 * np.minimum(self.distances.astype(np.float64) / self.spacing, 200))
 
-    @cached_property
+    @cached
     def directions(self) -> np.ndarray:
         """(C,C,2): [a, b] is the direction at b that leads away from a, in axes that turn left about b's normal."""
         one, other = self.pairs.T

@@ -9,24 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fitmesh.geometry.devices import Device
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits, Tree
-from fitmesh.ops.library import Library
 
 
 class DeviceTree:
     """Does what `Tree` does, with the CUDA kernels of csrc/fit/cuda.cu."""
 
-    def __init__(self, tree: Tree, device: torch.device, kernels: Library) -> None:
-        self._kernels = kernels
-        self._arrays = [
-            torch.tensor(a, device=device) for a in (tree.vertices, tree.normals, tree.elements, tree.nodes)
-        ]
+    def __init__(self, tree: Tree, device: Device) -> None:
+        self._device, self._arrays = device, list(map(device.tensor, tree.arrays))
 
     def moved(self, vertices: Tensor, normals: Tensor) -> DeviceTree:
         tree, (_, _, elements, nodes) = copy.copy(self), self._arrays
         tree._arrays = [vertices.contiguous(), normals.contiguous(), elements, torch.empty_like(nodes)]
-        self._kernels.run("refit", 1, len(elements), tree._arrays)
+        self._device.run("refit", len(elements), *tree._arrays)
         return tree
 
     def nearest(
@@ -40,13 +37,14 @@ class DeviceTree:
     ) -> Hits:
         found = points.new_full((len(points),), -1, dtype=torch.int32) if near is None else near.elements.clone()
         outputs: list[Any] = [found, *points.new_empty(3, len(points), 3)]
-        queries = points.contiguous(), normals.contiguous(), points.new_full((1,), normal_weight)
+        queries = points, normals, points.new_full((1,), normal_weight)
         kernel = "nearest_either_side" if either_side else "nearest"
-        self._kernels.run(kernel, 1, len(self._arrays[2]), [*self._arrays, *queries, *outputs])
+        self._device.run(kernel, len(self._arrays[2]), *self._arrays, *queries, *outputs)
         return Hits(*outputs)
 
-    def corners(self, hits: Hits) -> Tensor:
-        return self._arrays[2].index_select(0, torch.as_tensor(hits.elements)).long()
+    @property
+    def elements(self) -> Tensor:
+        return self._arrays[2]
 
 
 @dataclass(frozen=True)
@@ -54,13 +52,12 @@ class _Holder:
     tree: DeviceTree
 
 
-def on_device(samples: Samples, device: torch.device, kernels: Library) -> Samples:
+def on_device(samples: Samples, device: Device) -> Samples:
+    if not device.kernels:
+        return samples
     arrays: dict[str, Any] = {
         entry.name: getattr(samples, entry.name) for entry in fields(samples) if entry.name != "like"
     }
-    arrays = {
-        name: None if array is None else torch.tensor(array.copy(), device=device) for name, array in arrays.items()
-    }
-    arrays["numbers"] = arrays["numbers"].long()
-    arrays["like"] = _Holder(DeviceTree(samples.tree, device, kernels))
+    arrays = {name: None if array is None else device.tensor(array.copy()) for name, array in arrays.items()}
+    arrays["like"] = _Holder(DeviceTree(samples.tree, device))
     return Samples(**arrays)

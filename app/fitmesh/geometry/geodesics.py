@@ -61,19 +61,25 @@ def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def bridged(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """The pairs, plus links where separate pieces come closest, so that every point can be reached."""
-    while (piece := components(pairs, len(points))).any():
-        # A piece's nearest stranger differs from it in some bit of the piece number.
-        links = []
+    piece = components(pairs, len(points))
+    while piece.any():
+        # The largest piece need not ask, since the others find it. Among those, a piece's nearest stranger differs
+        # from it in some bit of the piece number.
+        is_small = piece != np.bincount(piece).argmax()
+        sides = [(is_small, ~is_small)]
         for bit in range(int(piece.max()).bit_length()):
-            for side in (0, 1):
-                asking, asked = (np.flatnonzero((piece >> bit & 1) == value) for value in (side, 1 - side))
-                tree = Tree(points[asked], np.zeros((len(asked), 3)))
-                hits = tree.nearest(points[asking], np.zeros((len(asking), 3)), 0.0)
-                links.append(np.stack([asking, asked[tree.order[hits.elements]]], 1))
+            one, other = (is_small & (piece >> bit & 1 == value) for value in (0, 1))
+            sides += [(one, other), (other, one)] * bool(one.any() and other.any())
+        links = []
+        for asking, asked in (map(np.flatnonzero, side) for side in sides):
+            tree = Tree(points[asked], np.zeros((len(asked), 3)))
+            hits = tree.nearest(points[asking], np.zeros((len(asking), 3)), 0.0)
+            links.append(np.stack([asking, asked[tree.order[hits.elements]]], 1))
         candidates = np.concatenate(links)
         gaps, owner = spans(points, candidates), piece[candidates[:, 0]]
         least = np.full(piece.max() + 1, np.inf)
         np.minimum.at(least, owner, gaps)
         # Pieces that lie along each other are tied all along, not at one point.
-        pairs = np.concatenate([pairs, np.unique(candidates[gaps <= 1.5 * least[owner] + 2e-3], axis=0)])
+        ties = np.unique(candidates[gaps <= 1.5 * least[owner] + 2e-3], axis=0)
+        pairs, piece = np.concatenate([pairs, ties]), components(piece[ties], len(least))[piece]
     return pairs

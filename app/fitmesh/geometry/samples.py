@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from fitmesh import ops
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.search import Tree, floats, spatial_order
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths, sum_by
@@ -43,27 +43,27 @@ class Samples:
         numbers = np.arange(len(points), dtype=np.int32)
         return cls(floats(points), floats(normals), floats(areas / areas.sum()), floats(rejected), numbers, faces)
 
-    @cached_property
+    @cached
     def tree(self) -> Tree:
         if self.like is None:
             return Tree(self.points, self.normals, self.faces)
         return self.like.tree.moved(self.points, self.normals)
 
-    @cached_property
+    @cached
     def order(self) -> np.ndarray:
         return spatial_order(self.points)
 
-    @cached_property
+    @cached
     def centre(self) -> np.ndarray:
         return self.areas @ self.points
 
-    @cached_property
+    @cached
     def principal_axes(self) -> np.ndarray:
         """(3,3) as columns, from the shortest to the longest."""
         arms = self.points - self.centre
         return np.linalg.eigh(arms.T * self.areas @ arms)[1]
 
-    @cached_property
+    @cached
     def thinness(self) -> np.ndarray:
         """(N,) from 1 where the surface is flat to 1 + THIN where its normals cancel."""
         order, total = self.order, np.cumsum(self.areas[self.order], dtype=np.float64)

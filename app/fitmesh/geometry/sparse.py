@@ -15,7 +15,8 @@ class SparseMatrix:
     """Its product is `embedding_bag`, which sums each row in a fixed order and needs no sparse tensor."""
 
     def __init__(self, matrix: Any, device: torch.device) -> None:
-        self.host = csr_matrix(matrix, dtype="float32")
+        self.host = csr_matrix(matrix, dtype="float32", copy=True)
+        self.host.sum_duplicates()  # SciPy would else do that in place later, under the tensors that share its memory.
         self._columns, self._offsets, self._values = (
             torch.from_numpy(part).to(device) for part in (self.host.indices, self.host.indptr[:-1], self.host.data)
         )

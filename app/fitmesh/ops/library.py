@@ -41,6 +41,11 @@ class Library:
         with torch.cuda.device(device):  # The launch changes the thread's device; this puts it back.
             _call(self._run, kernel, batch, count, size, device.index, torch.cuda.current_stream().cuda_stream, arrays)
 
+    def run_on_arrays(self, kernel: str, batch: int, count: int, arrays: Sequence[np.ndarray]) -> None:
+        """`run` for contiguous NumPy arrays in single precision. Each call of PyTorch would give up the GIL."""
+        places = [number for part in arrays for number in (part.ctypes.data, part.nbytes)]
+        _call(self._run, kernel, batch, count, 4, torch.get_num_threads(), 0, places)
+
     def probe(self, index: int) -> None:
         """Raises if these CUDA kernels cannot be launched on the GPU of this number."""
         _call(self.entry("fitmesh_probe"), "the launch failed", 0, 0, 0, index, 0, [])
@@ -110,7 +115,7 @@ def _warn_once(cause: str, cure: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def build_lists(name: str, count: int, *arrays: np.ndarray[Any, np.dtype[np.int32]]) -> None:
-    """Runs a function of csrc/ops/setup.cpp on contiguous int32 arrays of vertex numbers below `count`."""
+def build_lists(name: str, count: int, *arrays: np.ndarray) -> None:
+    """Runs a function of csrc/ops/setup.cpp on contiguous arrays, whose vertex numbers are int32 and below `count`."""
     places = [number for part in arrays for number in (part.ctypes.data, part.nbytes)]
     _call(load("ops", "baseline").entry("fitmesh_setup"), name, 1, count, 0, 1, 0, places)

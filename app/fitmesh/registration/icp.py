@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fitmesh.energies.interface import Iteration, Term
-from fitmesh.geometry.devices import CPU, Device, on_host
+from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Matcher
 from fitmesh.registration.parameters import ICP, Stage
@@ -29,11 +29,11 @@ def nonrigid_icp(
         iteration = Iteration(deformation, pairs, float(np.hypot(planned, ICP.noise * noise)))
         residuals = [part for term in terms for part in term.residuals(iteration)]
         stiffness = iteration.scale * settings.options.rigidity.weight**0.5
-        energies = sum(part.energy() for part in residuals), (stiffness * deformation.strain()) ** 2
+        energies = float(sum(part.energy() for part in residuals)), (stiffness * deformation.strain()) ** 2
         deformation, before = deformation.stepped(residuals, stiffness), surface
         yield Registration(scene, deformation, matcher.overlap if matcher else overlap, *energies)
         surface = deformation.surface()
         if taken >= stage.steps:
-            moving = on_host(lengths(surface.points - before.points)) > ICP.at_rest * iteration.scale
-            if moving.mean() < ICP.stragglers:
+            moving = lengths(surface.points - before.points) > ICP.at_rest * iteration.scale
+            if int(moving.sum()) < ICP.stragglers * len(moving):
                 return

@@ -28,13 +28,13 @@ class Overlap:
     def whole(cls, cells: Cells, hidden: np.ndarray) -> Overlap:
         return cls(cells, hidden, np.ones(len(cells.seeds), np.float32))
 
-    def estimated(self, samples: Samples, distances: np.ndarray, rejected: np.ndarray) -> Overlap:
+    def estimated(self, numbers: np.ndarray, areas: np.ndarray, distances: np.ndarray, rejected: np.ndarray) -> Overlap:
         """From each sample's distance to the other surface, in usual distances, and whether it landed on a border."""
         cells = self.cells
         if not rejected.any():
             return self.whole(cells, self.hidden)
-        close, owners = np.exp(-np.minimum(distances**2, 50)), cells.owners[samples.numbers]
-        votes = samples.areas * np.stack([close * ~rejected, (1 - close) * rejected])
+        close, owners = np.exp(-np.minimum(distances**2, 50)), cells.owners[numbers]
+        votes = areas * np.stack([close * ~rejected, (1 - close) * rejected])
         inside, outside = cells.spread(sum_by(owners, votes.T, len(cells.seeds))).T
         return Overlap(cells, self.hidden, (1 - outside / (inside + outside + 1e-300)).astype(np.float32))
 

@@ -5,20 +5,21 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from fitmesh.geometry.devices import Device
+from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.shape import Shape
+from fitmesh.registration.ahead import working_ahead
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
 from fitmesh.registration.evaluation.verdict import faults
 from fitmesh.registration.initialization.hypothesis import SEARCH
-from fitmesh.registration.initialization.mirror import initialize_either_hand
+from fitmesh.registration.initialization.mirror import fits_better_mirrored, initialize_either_hand
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import COARSE
 from fitmesh.registration.preprocess.pair import prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Colours, Fit, Landmarks, Watcher
-from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms
+from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count
 
@@ -34,29 +35,51 @@ def register(
     watch: Watcher | None = None,
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
+    given = template, target, landmarks, options, start, colours, watch
+    try:
+        return _register(*given, Device.choose(options.device))
+    except torch.cuda.OutOfMemoryError:
+        pass  # Leaving the handler frees what the GPU held.
+    fit = _register(*given, CPU)
+    fit.report["warnings"].append(f"device={options.device} ran out of memory, so the CPU made this fit.")
+    return fit
+
+
+def _register(
+    template: Template,
+    target: Shape,
+    landmarks: Landmarks | None,
+    options: Options,
+    start: np.ndarray | None,
+    colours: Colours | None,
+    watch: Watcher | None,
+    device: Device,
+) -> Fit:
     journal, settings = Journal(watch, template.shape.vertices), Settings.of(options)
-    device = Device.choose(options.device)
     with limited(thread_count(options)), torch.inference_mode(False), torch.no_grad():
         # Clean and sample the target.
         with journal.stage("prepare"):
             pair = prepare_pair(template, target, landmarks, start, options, colours)
 
-        # Try many hypotheses by ICP on a small deformation graph, and keep the best.
-        with journal.stage("start"):
-            candidates = initialize_either_hand(pair, options.mirror)
-            registration = journal.follow(candidates[0].steps)
+        with working_ahead(pair) as ahead:
+            # Try many hypotheses by ICP on a small deformation graph, and keep the best.
+            with journal.stage("start"):
+                candidates = initialize_either_hand(pair, options.mirror)
+                registration = journal.follow(candidates[0].steps)
+            solver = ahead(lambda: vertex_solver(template, options, device))
+            better_mirrored = ahead(lambda: options.mirror is False and fits_better_mirrored(candidates[0]))
 
-        # Bring a large graph onto the target's triangles.
-        with journal.stage("coarse"):
-            settings = settings.without_curvature() if candidates[0].excess < SEARCH.clearly_good else settings
-            registration = posed_by_own_terms(registration, settings)
-            registration = journal.follow(on_graph(registration, COARSE, settings))
+            # Bring a large graph onto the target's triangles.
+            with journal.stage("coarse"):
+                settings = settings.without_curvature() if candidates[0].excess < SEARCH.clearly_good else settings
+                registration = posed_by_own_terms(registration, settings)
+                registration = journal.follow(on_graph(registration, COARSE, settings, device))
 
         # Free every vertex, and minimise ARAP against the template plus the same terms.
         with journal.stage("fine"):
-            registration = journal.follow(on_vertices(registration, settings, device))
+            registration = journal.follow(on_vertices(registration, solver(), settings, device))
 
         # Judge the result.
         with journal.stage("measure"):
-            metrics = measure(registration, candidates, options)
+            metrics = measure(registration, candidates, better_mirrored())
         return finished(registration, metrics, faults(metrics), landmarks, journal, device)

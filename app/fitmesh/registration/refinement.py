@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitmesh.deformation.device_graph import skinned_on
 from fitmesh.deformation.vertices import FreeVertices, VertexSolver
 from fitmesh.energies.arap import ARAP
-from fitmesh.geometry.devices import Device, on_host
+from fitmesh.geometry.device_search import on_device
+from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.neighbourhoods import build_neighbourhoods
 from fitmesh.geometry.search import Tree
 from fitmesh.geometry.similarity import Similarity, best_similarity
@@ -25,13 +27,15 @@ from fitmesh.solvers.descent import ROUND, Descent
 from fitmesh.solvers.local_global import LocalGlobal
 
 
-def on_graph(start: Registration, stage: Stage, settings: Settings = DEFAULTS) -> Iterator[Registration]:
+def on_graph(
+    start: Registration, stage: Stage, settings: Settings = DEFAULTS, device: Device = CPU
+) -> Iterator[Registration]:
     """First rescales the scene so that the source has its own size again, since all lengths refer to that."""
     scene, template = start.scene, start.scene.pair.template
     resize = 1.0 if len(template.fixed) else 1 / start.deformation.scale()
     deformation = template.graph(stage).taking_over(start.deformation).resized(resize)
     scene = replace(scene, placement=Similarity(resize).after(scene.placement))
-    return nonrigid_icp(Registration(scene, deformation, start.overlap), stage, settings)
+    return nonrigid_icp(Registration(scene, skinned_on(device, deformation), start.overlap), stage, settings, device)
 
 
 def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:
@@ -50,16 +54,18 @@ def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:
     return Registration(replace(start.scene, departure=moves), deformation, start.overlap)
 
 
-def on_vertices(start: Registration, settings: Settings, device: Device) -> Iterator[Registration]:
-    template, options = start.scene.pair.template, settings.options
-    solver, steps = _solver(template, options, device)
-    mesh, coarser = device.samples(template.surface), start.deformation
+def on_vertices(
+    start: Registration, prepared: tuple[VertexSolver, int], settings: Settings, device: Device
+) -> Iterator[Registration]:
+    """`prepared` comes from `vertex_solver`."""
+    template, options, (solver, steps) = start.scene.pair.template, settings.options, prepared
+    mesh, coarser = on_device(template.surface, device), start.deformation
 
     def free(vertices: np.ndarray) -> FreeVertices:
         return FreeVertices(device.tensor(vertices), mesh, coarser, solver, device)
 
     spare = steps // 2 if options.solver == SolverOptions() else 0  # Taken only while the surface still moves.
-    start = start.with_(free(_with_regions_restored(template, coarser.positions())))
+    start = start.with_(free(_with_regions_restored(template, on_host(coarser.positions()))))
     for state in nonrigid_icp(start, replace(FINE, steps=steps - spare, patience=spare), settings, device):
         yield state
     state = state.with_(free(untangled(start.scene, on_host(state.deformation.positions()))))
@@ -68,13 +74,13 @@ def on_vertices(start: Registration, settings: Settings, device: Device) -> Iter
         yield state.with_(free(_with_loose_pieces_carried(template, on_host(state.deformation.positions()))))
 
 
-def _solver(template: Template, options: Options, device: Device) -> tuple[VertexSolver, int]:
+def vertex_solver(template: Template, options: Options, device: Device) -> tuple[VertexSolver, int]:
     """The solver, and how many steps of ICP it takes."""
     kind, solver, rest = options.rigidity, options.solver, template.surface
     cells = build_neighbourhoods(
         rest.points, rest.faces, kind.neighbourhood, kind.edge_weights, rings=kind.rings, neighbours=kind.neighbours
     )
-    arap = ARAP(rest, cells, template.graph(FROM_AFAR).skinning, device.place, kind.neighbourhood == "one_ring")
+    arap = ARAP(rest, cells, template.graph(FROM_AFAR).skinning, device, kind.neighbourhood == "one_ring")
     # The graph has placed the stiff regions. The skin is now too soft to keep one from sliding to a likelier spot.
     held = np.isin(rest.numbers, np.concatenate([template.fixed, *template.stiff]))
     if solver.name == "newton":

@@ -10,6 +10,7 @@ import numpy as np
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration
 from fitmesh.geometry.borders import Borders
+from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import lengths
@@ -25,15 +26,18 @@ class BorderDistance:
     source: Samples  # Each is a surface of triangles without width.
     target: Samples
     weight: float
+    device: Device
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         rim, goal = (
             self.source.at(iteration.deformation.positions(self.source.numbers), self.source.normals),
             self.target,
         )
-        forth = Nearest.of(rim, goal, 0.0).from_source(rim.areas, ICP.same_border)
-        back = Nearest.of(goal, rim, 0.0).from_target(goal.areas, ICP.same_border)
-        for pairs in forth, back:
+        forth, back = (Nearest.of(*sides, 0.0, device=self.device) for sides in ((rim, goal), (goal, rim)))
+        for pairs in (
+            forth.from_source(rim.areas, rim.points - forth.hits.spots, ICP.same_border),
+            back.from_target(goal.areas, back.hits.spots - goal.points, ICP.same_border),
+        ):
             weights = self.weight * pairs.robust("cauchy")
             yield Residuals(pairs.corners, pairs.barycentric, pairs.offsets, pairs.offsets, 0 * weights, weights)
 
@@ -51,8 +55,8 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
             rims = list(map(_rim, borders, points))
             borders = list(map(_near, borders, points, rims[::-1]))
     if all(len(side.edges) for side in borders):
-        here, there = (device.samples(rim) for rim in map(_rim, borders, points))
-        yield BorderDistance(here, there, weight)
+        here, there = (on_device(rim, device) for rim in map(_rim, borders, points))
+        yield BorderDistance(here, there, weight, device)
 
 
 def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:

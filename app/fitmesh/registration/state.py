@@ -6,12 +6,12 @@ The work is done in the template's frame, where the source has a diagonal of 1, 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fitmesh.deformation.interface import Deformation
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree
@@ -45,11 +45,11 @@ class Scene:
             target.measured.sampled(stage.samples, overlap.at(target.measured) + BEYOND * overlap.share + 1e-9)
         )
 
-    @cached_property
+    @cached
     def surface(self) -> Samples:
         return self.placed(self.pair.target.surface)
 
-    @cached_property
+    @cached
     def landmarks(self) -> PointConstraints | None:
         return self.pair.landmarks and self.pair.landmarks.moved(self.placement)
 

@@ -54,12 +54,13 @@ def terms_of(start: Registration, stage: Stage, settings: Settings, device: Devi
     if stage.exact:
         yield from shared_features(start, stage, settings.options.features, device)
     if normal.weight and not stage.nodes:
-        yield NormalAgreement(ICP.normals * normal.weight, normal.robust)
+        yield NormalAgreement(ICP.normals * normal.weight, normal.robust, device)
     if landmarks:
         yield PointDistance(landmarks.to(device), ICP.landmarks * landmark.weight, landmark.robust)
     if len(template.fixed) and stage.nodes:  # The per-vertex solvers hold them exactly.
         fixed = template.fixed[:: len(template.fixed) // template.graph(stage).samples.areas.size + 1]
-        yield PointDistance(PointConstraints.at_vertices(fixed, template.surface.points[fixed]), ICP.fixed, "none")
+        held = PointConstraints.at_vertices(fixed, template.surface.points[fixed])
+        yield PointDistance(held.to(device), ICP.fixed, "none")
     for name, function in settings.own.items():
         yield OwnTerm(name, function, _state_maker(start, device), None if stage.exact else ICP.friction)
 

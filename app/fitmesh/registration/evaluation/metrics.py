@@ -16,9 +16,7 @@ from fitmesh.geometry.surface import area_vectors, dots, lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
-from fitmesh.registration.initialization.mirror import fits_better_mirrored
 from fitmesh.registration.initialization.scoring import least_cost
-from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR
 from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.registration.state import Registration, Scene
@@ -61,7 +59,7 @@ class Metrics:
     better_unguided: bool  # Whether a fit without the landmarks does.
 
 
-def measure(registration: Registration, candidates: list[Candidate], options: Options) -> Metrics:
+def measure(registration: Registration, candidates: list[Candidate], better_mirrored: bool) -> Metrics:
     scene, deformation, winner = registration.scene, registration.deformation, candidates[0]
     template, threads = scene.pair.template, scene.pair.threads
     mesh, rest, vertices = template.mesh, template.surface.points, on_host(deformation.positions())
@@ -115,7 +113,7 @@ def measure(registration: Registration, candidates: list[Candidate], options: Op
         start=winner.hypothesis.name,
         cost=winner.cost,
         least_cost=least_cost(template, FINALS),
-        better_mirrored=options.mirror is False and fits_better_mirrored(winner),
+        better_mirrored=better_mirrored,
         better_unguided=winner.is_misled,
         rival=np.inf if winner.hypothesis.is_given else min(rivals, default=np.inf),
     )

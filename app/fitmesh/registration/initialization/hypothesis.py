@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Callable
 
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.scoring import least_cost
@@ -83,7 +83,7 @@ class Candidate:
     def last(self) -> Registration:
         return self.steps[-1]
 
-    @cached_property
+    @cached
     def places(self) -> np.ndarray:
         """Where the pair's source samples ended, in the target's own frame."""
         scene = self.last.scene

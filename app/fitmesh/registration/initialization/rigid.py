@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import dots, lengths
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.similarity import Similarity, closest_rotations
+from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import SEARCH
 
 # As a share of the moving surface's radius: the distance beyond which a point is simply off the other surface, so that
@@ -37,8 +38,15 @@ class Motions:
     def __add__(self, other: Motions) -> Motions:
         return Motions(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values())))
 
-    def only(self, chosen: np.ndarray) -> Motions:
-        return Motions(self.scales[chosen], self.rotations[chosen], self.shifts[chosen])
+    @classmethod
+    def of(cls, poses: np.ndarray) -> Motions:
+        poses = poses.astype(np.float64)
+        # Single precision would leave a trace of scale in the rotations.
+        return cls(poses[:, 12], closest_rotations(poses[:, :9].reshape(-1, 3, 3).transpose(0, 2, 1)), poses[:, 9:12])
+
+    def poses(self) -> np.ndarray:
+        """(H,13) as csrc/fit/rigid_icp.h takes them."""
+        return floats(np.column_stack([self.rotations.transpose(0, 2, 1).reshape(-1, 9), self.shifts, self.scales]))
 
 
 def radius_of(surface: Samples) -> float:
@@ -60,17 +68,10 @@ def best_motions(moving: Samples, still: Samples, motions: Motions, rescale: boo
     radius = radius_of(moving)
     for done in range(3):
         probes = moving.part(*spread_evenly(moving.order, moving.areas, PROBES * 3**done))
-        for left in range(3 * done, -1, -1):
-            points, normals = motions(probes.points), probes.normals @ motions.rotations.transpose(0, 2, 1)
-            sizes = radius * motions.scales[:, None]
-            hits = still.tree.nearest(
-                points.reshape(-1, 3), normals.reshape(-1, 3), FAR * float(sizes.mean()), threads=threads
-            )
-            offsets, planes = hits.spots.reshape(points.shape) - points, hits.normals.reshape(points.shape)
-            misses = (lengths(offsets) / sizes / FAR) ** 2 + lengths(planes - normals) ** 2
-            if left:
-                motions = _stepped(motions, points, offsets, planes, probes.areas / (1 + misses), rescale)
-        motions = motions.only(np.argsort(misses / (1 + misses) @ probes.areas)[: SURVIVORS // (5 if done else 1)])
+        poses, misfits = motions.poses(), np.empty(len(motions.scales), np.float32)
+        given = probes.points, probes.normals, floats(probes.areas), FAR * radius, DAMPING, rescale, 3 * done
+        kernels.rigid_icp(*still.tree.arrays, *given, poses, misfits, threads)
+        motions = Motions.of(poses[np.argsort(misfits)[: SURVIVORS // (5 if done else 1)]])
     places = motions(probes.points)
     chosen: list[int] = []
     for h in range(len(places)):
@@ -80,21 +81,3 @@ def best_motions(moving: Samples, still: Samples, motions: Motions, rescale: boo
         Similarity(float(motions.scales[h]), motions.rotations[h], motions.shifts[h])
         for h in chosen[: SEARCH.proposals]
     ]
-
-
-def _stepped(
-    motions: Motions, points: np.ndarray, offsets: np.ndarray, planes: np.ndarray, weights: np.ndarray, rescale: bool
-) -> Motions:
-    """One damped Gauss-Newton step on the point-to-plane distances of (H,K,3) moved points."""
-    centres = points.mean(1)
-    arms = points - centres[:, None]
-    radii = np.sqrt(dots(arms, arms).mean(1))[:, None] + 1e-12
-    arms = arms / radii[:, None]
-    rows = np.concatenate(
-        [planes, np.cross(arms, planes), rescale * dots(arms + offsets / radii[:, None], planes)[..., None]], 2
-    )
-    weighted = (rows * (weights / weights.sum(1, keepdims=True))[..., None]).transpose(0, 2, 1)
-    step = np.linalg.solve(weighted @ rows + DAMPING * np.eye(7), weighted @ dots(offsets, planes)[..., None])[..., 0]
-    turns, growth = Rotation.from_rotvec(step[:, 3:6] / radii).as_matrix(), np.exp(step[:, 6] / radii[:, 0])
-    shifts = centres + step[:, :3] + growth[:, None] * np.einsum("hij,hj->hi", turns, motions.shifts - centres)
-    return Motions(growth * motions.scales, turns @ motions.rotations, shifts)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.errors import InputError
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree, TriangleIndex, floats
@@ -46,7 +46,7 @@ class Pair:
     def target_samples(self) -> Samples:
         return self.target.samples(FROM_AFAR)
 
-    @cached_property
+    @cached
     def as_given(self) -> Similarity:
         """Places the target on the source as their files do. A mirrored target is reflected where it stands."""
         placement = self.template.mesh.frame.after(self.target.frame.inverse())
@@ -62,12 +62,12 @@ class Pair:
         landmarks, previous = (points and points.moved(REFLECTION) for points in (self.landmarks, self.previous))
         return replace(self, target=self.target.mirrored(), landmarks=landmarks, previous=previous)
 
-    @cached_property
+    @cached
     def whole_scale(self) -> float:
         """Gives the target the source's area."""
         return (self.template.area / self.target.area) ** 0.5
 
-    @cached_property
+    @cached
     def sides(self) -> tuple[float, ...]:
         """Both, if the target may be inside out: which side of a flat surface is its outside can only be guessed."""
         bulges = [
@@ -92,10 +92,10 @@ def prepare_pair(
     threads = thread_count(options)
     with thread_pool(threads) as pool:
         # What the search will need of the two shapes is worked out side by side.
-        graphs = pool.submit(lambda: template.graphs)
-        target = pool.submit(prepare_target, shape, template, threads).result()
+        graph = pool.submit(template.graph, FROM_AFAR)
+        target = pool.submit(prepare_target, shape, template, max(threads - 1, 1)).result()
         list(pool.map(lambda side: side.cells, (target, template)))
-        graphs.result()
+        graph.result()
     pair = Pair(
         template,
         target,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.borders import Borders
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.cloud import analyse
 from fitmesh.geometry.clutter import floor_of, strays
@@ -57,21 +57,21 @@ class Target:
     def is_cloud(self) -> bool:
         return self.surface.faces is None
 
-    @cached_property
+    @cached
     def is_open(self) -> bool:
         if not self.is_cloud:
             return self.borders.are_wide(self.surface.points, self.area)
         areas = self.surface.areas
         return bool(max(areas @ self.surface.rejected, lengths(areas @ self.surface.normals)) > TARGET.closed)
 
-    @cached_property
+    @cached
     def cells(self) -> Cells:
         if self.reflection_of:
             cells = self.reflection_of.cells
             return replace(cells, points=REFLECTION(cells.points), normals=REFLECTION(cells.normals))
         return Cells.of(outer(self.surface, self.hidden), bridged(self.surface.points, self.pairs))
 
-    @cached_property
+    @cached
     def crossings(self) -> Crossings:
         if self.surface.faces is None:
             return Crossings(np.zeros((0, 2), int), np.zeros((0, 3), int))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
+from typing import Callable
 
 import numpy as np
 
 from fitmesh.deformation.graph import FOLLOWED, DeformationGraph
 from fitmesh.errors import InputError
 from fitmesh.geometry.borders import Borders
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.clutter import APART
 from fitmesh.geometry.edges import components
@@ -46,8 +48,6 @@ class Template:
     shape: Shape
     mesh: CleanMesh
     surface: Samples
-    hidden: np.ndarray  # (N,) whether a vertex cannot be seen from outside
-    area: float  # Of the outer surface.
     borders: Borders
     pairs: np.ndarray  # (E,2) neighbouring vertices; they connect everything
     firmness: np.ndarray  # (N,) a multiple of the usual rigidity
@@ -57,34 +57,45 @@ class Template:
     stiff: list[np.ndarray]  # The vertices of each connected stiff region.
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
     pieces: int  # How many separate pieces are fitted.
+    threads: int  # Half of the fit's, since the target is prepared meanwhile.
     least_costs: dict[int, float] = field(default_factory=dict)  # Kept by the score, for each graph.
 
-    @cached_property
+    @cached
+    def hidden(self) -> np.ndarray:
+        """(N,) whether a vertex cannot be seen from outside."""
+        return hidden_vertices(self.surface, self.threads)
+
+    @cached
+    def area(self) -> float:
+        """Of the outer surface."""
+        return float(vertex_areas(self.surface.points, self.mesh.faces) @ (~self.hidden + 1e-6))
+
+    @cached
     def is_open(self) -> bool:
         return self.borders.are_wide(self.surface.points, self.area)
 
-    @cached_property
+    @cached
     def cells(self) -> Cells:
         return Cells.of(outer(self.surface, self.hidden), self.pairs)
 
-    @cached_property
+    @cached
     def crossings(self) -> Crossings:
         return Crossings.of(self.surface.tree, self.mesh.edges.ends)
 
-    @cached_property
+    @cached
     def is_loose(self) -> np.ndarray:
         return np.isin(self.surface.numbers, np.concatenate([[], *self.loose]))
 
-    @cached_property
-    def graphs(self) -> dict[int, DeformationGraph]:
-        return _graphs(self.surface, self.hidden, self.pairs, self.firmness)
+    @cached
+    def _graphs(self) -> dict[int, _Level]:
+        return _levels(self.surface, self.hidden, self.pairs, self.firmness)
 
-    @cached_property
+    @cached
     def patches(self) -> Patches:
         return Patches(outer(self.surface, self.hidden).sampled(COARSE.samples), (self.area / COARSE.samples) ** 0.5)
 
     def graph(self, stage: Stage) -> DeformationGraph:
-        return self.graphs[stage.nodes]
+        return self._graphs[stage.nodes].graph
 
 
 def prepare_template(source: Shape, regions: Regions, options: Options) -> Template:
@@ -106,14 +117,11 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         raise InputError(f"{source.name}: every vertex is fixed or ignored, so there is nothing to fit.")
     rejected = borders.mask(len(points)) | ignored
     surface = Samples.of(points, vertex_normals(points, mesh.faces), areas**TEMPLATE.evenness, rejected, mesh.faces)
-    hidden = hidden_vertices(surface, thread_count(options))
     pairs = mesh.edges.with_diagonals(mesh.faces)
     return Template(
         shape=source,
         mesh=mesh,
         surface=surface,
-        hidden=hidden,
-        area=float(areas @ (~hidden + 1e-6)),
         borders=borders.openings(points),
         pairs=bridged(points, pairs) if piece.any() else pairs,
         firmness=np.where(stiff, TEMPLATE.stiff, 1.0),
@@ -123,6 +131,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         stiff=_stiff_pieces(mesh, stiff & ~fixed),
         loose=loose,
         pieces=int(piece.max()) + 1 - len(loose),
+        threads=max(thread_count(options) // 2, 1),
     )
 
 
@@ -147,9 +156,18 @@ def _without_far_specks(source: Shape, regions: Regions) -> tuple[CleanMesh, np.
     return replace(rest, repairs=repairs), components(rest.edges.ends, len(rest.vertices))
 
 
-def _graphs(
-    surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: np.ndarray
-) -> dict[int, DeformationGraph]:
+@dataclass
+class _Level:
+    """A graph that is built when it is first needed."""
+
+    build: Callable[[], DeformationGraph]
+
+    @cached
+    def graph(self) -> DeformationGraph:
+        return self.build()
+
+
+def _levels(surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: np.ndarray) -> dict[int, _Level]:
     """Nested graphs by geodesic farthest-point sampling, with the nodes as dense as the samples."""
     stages, count = (FROM_AFAR, FINALS, COARSE), len(hidden)
     areas = surface.areas ** (1 / TEMPLATE.evenness)
@@ -163,8 +181,8 @@ def _graphs(
         samples = surface if stage.exact else seen if count <= FROM_AFAR.samples else seen.sampled(stage.samples)
         return DeformationGraph(surface, samples, firmness, hidden, seeds[: stage.nodes], nearest)
 
-    nodes = [stage.nodes for stage in stages]
-    return dict(zip(nodes, map(graph, stages, paths.nearest_seeds(seeds, nodes, FOLLOWED + 1))))
+    found = paths.nearest_seeds(seeds, [stage.nodes for stage in stages], FOLLOWED + 1)
+    return {stage.nodes: _Level(partial(graph, stage, nearest)) for stage, nearest in zip(stages, found)}
 
 
 def _mask(mesh: CleanMesh, region: np.ndarray) -> np.ndarray:

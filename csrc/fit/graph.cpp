@@ -1,10 +1,10 @@
-// Bindings of the deformation graph and of the per-vertex system.
+// Bindings of the deformation graph.
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "fit/arrays.h"
 #include "fit/graph.h"
-#include "fit/vertex_system.h"
+#include "fit/widest.h"
 
 namespace fitmesh {
 namespace {
@@ -31,18 +31,17 @@ class Graph {
  public:
   Graph(In<float> rest, In<float> nodes, In<int32_t> followed, In<float> weights, In<int32_t> ends, In<float> middles)
       : floats_{rest, nodes, weights, middles}, indices_{followed, ends},
-        skin_{vectors(rest.data()), vectors(nodes.data()), followed.data(), weights.data()},
+        skin_{vectors(rest.data()), vectors(nodes.data()), followed.data(), weights.data(), nullptr},
         links_{ends.data(), vectors(nodes.data()), vectors(middles.data())},
         pattern_(int32_t(nodes.shape(0)), ends.data(), ends.shape(0)) {}
 
   void move(In<float> poses, In<int32_t> vertices, In<float> normals, Out<float> positions, Out<float> turned,
             int threads) const {
-    std::vector<Skin::Affine> maps(poses.shape(0));
-    for (size_t node = 0; node < maps.size(); ++node) maps[node] = skin_.affine(poses_of(poses.data()), int32_t(node));
-    for_each(vertices.shape(0), 4096, threads, [&](int64_t i) {
-      const int32_t v = vertices.data()[i];
-      skin_.move(maps.data(), v, vectors(normals.data())[v], vectors(positions.data())[i], vectors(turned.data())[i]);
-    });
+    std::vector<Affine> maps(poses.shape(0));
+    const Skin skin = posed(poses.data());
+    for_each(maps.size(), maps.size(), 1, NodeMaps{skin, maps.data()});
+    for_each(vertices.shape(0), 4096, threads,
+             Skinning{skin, maps.data(), vertices.data(), vectors(normals.data()), vectors(positions.data()), vectors(turned.data())});
   }
 
   // Each link's squared gap, turn and growth.
@@ -73,9 +72,10 @@ class Graph {
     Pose* pose = reinterpret_cast<Pose*>(poses.data());
     const int32_t nodes = int32_t(poses.shape(0));
     run_widest([&] {
+      const Skin skin = posed(poses.data());
       Equations equations(pattern_);
       for (const auto& [vertex, quadric] : lumped(residuals_of(terms), floats_[0].shape(0))) {
-        add_vertex(equations, skin_, pose, vertex, quadric.hessian, quadric.gradient);
+        add_vertex(equations, skin, vertex, quadric);
       }
       for (size_t e = 0; e < link_weights.shape(0); ++e) links_.add(equations, pose, e, vectors(link_weights.data())[e]);
       for (int32_t node = 0; node < nodes; ++node) {
@@ -102,21 +102,13 @@ class Graph {
   Skin skin_;
   Links links_;
   Pattern pattern_;
-};
 
-void solve_vertices(In<int32_t> offsets, In<int32_t> columns, In<float> membrane, In<float> laplacian, In<float> bending,
-                    const Terms& terms, In<bool> held, In<float> gradient, Out<float> step, int iterations, int threads) {
-  const Elasticity elasticity{offsets.data(), columns.data(), membrane.data(), laplacian.data(), bending.data()};
-  VertexSystem(step.shape(0), elasticity, residuals_of(terms), threads)
-      .solve(vectors(gradient.data()), held.data(), vectors(step.data()), iterations);
-}
+  Skin posed(const float* poses) const { return {skin_.rest, skin_.nodes, skin_.followed, skin_.weights, poses_of(poses)}; }
+};
 
 }  // namespace
 
-void bind_solvers(nb::module_& module) {
-  module.def("solve_vertices", &solve_vertices, exact("offsets"), exact("columns"), exact("membrane"), exact("laplacian"),
-             exact("bending"), exact("terms"), exact("held"), exact("gradient"), exact("step"), nb::arg("iterations"),
-             nb::arg("threads"), WithoutGil());
+void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<In<float>, In<float>, In<int32_t>, In<float>, In<int32_t>, In<float>>(), exact("rest"),
            exact("nodes"), exact("followed"), exact("weights"), exact("ends"), exact("middles"))

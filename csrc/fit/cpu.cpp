@@ -1,0 +1,43 @@
+// The CPU launcher of kernels.h: chunks of items on the threads, with the widest vector instructions.
+#include "fit/kernels.h"
+#include "fit/widest.h"
+
+namespace fitmesh::fit {
+
+class Launcher {
+ public:
+  Launcher(const Call& call, Arguments& in)
+      : threads_(int(call.workers)), room_(in.size_of_next<Padded>()), scratch_(in.next<Padded>(1)) {}
+
+  template <class Item>
+  void each(int64_t count, const Item& item, int64_t grain = kGrain) const {
+    for_each(count, grain, threads_, item);
+  }
+
+  // Partial sums belong to fixed chunks, so the total does not depend on the thread count.
+  template <class Item>
+  void sum(int64_t count, const Item& shared) const {
+    const int64_t grain = std::max(kGrain, count / room_ + 1);
+    parallel_for(count, grain, threads_, [&](int64_t begin, int64_t end) {
+      run_widest([&] {
+        const Item item = shared;
+        Padded part{};
+        for (int64_t i = begin; i < end; ++i) part += item(i);
+        scratch_[begin / grain] = part;
+      });
+    });
+    Padded sum{};
+    for (int64_t begin = 0; begin < count; begin += grain) sum += scratch_[begin / grain];
+    shared.finish(sum);
+  }
+
+ private:
+  static constexpr int64_t kGrain = 1024;
+  int threads_;
+  int64_t room_;
+  Padded* scratch_;
+};
+
+}  // namespace fitmesh::fit
+
+FITMESH_ENTRY(fitmesh::fit::run_kernel<fitmesh::fit::Launcher>)
