@@ -1,4 +1,7 @@
-"""Times the README's example beside a bare import of torch, in turns: python scripts/benchmark_command.py"""
+"""Times the README's example beside a bare import of torch, in turns. Exits with 1 if the goal is missed.
+
+python scripts/benchmark_command.py
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ import time
 from pathlib import Path
 
 DATA, ROUNDS = Path(__file__).parents[1] / "data", 7
+AT_MOST = 1.4
 
 
 def seconds(*words: str) -> float:
@@ -22,3 +26,4 @@ if __name__ == "__main__":
     example = "-m", "fitmesh", f"source={DATA / 'fox.obj'}", f"target={DATA / 'fox-waving.ply'}"
     bare, whole = map(min, zip(*((seconds("-c", "import torch"), seconds(*example)) for _ in range(ROUNDS))))
     print(f"import torch {bare:.2f} s, the command {whole:.2f} s: {whole / bare:.2f} times")
+    sys.exit(int(whole > AT_MOST * bare))

@@ -28,7 +28,7 @@ from fitmesh.api import Fitter
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.formats import read_shape
 
-FASTER_THAN = {"trimesh": 20, "MeshMonk": 5}
+FASTER_THAN = {"trimesh": 50, "MeshMonk": 15}  # Over all the cases on which the peers run.
 HARDEST_OVER_NEAR = 3
 RIGHT, WRONG = 0.5, 3  # Errors below which a fit must not say poor, and above which 9 in 10 must.
 
@@ -100,11 +100,14 @@ def timed(method: Callable[[Case], Answer], case: Case) -> Score:
 
 def against_peers(runs: dict[tuple[str, str], list[tuple[Score, Score]]]) -> Iterator[str]:
     """Prints the comparison, and yields the goals that it misses; as do the next two."""
-    for (tier, name), scores in runs.items():
+    pooled: dict[tuple[str, str], list[tuple[Score, Score]]] = defaultdict(list)
+    for (_, name), scores in runs.items():
+        pooled["all", name] += scores
+    for (tier, name), scores in (runs | pooled).items():
         peer, own = (np.mean([score.seconds for score in side]) for side in zip(*scores))
         print(f"{tier}: {name} {peer:.1f} s, fit-mesh {own:.2f} s, {peer / own:.1f} times as fast")
-        if peer / own < FASTER_THAN[name]:
-            yield f"{tier} is not {FASTER_THAN[name]} times as fast as {name}"
+        if (tier, name) in pooled and peer / own < FASTER_THAN[name]:
+            yield f"fit-mesh is not {FASTER_THAN[name]} times as fast as {name}"
 
 
 def by_tier(tiers: dict[str, list[Score]]) -> Iterator[str]:
