@@ -1,12 +1,13 @@
 // Conjugate gradients on the matrix of blocks.h. The preconditioner is symmetric block Gauss-Seidel, in Eisenstat's form,
-// which costs no more than the product alone. About ten iterations do, so a sparse Cholesky factorisation is slower.
+// which costs no more than the product alone. Few iterations do, so a sparse Cholesky factorisation is slower.
 #pragma once
 
 #include "fit/blocks.h"
 
 namespace fitmesh::fit {
 
-constexpr float kTolerance = 1e-3f;  // The factor by which the residual must shrink.
+// The factor by which the residual must shrink. At ten times this, a stiff term leaves the soft parts unsolved.
+constexpr float kTolerance = 1e-4f;
 
 // The matrix is L + D + U, of which `blocks` hold D and U.
 class GaussSeidel {

@@ -72,6 +72,15 @@ def test_a_trained_rest_shape_acts_like_a_new_one():
     torch.testing.assert_close(rigidity(X), Rigidity(rest.detach(), FACES)(X))
 
 
+def test_a_rest_shape_that_changes_unnoticed_between_two_calls_is_followed():
+    rigidity, x = Rigidity(REST, FACES), X.clone().requires_grad_()
+    before = rigidity(x)
+    rigidity.rest.numpy()[:] *= 1.5
+    after, fresh = rigidity(x), Rigidity(1.5 * REST, FACES)(x)
+    assert after > 2 * before
+    torch.testing.assert_close((after, *torch.autograd.grad(after, x)), (fresh, *torch.autograd.grad(fresh, x)))
+
+
 def test_optimising_the_tensor_that_gave_the_rest_shape_leaves_that_alone():
     x, faces = REST.clone(), FACES.int()
     rigidity = Rigidity(x, faces)
