@@ -30,6 +30,10 @@ MASK = np.isin(np.arange(20), [3, 4, 17])
         "3,1\n4,1\n5,0\n17,1\n",
         "vertex,x,y,z\n3,0,1,2\n4,0.5,1,2\n17,9,9,9\n",
         "3 4\n17 3\n",
+        "3,4\n17,",
+        "[3,\n4, 17]",
+        "3,1,\r\n4,1,\r\n5,0,\r\n17,1,\r\n",
+        "vertex,x,y,z\n3,0,1,2\n4,,,\n17,9,9,9\n",
     ],
 )
 def test_every_spelling_gives_the_same_region(tmp_path, text):
@@ -60,6 +64,8 @@ def test_python_values_and_arrays(tmp_path):
         ("vertex,group\n3,2\n4,7\n", "at most one column of flags"),
         ("vertex,side\n3,in\n4,out\n", "line 2: 'in' is not a number"),
         ("vertex,flag\n3,1\n4,?\n5,0", "line 3"),
+        ("vertex,flag\n3,1\n4,\n5,1", "line 3: this row lacks a number"),
+        ("3;\n4;1\n5;\n6;1", "lacks a number"),
         (MASK[:19], "a mask needs one entry for each of the 20"),
     ],
 )

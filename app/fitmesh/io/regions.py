@@ -28,6 +28,7 @@ KINDS = tuple(entry.name for entry in fields(Regions))
 Groups = Callable[[], dict[str, np.ndarray]]
 _PAINTED = "# A region painted in fit-mesh, version 1, of {} vertices numbered from 0"
 _TO_SPACES = bytes.maketrans(b',;|"[]', b" " * 6)
+_UNSEPARATED_ROW = re.compile(rb'(?<![^\r\n])[ "]*\d[^,;\t\r\n]*(?![^\r\n])')
 _VERTEX = re.compile(r"(?i)\W*((source|target)?\W?_?(vert\w*|point\w*)|v?id|idx|index|v)\W*")
 
 
@@ -118,6 +119,8 @@ def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
     if grouped := re.search(rb'"\d{1,3},\d{3}"', text):
         cause = f"{grouped[0].decode()} may have a thousands separator. Write it without."
         raise refusal(path, cause, text.count(b"\n", 0, grouped.start()) + 1)
+    if not re.search(rb"[^,;\t\r\n](?![^\r\n])", text):  # Every row ends with a separator.
+        text = re.sub(rb"[,;\t](?![^\r\n])", b"", text)
     words = Words(path, text.translate(_TO_SPACES), statements=True)
     # Leading rows of words are a title or a header, unless they go on with a list.
     rows = enumerate(words.text(first, first + size - 1) for first, size in zip(words.firsts, words.counts))
@@ -126,7 +129,8 @@ def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
         raise words.refusal(0, "it holds no row of vertex numbers.")
     is_indexed = bool(re.match(rb'("")?[,;\t]"?\w', text))  # pandas and R write row numbers, with no heading.
     widths = words.counts[max(first, is_indexed) :]
-    if len(widths) > 1 and widths.min() > 1 and (first or is_indexed or widths[0] == 2):
+    has_empty_cells = widths.max(initial=0) > 1 and b"[" not in text and not _UNSEPARATED_ROW.search(text)
+    if len(widths) > 1 and (widths.min() > 1 or has_empty_cells) and (first or is_indexed or widths[0] <= 2):
         columns = _read_table(Table(path, text), is_indexed, count)
         if columns is not None:
             return columns
@@ -151,6 +155,8 @@ def _read_table(table: Table, is_indexed: bool, count: int) -> np.ndarray | None
     if not is_indexed and not named and (table.width != 2 or (table.counts != 2).any()):
         return None
     values = table.numbers(columns)
+    if not is_indexed and not named and (values[:, 1:] > 1).any():
+        return None
     table.words.refuse_any(table.firsts, np.isnan(values).any(axis=1), "this row lacks a number.")
     counts_rows = len(values) == count and (np.diff(values[:, 0]) == 1).all()
     if is_indexed and (named or counts_rows or not _are_weights(values[:, 1:])):
