@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.similarity import reflection
 from fitmesh.registration.initialization.given import given
@@ -29,18 +31,24 @@ def fits_better_mirrored(winner: Candidate) -> bool:
     """Tries only the likeliest placement of the mirror image, so that ordinary fits pay little for the question."""
     pair = winner.last.scene.pair
     least = least_cost(pair.template, FROM_AFAR)
-    # The mirror image can gain no more than it differs from the source, and cannot cost much less than a perfect fit.
-    needed = SEARCH.clearly_less * winner.first_cost
-    if needed < least / SEARCH.tie or needed < winner.first_cost - _asymmetry(pair.source_samples, least):
+    # Only the part of a cost beyond the least can shrink, and the two parts add in quadrature.
+    needed = math.hypot(least, SEARCH.clearly_less * _beyond(winner.first_cost, least))
+    gain = winner.first_cost - needed
+    # The mirror image can gain no more than it differs from the source, and a tie is no gain.
+    if SEARCH.tie * needed > winner.first_cost or gain > _asymmetry(pair.source_samples, least):
         return False
     mirrored = pair.mirrored()
     hypothesis = next(iter((given if pair.landmarks or pair.prealigned else principal_axes)(mirrored, [])), None)
     if hypothesis is None:
         return False
-    return tried(mirrored, hypothesis).cost < SEARCH.clearly_less * winner.first_cost
+    return tried(mirrored, hypothesis).cost < needed
 
 
 def _asymmetry(source: Samples, least: float) -> float:
     """The misfit, beyond the least, of the source's reflection in the best of its principal planes."""
     misfits = [misfit(source.moved(reflection(axis, source.centre)), source) for axis in source.principal_axes.T]
-    return max(min(misfits) ** 2 - least**2, 0) ** 0.5
+    return _beyond(min(misfits), least)
+
+
+def _beyond(cost: float, least: float) -> float:
+    return max(cost**2 - least**2, 0) ** 0.5
