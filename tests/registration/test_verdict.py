@@ -22,7 +22,7 @@ from fit_samples import (
 )
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
-from fitmesh.registration.evaluation.confidence import disagreement, doubt
+from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
 from fitmesh.registration.records import Regions
 
@@ -89,6 +89,20 @@ def test_finalists_that_differ_in_one_paw_put_only_that_paw_in_doubt():
     doubted = doubt(disagreement([winner, rival]), np.zeros(len(graph.nodes))) > 0.5
     assert doubted.any() and (lift[graph.seeds[doubted], 1] > 0).all()
     assert disagreement([winner, replace(rival, cost=0.02)]).max() < 1e-4
+
+
+def test_landmarks_speak_for_a_fit_as_far_as_they_are_spread():
+    template = pair_of(OTHER_MESH).template
+    points = template.surface.points
+    huddled = np.argsort(-points[:, 0])[:40]
+    many, few = (freedom(template, np.asarray(spread(points, count))) for count in (12, 3))
+    assert many < 0.15 < few < 0.9 < freedom(template, huddled) <= freedom(template, huddled[:0]) == 1
+
+
+def test_the_landmarks_that_a_fit_meets_raise_its_confidence():
+    (target, truth), picked = posed("running"), spread(SOURCE.vertices, 12)
+    alone, guided = (run(target, landmarks=marks) for marks in (None, landmarks_at(picked, truth[picked])))
+    assert 1 - guided.report["confidence"] < (1 - alone.report["confidence"]) / 3
 
 
 def test_a_turned_symmetric_shape_is_poor_because_another_start_is_as_good():

@@ -71,11 +71,11 @@ def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     faces = faces[lengths(np.cross(b - a, c - a)) > FLAT * (lengths(b - a) ** 2 + lengths(c - a) ** 2)]
     i, j, k = faces.T
     low, high = np.minimum(np.minimum(i, j), k), np.maximum(np.maximum(i, j), k)
-    # Equal faces have equal hashes, so the exact but slow comparison is rarely needed.
-    hashes = np.sort((low * 2654435761 + high) * 2246822519 + (i + j + k))
-    if (hashes[1:] != hashes[:-1]).all():
-        return faces
-    return faces[weld(np.sort(faces, axis=1))[0]]
+    # Equal faces have equal hashes, so few need the exact but slow comparison.
+    hashes = (low * 2654435761 + high) * 2246822519 + (i + j + k)
+    ordered = np.sort(hashes)
+    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    return np.delete(faces, np.delete(suspects, weld(np.sort(faces[suspects], axis=1))[0]), axis=0)
 
 
 def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:

@@ -14,7 +14,6 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import Tree
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.registration.overlap import Overlap
 from fitmesh.registration.parameters import Stage
@@ -90,11 +89,9 @@ class Registration:
         """For each of the file's vertices, the inner one that it moves with and the (N,3) offset from there. That is
         zero but for vertices that the inner mesh lacks."""
         template = self.scene.pair.template
-        mesh, rest = template.mesh, template.surface
-        hosts, offsets = mesh.number.copy(), np.zeros((len(mesh.number), 3))
-        if (lost := hosts < 0).any():
-            points, tree = mesh.frame(template.shape.vertices[lost]), Tree(rest.points, rest.normals)
-            hosts[lost] = tree.corners(tree.nearest(points.clip(-1e6, 1e6), np.zeros_like(points), 0.0))[:, 0]
+        mesh, hosts, offsets = template.mesh, template.hosts, np.zeros(template.shape.vertices.shape)
+        if (lost := mesh.number < 0).any():
+            points = mesh.frame(template.shape.vertices[lost])
             transforms = self.deformation.transforms(hosts[lost].astype(np.int32))
             offsets[lost] = np.einsum("nab,nb->na", transforms, points - mesh.vertices[hosts[lost]])
         return hosts, offsets

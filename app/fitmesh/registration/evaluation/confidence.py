@@ -2,6 +2,7 @@
 
 How unlike two shapes are says little: a horse fits a hippopotamus badly, and rightly. A wrong fit gives itself away by
 three signs together: candidates that scored nearly as well lie elsewhere, faces fold over, and the graph is wrung.
+Landmarks that the fit meets speak for it, as far as they are spread over the source.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
 from fitmesh.registration.initialization.scoring import least_cost
 from fitmesh.registration.parameters import FINALS, FROM_AFAR
+from fitmesh.registration.preprocess.template import Template
 
 NOISE = 0.002  # Right fits show this much disagreement and folding too.
 TEMPERATURE = 0.1  # A candidate counts e times less when it costs more by this share of the winner's excess.
@@ -27,16 +29,25 @@ class Signs:
     disagreement: float
     folding: float
     strain: float
+    freedom: float
 
     @classmethod
-    def of(cls, disagreement: float, flipped_share: float, strain: float) -> Signs:
-        return cls(
-            ((disagreement + NOISE) / 0.012) ** 1.5, ((flipped_share + NOISE) / 0.015) ** 1.5, (strain / 0.33) ** 4
-        )
+    def of(cls, disagreement: float, flipped_share: float, strain: float, freedom: float) -> Signs:
+        apart, folded = (disagreement + NOISE) / 0.012, (flipped_share + NOISE) / 0.015
+        return cls(apart**1.5, folded**1.5, (strain / 0.33) ** 4, freedom)
 
     @property
     def confidence(self) -> float:
-        return 1 / (1 + self.disagreement * self.folding * self.strain)
+        return 1 / (1 + self.disagreement * self.folding * self.strain * self.freedom)
+
+
+def freedom(template: Template, pinned: np.ndarray) -> float:
+    """How much room landmarks at these vertices leave for a wrong answer: about 1/n for n that are evenly spread, and
+    1 for any number in one spot."""
+    if not len(pinned):
+        return 1.0
+    cells = template.cells
+    return min(float(cells.areas @ cells.distances[cells.owners[pinned]].min(0)) / cells.mean_distance, 1.0) ** 2
 
 
 def disagreement(candidates: list[Candidate]) -> np.ndarray:

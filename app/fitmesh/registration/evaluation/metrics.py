@@ -14,9 +14,9 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, lengths
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt
+from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt, freedom
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
-from fitmesh.registration.initialization.scoring import least_cost
+from fitmesh.registration.initialization.scoring import SCORE, least_cost
 from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR
 from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.registration.state import Registration, Scene
@@ -94,13 +94,18 @@ def measure(registration: Registration, candidates: list[Candidate], better_mirr
     doubts = graph.skinning @ doubt(spread, graph.skinning.T @ (fitted.areas * folded) / (graph.areas + 1e-20))
     missed = owed * ~covered / max(owed.sum(), 1e-9)
     unmatched = owing * (distances >= tolerance) / max(owing.sum(), 1e-9) * (not scene.pair.target.is_open)
+    misses, used, pinned = np.zeros(0), np.zeros(0, bool), np.zeros(0, int)
+    if landmarks is not None:
+        misses, used = lengths(landmarks.on(vertices) - landmarks.goals), landmarks.weights > 0
+        pinned = landmarks.corners[used & (misses <= SCORE.off), 0]
+    strain = winner.last.deformation.strain()
     return Metrics(
         distances=in_file,
         in_faces=in_faces,
         stretch=stretch,
         doubt=doubts,
         doubted=place(fitted.areas * doubts**4, fitted.areas @ (doubts > 0.5)),
-        signs=Signs.of(float(graph.areas @ spread), float(flipped.mean()), winner.last.deformation.strain()),
+        signs=Signs.of(float(graph.areas @ spread), float(flipped.mean()), strain, freedom(template, pinned)),
         source_covered=float(counted @ (distances < tolerance) / counted.sum()),
         target_covered=float(samples.areas @ covered / samples.areas.sum()),
         unexplained=place(np.bincount(found.corners[:, 0], missed, len(rest)), missed.sum()),
@@ -108,8 +113,8 @@ def measure(registration: Registration, candidates: list[Candidate], better_mirr
         flipped=int(flipped.sum()),
         self_intersections=new_cuts,
         defects=(FOLDED * folded + CROSSING * np.isin(np.arange(len(rest)), cut)).astype(np.uint8),
-        landmark_misses=np.zeros(0) if landmarks is None else lengths(landmarks.on(vertices) - landmarks.goals),
-        used_landmarks=np.zeros(0, bool) if landmarks is None else landmarks.weights > 0,
+        landmark_misses=misses,
+        used_landmarks=used,
         start=winner.hypothesis.name,
         cost=winner.cost,
         least_cost=least_cost(template, FINALS),

@@ -27,7 +27,7 @@ def finished(
 ) -> Fit:
     pair, unit = registration.scene.pair, registration.scene.to_file.scale
     template, names = pair.template, landmarks.names if landmarks else ()
-    vertices, motion, hosts = registration.vertices(), registration.similarity(), registration.in_file_order()[0]
+    vertices, motion, hosts = registration.vertices(), registration.similarity(), template.hosts
     placed = motion(template.shape.vertices)
     frames, frame_stages = journal.frames(placed, vertices)
     outliers = [

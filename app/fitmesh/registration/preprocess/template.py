@@ -20,7 +20,7 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.patches import Patches
 from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.samples import Samples, vertex_normals
-from fitmesh.geometry.search import floats
+from fitmesh.geometry.search import Tree, floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, vertex_areas
 from fitmesh.geometry.visibility import hidden_vertices, outer
@@ -81,6 +81,15 @@ class Template:
     @cached
     def crossings(self) -> Crossings:
         return Crossings.of(self.surface.tree, self.mesh.edges.ends)
+
+    @cached
+    def hosts(self) -> np.ndarray:
+        """For each of the file's vertices, its inner one, or the nearest if the inner mesh lacks it."""
+        hosts, rest = self.mesh.number.copy(), self.surface
+        if (lost := hosts < 0).any():
+            points, tree = self.mesh.frame(self.shape.vertices[lost]).clip(-1e6, 1e6), Tree(rest.points, rest.normals)
+            hosts[lost] = tree.corners(tree.nearest(points, np.zeros_like(points), 0.0))[:, 0]
+        return hosts
 
     @cached
     def is_loose(self) -> np.ndarray:
