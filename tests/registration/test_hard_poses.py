@@ -7,12 +7,13 @@ import pytest
 from examples import fox
 from scipy.spatial import KDTree
 
-from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, pair_of, posed, run
+from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, pair_of, part, posed, run
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import principal_turn
 from fitmesh.registration.initialization import limbs, rigid_ends, search
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.given import given
+from fitmesh.registration.initialization.propagation import propagated_maps
 from fitmesh.registration.initialization.spectral import spectral_maps
 
 
@@ -32,6 +33,20 @@ def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
     swapped = search.tried(pair, next(limbs.swapped_limbs(pair, [right])))
     assert miss(swapped) > 1
     assert min(miss(search.tried(pair, found)) for found in matched_extremities(pair, [swapped])) < 0.2
+
+
+@pytest.mark.parametrize("cut", [False, True], ids=["whole", "cut off"])
+def test_a_map_that_is_right_in_one_region_is_propagated_to_the_rest(cut):
+    pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 1] < (0.75 if cut else np.inf))[0])
+    right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
+
+    def miss(candidate):
+        return error(candidate.last.vertices(), SOURCE.vertices)
+
+    swapped = replace(search.tried(pair, next(limbs.swapped_limbs(pair, [right]))), cost=1.0, first_cost=1.0)
+    assert miss(swapped) > 1 and pair.may_be_partial == cut
+    assert min(miss(search.tried(pair, found)) for found in propagated_maps(pair, [swapped])) < 0.4
+    assert not list(propagated_maps(pair, [replace(swapped, cost=0.0, first_cost=0.0)]))
 
 
 def test_ends_that_are_left_turned_are_placed_anew():

@@ -86,10 +86,10 @@ class _Maps:
 
     def _extend(self, keys: np.ndarray, goals: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """A cost, each source cell's target cell, and how far that distorts its distances to the others."""
-        sides = _sides(self._source, keys), _sides(self._target, goals)
+        hands = sides(self._source, keys), sides(self._target, goals)
         here, there = self._here[:, keys], self._there[:, goals]
         for _ in range(3):
-            a, b = (np.hstack([far / np.float32(far.shape[1] ** 0.5), side]) for far, side in zip((here, there), sides))
+            a, b = (np.hstack([far / np.float32(far.shape[1] ** 0.5), side]) for far, side in zip((here, there), hands))
             found = nearest_rows(a, b)
             here, there = self._here[:, :ANCHORS], self._there[:, found[:ANCHORS]]
         misses = np.linalg.norm(a - b[found], axis=1)
@@ -97,11 +97,14 @@ class _Maps:
         return float(misses @ self._source.areas + unreached), found, misses
 
     def _constraints(self, found: np.ndarray, misses: np.ndarray) -> PointConstraints:
-        trust = 1 / (1 + (misses / max(float(np.median(misses)), 1e-6)) ** 2)
-        return PointConstraints.at_vertices(self._source.seeds, self._target.points[found], trust)
+        return PointConstraints.at_vertices(self._source.seeds, self._target.points[found], trust(misses))
 
 
-def _sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
+def trust(misses: np.ndarray) -> np.ndarray:
+    return 1 / (1 + (misses / max(float(np.median(misses)), 1e-6)) ** 2)
+
+
+def sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
     """For each pair of keys, whether the geodesic to one leaves to the left or right of that to the other.
 
     Distances alone cannot tell a shape from its mirror image, nor its front from its back.

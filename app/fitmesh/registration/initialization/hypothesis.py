@@ -25,7 +25,7 @@ class Parameters:
     proposals: int = 4  # How many hypotheses a proposer makes of each kind.
     clearly_good: float = 0.005  # A candidate that costs only this much more than a perfect one ends the search.
     near_perfect: float = 0.0022  # At this much more, it is not even varied.
-    hard: float = 0.008  # Where the best costs this much more, its close rivals are varied too.
+    hard: float = 0.008  # Where the best costs this much more, it gets a second generation of offspring.
     clearly_less: float = 0.7  # A wrong candidate rarely costs less than 0.85 of a right one, and next to never this.
     hopeless: float = 3.0  # A trial with this many times the least energy is dropped half way.
     close: float = 1.3  # Candidates within this factor of the least cost may go to the finals,
@@ -91,10 +91,13 @@ class Candidate:
 
     def varied(self, move: str, goals: np.ndarray, weights: np.ndarray, is_spectral: bool = False) -> Hypothesis:
         """The hypothesis that the pair's source samples belong at these goals, which are in this candidate's scene."""
+        scene = self.last.scene
+        numbers, goals = scene.pair.source_samples.numbers, scene.placement.inverse()(goals)
+        return self.guided(move, PointConstraints.at_vertices(numbers, goals, weights), is_spectral)
+
+    def guided(self, move: str, guesses: PointConstraints, is_spectral: bool) -> Hypothesis:
+        """The hypothesis of this candidate's placement with other guesses."""
         scene, resize = self.last.scene, Similarity(1 / self.last.deformation.scale())
-        guesses = PointConstraints.at_vertices(
-            scene.pair.source_samples.numbers, scene.placement.inverse()(goals), weights
-        )
         placement = scene.placement if scene.pair.prealigned else resize.after(scene.placement)
         return replace(
             self.hypothesis, placement=placement, guesses=guesses, is_spectral=is_spectral, parent=self, move=move

@@ -19,6 +19,7 @@ from fitmesh.registration.initialization.limbs import reaching_limbs, swapped_li
 from fitmesh.registration.initialization.partial import parts, small_parts
 from fitmesh.registration.initialization.principal_axes import principal_axes
 from fitmesh.registration.initialization.product_space import ProductSpaceDistance
+from fitmesh.registration.initialization.propagation import propagated_maps
 from fitmesh.registration.initialization.rigid_ends import settled_ends, turned_ends
 from fitmesh.registration.initialization.scoring import SCORE, cost, least_cost, partiality
 from fitmesh.registration.initialization.spectral import spectral_maps, spectrally_relaxed
@@ -32,8 +33,8 @@ from fitmesh.registration.threads import thread_pool
 PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
 # These vary the best candidates, since one thin limb in the wrong place adds little to the cost.
 VARIATIONS: list[Proposer] = [spectrally_relaxed, matched_extremities, swapped_limbs, *3 * [reaching_limbs]]
-# These come last, and turn the ends of the best candidate's limbs.
-FINISHES: list[Proposer] = [twisted_limbs, turned_ends, crossover]
+# These come last, and mend the best candidate's limbs and their ends.
+FINISHES: list[Proposer] = [propagated_maps, twisted_limbs, turned_ends, crossover]
 SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
 
 
@@ -46,10 +47,11 @@ def initialize(pair: Pair) -> list[Candidate]:
             candidates = _ranked([*candidates, *pool.map(_Trial.finished, _promising(trials, candidates))])
             if candidates and candidates[0].is_good:
                 break
-        candidates = _varied(pair, candidates, VARIATIONS, pool)
-        if candidates[0].excess > SEARCH.hard and (rivals := _unvaried(candidates)):
-            offspring = [other for other in _varied(pair, rivals, VARIATIONS, pool) if other not in rivals]
-            candidates = _ranked([*candidates, *offspring])
+        proposed, candidates = candidates, _varied(pair, candidates, VARIATIONS, pool)
+        if candidates[0].excess > SEARCH.clearly_good:
+            candidates = _ranked([*candidates, *_offspring(pair, proposed, pool)])
+        if candidates[0].excess > SEARCH.hard:
+            candidates = _ranked([*candidates, *_offspring(pair, candidates, pool)])
         candidates = _varied(pair, candidates, FINISHES, pool)
         finalists = _ranked(pool.map(_refined, _finalists(candidates)))
     best = finalists[0]
@@ -69,15 +71,10 @@ def _varied(pair: Pair, candidates: list[Candidate], proposers: list[Proposer], 
     return candidates
 
 
-def _unvaried(candidates: list[Candidate]) -> list[Candidate]:
-    """The close rivals that are unlike every candidate that has been varied, as if they were new."""
-    parents = {other.hypothesis.parent for other in candidates if other.hypothesis.move == "reach"}
-    return [
-        replace(candidate, hypothesis=replace(candidate.hypothesis, parent=None, move=""))
-        for candidate in candidates
-        if candidate.cost < SEARCH.tie * candidates[0].cost
-        and all(candidate.apart(parent) > SEARCH.different for parent in parents if parent)
-    ]
+def _offspring(pair: Pair, parents: list[Candidate], pool: Executor) -> list[Candidate]:
+    """They are varied apart from the rest, since a slightly cheaper rival would else take their turn."""
+    offspring = _ranked(pool.map(partial(tried, pair), propagated_maps(pair, parents)))
+    return offspring and _varied(pair, offspring, VARIATIONS, pool)
 
 
 class _Trial:
@@ -146,9 +143,11 @@ def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
 def _finalists(candidates: list[Candidate]) -> list[Candidate]:
     """The best few that differ, and with them the best that is another answer, and the user's own."""
     best, *close = (candidate for candidate in candidates if candidate.cost <= SEARCH.close * candidates[0].cost)
-    chosen = [best]
+    chosen, most = [best], 3 if best.is_good else 2 * SEARCH.proposals
     for candidate in close:
-        is_new = len(chosen) < 3 and all(candidate.apart(other) > SEARCH.different for other in chosen)
+        # Each further finalist has to differ more, so that variants of one answer do not take all places.
+        gap = SEARCH.different * max(len(chosen) - 1, 1) ** 0.7
+        is_new = len(chosen) < most and all(candidate.apart(other) > gap for other in chosen)
         if is_new or candidate.apart(best) > SEARCH.elsewhere >= max(other.apart(best) for other in chosen):
             chosen.append(candidate)
     users = next((candidate for candidate in (best, *close) if candidate.hypothesis.is_given), None)
