@@ -37,13 +37,14 @@ def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
 
 @pytest.mark.parametrize("cut", [False, True], ids=["whole", "cut off"])
 def test_a_map_that_is_right_in_one_region_is_propagated_to_the_rest(cut):
-    pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 1] < (0.75 if cut else np.inf))[0])
+    pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > (-0.3 if cut else -np.inf))[0])
     right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
 
     def miss(candidate):
         return error(candidate.last.vertices(), SOURCE.vertices)
 
-    swapped = replace(search.tried(pair, next(limbs.swapped_limbs(pair, [right]))), cost=1.0, first_cost=1.0)
+    swaps = [search.tried(pair, found) for found in limbs.swapped_limbs(pair, [right])]
+    swapped = replace(max(swaps, key=miss), cost=1.0, first_cost=1.0)
     assert miss(swapped) > 1 and pair.may_be_partial == cut
     assert min(miss(search.tried(pair, found)) for found in propagated_maps(pair, [swapped])) < 0.4
     assert not list(propagated_maps(pair, [replace(swapped, cost=0.0, first_cost=0.0)]))

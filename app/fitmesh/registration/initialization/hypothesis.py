@@ -25,7 +25,7 @@ class Parameters:
     proposals: int = 4  # How many hypotheses a proposer makes of each kind.
     clearly_good: float = 0.005  # A candidate that costs only this much more than a perfect one ends the search.
     near_perfect: float = 0.0022  # At this much more, it is not even varied.
-    hard: float = 0.008  # Where the best costs this much more, it gets a second generation of offspring.
+    hard: float = 0.008  # Where the best costs this much more, two generations of offspring are tried.
     clearly_less: float = 0.7  # A wrong candidate rarely costs less than 0.85 of a right one, and next to never this.
     hopeless: float = 3.0  # A trial with this many times the least energy is dropped half way.
     close: float = 1.3  # Candidates within this factor of the least cost may go to the finals,
@@ -69,6 +69,10 @@ class Candidate:
     @property
     def is_good(self) -> bool:
         return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
+
+    @property
+    def is_hard(self) -> bool:
+        return self.excess > SEARCH.hard
 
     @property
     def is_near_perfect(self) -> bool:

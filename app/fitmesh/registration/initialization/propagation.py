@@ -22,7 +22,7 @@ PARENTS = 3  # So many different candidates are propagated from.
 
 def propagated_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Each call takes new regions, by turns a half and a quarter of the target. Half go to the best candidate."""
-    if candidates[0].is_good or candidates[0].excess < SEARCH.clearly_good:
+    if not candidates[0].is_hard:
         return
     target, (best, *rivals) = pair.target.cells, worth_varying(candidates)[:PARENTS] or candidates[:1]
     done = sum(candidate.hypothesis.move == "propagate" for candidate in candidates)

@@ -48,9 +48,8 @@ def initialize(pair: Pair) -> list[Candidate]:
             if candidates and candidates[0].is_good:
                 break
         proposed, candidates = candidates, _varied(pair, candidates, VARIATIONS, pool)
-        if candidates[0].excess > SEARCH.clearly_good:
+        if candidates[0].is_hard:
             candidates = _ranked([*candidates, *_offspring(pair, proposed, pool)])
-        if candidates[0].excess > SEARCH.hard:
             candidates = _ranked([*candidates, *_offspring(pair, candidates, pool)])
         candidates = _varied(pair, candidates, FINISHES, pool)
         finalists = _ranked(pool.map(_refined, _finalists(candidates)))
