@@ -9,6 +9,7 @@ import pytest
 import torch
 import trimesh
 from examples import fox
+from PIL import Image
 
 import fitmesh
 from fitmesh.api import Fitter
@@ -44,7 +45,7 @@ def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path,
     table = rows(NAMES, PICKED, list(PAIRS.values()), separator=",")
     write(tmp_path, "pairs.csv", "name,source_vertex,x,y,z\n" + table)
     options = {"rigidity.weight": 0.5, "regions.ignore": write(tmp_path, "ear.txt", "100"), "colours": True}
-    result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", **options)
+    result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", texture_size=96, **options)
 
     assert error(result) < 0.01 and repr(result).startswith(f"<Result ok: {len(VERTICES):,} vertices")
     assert "lost.mtl" in result.report["warnings"][0] and (result.colours == (200, 30, 60)).all()
@@ -54,6 +55,7 @@ def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path,
         *("fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "preview.png", "report.html"),
         *("coloured.ply", "textured.obj", "textured.mtl", "texture.png"),
     }
+    assert np.asarray(Image.open("fit/texture.png")).shape[:2] == (96, 96)
     assert np.allclose(read_file("fit/fitted.obj").vertices, result.vertices, atol=1e-8)
     assert load_run("fit").fit.report == json.loads((tmp_path / "fit/report.json").read_bytes()) == result.report
 
