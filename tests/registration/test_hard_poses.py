@@ -17,6 +17,10 @@ from fitmesh.registration.initialization.propagation import propagated_maps
 from fitmesh.registration.initialization.spectral import spectral_maps
 
 
+def miss(candidate):
+    return error(candidate.last.vertices(), SOURCE.vertices)
+
+
 def test_spectral_maps_find_an_extreme_pose():
     target, truth = posed("walking", 1.6)
     pair, truth = pair_of(Shape(far_away(target.vertices), target.faces)), far_away(truth)
@@ -26,10 +30,6 @@ def test_spectral_maps_find_an_extreme_pose():
 def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
     pair = pair_of(OTHER_MESH)
     right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
-
-    def miss(candidate):
-        return error(candidate.last.vertices(), SOURCE.vertices)
-
     swapped = search.tried(pair, next(limbs.swapped_limbs(pair, [right])))
     assert miss(swapped) > 1
     assert min(miss(search.tried(pair, found)) for found in matched_extremities(pair, [swapped])) < 0.2
@@ -39,10 +39,6 @@ def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
 def test_a_map_that_is_right_in_one_region_is_propagated_to_the_rest(cut):
     pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > (-0.3 if cut else -np.inf))[0])
     right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
-
-    def miss(candidate):
-        return error(candidate.last.vertices(), SOURCE.vertices)
-
     swaps = [search.tried(pair, found) for found in limbs.swapped_limbs(pair, [right])]
     swapped = replace(max(swaps, key=miss), cost=1.0, first_cost=1.0)
     assert miss(swapped) > 1 and pair.may_be_partial == cut

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.energies.interface import robust_weights
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.search import nearest_rows
 from fitmesh.geometry.similarity import Similarity, best_similarity
@@ -101,7 +102,7 @@ class _Maps:
 
 
 def trust(misses: np.ndarray) -> np.ndarray:
-    return 1 / (1 + (misses / max(float(np.median(misses)), 1e-6)) ** 2)
+    return robust_weights(misses / max(float(np.median(misses)), 1e-6), "cauchy")
 
 
 def sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
