@@ -45,7 +45,7 @@ class Subject:
             self.points, self.faces = trimesh.remesh.subdivide(self.points, self.faces)
         self.areas = vertex_areas(self.points, self.faces)
         paths = _paths(Shape(self.points, self.faces))
-        self.cells = paths.farthest(TARGET_VERTICES, random.integers(len(self.points)))
+        self.cells = paths.farthest(TARGET_VERTICES, random.integers(len(self.points)))[:2]
         self.tips = paths.farthest(TIPS, lengths(self.points).argmax())[0]
         self.from_tips = paths.distances(self.tips)
 

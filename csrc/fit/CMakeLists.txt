@@ -1,5 +1,5 @@
 set(flags -fopenmp-simd -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
-fitmesh_module(_fit module.cpp search.cpp geodesics.cpp graph.cpp arap_matrices.cpp)
+fitmesh_module(_fit module.cpp search.cpp crossings.cpp topology.cpp geodesics.cpp graph.cpp arap_matrices.cpp)
 target_compile_options(_fit PRIVATE ${flags})
 
 include(../common/libraries.cmake)

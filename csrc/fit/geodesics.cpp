@@ -1,4 +1,4 @@
-// Shortest paths over the edges of a surface, given as a symmetric CSR graph.
+// Shortest paths over the edges of a surface, given as a symmetric CSR graph, in which an edge may repeat.
 #include <cstring>
 #include <limits>
 #include <numeric>
@@ -11,6 +11,7 @@ namespace fitmesh {
 namespace {
 
 constexpr float kUnreached = std::numeric_limits<float>::infinity();
+constexpr size_t kAhead = 4;  // A front is scattered in memory, so what it needs is fetched this many vertices early.
 
 // A distance and a vertex as one integer that sorts by distance, since distances are not negative.
 uint64_t pack(float distance, int32_t vertex) {
@@ -19,14 +20,14 @@ uint64_t pack(float distance, int32_t vertex) {
   return uint64_t(bits) << 32 | uint32_t(vertex);
 }
 
-// Dijkstra with buckets as wide as the mean edge in place of a heap (delta-stepping). A vertex may be lowered more than
+// Dijkstra with buckets half as wide as the mean edge in place of a heap (delta-stepping). A vertex may be lowered more than
 // once within its bucket, which costs less than keeping a heap in order.
 class Front {
  public:
   Front(const In<int32_t>& offsets, const In<int32_t>& ends, const In<float>& lengths)
       : offsets_(offsets.data()), ends_(ends.data()), lengths_(lengths.data()), buckets_(1),
         lowering_(offsets.size()),
-        per_length_(float(lengths.size() / (std::accumulate(lengths_, lengths_ + lengths.size(), 0.0) + 1e-30))) {}
+        per_length_(float(2 * lengths.size() / (std::accumulate(lengths_, lengths_ + lengths.size(), 0.0) + 1e-30))) {}
 
   // Lowers `distance` from `seed` on, and stops where it cannot. Calls lowered(v) at least once for each such vertex.
   template <class Lowered>
@@ -35,6 +36,11 @@ class Front {
     for (size_t now = 0, last = 0; now <= last; buckets_[now++].clear()) {
       for (size_t at = 0; at < buckets_[now].size(); ++at) {
         const int32_t v = int32_t(buckets_[now][at]);
+        if (at + 2 * kAhead < buckets_[now].size()) __builtin_prefetch(offsets_ + int32_t(buckets_[now][at + 2 * kAhead]));
+        if (at + kAhead < buckets_[now].size()) {
+          const int32_t coming = offsets_[int32_t(buckets_[now][at + kAhead])];
+          for (int e : {coming, coming + 11}) __builtin_prefetch(ends_ + e), __builtin_prefetch(lengths_ + e);
+        }
         const float here = distance[v];
         if (buckets_[now][at] != pack(here, v)) continue;
         lowered(v);
@@ -44,6 +50,7 @@ class Front {
         for (; edge < stop; ++edge) {
           const int32_t e = *edge;
           const float further = here + lengths_[e];
+          if (further >= distance[ends_[e]]) continue;  // A repeat of this edge came first.
           const size_t bucket = size_t(further * per_length_);
           if (bucket >= buckets_.size()) buckets_.resize(bucket + 1);
           buckets_[bucket].push_back(pack(distance[ends_[e]] = further, ends_[e]));
@@ -61,18 +68,19 @@ class Front {
   float per_length_;
 };
 
-// Each pick is the vertex farthest from those before it. Also gives each vertex's nearest pick.
+// Each pick is the vertex farthest from those before it. Also gives each vertex's nearest pick, and how far that is.
 void farthest_points(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, int32_t first, Out<int32_t> picks,
-                     Out<int32_t> owners) {
+                     Out<int32_t> owners, Out<float> distances) {
   constexpr int64_t kBlock = 128;  // The farthest vertex is kept per block, so that a pick rescans little.
   const int64_t count = owners.shape(0), blocks = (count + kBlock - 1) / kBlock;
-  std::vector<float> distance(count, kUnreached);
+  float* distance = distances.data();
+  std::fill_n(distance, count, kUnreached);
   std::vector<uint64_t> farthest(blocks, 0);  // 0 marks a block that changed.
   Front front(offsets, ends, lengths);
   uint64_t next = pack(kUnreached, first);
   for (size_t pick = 0; pick < picks.shape(0); ++pick) {
     const int32_t seed = picks.data()[pick] = int32_t(next);
-    front.spread(seed, distance.data(), [&](int32_t v) {
+    front.spread(seed, distance, [&](int32_t v) {
       owners.data()[v] = int32_t(pick);
       farthest[v / kBlock] = 0;
     });
@@ -105,7 +113,10 @@ void all_distances(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, Out
   float* d = distances.data();
   std::fill(d, d + count * count, kUnreached);
   for (int64_t v = 0; v < count; ++v) {
-    for (int32_t e = offsets.data()[v]; e < offsets.data()[v + 1]; ++e) d[v * count + ends.data()[e]] = lengths.data()[e];
+    for (int32_t e = offsets.data()[v]; e < offsets.data()[v + 1]; ++e) {
+      float& direct = d[v * count + ends.data()[e]];
+      direct = std::min(direct, lengths.data()[e]);
+    }
     d[v * count + v] = 0;
   }
   const auto relax = [](float* row, int64_t size, float first, const float* via) {
@@ -127,7 +138,8 @@ void all_distances(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, Out
 }
 
 // Adds the seeds from `first` on to each vertex's k nearest. Seed by seed, a front runs as far as it still gets
-// among the k nearest; seeds in farthest-point order make the later fronts short.
+// among the k nearest; seeds in farthest-point order make the later fronts short. Places that no seed has taken
+// yet hold an upper bound, which keeps the first fronts short too.
 void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<int32_t> seeds, int32_t first,
                    Out<int32_t> labels, Out<float> distances) {
   const int64_t count = labels.shape(0), k = labels.shape(1);
@@ -136,7 +148,10 @@ void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<
   std::vector<int32_t> reached;
   Front front(offsets, ends, lengths);
   for (size_t s = first; s < seeds.shape(0); ++s) {
-    front.spread(seeds.data()[s], to_beat.data(), [&](int32_t v) { reached.push_back(v); });
+    front.spread(seeds.data()[s], to_beat.data(), [&](int32_t v) {
+      reached.push_back(v);
+      __builtin_prefetch(labels.data() + v * k), __builtin_prefetch(distances.data() + v * k);
+    });
     for (int32_t v : reached) {
       int32_t* label = labels.data() + v * k;
       float* distance = distances.data() + v * k;
@@ -150,29 +165,13 @@ void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<
   }
 }
 
-// Numbers the connected pieces in the order of their first items, by union-find.
-void components(In<int32_t> pairs, Out<int32_t> pieces) {
-  int32_t *parent = pieces.data(), count = 0;
-  std::iota(parent, parent + pieces.size(), 0);
-  const auto root = [&](int32_t v) {
-    while (parent[v] != v) v = parent[v] = parent[parent[v]];
-    return v;
-  };
-  for (size_t at = 0; at < pairs.size(); at += 2) {
-    const int32_t a = root(pairs.data()[at]), b = root(pairs.data()[at + 1]);
-    parent[std::max(a, b)] = std::min(a, b);
-  }
-  for (int32_t v = 0; v < int32_t(pieces.size()); ++v) parent[v] = parent[v] == v ? count++ : parent[parent[v]];
-}
-
 }  // namespace
 
 void bind_geodesics(nb::module_& module) {
   module.def("farthest_points", &farthest_points, exact("offsets"), exact("ends"), exact("lengths"), nb::arg("first"),
-             exact("picks"), exact("owners"), WithoutGil());
+             exact("picks"), exact("owners"), exact("distances"), WithoutGil());
   module.def("distances_from", &distances_from, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),
              exact("distances"), nb::arg("threads"), WithoutGil());
-  module.def("components", &components, exact("pairs"), exact("pieces"), WithoutGil());
   module.def("all_distances", &all_distances, exact("offsets"), exact("ends"), exact("lengths"), exact("distances"),
              WithoutGil());
   module.def("nearest_seeds", &nearest_seeds, exact("offsets"), exact("ends"), exact("lengths"), exact("seeds"),

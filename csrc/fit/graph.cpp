@@ -106,9 +106,31 @@ class Graph {
   Skin posed(const float* poses) const { return {skin_.rest, skin_.nodes, skin_.followed, skin_.weights, poses_of(poses)}; }
 };
 
+// For each two nodes, sums the values of the vertices that follow both, by area and shared weight. `rows` says where:
+// it is zero on entry, and gets a row of `sums` from 1 on for each such pair, the lower node first.
+void overlaps(In<int32_t> followed, In<float> weights, In<float> areas, In<float> values, Out<int32_t> rows, Out<double> sums) {
+  const size_t nodes = rows.shape(0), width = values.shape(1);
+  int32_t taken = 0;
+  for (size_t v = 0; v < areas.size(); ++v) {
+    const int32_t* node = followed.data() + kFollowed * v;
+    const float *weight = weights.data() + kFollowed * v, *value = values.data() + width * v;
+    for (int a = 0; a < kFollowed; ++a) {
+      for (int b = 0; b < a; ++b) {
+        const double overlap = double(std::sqrt(weight[a] * weight[b])) * areas.data()[v];
+        if (!(overlap > 0)) continue;
+        int32_t& row = rows.data()[std::min(node[a], node[b]) * nodes + std::max(node[a], node[b])];
+        double* sum = sums.data() + width * (row = row ? row : ++taken);
+        for (size_t d = 0; d < width; ++d) sum[d] += overlap * value[d];
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void bind_graph(nb::module_& module) {
+  module.def("overlaps", &overlaps, exact("followed"), exact("weights"), exact("areas"), exact("values"), exact("rows"),
+             exact("sums"), WithoutGil());
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<In<float>, In<float>, In<int32_t>, In<float>, In<int32_t>, In<float>>(), exact("rest"),
            exact("nodes"), exact("followed"), exact("weights"), exact("ends"), exact("middles"))

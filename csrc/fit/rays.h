@@ -1,4 +1,4 @@
-// Segments against the triangles of a search tree: which vertices can be seen from outside, and which edges cut a face.
+// Segments against the triangles of a search tree, which tell the vertices that can be seen from outside.
 #pragma once
 
 #include "fit/search.h"
@@ -15,9 +15,9 @@ inline bool cuts(Vec3 from, Vec3 to, Vec3 a, Vec3 b, Vec3 c, Vec3 normal) {
          dot(cross(c - p, a - p), normal) >= 0;
 }
 
-// Calls stop(element) for each triangle that the segment cuts and that has neither `own` vertex, until that is true.
-template <class Stop>
-bool cast(const Tree& tree, Vec3 from, Vec3 to, const int32_t (&own)[2], const Stop& stop) {
+// Whether the segment from a vertex cuts a triangle other than that vertex's own.
+inline bool is_blocked(const Tree& tree, int32_t vertex, Vec3 to) {
+  const Vec3 from = tree.vertices[vertex];
   const auto inverse = [](float step) { return 1 / (std::fabs(step) < 1e-12f ? 1e-12f : step); };
   const float start[3] = {from.x, from.y, from.z};
   const float rate[3] = {inverse(to.x - from.x), inverse(to.y - from.y), inverse(to.z - from.z)};
@@ -41,10 +41,9 @@ bool cast(const Tree& tree, Vec3 from, Vec3 to, const int32_t (&own)[2], const S
         continue;
       }
       const int32_t* corner = tree.elements + 3 * int64_t(child);
-      bool shares = false;
-      for (int c = 0; c < 3; ++c) shares |= (corner[c] == own[0]) | (corner[c] == own[1]);
+      const bool is_own = (corner[0] == vertex) | (corner[1] == vertex) | (corner[2] == vertex);
       const Vec3* v = tree.vertices;
-      if (!shares && cuts(from, to, v[corner[0]], v[corner[1]], v[corner[2]], tree.normal(child)) && stop(child)) return true;
+      if (!is_own && cuts(from, to, v[corner[0]], v[corner[1]], v[corner[2]], tree.normal(child))) return true;
     }
   }
   return false;
@@ -56,7 +55,7 @@ inline bool is_hidden(const Tree& tree, int32_t vertex, const Vec3* rays, int co
   const Vec3 u = unit(cross(n, std::fabs(n.x) < 0.5f ? Vec3{1, 0, 0} : Vec3{0, 1, 0})), v = cross(n, u);
   for (int r = 0, escaped = 0; r < count; ++r) {
     const Vec3 to = p + rays[r].x * u + rays[r].y * v + rays[r].z * n;
-    if (!cast(tree, p, to, {vertex, vertex}, [](int32_t) { return true; }) && ++escaped > 1) return false;
+    if (!is_blocked(tree, vertex, to) && ++escaped > 1) return false;
   }
   return true;
 }

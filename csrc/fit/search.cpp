@@ -1,8 +1,6 @@
 // CPU launchers of search.h, rays.h and rigid_icp.h, and the order that makes a good tree.
 #include "fit/search.h"
 
-#include <nanobind/stl/vector.h>
-
 #include <cstring>
 #include <vector>
 
@@ -23,9 +21,10 @@ struct Item {
 
 // Halves the items along their longest side, at a border between subtrees of `span` elements. Returns the cut.
 int64_t split(Item* items, int64_t count, int64_t span) {
-  float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar};
+  Padded low = padded({kFar, kFar, kFar}), high = -low;
   for (int64_t i = 0; i < count; ++i) {
-    for (int d = 0; d < 3; ++d) low[d] = least(low[d], items[i].centre[d]), high[d] = most(high[d], items[i].centre[d]);
+    const Padded centre = padded({items[i].centre[0], items[i].centre[1], items[i].centre[2]});
+    low = centre < low ? centre : low, high = centre > high ? centre : high;
   }
   int axis = 0;
   for (int d = 1; d < 3; ++d) axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
@@ -90,24 +89,6 @@ void rigid_icp(In<float> vertices, In<float> normals, In<int32_t> elements, Out<
   });
 }
 
-// Each edge's number, followed by that of a triangle that it cuts.
-std::vector<int32_t> crossings(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes,
-                               In<int32_t> edges, int threads) {
-  constexpr int64_t kGrain = 2048;
-  const Tree tree = tree_of(vertices, normals, elements, nodes);
-  std::vector<std::vector<int32_t>> parts(edges.shape(0) / kGrain + 1);
-  for_each(edges.shape(0), kGrain, threads, [&](int64_t e) {
-    const int32_t a = edges.data()[2 * e], b = edges.data()[2 * e + 1];
-    cast(tree, tree.vertices[a], tree.vertices[b], {a, b}, [&](int32_t element) {
-      parts[e / kGrain].insert(parts[e / kGrain].end(), {int32_t(e), element});
-      return false;
-    });
-  });
-  std::vector<int32_t> all;
-  for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 }  // namespace
 
 void bind_search(nb::module_& module) {
@@ -119,8 +100,6 @@ void bind_search(nb::module_& module) {
   module.def("rigid_icp", &rigid_icp, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("points"),
              exact("directions"), exact("areas"), nb::arg("far"), nb::arg("damping"), nb::arg("rescale"), nb::arg("steps"),
              exact("motions"), exact("misfits"), nb::arg("threads"), WithoutGil());
-  module.def("crossings", &crossings, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
-             exact("edges"), nb::arg("threads"), WithoutGil());
   module.def("nearest", &nearest, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"),
              exact("points"), exact("directions"), nb::arg("normal_weight"), nb::arg("either_side"), exact("found"),
              exact("weights"), exact("spots"), exact("spot_normals"), nb::arg("threads"), WithoutGil());

@@ -19,15 +19,24 @@ def test_distances_agree_with_scipy():
     np.testing.assert_allclose(PATHS.all_distances(), EXPECTED, atol=1e-5)
 
 
+def test_of_a_repeated_pair_the_shortest_span_counts():
+    pairs, length = np.vstack([PAIRS, PAIRS, PAIRS[:, ::-1]]), spans(POINTS, PAIRS)
+    paths = Paths(pairs, np.r_[1.1 * length, length, 1.2 * length], 400)
+    np.testing.assert_allclose(paths.distances(np.arange(400)), EXPECTED, atol=1e-5)
+    np.testing.assert_allclose(paths.all_distances(), EXPECTED, atol=1e-5)
+
+
 def test_each_pick_is_the_farthest_from_those_before():
-    picks, owners = PATHS.farthest(30, 7)
+    picks, owners, distances = PATHS.farthest(30, 7)
     assert list(picks[1:]) == [EXPECTED[picks[:count]].min(0).argmax() for count in range(1, 30)]
     np.testing.assert_array_equal(owners, EXPECTED[picks].argmin(0))
+    np.testing.assert_allclose(distances, EXPECTED[picks].min(0), atol=1e-5)
 
 
 def test_the_nearest_seeds_are_right_at_every_count():
-    seeds = PATHS.farthest(60, 0)[0]
-    for count, (labels, distances) in zip((10, 60), PATHS.nearest_seeds(seeds, (10, 60), 5)):
+    cells = PATHS.farthest(60, 0)
+    seeds = cells.seeds
+    for count, (labels, distances) in zip((10, 60), PATHS.nearest_seeds(cells, (10, 60), 5)):
         np.testing.assert_array_equal(labels, EXPECTED[seeds[:count]].T.argsort(1)[:, :5])
         np.testing.assert_allclose(distances, np.sort(EXPECTED[seeds[:count]].T)[:, :5], atol=1e-5)
 

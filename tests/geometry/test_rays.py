@@ -1,4 +1,4 @@
-"""Visibility and self-intersections, which share their ray casting."""
+"""Visibility and self-intersections."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ def surface_of(shape):
 
 def crossings_of(shape, threads=1):
     surface = surface_of(shape)
-    return Crossings.of(surface.tree, Edges.of(surface.faces).ends, threads)
+    return Crossings.of(surface.tree, threads)
 
 
 def two_balls(scale, shift):
@@ -53,3 +53,26 @@ def test_the_count_of_faces_agrees_with_an_independent_library():
     meshes.add_mesh(pymeshlab.Mesh(shape.vertices, np.int32(shape.faces)))
     meshes.compute_selection_by_self_intersections_per_face()
     assert crossings_of(shape).count_faces(shape.faces) == meshes.current_mesh().face_selection_array().sum()
+
+
+def crumpled():
+    return Shape(BALL.vertices + np.random.default_rng(0).normal(0, 0.12, BALL.vertices.shape), BALL.faces)
+
+
+def test_the_crossings_of_a_crumpled_ball_are_those_that_trying_every_pair_finds():
+    shape = crumpled()
+    edges = Edges.of(shape.faces).ends
+    edges, faces = np.repeat(edges, len(shape.faces), 0), np.tile(shape.faces, (len(edges), 1))
+    pairs = np.hstack([edges, faces])[~(edges[:, :, None] == faces[:, None]).any((1, 2))]
+    p, q, a, b, c = shape.vertices[pairs.T]
+    t, v, w = np.linalg.solve(np.stack([p - q, b - a, c - a], 2), (p - a)[..., None])[..., 0].T
+    expected = pairs[np.min([t, 1 - t, v, w, 1 - v - w], 0) > 0]
+    assert len(expected) > 40 and sorted(crossings_of(shape).corners.tolist()) == sorted(expected.tolist())
+
+
+def test_asking_about_some_vertices_finds_all_of_their_crossings():
+    tree = surface_of(crumpled()).tree
+    wanted, every = BALL.vertices[:, 0] > 0.5, Crossings.of(tree).corners
+    expected, found = every[wanted[every].any(1)], Crossings.of(tree, wanted=wanted).corners
+    assert len(expected) > 5 and len(found) < len(every)
+    assert set(map(tuple, expected)) <= set(map(tuple, found)) <= set(map(tuple, every))

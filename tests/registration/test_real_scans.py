@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 from fit_samples import SOURCE, ball, error, far_away, joined, pair_of, plain_fit, posed, run, sheet
 from fit_samples import as_given as unfitted
-from fitmesh.geometry.edges import Edges
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.untangling import untangled
@@ -58,7 +57,7 @@ def test_surfaces_that_were_pressed_through_each_other_are_pushed_apart():
     pressed = np.float32(template.mesh.frame(two_balls(-0.025).vertices))
 
     def crossings(points):
-        return len(Crossings.of(template.surface.tree.moved(points, points), Edges.of(template.mesh.faces).ends))
+        return len(Crossings.of(template.surface.tree.moved(points, points)))
 
     freed = untangled(scene, pressed)
     moves = np.linalg.norm(freed - pressed, axis=1)

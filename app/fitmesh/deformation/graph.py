@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations
-from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import dots, lengths, unit
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
 _EYE = np.eye(3, dtype=np.float32)
@@ -57,12 +56,11 @@ class DeformationGraph:
         """`seeds` are the vertices that become nodes, and `nearest` gives each vertex's FOLLOWED + 1 nearest of them
         with their distances. Correspondences are sought on `samples`. `firmness` multiplies each vertex's stiffness."""
         self.surface, self.samples, self.seeds, self.nodes = surface, samples, seeds, surface.points[seeds]
-        followed, distances = nearest
+        followed, distances = nearest[0], nearest[1].T.copy()  # NumPy is slow along a short last axis.
         reached = np.isfinite(distances)
-        limit = np.where(reached, distances, 0).max(1, keepdims=True) * np.where(reached[:, -1:], 1.001, 2)
-        weights = np.where(reached, 1 - distances / limit, 0)[:, :FOLLOWED] ** 2
-        self.followed = np.ascontiguousarray(followed[:, :FOLLOWED])
-        self.weights = floats(weights / weights.sum(1, keepdims=True))
+        limit = np.where(reached, distances, 0).max(0) * np.where(reached[-1], np.float32(1.001), np.float32(2))
+        weights = (1 - distances[:FOLLOWED] / limit).clip(0) ** 2
+        self.followed, self.weights = np.ascontiguousarray(followed[:, :FOLLOWED]), floats((weights / weights.sum(0)).T)
         self.areas = self.skinning.T @ surface.areas.astype(np.float64)
         self.firmness = firmness[seeds]
         middles = self._link(firmness, self._struts(hidden))
@@ -150,29 +148,23 @@ class DeformationGraph:
 
     def _link(self, firmness: np.ndarray, struts: np.ndarray) -> np.ndarray:
         """Links the nodes that carry the same vertices, as strongly as they overlap. Returns the links' middles."""
-        count = len(self.nodes)
-        one, other = (list(side) for side in zip(*combinations(range(FOLLOWED), 2)))
-        a, b = self.followed[:, one], self.followed[:, other]
-        overlap = self.weights[:, one] * self.weights[:, other]
-        vertex, pair = np.nonzero(overlap)
-        keys = np.r_[(np.minimum(a, b) * count + np.maximum(a, b))[vertex, pair], np.sort(struts) @ [count, 1]]
-        overlap = np.sqrt(overlap[vertex, pair]) * self.surface.areas[vertex]
-        overlap = np.r_[overlap, MATERIAL.struts * self.areas[struts[:, 0]]] + 1e-20
-        vertex = np.r_[vertex, self.seeds[struts[:, 0]]]
-        present = np.zeros(count * count, bool)
-        present[keys] = True
-        link_keys = np.flatnonzero(present)
-        numbers = np.empty(count * count, np.int32)
-        numbers[link_keys] = np.arange(len(link_keys))
-        link = numbers[keys]
-        total = np.bincount(link, overlap)
-        middles = sum_by(link, self.surface.points[vertex] * overlap[:, None], len(total)) / total[:, None]
-        self.links = np.stack(np.divmod(link_keys, count), 1).astype(np.int32)
+        count, surface, inner = len(self.nodes), self.surface, struts[:, 0]
+        # For each link: the overlap, and its products with the firmness and with the three coordinates.
+        values = floats(np.column_stack([np.ones_like(firmness), firmness, surface.points]))
+        # A strut counts as a vertex that follows its two ends.
+        followed = np.concatenate([self.followed, np.tile(struts, FOLLOWED // 2)], dtype=np.int32)
+        weights = np.vstack([self.weights, floats(np.tile(np.arange(FOLLOWED) < 2, (len(struts), 1)))])
+        areas = floats(np.r_[surface.areas, MATERIAL.struts * self.areas[inner]] + 1e-20)
+        rows, sums = np.zeros((count, count), np.int32), np.zeros((count * count // 2 + 1, values.shape[1]))
+        kernels.overlaps(followed, weights, areas, np.vstack([values, values[self.seeds[inner]]]), rows, sums)
+        self.links = np.stack(np.divmod(np.flatnonzero(rows > 0), count), 1).astype(np.int32)
+        total, firm, *moments = sums[rows[tuple(self.links.T)]].T
+        middles = np.stack(moments, 1) / total[:, None]
         arms = ((self.nodes[self.links] - middles[:, None]) ** 2).sum((1, 2))
         parts = 1 / (2 * arms + 0.2 * np.median(arms)), MATERIAL.bending**2, MATERIAL.growth**2
         self.link_metric = floats(np.column_stack(np.broadcast_arrays(*parts)))  # Of the gap, the turn and the growth.
         self.link_areas = floats(total / total.sum())
-        self.link_firmness = floats(np.bincount(link, overlap * firmness[vertex]) / total.sum())
+        self.link_firmness = floats(firm / total.sum())
         return floats(middles)
 
 

@@ -36,7 +36,7 @@ class Cells:
         """`pairs` connect all of the surface's points."""
         paths = Paths(pairs, spans(surface.points, pairs), len(surface.points))
         tip = int(paths.distances(lengths(surface.points).argmax(0, keepdims=True))[0].argmax())
-        seeds, owners = paths.farthest(CELLS, tip)
+        seeds, owners, _ = paths.farthest(CELLS, tip)
         count, points = len(seeds), surface.points[seeds]
         one, other = owners[pairs[:, 0]], owners[pairs[:, 1]]
         crossing = one != other

@@ -1,4 +1,4 @@
-"""The edges of a triangle mesh, and which faces meet at them."""
+"""The edges of a triangle mesh, and which faces meet at them. The kernels are in csrc/fit/topology.cpp."""
 
 from __future__ import annotations
 
@@ -20,16 +20,10 @@ class Edges:
 
     @classmethod
     def of(cls, faces: np.ndarray) -> Edges:
-        starts, stops = faces.ravel(), faces[:, [1, 2, 0]].ravel()
-        keys = np.minimum(starts, stops).astype(np.int64) << 32 | np.maximum(starts, stops)
-        sides = np.argsort(keys)
-        first = np.flatnonzero(np.diff(keys[sides], prepend=-1))
-        uses, keys = np.diff(first, append=len(keys)), keys[sides[first]]
-        paired = first[uses == 2]
-        twins = np.stack(
-            [np.minimum(sides[paired], sides[paired + 1]), np.maximum(sides[paired], sides[paired + 1])], 1
-        )
-        return cls(np.stack([keys >> 32, keys & 0xFFFFFFFF], 1).astype(np.int32), uses, twins)
+        ends, twins = np.empty((faces.size, 2), np.int32), np.empty((faces.size // 2, 2), np.int32)
+        uses = np.empty(faces.size, np.int32)
+        count = kernels.edges(np.ascontiguousarray(faces, np.int32), int(faces.max(initial=0)) + 1, ends, uses, twins)
+        return cls(ends[:count], uses[:count], twins[: np.count_nonzero(uses[:count] == 2)])
 
     @property
     def border(self) -> np.ndarray:
@@ -38,7 +32,7 @@ class Edges:
     def with_diagonals(self, faces: np.ndarray) -> np.ndarray:
         """The edges, and the short cuts across each: paths along edges alone zigzag."""
         opposite = faces[:, [2, 0, 1]].ravel()
-        return np.concatenate([self.ends, opposite[self.twins]])
+        return np.concatenate([self.ends, opposite.take(self.twins)])
 
 
 def neighbour_means(pairs: np.ndarray, count: int) -> csr_matrix:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_matrix
 
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.native import kernels
-from fitmesh.geometry.search import Tree
+from fitmesh.geometry.search import Tree, floats
 from fitmesh.geometry.surface import lengths
+
+
+class Voronoi(NamedTuple):
+    seeds: np.ndarray  # (S,) points
+    owners: np.ndarray  # (N,) each point's nearest seed,
+    distances: np.ndarray  # and how far that is.
 
 
 class Paths:
@@ -18,17 +24,17 @@ class Paths:
 
     def __init__(self, pairs: np.ndarray, spans: np.ndarray, count: int) -> None:
         """Pairs are (E,2) and `spans` their lengths; each may come once or in both directions."""
-        graph = coo_matrix((np.maximum(spans, 1e-9), (pairs[:, 0], pairs[:, 1])), shape=(count, count)).tocsr()
-        graph = graph.maximum(graph.T)
-        self.count = count
-        self._graph = graph.indptr.astype(np.int32), graph.indices.astype(np.int32), graph.data.astype(np.float32)
+        offsets, (ends, numbers) = np.empty(count + 1, np.int32), np.empty((2, pairs.size), np.int32)
+        kernels.neighbours(np.ascontiguousarray(pairs, np.int32), offsets, ends, numbers)
+        self.count, self._pairs, self._spans = count, pairs, floats(np.maximum(spans, 1e-9))
+        self._graph = offsets, ends, self._spans.take(numbers)
 
-    def farthest(self, count: int, first: int) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `count` points, each as far as can be from those before it, and each point's nearest among them."""
-        count = min(count, self.count)
-        picks, owners = np.empty(count, np.int32), np.zeros(self.count, np.int32)
-        kernels.farthest_points(*self._graph, int(first), picks, owners)
-        return picks, owners
+    def farthest(self, count: int, first: int) -> Voronoi:
+        """Up to `count` seeds, each as far as can be from those before it."""
+        seeds, owners = np.empty(min(count, self.count), np.int32), np.zeros(self.count, np.int32)
+        found = Voronoi(seeds, owners, np.empty(self.count, np.float32))
+        kernels.farthest_points(*self._graph, int(first), *found)
+        return found
 
     def distances(self, seeds: np.ndarray, threads: int = 1) -> np.ndarray:
         """(S,N)"""
@@ -42,17 +48,26 @@ class Paths:
         kernels.all_distances(*self._graph, distances)
         return distances
 
-    def nearest_seeds(
-        self, seeds: np.ndarray, counts: Sequence[int], k: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def nearest_seeds(self, cells: Voronoi, counts: Sequence[int], k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each rising count, every point's k nearest among that many of the seeds, and the distances to them.
 
         Both are (N,k), nearest first. Distances are infinite where there are fewer than k.
         """
         labels, distances = np.zeros((self.count, k), np.int32), np.full((self.count, k), np.inf, np.float32)
+        if len(to_seeds := self._between_seeds(cells)[: counts[0]]) >= k:
+            # The way through a point's own seed is an upper bound.
+            distances[:] = 1.001 * (cells.distances + np.sort(to_seeds, axis=0)[k - 1].take(cells.owners))[:, None]
         for first, count in zip([0, *counts], counts):
-            kernels.nearest_seeds(*self._graph, np.ascontiguousarray(seeds[:count], np.int32), first, labels, distances)
+            kernels.nearest_seeds(*self._graph, cells.seeds[:count], first, labels, distances)
             yield labels.copy(), distances.copy()
+
+    def _between_seeds(self, cells: Voronoi) -> np.ndarray:
+        """(S,S) along the paths that pass through the seed of each cell on their way."""
+        owners = cells.owners.take(self._pairs)
+        crossing = np.flatnonzero(owners[:, 0] != owners[:, 1])
+        one, other = cells.distances.take(self._pairs.take(crossing, axis=0)).T
+        ways = self._spans.take(crossing) + one + other
+        return Paths(owners.take(crossing, axis=0), ways, len(cells.seeds)).all_distances()
 
 
 def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Where a mesh passes through itself. The kernel is in csrc/fit/rays.h."""
+"""Where a mesh passes through itself. The kernel is in csrc/fit/crossings.cpp."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ class Crossings:
     triangles: np.ndarray  # (K,3)
 
     @classmethod
-    def of(cls, triangles: Tree, edges: np.ndarray, threads: int = 1) -> Crossings:
-        """Tries these (E,2) int32 edges between the tree's own vertices."""
-        edge, element = np.array(kernels.crossings(*triangles.arrays, edges, threads), int).reshape(-1, 2).T
-        return cls(edges[edge], triangles.elements[element])
+    def of(cls, triangles: Tree, threads: int = 1, wanted: np.ndarray | None = None) -> Crossings:
+        """With an (N,) mask, those of the triangles at these vertices, and maybe others."""
+        wanted = np.ones(len(triangles.vertices), bool) if wanted is None else wanted
+        found = np.array(kernels.crossings(*triangles.arrays, wanted, threads), np.int32).reshape(-1, 3)
+        return cls(found[:, :2], triangles.elements[found[:, 2]])
 
     def __len__(self) -> int:
         return len(self.edges)

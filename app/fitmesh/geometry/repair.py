@@ -10,7 +10,7 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.edges import Edges, components
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
-from fitmesh.geometry.surface import area_vectors, lengths, sum_by, weld
+from fitmesh.geometry.surface import area_vectors, bounds, cross, dots, lengths, rows, sum_by, weld
 
 FLAT = 1e-6  # A face is a line when its area is below this share of its squared edges.
 CRACK = 2e-6  # Border vertices closer than this share of the diagonal are one: exporters round seams unevenly.
@@ -32,25 +32,26 @@ class CleanMesh:
 def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     used = np.zeros(len(shape.vertices), bool)
     used[shape.faces] = True
-    if not np.ptp(shape.vertices[used], axis=0).any():
+    points = shape.vertices.compress(used, axis=0)
+    if np.equal(*bounds(points)).all():
         raise InputError(f"{shape.name}: all of its points lie in one spot.")
-    turn = principal_turn(shape.vertices[used]) if turned_to_axes else Similarity()
-    frame = unit_frame(turn(shape.vertices[used])).after(turn)
+    turn = principal_turn(points) if turned_to_axes else Similarity()
+    frame = unit_frame(turn(points)).after(turn)
     first, number = weld(shape.vertices)
-    vertices = frame(shape.vertices[first])
-    faces = _useful_faces(vertices, number[shape.faces])
+    vertices = frame(rows(shape.vertices, first))
+    faces = _useful_faces(vertices, number.take(shape.faces))
     if not len(faces):
         raise InputError(f"{shape.name}: none of its faces has any area.")
     edges = Edges.of(faces)
     joined = _join_cracks(vertices, edges)
     if joined is not None:
-        number, faces = joined[number], _useful_faces(vertices, joined[faces])
+        number, faces = joined[number], _useful_faces(vertices, joined.take(faces))
     welded = len(number) - len(first) + (0 if joined is None else int((joined != np.arange(len(joined))).sum()))
 
     kept = np.zeros(len(vertices), bool)
     kept[faces] = True
     renumber = np.where(kept, np.cumsum(kept) - 1, -1)
-    vertices, faces, number = vertices[kept], renumber[faces].astype(np.int32), renumber[number]
+    vertices, faces, number = vertices.compress(kept, axis=0), renumber.take(faces).astype(np.int32), renumber[number]
     edges = edges if kept.all() else Edges.of(faces)
     turned = _inward_faces(vertices, faces, edges)
     if turned.any():
@@ -68,14 +69,11 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
 
 def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
-    faces = faces[lengths(np.cross(b - a, c - a)) > FLAT * (lengths(b - a) ** 2 + lengths(c - a) ** 2)]
+    b, c = b - a, c - a
+    faces = faces.compress(lengths(cross(b, c)) > FLAT * (dots(b, b) + dots(c, c)), axis=0)
     i, j, k = faces.T
     low, high = np.minimum(np.minimum(i, j), k), np.maximum(np.maximum(i, j), k)
-    # Equal faces have equal hashes, so few need the exact but slow comparison.
-    hashes = (low * 2654435761 + high) * 2246822519 + (i + j + k)
-    ordered = np.sort(hashes)
-    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
-    return np.delete(faces, np.delete(suspects, weld(np.sort(faces[suspects], axis=1))[0]), axis=0)
+    return rows(faces, weld(np.stack([low, high, i + j + k]).T)[0])
 
 
 def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:
@@ -99,7 +97,7 @@ def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:
 
 def _inward_faces(vertices: np.ndarray, faces: np.ndarray, edges: Edges) -> np.ndarray:
     count, (one, other) = len(faces), (edges.twins // 3).T
-    clash = np.equal(*faces.ravel()[edges.twins.T])
+    clash = np.equal(*faces.take(edges.twins).T)
     if clash.any():
         # Each face appears twice, as it is and turned; copies that agree in winding are connected.
         agreeing = [np.stack([one + side * count, other + (clash ^ side) * count], 1) for side in (False, True)]
@@ -109,10 +107,10 @@ def _inward_faces(vertices: np.ndarray, faces: np.ndarray, edges: Edges) -> np.n
         patch, turned = components(edges.twins // 3, count), np.zeros(count, bool)
 
     vectors = area_vectors(vertices, faces) * np.where(turned, -1.0, 1.0)[:, None]
-    areas, spots, patches = lengths(vectors), vertices[faces[:, 0]], patch.max() + 1
+    areas, spots, patches = lengths(vectors), rows(vertices, faces[:, 0]), patch.max() + 1
     area = np.maximum(np.bincount(patch, areas, patches), 1e-300)
     centres = sum_by(patch, spots * areas[:, None], patches) / area[:, None]
-    volume = np.bincount(patch, np.einsum("md,md->m", spots - centres[patch], vectors) / 3, patches)
+    volume = np.bincount(patch, dots(spots - rows(centres, patch), vectors) / 3, patches)
     minority = np.bincount(patch, areas * turned, patches) > area / 2
     # A patch that encloses something says itself where outside is; another keeps most of its faces' winding.
     closed = lengths(sum_by(patch, vectors, patches)) < 0.05 * area

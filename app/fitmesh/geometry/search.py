@@ -54,8 +54,9 @@ class Tree:
             self.order = spatial_order(vertices, threads)
             self.elements = self.order[:, None]
         else:
-            self.order = spatial_order(vertices[faces[:, 0]] + vertices[faces[:, 1]] + vertices[faces[:, 2]], threads)
-            self.elements = np.ascontiguousarray(faces[self.order], np.int32)
+            a, b, c = (vertices.take(corner, axis=0) for corner in faces.T)
+            self.order = spatial_order(a + b + c, threads)
+            self.elements = np.ascontiguousarray(faces.take(self.order, axis=0), np.int32)
         self._refit(vertices, normals, threads)
 
     def moved(self, vertices: np.ndarray, normals: np.ndarray, threads: int = 1) -> Tree:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fitmesh import ops
+from fitmesh.geometry.surface import bounds
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def reflection(normal: np.ndarray, through: np.ndarray) -> Similarity:
 
 def unit_frame(points: np.ndarray) -> Similarity:
     """Centres the points' bounding box and gives it a diagonal of 1."""
-    low, high = points.min(0).astype(np.float64), points.max(0).astype(np.float64)
+    low, high = bounds(points).astype(np.float64)
     scale = 1 / float(np.linalg.norm(high - low))
     return Similarity(scale, shift=-scale * (low + high) / 2)
 

@@ -10,6 +10,19 @@ def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
 
 
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of (N,3) arrays. `np.cross` copies both, and takes twice as long."""
+    product = np.empty_like(a)
+    for x, y, z in (0, 1, 2), (1, 2, 0), (2, 0, 1):
+        np.subtract(a[:, y] * b[:, z], a[:, z] * b[:, y], out=product[:, x])
+    return product
+
+
+def bounds(points: np.ndarray) -> np.ndarray:
+    """(2,3) the least and the greatest coordinates. NumPy reduces a column much faster than the rows of a table."""
+    return np.array([(column.min(), column.max()) for column in points.T]).T
+
+
 def lengths(vectors: np.ndarray) -> np.ndarray:
     return dots(vectors, vectors) ** 0.5
 
@@ -31,11 +44,16 @@ def sum_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 def weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first vertex in each distinct place, in their order, and each vertex's number among those."""
-    order = np.lexsort(vertices.T)
-    ordered = vertices[order]
-    new = np.ones(len(vertices), bool)
+    # Equal rows have equal projections, so only those that share theirs need the exact but slow comparison.
+    keys = sum(column * np.pi**-axis for axis, column in enumerate(vertices.T.astype(np.float64)))
+    order = np.argsort(keys)
+    repeats = np.r_[False, ~(np.diff(np.take(keys, order)) > 0), False][: len(order) + 1]
+    order = np.sort(order[repeats[1:] | repeats[:-1]])
+    order = order[np.lexsort(rows(vertices, order).T)]
+    ordered = rows(vertices, order)
+    new = np.ones(len(order), bool)
     new[1:] = (ordered[1:] != ordered[:-1]).any(1)
-    twin = np.empty(len(vertices), np.int64)
+    twin = np.arange(len(vertices))
     twin[order] = order[new][np.cumsum(new) - 1]
     is_first = twin == np.arange(len(vertices))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[twin]
@@ -44,7 +62,7 @@ def weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each face's normal times its area."""
     a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
-    return np.cross(b - a, c - a) / 2
+    return cross(b - a, c - a) / 2
 
 
 def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

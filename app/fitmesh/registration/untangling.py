@@ -11,7 +11,7 @@ from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.search import Tree, floats
-from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import dots, lengths, unit
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.state import Scene
 
@@ -32,30 +32,31 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
     Where that does not remove half of a patch's crossings, the patch stays as it was.
     """
     template, count = scene.pair.template, len(start)
-    ends = template.mesh.edges.ends
-    left = first = _new_crossings(scene, start, ends)
+    left = first = _new_crossings(scene, start)
     if not len(first):
         return start
-    blur, vertices = neighbour_means(ends, count), start
-    steps = UNTANGLING.push * vertex_means(ends, spans(start, ends))
+    ends, vertices, is_moved = template.mesh.edges.ends, start.copy(), np.zeros(count, bool)
+    blur, steps = neighbour_means(ends, count), UNTANGLING.push * vertex_means(ends, spans(start, ends))
     steps[template.fixed] = 0
     for _ in range(UNTANGLING.rounds):
-        pushes = _pushes(template, vertices, left)
-        moves = vertices - start + floats(steps[:, None] * (blur @ (pushes + blur @ pushes)))
-        vertices = start + moves / np.maximum(lengths(moves) / UNTANGLING.furthest, 1)[:, None]
-        near = blur @ lengths(moves) > 0
-        edges = ends[near[ends[:, 0]] | near[ends[:, 1]]]
-        if not len(left := _new_crossings(scene, vertices, edges)):
+        # A push is blurred over two rings, so nothing else needs working out.
+        ring = np.union1d(left.corners, blur[left.corners.ravel()].indices)
+        near, pushes = np.union1d(ring, blur[ring].indices), _pushes(template, vertices, left)
+        pushes[ring] += blur[ring] @ pushes
+        moves = vertices[near] - start[near] + floats(steps[near, None] * (blur[near] @ pushes))
+        vertices[near] = start[near] + moves / np.maximum(lengths(moves) / UNTANGLING.furthest, 1)[:, None]
+        is_moved[near] = True
+        if not len(left := _new_crossings(scene, vertices, is_moved)):
             return vertices
-    patch = components(np.vstack([edges, first.corners[:, 1:3]]), count)
+    patch = components(np.vstack([ends[is_moved[ends].any(1)], first.corners[:, 1:3]]), count)
     before, after = (np.bincount(patch[found.edges[:, 0]], minlength=count) for found in (first, left))
     return np.where((2 * after > before)[patch, None], start, vertices)
 
 
-def _new_crossings(scene: Scene, vertices: np.ndarray, edges: np.ndarray) -> Crossings:
+def _new_crossings(scene: Scene, vertices: np.ndarray, wanted: np.ndarray | None = None) -> Crossings:
     """Without those that the source or the target has too, and those of loose pieces, which must not bend."""
     template, target, threads = scene.pair.template, scene.surface, scene.pair.threads
-    found = Crossings.of(template.surface.tree.moved(vertices, vertices, threads), edges, threads)
+    found = Crossings.of(template.surface.tree.moved(vertices, vertices, threads), threads, wanted)
     if not len(found):
         return found
     old, loose = np.isin(found.corners, template.crossings.corners), template.is_loose[found.corners]
@@ -70,13 +71,17 @@ def _new_crossings(scene: Scene, vertices: np.ndarray, edges: np.ndarray) -> Cro
 def _pushes(template: Template, vertices: np.ndarray, crossings: Crossings) -> np.ndarray:
     """(N,3) of about unit length at the crossings, and zero elsewhere."""
     sides, rest = (crossings.edges, crossings.triangles), template.surface
-    normals = vertex_normals(vertices, template.mesh.faces)
+    corners, faces = crossings.corners.ravel(), template.mesh.faces
+    counts = np.bincount(corners, minlength=len(vertices))
+    a, b, c = (counts > 0).take(faces).T
+    normals = vertex_normals(vertices, faces.compress(a | b | c, axis=0))
     own, other = (unit(normals[side].sum(1)) for side in sides)
     # Sides that faced each other, like lips, go back in. The two sides of a thin part, like an ear, go back out.
     across = np.subtract(*(rest.points[side].mean(1) for side in sides))
     behind = [dots(across, rest.normals[side].sum(1)) * sign > 0 for side, sign in zip(sides, (1, -1))]
     is_thin = behind[0] & behind[1] & (lengths(across) < 3 * UNTANGLING.furthest)
     apart = (other - own) * np.where(is_thin, -0.5, 0.5)[:, None]
-    corners, each = crossings.corners.ravel(), apart[:, None] * np.array([1, 1, -1, -1, -1])[:, None]
-    counts = np.bincount(corners, minlength=len(vertices))
-    return floats(sum_by(corners, each.reshape(-1, 3), len(vertices)) / np.maximum(counts, 1)[:, None])
+    pushes = np.zeros_like(vertices)
+    each = (apart[:, None] * np.array([1, 1, -1, -1, -1])[:, None]).reshape(-1, 3)
+    np.add.at(pushes, corners, each / counts[corners, None])
+    return pushes

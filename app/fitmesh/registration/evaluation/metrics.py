@@ -79,7 +79,7 @@ def measure(registration: Registration, candidates: list[Candidate], better_mirr
     flipped = (
         dots(area_vectors(vertices, mesh.faces), np.einsum("mab,mb->ma", turns, area_vectors(rest, mesh.faces))) < 0
     )
-    crossings = Crossings.of(fitted.tree, ends, threads)
+    crossings = Crossings.of(fitted.tree, threads)
     cutting = crossings.count_faces(mesh.faces)
     new_cuts = max(cutting and cutting - template.crossings.count_faces(mesh.faces), 0)
     cut = np.setdiff1d(crossings.corners, template.crossings.corners) if new_cuts else np.zeros(0)

@@ -12,7 +12,6 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.cloud import analyse
 from fitmesh.geometry.clutter import floor_of, strays
-from fitmesh.geometry.edges import Edges
 from fitmesh.geometry.geodesics import bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.repair import clean
@@ -75,7 +74,7 @@ class Target:
     def crossings(self) -> Crossings:
         if self.surface.faces is None:
             return Crossings(np.zeros((0, 2), int), np.zeros((0, 3), int))
-        return Crossings.of(self.surface.tree, Edges.of(self.surface.faces).ends)
+        return Crossings.of(self.surface.tree)
 
     def mirrored(self) -> Target:
         """In a frame that reflects the file's. Its faces still point outwards."""

@@ -20,7 +20,7 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.patches import Patches
 from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.samples import Samples, vertex_normals
-from fitmesh.geometry.search import Tree, floats
+from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, vertex_areas
 from fitmesh.geometry.visibility import hidden_vertices, outer
@@ -80,15 +80,16 @@ class Template:
 
     @cached
     def crossings(self) -> Crossings:
-        return Crossings.of(self.surface.tree, self.mesh.edges.ends)
+        return Crossings.of(self.surface.tree)
 
     @cached
     def hosts(self) -> np.ndarray:
         """For each of the file's vertices, its inner one, or the nearest if the inner mesh lacks it."""
         hosts, rest = self.mesh.number.copy(), self.surface
         if (lost := hosts < 0).any():
-            points, tree = self.mesh.frame(self.shape.vertices[lost]).clip(-1e6, 1e6), Tree(rest.points, rest.normals)
-            hosts[lost] = tree.corners(tree.nearest(points, np.zeros_like(points), 0.0))[:, 0]
+            points = self.mesh.frame(self.shape.vertices[lost]).clip(-1e6, 1e6)
+            hits = rest.tree.nearest(points, np.zeros_like(points), 0.0)
+            hosts[lost] = rest.tree.corners(hits)[np.arange(len(points)), hits.weights.argmax(1)]
         return hosts
 
     @cached
@@ -183,14 +184,14 @@ def _levels(surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: n
     density = (areas / areas.mean()).clip(0.02, 4) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
     density, seen = density / (1 + hidden), outer(surface, hidden)
     paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, count)
-    seeds = paths.farthest(COARSE.nodes, int(lengths(surface.points).argmax()))[0]
+    cells = paths.farthest(COARSE.nodes, int(lengths(surface.points).argmax()))
 
     def graph(stage: Stage, nearest: tuple[np.ndarray, np.ndarray]) -> DeformationGraph:
         # A few vertices cannot stand for the surface, so a small mesh keeps its triangles.
         samples = surface if stage.exact else seen if count <= FROM_AFAR.samples else seen.sampled(stage.samples)
-        return DeformationGraph(surface, samples, firmness, hidden, seeds[: stage.nodes], nearest)
+        return DeformationGraph(surface, samples, firmness, hidden, cells.seeds[: stage.nodes], nearest)
 
-    found = paths.nearest_seeds(seeds, [stage.nodes for stage in stages], FOLLOWED + 1)
+    found = paths.nearest_seeds(cells, [stage.nodes for stage in stages], FOLLOWED + 1)
     return {stage.nodes: _Level(partial(graph, stage, nearest)) for stage, nearest in zip(stages, found)}
 
 
