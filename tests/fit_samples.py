@@ -7,6 +7,7 @@ from examples import fox
 from scipy.spatial.transform import Rotation
 
 from fitmesh.geometry.shape import Shape
+from fitmesh.registration.initialization.limbs import limbs_of
 from fitmesh.registration.options import parse_options
 from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.pipeline import register
@@ -94,3 +95,15 @@ def ball(count=400):
     points = np.c_[np.sqrt(1 - height**2) * np.cos(angle), np.sqrt(1 - height**2) * np.sin(angle), height]
     faces = ConvexHull(points).simplices.astype(np.int64)
     return Shape(points, np.where(np.linalg.det(points[faces])[:, None] > 0, faces, faces[:, ::-1]))
+
+
+def with_ends_twisted(pair, angle):
+    """The pair's source samples, with the outer half of each limb turned about its axis."""
+    points = pair.source_samples.points.copy()
+    for limb in limbs_of(pair):
+        depths = limb.from_tip / min(0.22, limb.length)
+        inside = depths < 1
+        tip, root = points[depths < 0.25].mean(0), points[inside & (depths > 0.25) & (depths < 0.75)].mean(0)
+        turns = (tip - root) / np.linalg.norm(tip - root) * angle * (2 - 2 * depths[inside, None]).clip(0, 1)
+        points[inside] = root + Rotation.from_rotvec(turns).apply(points[inside] - root)
+    return points

@@ -26,7 +26,8 @@ def test_a_rigid_motion_costs_nothing():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_without_bending_and_allowance_it_is_the_public_loss(kind, monkeypatch):
-    monkeypatch.setattr(arap, "SKIN", arap.Skin(bending=0, allowance=0))
+    monkeypatch.setattr(arap, "SKIN", arap.Skin(bending=0))
+    monkeypatch.setattr(arap, "ALLOWANCE", 0)
     cells = build_neighbourhoods(REST.points, REST.faces, kind)
     edges = REST.points[cells.ends[:, 0]] - REST.points[cells.ends[:, 1]]
     weights = REST.areas / np.bincount(cells.owners, cells.weights * (edges**2).sum(1))
@@ -39,7 +40,7 @@ def test_without_bending_and_allowance_it_is_the_public_loss(kind, monkeypatch):
 def test_a_smooth_stretch_is_allowed_for_and_a_local_one_is_not(monkeypatch):
     shapes = 1.1 * REST.points, SHAKEN
     allowed = [float(local_step(points).energy) for points in shapes]
-    monkeypatch.setattr(arap, "SKIN", arap.Skin(allowance=0))
+    monkeypatch.setattr(arap, "ALLOWANCE", 0)
     full = [float(local_step(points).energy) for points in shapes]
     assert allowed[0] < 0.4 * full[0] and allowed[1] > 0.9 * full[1]
 

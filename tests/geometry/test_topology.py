@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
+import trimesh
 
+from fit_samples import ball, joined, part
 from fitmesh.geometry.edges import Edges
+from fitmesh.geometry.repair import clean
+from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import weld
 
 
@@ -22,3 +26,9 @@ def test_welding_joins_equal_points_and_no_others(count, units):
     first, number = weld(points)
     np.testing.assert_array_equal(first, np.sort(np.unique(points, axis=0, return_index=True)[1]))
     np.testing.assert_array_equal(points[first][number], points)
+
+
+def test_the_genus_counts_handles_and_neither_holes_nor_pieces():
+    ring = trimesh.creation.torus(2, 0.5)
+    ring, bowl = Shape(ring.vertices + 5, ring.faces), part(ball(), ball().vertices[:, 0] < 0.5)[0]
+    assert [clean(shape).genus for shape in (ball(), bowl, ring, joined(bowl, ring))] == [0, 0, 1, 1]

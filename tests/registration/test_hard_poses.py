@@ -7,11 +7,12 @@ import pytest
 from examples import fox
 from scipy.spatial import KDTree
 
-from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, pair_of, part, posed, run
+from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, pair_of, part, posed, run, with_ends_twisted
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import principal_turn
-from fitmesh.registration.initialization import limbs, rigid_ends, search
+from fitmesh.registration.initialization import rigid_ends, search
 from fitmesh.registration.initialization.extremities import matched_extremities
+from fitmesh.registration.initialization.geodesic import symmetric_maps
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.propagation import propagated_maps
 from fitmesh.registration.initialization.spectral import spectral_maps
@@ -19,6 +20,12 @@ from fitmesh.registration.initialization.spectral import spectral_maps
 
 def miss(candidate):
     return error(candidate.last.vertices(), SOURCE.vertices)
+
+
+def with_limbs_swapped(pair):
+    right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
+    flips = (search.tried(pair, found) for found in symmetric_maps(pair, [right]))
+    return replace(next(flip for flip in flips if miss(flip) > 1), cost=1.0, first_cost=1.0)
 
 
 def test_spectral_maps_find_an_extreme_pose():
@@ -29,8 +36,7 @@ def test_spectral_maps_find_an_extreme_pose():
 
 def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
     pair = pair_of(OTHER_MESH)
-    right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
-    swapped = search.tried(pair, next(limbs.swapped_limbs(pair, [right])))
+    swapped = with_limbs_swapped(pair)
     assert miss(swapped) > 1
     assert min(miss(search.tried(pair, found)) for found in matched_extremities(pair, [swapped])) < 0.2
 
@@ -38,9 +44,7 @@ def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
 @pytest.mark.parametrize("cut", [False, True], ids=["whole", "cut off"])
 def test_a_map_that_is_right_in_one_region_is_propagated_to_the_rest(cut):
     pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > (-0.3 if cut else -np.inf))[0])
-    right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
-    swaps = [search.tried(pair, found) for found in limbs.swapped_limbs(pair, [right])]
-    swapped = replace(max(swaps, key=miss), cost=1.0, first_cost=1.0)
+    swapped = with_limbs_swapped(pair)
     assert miss(swapped) > 1 and pair.may_be_partial == cut
     assert min(miss(search.tried(pair, found)) for found in propagated_maps(pair, [swapped])) < 0.4
     assert not list(propagated_maps(pair, [replace(swapped, cost=0.0, first_cost=0.0)]))
@@ -50,7 +54,7 @@ def test_ends_that_are_left_turned_are_placed_anew():
     pair = pair_of(OTHER_MESH)
     right, start = search.tried(pair, next(given(pair, []))), as_given(pair)
     graph, rest = start.deformation.graph, start.deformation.surface()
-    wrung = limbs.twisted(rest.points, limbs.limbs_of(pair), 0.5)
+    wrung = with_ends_twisted(pair, 0.5)
     turned = replace(right, steps=[start.with_(graph.through(rest.numbers, wrung, rest.areas, 0.02))])
     points = rigid_ends.settled_ends(turned)
     before, after = (np.linalg.norm(at - rest.points, axis=1) @ points.weights for at in (wrung, points.goals))

@@ -7,16 +7,29 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, landmarks_at, pair_of, part, posed, spread
+from fit_samples import (
+    OTHER_MESH,
+    SOURCE,
+    as_given,
+    error,
+    far_away,
+    landmarks_at,
+    pair_of,
+    part,
+    posed,
+    spread,
+    with_ends_twisted,
+)
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.registration.initialization import limbs, search
 from fitmesh.registration.initialization.crossover import crossover
-from fitmesh.registration.initialization.geodesic import geodesic_maps
+from fitmesh.registration.initialization.geodesic import geodesic_maps, symmetric_maps
 from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
+from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
 from fitmesh.registration.initialization.partial import parts
 from fitmesh.registration.initialization.principal_axes import principal_axes
+from fitmesh.registration.initialization.rigid_ends import turned_ends
 from fitmesh.registration.initialization.scoring import cost
 from fitmesh.registration.parameters import FROM_AFAR
 from fitmesh.registration.state import Scene
@@ -86,13 +99,12 @@ def test_geodesic_maps_find_a_pose_that_no_rigid_motion_comes_near():
     assert least_error(geodesic_maps) < 0.6 * least_error(principal_axes)
 
 
-def test_limbs_that_settled_twisted_are_turned_back():
+def test_ends_that_settled_twisted_are_turned_back():
     pair, right = at_rest()
-    rest = right.last.deformation.surface()
-    twisted = search.tried(pair, right.varied("", limbs.twisted(rest.points, limbs.limbs_of(pair), np.pi), rest.areas))
-    retried = [search.tried(pair, found) for found in limbs.twisted_limbs(pair, [twisted])]
+    twisted = search.tried(pair, right.varied("", with_ends_twisted(pair, np.pi), pair.source_samples.areas))
+    (retried,) = (search.tried(pair, found) for found in turned_ends(pair, [doubted(twisted)]))
     assert worst_miss(twisted) > 0.03 and right.cost < twisted.cost
-    assert worst_miss(min(retried, key=lambda candidate: candidate.cost)) < 0.5 * worst_miss(twisted)
+    assert worst_miss(retried) < 0.5 * worst_miss(twisted)
 
 
 def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
@@ -106,12 +118,21 @@ def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
     assert not list(limbs.reaching_limbs(at_rest()[0], [at_rest()[1]]))
 
 
-def test_a_swap_sends_left_limbs_to_the_right():
+def test_the_sources_symmetries_exchange_like_limbs_and_so_undo_an_exchange():
+    def flips(candidate):
+        return [search.tried(pair, found) for found in symmetric_maps(pair, [doubted(candidate)])]
+
     pair, right = at_rest()
-    assert not list(limbs.swapped_limbs(pair, [right]))
-    swaps = [found.guesses.moved(pair.as_given) for found in limbs.swapped_limbs(pair, [doubted(right)])]
-    crossings = [(swap.on(pair.template.surface.points)[:, 0] * swap.goals[:, 0] < -0.002).mean() for swap in swaps]
-    assert 0.03 < max(crossings) < 0.5
+    assert not list(symmetric_maps(pair, [right]))
+    wrong = next(candidate for candidate in flips(right) if worst_miss(candidate) > 0.2)
+    assert min(map(worst_miss, flips(wrong))) < 0.03
+
+
+def test_a_fair_fit_that_bends_no_joint_ends_the_search():
+    right, rest = at_rest()[1], at_rest()[0].template.surface.points
+    rough = replace(right, first_cost=right.first_cost - right.excess + (SEARCH.clearly_good + SEARCH.hard) / 2)
+    wrung = replace(rough, steps=[through(Rotation.from_rotvec(np.outer(rest[:, 2], (0, 0, 4))).apply(rest))])
+    assert rough.is_good and not wrung.is_good and not doubted(right).is_good
 
 
 def test_crossover_joins_the_right_halves_of_two_candidates():

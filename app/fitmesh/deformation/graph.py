@@ -10,7 +10,7 @@ import torch
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from fitmesh.deformation.interface import Deformation, Residuals
+from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths, spans
 from fitmesh.geometry.native import kernels
@@ -31,9 +31,7 @@ class Material:
     growth: float = 2.5  # The strain of linked nodes whose scales differ by a factor of e.
     size: float = 1.2  # The strain of a node whose scale differs from the whole's by a factor of e.
     yielding: float = 0.15  # Beyond this strain a link gives way, so that joints bend and bones do not.
-    allowance: float = 0.7  # This share of the surroundings' stretch costs nothing,
-    surroundings: float = 0.08  # where those reach this far along the surface, as a share of the diagonal.
-    most: float = 0.7  # The most stretch that is allowed, as a Frobenius norm. Below 1, no node can turn inside out.
+    surroundings: float = 0.08  # A node's surroundings reach this far along the surface, as a share of the diagonal.
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
     damping: float = 1e-5  # This share of the data's weight holds what nothing else holds.
 
@@ -108,9 +106,10 @@ class DeformationGraph:
         moved = (pooling @ self._moments(poses)).reshape(-1, 3, 3)
         growth = (np.einsum("jaa->j", moved) + 1e-20) / (np.einsum("jaa->j", rest) + 1e-20)
         change = (moved - growth[:, None, None] * rest) @ inverse  # Even growth is left to the nodes' scales.
-        change = MATERIAL.allowance * (change + change.transpose(0, 2, 1)) / 2
+        change = (change + change.transpose(0, 2, 1)) / 2
+        # With a Frobenius norm below 1, no node can turn inside out.
         sizes = np.sqrt(np.einsum("jab,jab->j", change, change))
-        return _EYE + change / np.maximum(sizes / MATERIAL.most, 1)[:, None, None]
+        return _EYE + ALLOWANCE * change / np.maximum(sizes, 1)[:, None, None]
 
     @cached
     def pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -138,7 +137,7 @@ class DeformationGraph:
         A mouth bag hangs by its lips alone, and would else swing through the chin.
         """
         shares = self.skinning.T @ (self.surface.areas * hidden) / (self.areas + 1e-20)
-        inner, skin = np.flatnonzero(shares > 0.9), np.flatnonzero(shares < 0.1)
+        inner, skin = (np.flatnonzero(side > 0.9) for side in (shares, 1 - shares))
         steps = self.nodes[skin] - self.nodes[inner, None]
         nearest = np.argsort(lengths(steps), axis=1)[:, :FOLLOWED]
         struts = np.stack([np.repeat(inner, nearest.shape[1]), skin[nearest].ravel()], 1)

@@ -15,6 +15,8 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import dots
 
+ALLOWANCE = 0.7  # This share of the stretch of a wide area is no strain, so other proportions cost little.
+
 
 @dataclass(frozen=True)
 class Residuals:

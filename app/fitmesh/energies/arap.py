@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from fitmesh import ops
+from fitmesh.deformation.interface import ALLOWANCE
 from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.neighbourhoods import Neighbourhoods
@@ -26,7 +27,6 @@ class Skin:
 
     bending: float = 0.008  # The strain of a unit change in curvature: a length, as a share of the diagonal.
     density: float = 0.5  # Where triangles are small, that length shrinks with their area to this power.
-    allowance: float = 0.7  # This share of the surroundings' stretch costs nothing.
 
 
 SKIN = Skin()
@@ -104,7 +104,7 @@ class ARAP:
         covariances, coordinates = self._covariances(x)
         rotations = ops.closest_rotation(covariances)
         fitted = self._pooled(rotations, covariances) @ self._inverse
-        stretches = self._eye + SKIN.allowance * ((fitted + fitted.mT) / 2 - self._eye)
+        stretches = self._eye + ALLOWANCE * ((fitted + fitted.mT) / 2 - self._eye)
         step = LocalStep(self._device.empty(), self._device.empty(self._count, 3))
         given = *self.elasticity, x, *self._followed, stretches, covariances, *self._rest
         self._device.run(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from fitmesh.geometry.surface import dots, lengths, sum_by, unit
 CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
 DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart.
+SHORTLIST = 24  # So many rough maps between two sets of cells are worked out in full and ranked.
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Cells:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
         return np.stack([self._influence @ column for column in votes.T], 1)  # BLAS would copy the matrix for two.
 
-    def distinct(self, maps: Iterable[np.ndarray]) -> list[np.ndarray]:
-        """Those maps onto these cells that send a twentieth of their points well away from where all earlier do."""
-        chosen: list[np.ndarray] = []
-        for found in maps:
-            if all((self.distances[found, other] > DISTINCT * self.mean_distance).mean() > 0.05 for other in chosen):
-                chosen.append(found)
+    def distinct(self, maps: Sequence[np.ndarray]) -> list[int]:
+        """Which maps onto these cells send a twentieth of their points well away from where all earlier do."""
+        chosen: list[int] = []
+        for number, found in enumerate(maps):
+            if all((self.distances[found, maps[n]] > DISTINCT * self.mean_distance).mean() > 0.05 for n in chosen):
+                chosen.append(number)
         return chosen
 
     @cached

@@ -11,6 +11,7 @@ from fitmesh.geometry.surface import dots, lengths
 
 FLOOR_SHARE = 0.1  # A floor has at least this share of the area,
 FLOOR_THICKNESS = 0.003  # lies within this share of the diagonal of one plane,
+FLOOR_COSINE = 0.7  # has normals that agree with that plane's by this much,
 BELOW_FLOOR = 0.03  # and has no more than this share of the rest on its other side.
 APART = 0.15  # Pieces within this share of the subject's diagonal belong to it: occlusion cuts a scan into pieces.
 CRUMB = 0.002  # A piece below this share of the largest one's area links no others.
@@ -21,17 +22,20 @@ def largest_plane(surface: Samples, noise: float = 0.0) -> tuple[np.ndarray, np.
     thickness = max(FLOOR_THICKNESS, 4 * noise)
     picks, shares = spread_evenly(surface.order, surface.areas, 1000)
     points, normals = surface.points[picks], surface.normals[picks]
-    heights = points @ normals[::10].T - dots(points[::10], normals[::10])
-    inside = (np.abs(heights) < thickness) & (np.abs(normals @ normals[::10].T) > 0.9)
+
+    def holds(heights: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        return (np.abs(heights) < thickness) & (np.abs(cosines) > FLOOR_COSINE)
+
+    inside = holds(points @ normals[::10].T - dots(points[::10], normals[::10]), normals @ normals[::10].T)
     best = int((shares @ inside).argmax())
     chosen, centre, normal = inside[:, best], points[10 * best], normals[10 * best]
     for _ in range(2):
-        if chosen.sum() >= 10:
+        if chosen.sum() > 3:
             centre = points[chosen].mean(0)
             normal = np.linalg.svd(points[chosen] - centre, full_matrices=False)[2][2]
-            chosen = (np.abs((points - centre) @ normal) < thickness) & (np.abs(normals @ normal) > 0.9)
-    height = (surface.points - centre) @ normal / thickness
-    return height, (np.abs(height) < 1) & (np.abs(surface.normals @ normal) > 0.7)
+            chosen = holds((points - centre) @ normal, normals @ normal)
+    heights = (surface.points - centre) @ normal
+    return heights / thickness, holds(heights, surface.normals @ normal)
 
 
 def floor_of(scan: Samples, subject: Samples, noise: float) -> np.ndarray | None:

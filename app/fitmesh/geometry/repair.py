@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.borders import Borders
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.edges import Edges, components
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
@@ -27,6 +29,13 @@ class CleanMesh:
     frame: Similarity  # From the file's coordinates to these.
     number: np.ndarray  # For each of the file's vertices, its number here, or -1.
     repairs: list[str]
+
+    @cached
+    def genus(self) -> int:
+        """The number of handles, by Euler's formula. Each place where two limbs are fused makes one."""
+        pieces, loops = components(self.edges.ends, len(self.vertices)), Borders.of(self.edges.border).loops
+        euler = len(self.vertices) - len(self.edges.ends) + len(self.faces) + len(np.unique(loops))
+        return max(int(pieces.max()) + 1 - (euler + 1) // 2, 0)
 
 
 def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:

@@ -92,13 +92,14 @@ class Matcher:
         self._sample()
 
     def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
-        weight, either_side = ICP.normal_search * scale, self._stage.exact and self._scene.pair.target.is_cloud
+        """In the search, a unit of difference in normals is worth a distance of one scale."""
+        either_side = self._stage.exact and self._scene.pair.target.is_cloud
         if self._scene.departure is not None:
             departure = self._device.array(rows(self._scene.departure, self._source.numbers))
             source = source.at(source.points - departure, source.normals)
         probes = source.part(self._probes, source.areas[self._probes])
-        forth = Nearest.of(probes, self._target, weight, False, self._threads, self._hits[0], self._device)
-        back = Nearest.of(self._points, source, weight, either_side, self._threads, self._hits[1], self._device)
+        forth = Nearest.of(probes, self._target, scale, False, self._threads, self._hits[0], self._device)
+        back = Nearest.of(self._points, source, scale, either_side, self._threads, self._hits[1], self._device)
         self._hits = forth.hits, back.hits
         medians = list(map(Nearest.median, (forth, back), self._chances))
         usuals = [max(ICP.outlying * median, FINE.scales[1]) for median in medians]

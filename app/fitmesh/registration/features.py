@@ -18,7 +18,6 @@ from fitmesh.registration.options import FeatureOptions
 from fitmesh.registration.parameters import COARSE, ICP, Stage
 from fitmesh.registration.state import Registration
 
-KEPT = 0.5  # This share of the source's samples, those where a feature changes fastest, take part.
 WIDER = 16  # Colours are also compared after this many more blurs, which reaches 4 times as far.
 
 
@@ -36,8 +35,9 @@ class Feature:
         return cls(patches.samples, values, patches.gradients(values))
 
     def steepest(self, weights: np.ndarray) -> Feature:
+        """The half of the samples where it changes fastest."""
         slopes = lengths(self.gradients) * (weights > 0)
-        picks = np.flatnonzero(slopes > np.quantile(slopes, 1 - KEPT))
+        picks = np.flatnonzero(slopes > np.median(slopes))
         return Feature(self.samples.part(picks, weights[picks]), self.values[picks], self.gradients[picks])
 
 
@@ -107,4 +107,4 @@ def shared_features(
         own, other = (paint[side.samples.numbers] for paint, side in zip(colours, (here, there)))
         for channel in range(3):
             for blurs in (1, WIDER) if stage.nodes else (1,):
-                yield from term(own[:, channel], other[:, channel], blurs, ICP.colour * options.colour * blurs)
+                yield from term(own[:, channel], other[:, channel], blurs, options.colour * blurs)

@@ -34,7 +34,7 @@ _CLOSE, _FINEST = 0.0022, 0.0003
 _STEPS, _LONGER = 6, 10
 
 GUIDED = Stage(_NODES, 0, (_NEAR, _NEAR), _STEPS // 2)  # Bends the template towards a hypothesis's guesses.
-SPECTRAL = Stage(_NODES, 0, (_FAR, _NEAR), 5)  # Goes on from there in the product space.
+SPECTRAL = Stage(_NODES, 0, (_FAR, _NEAR), _STEPS - 1)  # Goes on from there in the product space.
 FROM_AFAR = Stage(_NODES, _SAMPLES, (_FAR, _SETTLED), _LONGER)  # Tries a hypothesis that only places the template.
 FROM_NEAR = Stage(_NODES, _SAMPLES, (_NEAR, _SETTLED), _STEPS)  # Tries one that also poses it.
 FINALS = Stage(2 * _NODES, 3 * _SAMPLES, (_SETTLED, _CHOSEN), _STEPS, _STEPS)  # Tells close candidates apart.
@@ -49,7 +49,6 @@ FINE = Stage(0, 2 * COARSE.samples, (_FINEST, _FINEST), _LONGER, exact=True)
 class Icp:
     """What all stages share."""
 
-    normal_search: float = 1.0  # The distance that a unit of difference in normals is worth in the search, in scales.
     outlying: float = 2.0  # A pair loses weight from this many median distances on, or from the finest scale.
     certain: float = 0.8  # On an open scan no partner is likelier than this, so that hair and hats let go.
     # On triangles, pairs from the source count this little. They land between the target's vertices, where its faces
@@ -61,7 +60,6 @@ class Icp:
     friction: float = 10.0  # The weight of point-to-point distance, in squared scales.
     normals: float = 0.5  # That of normal agreement,
     curvature: float = 0.15  # of curvature,
-    colour: float = 1.0  # of each colour channel,
     landmarks: float = 400.0  # of all landmarks together, or of a hypothesis's guesses,
     fixed: float = 1e4  # and of the fixed vertices.
     noise: float = 4.0  # The stiffness stays above this many times the target's noise.

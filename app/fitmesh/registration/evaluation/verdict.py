@@ -10,7 +10,7 @@ from fitmesh.registration.initialization.scoring import SCORE
 UNCOVERED = 0.04
 BARE = 0.15
 SCRAP = 0.2  # So small a part of the source fits somewhere, whatever it shows.
-UNLIKE = 0.017  # Beyond the cost of a perfect fit.
+UNLIKE = 0.017  # Beyond the cost of a perfect fit, where the whole source is covered.
 NOTABLE = 0.02  # A part in doubt is named from this share of the source on.
 
 
@@ -19,7 +19,7 @@ def faults(metrics: Metrics) -> list[str]:
     m, used = metrics, metrics.used_landmarks
     unmet = int((m.landmark_misses[used] > SCORE.off).sum())
     unmet += int((~used).sum()) if (~used).sum() > len(used) / 3 else 0
-    unlike = UNLIKE * min(m.source_covered / SCRAP, 1) ** 0.5  # A scrap's misfit is as small as the scrap.
+    unlike = UNLIKE * m.source_covered**SCORE.part  # A small part of anything fits somewhere fairly well.
     checks = [
         (
             m.better_mirrored,

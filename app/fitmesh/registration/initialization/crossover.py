@@ -16,15 +16,16 @@ from fitmesh.registration.initialization.scoring import SCORE, least_cost, squar
 from fitmesh.registration.parameters import FINALS, FROM_AFAR
 from fitmesh.registration.preprocess.pair import Pair
 
-DONORS = 10  # How many candidates may give a part: the twisted ones first, and then the best of the others.
-
 
 def crossover(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     graph, best = pair.template.graph(FROM_AFAR), candidates[0]
     nodes, count = graph.followed[graph.samples.numbers, 0], len(graph.nodes)
-    donors = [other for other in candidates[1:] if other.apart(best) < SEARCH.elsewhere]
+    donors: list[Candidate] = []
+    for donor in candidates[1:]:
+        if donor.apart(best) < SEARCH.elsewhere and all(donor.apart(one) > SEARCH.different for one in donors):
+            donors.append(donor)
     offers, own = [], None
-    for donor in sorted(donors, key=lambda other: other.hypothesis.move != "twist")[:DONORS]:
+    for donor in donors:
         gaps = lengths(donor.places - best.places) * best.last.scene.placement.scale
         differs = np.bincount(nodes, gaps, count) > 2 * SEARCH.different * np.bincount(nodes, minlength=count)
         if differs.any():

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.cells import DISTINCT, Cells
 from fitmesh.geometry.search import floats, nearest_rows
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, worth_varying
-from fitmesh.registration.initialization.limbs import axis
 from fitmesh.registration.preprocess.pair import Pair
 
 TRUNK = 0.4  # This share of the cells, the most central, is the trunk.
+RING = 0.07  # The width of the rings whose centres make a limb's axis, as a share of its length.
 # Two tips are compared by the distance between their signatures, which are unit vectors.
 STAYING = 0.1  # What it adds to move a tip by the mean geodesic distance.
 UNLIKE = 0.6  # Beyond this, a tip is left where it is.
@@ -26,7 +26,7 @@ def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator
         return
     trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
     axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]
-    for candidate in worth_varying(candidates)[:3]:
+    for candidate in worth_varying(candidates):
         from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
 
         last = candidate.last
@@ -38,10 +38,10 @@ def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator
         weights, is_new = samples.areas.copy(), False
         for a, b in zip(*linear_sum_assignment(costs.clip(max=UNLIKE))):
             depths = own[a, source.owners[samples.numbers]]
-            if costs[a, b] < UNLIKE and others[b, landed[source.tips[a]]] > 0.2:
+            if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2:
                 limb, is_new = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]], True
-                goals[limb] = axis(places, others[b], depths[limb])
-                weights[limb] *= 4 * (depths[limb] < 0.7) / (1 + 8 * depths[limb])
+                goals[limb] = _axis(places, others[b], depths[limb])
+                weights[limb] *= 4 * (1 - depths[limb]) ** 4
         if is_new:
             for is_spectral in (False, True) if candidate.is_whole else (False,):
                 yield candidate.varied("match", goals, weights, is_spectral)
@@ -52,5 +52,12 @@ def _limbs(cells: Cells, trunk: np.ndarray, axes: np.ndarray) -> tuple[np.ndarra
     distances = cells.distances[cells.tips]
     to_trunk = distances[:, trunk]
     signatures = to_trunk @ axes
-    reach = np.maximum(np.quantile(to_trunk, 0.03, axis=1, keepdims=True), cells.spacing)
+    reach = to_trunk.min(1, keepdims=True) + cells.spacing
     return signatures / (np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-12), distances / reach
+
+
+def _axis(points: np.ndarray, depths: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The centres of a limb's rings at some depths, which run from 0 at the tip to 1 at the root."""
+    inside = depths <= max(2, depths.min())
+    near = 1 / (1 + ((at[:, None] - depths[inside]) / RING) ** 2) ** 3
+    return near @ points[inside] / near.sum(1, keepdims=True)

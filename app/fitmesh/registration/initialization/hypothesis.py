@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Callable
 
 import numpy as np
 
+from fitmesh.deformation.graph import MATERIAL
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.similarity import Similarity
@@ -68,7 +70,12 @@ class Candidate:
 
     @property
     def is_good(self) -> bool:
-        return self.cost < least_cost(self.last.scene.pair.template, FROM_AFAR) + SEARCH.clearly_good
+        return self.excess < SEARCH.clearly_good or self.is_unbent
+
+    @property
+    def is_unbent(self) -> bool:
+        """It fits fairly although no joint has given way, as one bone does on another. Its misfit is then detail."""
+        return not self.is_hard and self.last.deformation.strain() < MATERIAL.yielding
 
     @property
     def is_hard(self) -> bool:
@@ -118,9 +125,20 @@ Proposer = Callable[[Pair, Sequence[Candidate]], Iterable[Hypothesis]]
 def worth_varying(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The best answers that differ and explain most of the target. The better the first, the fewer are needed."""
     chosen: list[Candidate] = []
-    most = 0 if candidates[0].is_near_perfect else 1 if candidates[0].is_good else SEARCH.proposals
+    best = candidates[0]
+    most = 0 if best.is_near_perfect or best.is_unbent else 1 if best.is_good else SEARCH.proposals - 1
     for candidate in candidates:
         is_wanted = candidate.last.overlap[1].share > SEARCH.whole and len(chosen) < most
         if is_wanted and all(candidate.apart(other) > SEARCH.elsewhere / 2 for other in chosen):
             chosen.append(candidate)
     return chosen
+
+
+def clearly_below(cost: float, least: float) -> float:
+    """What a clearly better candidate would cost, where a perfect one costs `least`."""
+    return math.hypot(least, SEARCH.clearly_less * beyond(cost, least))
+
+
+def beyond(cost: float, least: float) -> float:
+    """The part of a cost that can shrink. It adds to the least cost in quadrature."""
+    return max(cost**2 - least**2, 0) ** 0.5

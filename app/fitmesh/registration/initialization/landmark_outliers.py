@@ -9,8 +9,10 @@ import numpy as np
 from fitmesh.deformation.graph import MATERIAL
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.surface import lengths
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
+from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, clearly_below
+from fitmesh.registration.initialization.scoring import least_cost
 from fitmesh.registration.initialization.search import initialize
+from fitmesh.registration.parameters import FINALS
 from fitmesh.registration.preprocess.pair import Pair
 
 
@@ -24,7 +26,7 @@ def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     if not candidates[0].is_good or candidates[0].last.deformation.strain() > 1.5 * MATERIAL.yielding:
         unguided = initialize(replace(pair, landmarks=None))[0]
         others = _misses(landmarks, unguided)
-        if unguided.cost < SEARCH.clearly_less * candidates[0].cost:
+        if unguided.cost < clearly_below(candidates[0].cost, least_cost(pair.template, FINALS)):
             if np.median(others) > SEARCH.elsewhere / 2:
                 return [replace(candidates[0], is_misled=True), *candidates[1:]]
             misses = others

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.similarity import reflection
 from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
+from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, beyond, clearly_below
 from fitmesh.registration.initialization.landmark_outliers import initialize_without_outliers
 from fitmesh.registration.initialization.principal_axes import principal_axes
 from fitmesh.registration.initialization.scoring import least_cost, misfit
@@ -31,8 +29,7 @@ def fits_better_mirrored(winner: Candidate) -> bool:
     """Tries only the likeliest placement of the mirror image, so that ordinary fits pay little for the question."""
     pair = winner.last.scene.pair
     least = least_cost(pair.template, FROM_AFAR)
-    # Only the part of a cost beyond the least can shrink, and the two parts add in quadrature.
-    needed = math.hypot(least, SEARCH.clearly_less * _beyond(winner.first_cost, least))
+    needed = clearly_below(winner.first_cost, least)
     gain = winner.first_cost - needed
     # The mirror image can gain no more than it differs from the source, and a tie is no gain.
     if SEARCH.tie * needed > winner.first_cost or gain > _asymmetry(pair.source_samples, least):
@@ -47,8 +44,4 @@ def fits_better_mirrored(winner: Candidate) -> bool:
 def _asymmetry(source: Samples, least: float) -> float:
     """The misfit, beyond the least, of the source's reflection in the best of its principal planes."""
     misfits = [misfit(source.moved(reflection(axis, source.centre)), source) for axis in source.principal_axes.T]
-    return _beyond(min(misfits), least)
-
-
-def _beyond(cost: float, least: float) -> float:
-    return max(cost**2 - least**2, 0) ** 0.5
+    return beyond(min(misfits), least)

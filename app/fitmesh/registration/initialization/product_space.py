@@ -16,7 +16,6 @@ from fitmesh.registration.state import Scene
 
 FIRST = 8  # Eigenfunctions at the first step: enough to tell the limbs apart.
 REACH = 3.75  # The spread of the spectral coordinates, in scales.
-NORMALS = 0.05  # What a unit of difference in normals is worth, as a share of the diagonal.
 
 
 class ProductSpaceDistance:
@@ -35,15 +34,15 @@ class ProductSpaceDistance:
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         seeds = self._source.seeds
-        points, normals = iteration.deformation.oriented(seeds)
-        places = np.hstack([points, NORMALS * normals]), np.hstack([self._points, NORMALS * self._normals])
+        here = points, _ = iteration.deformation.oriented(seeds)
+        places = [np.hstack([at, iteration.scale * facing]) for at, facing in (here, (self._points, self._normals))]
         spectra = self._source.spectrum, self._target.spectrum
         coordinates = aligned(*spectra, *(self._maps or mutual_rows(*places)), next(self._counts))
         forth, back = self._maps = mutual_rows(
             *(np.hstack([place, REACH * iteration.scale * more]) for place, more in zip(places, coordinates))
         )
-        here, there = np.r_[np.arange(len(forth)), back], np.r_[forth, np.arange(len(back))]
-        offsets = points[here] - self._points[there]
+        own, other = np.r_[np.arange(len(forth)), back], np.r_[forth, np.arange(len(back))]
+        offsets = points[own] - self._points[other]
         misses = lengths(offsets)
-        weights = robust_weights(misses / (ICP.outlying * np.median(misses) + 1e-12), "soft") * 2 / len(here)
-        yield Residuals(seeds[here, None], np.ones((len(here), 1)), offsets, offsets, 0 * weights, weights)
+        weights = robust_weights(misses / (ICP.outlying * np.median(misses) + 1e-12), "soft") * 2 / len(own)
+        yield Residuals(seeds[own, None], np.ones((len(own), 1)), offsets, offsets, 0 * weights, weights)

@@ -12,22 +12,22 @@ from itertools import cycle
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.cells import SHORTLIST
+from fitmesh.geometry.isometries import ANCHORS, EXTREMITIES, descriptors, sides
 from fitmesh.geometry.search import floats, nearest_rows
-from fitmesh.registration.initialization.geodesic import ANCHORS, EXTREMITIES, sides, trust
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis, worth_varying
+from fitmesh.registration.initialization.geodesic import trusted
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, worth_varying
 from fitmesh.registration.preprocess.pair import Pair
-
-PARENTS = 3  # So many different candidates are propagated from.
 
 
 def propagated_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Each call takes new regions, by turns a half and a quarter of the target. Half go to the best candidate."""
     if not candidates[0].is_hard:
         return
-    target, (best, *rivals) = pair.target.cells, worth_varying(candidates)[:PARENTS] or candidates[:1]
+    target, (best, *rivals) = pair.target.cells, worth_varying(candidates) or candidates[:1]
     done = sum(candidate.hypothesis.move == "propagate" for candidate in candidates)
     parents = cycle([*(rivals or [best]), *[best] * len(rivals)])
-    for count, parent in zip(range(done, done + PARENTS * SEARCH.proposals), parents):
+    for count, parent in zip(range(done, done + SHORTLIST // 2), parents):
         nearest_first = np.argsort(target.distances[count // 2 % len(target.seeds)])
         region = nearest_first[: len(nearest_first) // (2, 4)[count % 2] + 1]
         # Cells are in farthest-point order, so the first are spread over the region.
@@ -46,9 +46,9 @@ def _propagated(candidate: Candidate, anchors: np.ndarray) -> PointConstraints:
     size = source.mean_distance * deformation.scale() / scene.placement.scale
     sizes = source.mean_distance, size if scene.pair.may_be_partial else target.mean_distance
     here, there = (
-        np.hstack([cells.distances[:, keys] / np.float32(unit * len(keys) ** 0.5), sides(cells, keys[:EXTREMITIES])])
+        descriptors(cells.distances[:, keys] / np.float32(unit), sides(cells, keys[:EXTREMITIES]))
         for cells, keys, unit in zip((source, target), (partners, anchors), sizes)
     )
     found = nearest_rows(there, here)
     misses = np.linalg.norm(here[found] - there, axis=1)
-    return PointConstraints.at_vertices(source.seeds[found], target.points, trust(misses))
+    return trusted(source.seeds[found], target.points, misses)

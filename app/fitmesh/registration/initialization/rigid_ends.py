@@ -16,20 +16,21 @@ from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
 from fitmesh.registration.initialization.limbs import from_tips, limbs_of
-from fitmesh.registration.initialization.rigid import Motions, best_motions
+from fitmesh.registration.initialization.rigid import PROBES, Motions, best_motions
 from fitmesh.registration.initialization.scoring import SCORE
 from fitmesh.registration.parameters import FINALS
 from fitmesh.registration.preprocess.pair import Pair
 
 END = 0.1  # The length of a limb's end, as a share of the source's diagonal.
+NECK = 1.5  # With the joint above it, an end is this many times as long.
 ANY_TURN = Rotation.create_group("O").as_matrix()
 SMALL_TURN = Rotation.from_rotvec(0.35 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).as_matrix()
 
 
 def turned_ends(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Each end may turn any way, with the joint above it. `crossover` then takes whichever ends gained by that."""
-    if not candidates[0].is_near_perfect and (found := _placed(candidates[0], ANY_TURN, 1.5 * END)):
-        yield candidates[0].varied("twist", *found)
+    if not candidates[0].is_near_perfect and (found := _placed(candidates[0], ANY_TURN, NECK * END)):
+        yield candidates[0].varied("turn", *found)
 
 
 def settled_ends(candidate: Candidate) -> PointConstraints | None:
@@ -51,8 +52,8 @@ def _placed(candidate: Candidate, turns: np.ndarray, longest: float) -> tuple[np
     for limb, from_tip in zip(limbs, from_tips(pair, rest)):
         length = min(longest, limb.length)
         own = (from_tip < length) & (rest.areas > 0) & (last.overlap[0].at(rest) > 0.5)
-        theirs = (from_tip[nearest] < 1.5 * length) & (target.areas > 0)
-        if min(own.sum(), theirs.sum()) < 20:
+        theirs = (from_tip[nearest] < NECK * length) & (target.areas > 0)
+        if min(own.sum(), theirs.sum()) < PROBES:
             continue
         end, there = rest.part(own, rest.areas[own] / rest.areas[own].sum()), target.part(theirs, target.areas[theirs])
         now = best_similarity(end.points, posed.points[own], end.areas)
@@ -61,5 +62,5 @@ def _placed(candidate: Candidate, turns: np.ndarray, longest: float) -> tuple[np
         if end.areas @ lengths(motion(end.points) - now(end.points)) > longest / 25:
             inside = limb.from_tip < length
             goals[inside] = motion(source.points[inside])
-            weights = weights * (inside | (limb.from_tip > 1.5 * length))
+            weights = weights * (inside | (limb.from_tip > NECK * length))
     return None if weights is source.areas else (goals, weights)

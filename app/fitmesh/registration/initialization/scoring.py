@@ -52,7 +52,9 @@ def cost(registration: Registration, stage: Stage) -> float:
     total += SCORE.strain * cast(GraphDeformation, deformation).node_strains().sum()
     if not scene.pair.target.is_open:  # Holes lengthen geodesics, so this would count against right candidates too.
         (here, there), scale = scene.pair.cells, scene.placement.scale / size
-        total += SCORE.tearing * (tearing(both[0], here, there, scale) + tearing(both[1], there, here, 1 / scale))
+        total += SCORE.tearing * tearing(both[0], here, there, scale)
+        if scene.pair.target.genus <= scene.pair.template.mesh.genus:  # A right fit parts limbs that a scan has fused.
+            total += SCORE.tearing * tearing(both[1], there, here, 1 / scale)
     if scene.landmarks is not None:
         misses = (lengths(scene.landmarks.offsets(deformation)) / SCORE.off) ** 2
         total += SCORE.strain * scene.landmarks.weights @ (misses / (1 + misses))

@@ -12,10 +12,10 @@ from fitmesh.energies.distances import PointDistance
 from fitmesh.registration.icp import nonrigid_icp
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
-from fitmesh.registration.initialization.geodesic import geodesic_maps
+from fitmesh.registration.initialization.geodesic import geodesic_maps, symmetric_maps
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis, Proposer
-from fitmesh.registration.initialization.limbs import reaching_limbs, swapped_limbs, twisted_limbs
+from fitmesh.registration.initialization.limbs import reaching_limbs
 from fitmesh.registration.initialization.partial import parts, small_parts
 from fitmesh.registration.initialization.principal_axes import principal_axes
 from fitmesh.registration.initialization.product_space import ProductSpaceDistance
@@ -32,9 +32,9 @@ from fitmesh.registration.threads import thread_pool
 # From cheap and likely to costly. They stop after the first whose result is clearly good.
 PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
 # These vary the best candidates, since one thin limb in the wrong place adds little to the cost.
-VARIATIONS: list[Proposer] = [spectrally_relaxed, matched_extremities, swapped_limbs, *3 * [reaching_limbs]]
-# These come last, and mend the best candidate's limbs and their ends.
-FINISHES: list[Proposer] = [propagated_maps, twisted_limbs, turned_ends, crossover]
+VARIATIONS: list[Proposer] = [spectrally_relaxed, matched_extremities, symmetric_maps, *3 * [reaching_limbs]]
+# These come last, and mend the best candidate's parts and ends.
+FINISHES: list[Proposer] = [propagated_maps, turned_ends, crossover]
 SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
 
 
@@ -145,7 +145,7 @@ def _finalists(candidates: list[Candidate]) -> list[Candidate]:
     chosen, most = [best], 3 if best.is_good else 2 * SEARCH.proposals
     for candidate in close:
         # Each further finalist has to differ more, so that variants of one answer do not take all places.
-        gap = SEARCH.different * max(len(chosen) - 1, 1) ** 0.7
+        gap = SEARCH.different * len(chosen) ** 0.5
         is_new = len(chosen) < most and all(candidate.apart(other) > gap for other in chosen)
         if is_new or candidate.apart(best) > SEARCH.elsewhere >= max(other.apart(best) for other in chosen):
             chosen.append(candidate)

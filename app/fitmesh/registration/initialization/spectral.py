@@ -8,6 +8,7 @@ from itertools import permutations, product
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.cells import SHORTLIST
 from fitmesh.geometry.search import mutual_rows
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.spectra import Spectrum, aligned
@@ -16,7 +17,6 @@ from fitmesh.registration.preprocess.pair import Pair
 
 SIGNED = 4  # The signs and the order of this many eigenfunctions are tried,
 SWAPPED = 2.5  # and two change places if their eigenvalues are within this factor.
-GROWN = 24  # This many of those maps are grown and ranked.
 
 
 def spectral_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -24,9 +24,10 @@ def spectral_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
     if pair.prealigned or pair.may_be_partial or min(len(source.seeds), len(target.seeds)) <= 4 * SIGNED:
         return
     spectra = source.spectrum, target.spectrum
-    starts = sorted(_signed(*spectra), key=lambda found: found[0])[:GROWN]
+    starts = sorted(_signed(*spectra), key=lambda found: found[0])[:SHORTLIST]
     grown = sorted((_zoomed_out(*spectra, maps) for _, maps in starts), key=lambda found: found[0])
-    for forth in target.distinct([forth for _, forth in grown])[: 2 * SEARCH.proposals]:
+    for number in target.distinct([forth for _, forth in grown])[: 2 * SEARCH.proposals]:
+        forth = grown[number][1]
         points = PointConstraints.at_vertices(source.seeds[: len(forth)], target.points[forth])
         placement = best_similarity(points.goals, points.on(pair.template.surface.points), None, pair.whole_scale)
         yield Hypothesis("matched by its spectrum", placement, guesses=points, is_spectral=True)

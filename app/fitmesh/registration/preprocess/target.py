@@ -49,6 +49,7 @@ class Target:
     borders: Borders  # Of a mesh.
     pairs: np.ndarray  # (E,2) neighbouring points
     repairs: list[str]
+    genus: int = 0  # Of a mesh.
     reflection_of: Target | None = None  # Its cells and samples serve this one too.
     _samples: dict[int, Samples] = field(default_factory=dict, init=False)
 
@@ -133,9 +134,9 @@ def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
     surface = Samples.of(points, vertex_normals(points, mesh.faces), areas, borders.mask(len(points)), mesh.faces)
     measured, openings = _filled(surface, mesh.faces), borders.openings(points)
     hidden = hidden_vertices(surface, threads)
-    return Target(
-        mesh.frame, surface, measured, hidden, float(areas @ (~hidden + 1e-6)), 0.0, openings, pairs, mesh.repairs
-    ), mesh.number
+    area = float(areas @ (~hidden + 1e-6))
+    target = Target(mesh.frame, surface, measured, hidden, area, 0.0, openings, pairs, mesh.repairs, mesh.genus)
+    return target, mesh.number
 
 
 def _filled(surface: Samples, faces: np.ndarray) -> Samples:

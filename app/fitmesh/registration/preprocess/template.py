@@ -17,6 +17,7 @@ from fitmesh.geometry.clutter import APART
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.geodesics import Paths, bridged, spans
 from fitmesh.geometry.intersections import Crossings
+from fitmesh.geometry.isometries import CellMap, Isometries
 from fitmesh.geometry.patches import Patches
 from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.samples import Samples, vertex_normals
@@ -77,6 +78,11 @@ class Template:
     @cached
     def cells(self) -> Cells:
         return Cells.of(outer(self.surface, self.hidden), self.pairs)
+
+    @cached
+    def symmetries(self) -> list[CellMap]:
+        """The maps of the cells onto themselves that distort least, after the identity."""
+        return Isometries(self.cells, self.cells).likeliest()[1:]
 
     @cached
     def crossings(self) -> Crossings:
