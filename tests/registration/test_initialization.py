@@ -11,6 +11,7 @@ from fit_samples import (
     OTHER_MESH,
     SOURCE,
     as_given,
+    ball,
     error,
     far_away,
     landmarks_at,
@@ -128,11 +129,25 @@ def test_the_sources_symmetries_exchange_like_limbs_and_so_undo_an_exchange():
     assert min(map(worst_miss, flips(wrong))) < 0.03
 
 
-def test_a_fair_fit_that_bends_no_joint_ends_the_search():
+def test_a_fair_fit_that_bends_no_joint_needs_no_geodesic_maps():
     right, rest = at_rest()[1], at_rest()[0].template.surface.points
     rough = replace(right, first_cost=right.first_cost - right.excess + (SEARCH.clearly_good + SEARCH.hard) / 2)
     wrung = replace(rough, steps=[through(Rotation.from_rotvec(np.outer(rest[:, 2], (0, 0, 4))).apply(rest))])
-    assert rough.is_good and not wrung.is_good and not doubted(right).is_good
+    proposed = [bool(list(geodesic_maps(at_rest()[0], [best]))) for best in (rough, wrung, doubted(right))]
+    assert proposed == [False, True, True]
+
+
+def test_no_symmetry_turns_a_prealigned_source_round_or_passes_for_the_users_placement():
+    egg = Shape(ball(800).vertices * (1, 0.5, 0.25), ball(800).faces)
+
+    def flips(**options):
+        pair = pair_of(egg, egg, **options)
+        for found in symmetric_maps(pair, [doubted(search.tried(pair, next(given(pair, []))))]):
+            points = found.guesses.moved(pair.as_given)
+            yield np.linalg.norm(points.goals - points.on(pair.template.surface.points), axis=1).mean(), found.is_given
+
+    assert {is_given for move, is_given in flips() if move > 0.25} == {False}
+    assert not [move for move, _ in flips(align="none") if move > 0.25]
 
 
 def test_crossover_joins_the_right_halves_of_two_candidates():

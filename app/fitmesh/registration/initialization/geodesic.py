@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from fitmesh.registration.initialization.partial import part_scale
 from fitmesh.registration.preprocess.pair import Pair
 
 
-def geodesic_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
+def geodesic_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    if candidates and candidates[0].is_unbent:
+        return
     name, (source, target), isometries = "matched along the surface", pair.cells, Isometries(*pair.cells)
     maps = isometries.likeliest()[: 2 * SEARCH.proposals]
     if pair.landmarks is not None and len(pair.landmarks.goals) > 3:
@@ -33,7 +36,7 @@ def geodesic_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
                 yield Hypothesis(
                     name, Similarity(part_scale(pair, -1, 0) / pair.whole_scale).after(placement), guesses=points
                 )
-        elif np.trace(placement.rotation) > 2:  # The source turns by less than 60 degrees.
+        elif not _turns_round(placement):
             yield Hypothesis(name, pair.as_given, guesses=points)
 
 
@@ -46,9 +49,18 @@ def symmetric_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypo
     if best.is_hard:
         places = best.last.scene.placement.inverse()(best.last.deformation.positions(cells.seeds))
         for found in pair.template.symmetries[: SEARCH.proposals]:
-            yield best.guided("flip", trusted(cells.seeds, places[found.goals], found.misses), is_spectral=False)
+            flip = best.guided("flip", trusted(cells.seeds, places[found.goals], found.misses), is_spectral=False)
+            if not _turns_round(best_similarity(cells.points, cells.points[found.goals])):
+                yield flip
+            elif not pair.prealigned:
+                yield replace(flip, is_given=False)
 
 
 def trusted(vertices: np.ndarray, goals: np.ndarray, misses: np.ndarray) -> PointConstraints:
     weights = robust_weights(misses / max(float(np.median(misses)), 1e-6), "cauchy")
     return PointConstraints.at_vertices(vertices, goals, weights)
+
+
+def _turns_round(motion: Similarity) -> bool:
+    """By more than 60 degrees, which the user's own placement rules out."""
+    return bool(np.trace(motion.rotation) <= 2)

@@ -45,7 +45,7 @@ def initialize(pair: Pair) -> list[Candidate]:
         for proposer in PROPOSERS:
             trials = list(pool.map(partial(_Trial, pair), proposer(pair, candidates)))
             candidates = _ranked([*candidates, *pool.map(_Trial.finished, _promising(trials, candidates))])
-            if candidates and candidates[0].is_good:
+            if candidates and candidates[0].excess < SEARCH.clearly_good:
                 break
         proposed, candidates = candidates, _varied(pair, candidates, VARIATIONS, pool)
         if candidates[0].is_hard:

@@ -19,7 +19,9 @@ SIGNED = 4  # The signs and the order of this many eigenfunctions are tried,
 SWAPPED = 2.5  # and two change places if their eigenvalues are within this factor.
 
 
-def spectral_maps(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
+def spectral_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    if candidates and candidates[0].is_unbent:
+        return
     source, target = pair.cells
     if pair.prealigned or pair.may_be_partial or min(len(source.seeds), len(target.seeds)) <= 4 * SIGNED:
         return
