@@ -22,7 +22,7 @@ def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator
     """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length."""
     source, target = pair.cells
     samples = pair.source_samples
-    if not len(source.tips) or not len(target.tips):
+    if candidates[0].is_unbent or not len(source.tips) or not len(target.tips):
         return
     trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
     axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]

@@ -126,7 +126,7 @@ def worth_varying(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The best answers that differ and explain most of the target. The better the first, the fewer are needed."""
     chosen: list[Candidate] = []
     best = candidates[0]
-    most = 0 if best.is_near_perfect or best.is_unbent else 1 if best.is_good else SEARCH.proposals - 1
+    most = 0 if best.is_near_perfect else 1 if best.is_good else SEARCH.proposals - 1
     for candidate in candidates:
         is_wanted = candidate.last.overlap[1].share > SEARCH.whole and len(chosen) < most
         if is_wanted and all(candidate.apart(other) > SEARCH.elsewhere / 2 for other in chosen):
