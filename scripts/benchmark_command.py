@@ -5,13 +5,14 @@ python scripts/benchmark_command.py
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-DATA, ROUNDS = Path(__file__).parents[1] / "data", 7
+DATA, ROUNDS = Path(__file__).parents[1] / "data", 15
 AT_MOST = 1.4
 
 
@@ -24,6 +25,7 @@ def seconds(*words: str) -> float:
 
 if __name__ == "__main__":
     example = "-m", "fitmesh", f"source={DATA / 'fox.obj'}", f"target={DATA / 'fox-waving.ply'}"
-    bare, whole = map(min, zip(*((seconds("-c", "import torch"), seconds(*example)) for _ in range(ROUNDS))))
+    rounds = [(seconds("-c", "import torch"), seconds(*example)) for _ in range(ROUNDS)]
+    bare, whole = map(statistics.median, zip(*rounds))
     print(f"import torch {bare:.2f} s, the command {whole:.2f} s: {whole / bare:.2f} times")
     sys.exit(int(whole > AT_MOST * bare))

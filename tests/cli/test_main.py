@@ -163,6 +163,38 @@ def test_help_and_refusals_wait_for_no_heavy_import(words, unwanted):
     assert not unwanted.intersection(imported)
 
 
+def test_an_easy_fit_imports_no_more_of_scipy_than_its_sparse_matrices(studio):
+    script = f"import sys; from fitmesh.cli.main import main; main({FIT}); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"scipy.sparse", "scipy.linalg", "scipy.spatial", "scipy.optimize"} & set(imported) == {"scipy.sparse"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux loads torch's library early.")
+def test_torchs_library_is_loaded_before_torch_is_imported(studio):
+    script = """
+import sys, threading
+from fitmesh.cli.main import main
+main(["source=missing.obj", "target=scans/a.obj"])
+[thread.join() for thread in threading.enumerate()[1:] if not thread.daemon]
+print("torch" in sys.modules, "libtorch_cpu" in open("/proc/self/maps").read())
+import torch
+print(torch.ones(3).sum().item())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["False", "True", "3.0"]
+
+
+def test_the_quick_exit_loses_nothing_that_a_users_term_wrote(studio):
+    Path("noting.py").write_text(
+        "import atexit\nnotes = open('notes.txt', 'w')\nnotes.write('begun ')\natexit.register(notes.write, 'ended')\n"
+        "def term(state):\n    return 0 * state.vertices.sum()\n"
+    )
+    words = *FIT, "+terms.own._target_=noting.term", "+terms.own.weight=1"
+    done = subprocess.run([sys.executable, "-m", "fitmesh", *words], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "fitted.obj" in done.stdout
+    assert Path("notes.txt").read_text() == "begun ended"
+
+
 def test_a_closed_pipe_is_no_error():
     reading, writing = os.pipe()
     os.close(reading)

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fitmesh.cli import libtorch
 from fitmesh.cli.console import Exit, imports_are_done
 from fitmesh.cli.usage import USAGE
 from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError, is_out_of_memory
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
 
 
 def run() -> int:
-    """The command as a process of its own."""
+    """The command as a process of its own, which has to exit with the result."""
     gc.disable()
     status = main()
     gc.freeze()  # Python would search all of torch for garbage on its way out.
+    libtorch.skip_unloading(status)
     return status
 
 
@@ -71,6 +73,8 @@ def _fit(words: list[str]) -> Exit:
     from fitmesh.cli.arguments import parse_command
 
     command = parse_command(words)  # Refuses a mistyped key before Hydra is imported.
+    if not (command.show or command.info or command.multirun) and os.path.isfile(command.settings.get("target", "")):
+        libtorch.load_meanwhile()  # Only for a single fit, since those of a batch run in other processes.
 
     from fitmesh.cli.compose import Composer
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial import cKDTree
 
 from fitmesh import ops
 from fitmesh.geometry.edges import components
@@ -56,6 +54,8 @@ def analyse(points: np.ndarray, threads: int) -> Cloud:
 
 def _neighbours(points: np.ndarray, threads: int) -> list[np.ndarray]:
     """Each point's distances to its neighbours, and their numbers. Asking in spatial order keeps the tree in cache."""
+    from scipy.spatial import cKDTree
+
     order = spatial_order(points, threads)
     ordered, rank = points[order], np.argsort(order)
     gaps, around = cKDTree(ordered, balanced_tree=False).query(ordered, min(NEIGHBOURS, len(points)), workers=threads)
@@ -64,6 +64,8 @@ def _neighbours(points: np.ndarray, threads: int) -> list[np.ndarray]:
 
 def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray) -> np.ndarray:
     """Passes the sign along the surest links; then turns each piece so that it bulges outwards."""
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
     count, (one, other) = len(points), pairs.T
     along = unit(points[other] - points[one])
     agreement = np.einsum("ed,ed->e", normals[one], normals[other])

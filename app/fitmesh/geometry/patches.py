@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from scipy.spatial import cKDTree
 
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
@@ -17,6 +16,8 @@ class Patches:
     """Gaussian weights of one width everywhere, so that two tessellations of a surface give the same measures."""
 
     def __init__(self, samples: Samples, width: float) -> None:
+        from scipy.spatial import cKDTree
+
         self.samples, self.width = samples, width
         points, normals, count = samples.points, samples.normals, len(samples.points)
         gaps, near = cKDTree(points, balanced_tree=False).query(points, list(range(1, min(NEIGHBOURS, count) + 1)))

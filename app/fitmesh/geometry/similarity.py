@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import permutations, product
 
 import numpy as np
 import torch
@@ -34,6 +35,15 @@ class Similarity:
 
 
 REFLECTION = Similarity(rotation=np.diag([-1.0, 1, 1]))
+# The 48 orthogonal matrices that take a cube onto itself. Half of them reflect.
+CUBE_SYMMETRIES = np.array(
+    [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+)
+
+
+def rotations_about(vectors: np.ndarray) -> np.ndarray:
+    """(K,3,3) about each of (K,3) vectors, by its length in radians. SciPy's Rotation takes 70 ms to import."""
+    return torch.linalg.matrix_exp(torch.from_numpy(np.cross(np.eye(3), vectors[:, None]))).numpy()
 
 
 def reflection(normal: np.ndarray, through: np.ndarray) -> Similarity:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 FUNCTIONS = 30
 
@@ -27,8 +26,7 @@ class Spectrum:
         scales = np.ones(count, np.float32)
         for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
             scales = np.sqrt(scales / (kernel @ scales))
-        lowest = max(count - FUNCTIONS - 1, 0), count - 1
-        decays, functions = eigh(scales[:, None] * kernel * scales, subset_by_index=lowest, check_finite=False)
+        decays, functions = (part[..., -FUNCTIONS - 1 :] for part in np.linalg.eigh(scales[:, None] * kernel * scales))
         return cls(
             np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
         )

@@ -7,11 +7,9 @@ from functools import reduce
 from itertools import starmap
 
 import numpy as np
-from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
 from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.similarity import Similarity
+from fitmesh.geometry.similarity import Similarity, rotations_about
 from fitmesh.geometry.surface import dots, lengths, sum_by, unit
 from fitmesh.registration.initialization.given import ALIKE, by_units
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
@@ -56,7 +54,7 @@ def _parts(pair: Pair, rungs: range, count: int) -> Iterator[Hypothesis]:
 
 def _part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], threads: int) -> list[Similarity]:
     middle, radius = lengths(part.points - part.centre).argmin(0, keepdims=True), FAR * radius_of(part)
-    spins = Rotation.from_rotvec(np.outer(np.linspace(0, 2 * np.pi, SPINS, endpoint=False), (0, 0, 1))).as_matrix()
+    spins = rotations_about(np.outer(np.linspace(0, 2 * np.pi, SPINS, endpoint=False), (0, 0, 1)))
     here = _frames(part, middle, radius)[0]
 
     def tries(rung: int, scale: float) -> Motions:
@@ -73,6 +71,8 @@ def _part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], th
 
 def _frames(surface: Samples, spots: np.ndarray, radius: float) -> np.ndarray:
     """Rotations whose last column is the normal, averaged over the near side within `radius` of each spot."""
+    from scipy.spatial import cKDTree
+
     near = cKDTree(surface.points[spots]).sparse_distance_matrix(cKDTree(surface.points), radius, output_type="ndarray")
     others = surface.normals[near["j"]]
     weights = surface.areas[near["j"]] * (dots(surface.normals[spots[near["i"]]], others) > 0)

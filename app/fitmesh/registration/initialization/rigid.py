@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import permutations, product
 
 import numpy as np
 
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples, spread_evenly
 from fitmesh.geometry.search import floats
-from fitmesh.geometry.similarity import Similarity, closest_rotations
+from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, closest_rotations
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import SEARCH
 
@@ -55,10 +54,7 @@ def radius_of(surface: Samples) -> float:
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
     """The 24 ways to lay the principal axes on each other."""
-    swaps = np.array(
-        [np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)]
-    )
-    rotations = still.principal_axes @ swaps @ moving.principal_axes.T
+    rotations = still.principal_axes @ CUBE_SYMMETRIES @ moving.principal_axes.T
     rotations = rotations[np.linalg.det(rotations) > 0]
     return Motions.taking(moving.centre, still.centre, np.full(len(rotations), scale), rotations)
 

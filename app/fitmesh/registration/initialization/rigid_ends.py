@@ -8,10 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from fitmesh.energies.distances import PointConstraints
-from fitmesh.geometry.similarity import best_similarity
+from fitmesh.geometry.similarity import CUBE_SYMMETRIES, best_similarity, rotations_about
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
@@ -23,8 +22,8 @@ from fitmesh.registration.preprocess.pair import Pair
 
 END = 0.1  # The length of a limb's end, as a share of the source's diagonal.
 NECK = 1.5  # With the joint above it, an end is this many times as long.
-ANY_TURN = Rotation.create_group("O").as_matrix()
-SMALL_TURN = Rotation.from_rotvec(0.35 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).as_matrix()
+ANY_TURN = CUBE_SYMMETRIES[np.linalg.det(CUBE_SYMMETRIES) > 0]
+SMALL_TURN = rotations_about(0.35 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]))
 
 
 def turned_ends(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
