@@ -28,7 +28,11 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
 
 
 def imports_are_done() -> None:
-    """Garbage collection is off while the command imports, where it finds nothing and takes a third of the time."""
+    """Garbage collection is off while the command imports, where it finds nothing and takes a third of the time.
+
+    What exists by now is never collected, not even at the exit. So this comes before any user's code is imported, whose
+    open files would else not be closed.
+    """
     if not gc.isenabled():
         gc.freeze()
         gc.enable()

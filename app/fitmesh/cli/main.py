@@ -26,7 +26,6 @@ def run() -> int:
     """The command as a process of its own, which has to exit with the result."""
     gc.disable()
     status = main()
-    gc.freeze()  # Python would search all of torch for garbage on its way out.
     libtorch.skip_unloading(status)
     return status
 
@@ -94,6 +93,7 @@ def _fit(words: list[str]) -> Exit:
         from fitmesh.cli.sweeper import is_steered, sweep
 
         if is_steered(command, composer):
+            imports_are_done()
             return sweep(command, composer, _carry_out)
     return _carry_out(make_plan(command, composer))
 

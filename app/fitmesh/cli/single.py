@@ -28,6 +28,8 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
     other = other_target(folder, job) if is_default else None
     if other and job.hydra:  # Hydra writes into the folder before the fit.
         say(set_aside_run(folder, other))
+    if job.hydra:
+        imports_are_done()
     return as_hydra_job(job, folder, lambda: _fit(job, folder, None if job.hydra else other), single=True)
 
 

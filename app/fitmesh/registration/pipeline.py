@@ -55,11 +55,11 @@ def _register(
     watch: Watcher | None,
     device: Device,
 ) -> Fit:
-    journal, settings = Journal(watch, template.shape.vertices), Settings.of(options)
+    journal = Journal(watch, template.shape.vertices)
     with limited(thread_count(options)), torch.inference_mode(False), torch.no_grad():
         # Clean and sample the target.
         with journal.stage("prepare"):
-            pair = prepare_pair(template, target, landmarks, start, options, colours)
+            settings, pair = Settings.of(options), prepare_pair(template, target, landmarks, start, options, colours)
 
         with working_ahead(pair) as ahead:
             # Try many hypotheses by ICP on a small deformation graph, and keep the best.
