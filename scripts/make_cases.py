@@ -19,12 +19,12 @@ from examples import fox
 from scipy.spatial.transform import Rotation
 
 from fitmesh.geometry.edges import Edges
-from fitmesh.geometry.geodesics import Paths, bridged, spans
+from fitmesh.geometry.geodesics import Paths, bridged
 from fitmesh.geometry.repair import clean
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import lengths, unit, vertex_areas
+from fitmesh.geometry.surface import lengths, spans, unit, vertex_areas
 from fitmesh.io.formats import read_shape
 
 # Lengths are shares of the mesh's diagonal.

@@ -21,6 +21,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 void bind_search(nb::module_& module);
 void bind_crossings(nb::module_& module);
 void bind_topology(nb::module_& module);
+void bind_measures(nb::module_& module);
 void bind_geodesics(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_arap(nb::module_& module);

@@ -7,6 +7,7 @@ NB_MODULE(_fit, module) {
   fitmesh::bind_search(module);
   fitmesh::bind_crossings(module);
   fitmesh::bind_topology(module);
+  fitmesh::bind_measures(module);
   fitmesh::bind_geodesics(module);
   fitmesh::bind_graph(module);
   fitmesh::bind_arap(module);

@@ -4,8 +4,9 @@ from scipy.sparse.csgraph import dijkstra
 
 from fit_samples import ball, joined
 from fitmesh.geometry.edges import Edges, components
-from fitmesh.geometry.geodesics import Paths, bridged, spans
+from fitmesh.geometry.geodesics import Paths, bridged
 from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.surface import spans
 
 POINTS = ball().vertices + np.random.default_rng(0).normal(0, 0.01, (400, 3))
 PAIRS = Edges.of(ball().faces).with_diagonals(ball().faces)

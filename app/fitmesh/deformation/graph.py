@@ -12,12 +12,12 @@ from torch import Tensor
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.geodesics import Paths, spans
+from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations
-from fitmesh.geometry.surface import dots, lengths, unit
+from fitmesh.geometry.surface import dots, lengths, spans, unit
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
 _EYE = np.eye(3, dtype=np.float32)

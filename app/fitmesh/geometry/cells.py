@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import coo_matrix
 
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.geodesics import Paths, spans
+from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.spectra import Spectrum
-from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.

@@ -10,7 +10,7 @@ import numpy as np
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree, floats
-from fitmesh.geometry.surface import lengths
+from fitmesh.geometry.surface import spans
 
 
 class Voronoi(NamedTuple):
@@ -68,10 +68,6 @@ class Paths:
         one, other = cells.distances.take(self._pairs.take(crossing, axis=0)).T
         ways = self._spans.take(crossing) + one + other
         return Paths(owners.take(crossing, axis=0), ways, len(cells.seeds)).all_distances()
-
-
-def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    return lengths(points.take(pairs[:, 0], axis=0) - points.take(pairs[:, 1], axis=0))
 
 
 def bridged(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.edges import Edges, components
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
-from fitmesh.geometry.surface import area_vectors, bounds, cross, dots, lengths, rows, sum_by, weld
+from fitmesh.geometry.surface import area_vectors, bounds, dots, lengths, rows, spans, sum_by, weld
 
 FLAT = 1e-6  # A face is a line when its area is below this share of its squared edges.
 CRACK = 2e-6  # Border vertices closer than this share of the diagonal are one: exporters round seams unevenly.
@@ -77,12 +77,12 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
 
 
 def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
-    b, c = b - a, c - a
-    faces = faces.compress(lengths(cross(b, c)) > FLAT * (dots(b, b) + dots(c, c)), axis=0)
+    faces = faces.astype(np.int32)
+    squares = spans(vertices, faces[:, :2]) ** 2 + spans(vertices, faces[:, ::2]) ** 2
+    faces = faces.compress(2 * lengths(area_vectors(vertices, faces)) > FLAT * squares, axis=0)
     i, j, k = faces.T
     low, high = np.minimum(np.minimum(i, j), k), np.maximum(np.maximum(i, j), k)
-    return rows(faces, weld(np.stack([low, high, i + j + k]).T)[0])
+    return rows(faces, weld(np.stack([low, high, i.astype(np.int64) + j + k]).T)[0])
 
 
 def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:

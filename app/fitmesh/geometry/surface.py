@@ -1,21 +1,15 @@
-"""Measures and topology of a triangle mesh."""
+"""Measures of a triangle mesh. The kernels are in csrc/fit/measures.cpp."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from fitmesh.geometry.native import kernels
+
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Over a last axis of 3. Works on tensors too, and is faster than a sum over that axis."""
     return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
-
-
-def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of (N,3) arrays. `np.cross` copies both, and takes twice as long."""
-    product = np.empty_like(a)
-    for x, y, z in (0, 1, 2), (1, 2, 0), (2, 0, 1):
-        np.subtract(a[:, y] * b[:, z], a[:, z] * b[:, y], out=product[:, x])
-    return product
 
 
 def bounds(points: np.ndarray) -> np.ndarray:
@@ -59,10 +53,18 @@ def weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[twin]
 
 
+def spans(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The distance within each of (E,2) pairs of points."""
+    found = np.empty(len(pairs), np.result_type(points, np.float32))
+    kernels.spans(np.ascontiguousarray(points, found.dtype), np.ascontiguousarray(pairs, np.int32), found)
+    return found
+
+
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Each face's normal times its area."""
-    a, b, c = (vertices.take(faces[:, corner], axis=0) for corner in range(3))
-    return cross(b - a, c - a) / 2
+    vectors = np.empty((len(faces), 3), np.result_type(vertices, np.float32))
+    kernels.area_vectors(np.ascontiguousarray(vertices, vectors.dtype), np.ascontiguousarray(faces, np.int32), vectors)
+    return vectors
 
 
 def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.geometry.edges import components, neighbour_means, vertex_means
-from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.search import Tree, floats
-from fitmesh.geometry.surface import dots, lengths, unit
+from fitmesh.geometry.surface import dots, lengths, spans, unit
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.state import Scene
 
@@ -45,8 +44,8 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
         pushes[ring] += blur[ring] @ pushes
         moves = vertices[near] - start[near] + floats(steps[near, None] * (blur[near] @ pushes))
         vertices[near] = start[near] + moves / np.maximum(lengths(moves) / UNTANGLING.furthest, 1)[:, None]
-        is_moved[near] = True
-        if not len(left := _new_crossings(scene, vertices, is_moved)):
+        is_moved |= (is_near := np.bincount(near, minlength=count) > 0)
+        if not len(left := _new_crossings(scene, vertices, is_near)):
             return vertices
     patch = components(np.vstack([ends[is_moved[ends].any(1)], first.corners[:, 1:3]]), count)
     before, after = (np.bincount(patch[found.edges[:, 0]], minlength=count) for found in (first, left))

@@ -9,10 +9,9 @@ import numpy as np
 
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.edges import vertex_means
-from fitmesh.geometry.geodesics import spans
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
-from fitmesh.geometry.surface import area_vectors, dots, lengths
+from fitmesh.geometry.surface import area_vectors, dots, lengths, spans
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt, freedom
 from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate

@@ -15,7 +15,7 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.clutter import APART
 from fitmesh.geometry.edges import components
-from fitmesh.geometry.geodesics import Paths, bridged, spans
+from fitmesh.geometry.geodesics import Paths, bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.isometries import CellMap, Isometries
 from fitmesh.geometry.patches import Patches
@@ -23,7 +23,7 @@ from fitmesh.geometry.repair import CleanMesh, clean
 from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.surface import lengths, vertex_areas
+from fitmesh.geometry.surface import lengths, spans, vertex_areas
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR, Stage
