@@ -33,6 +33,11 @@ class Material:
     yielding: float = 0.15  # Beyond this strain a link gives way, so that joints bend and bones do not.
     surroundings: float = 0.08  # A node's surroundings reach this far along the surface, as a share of the diagonal.
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
+    cavity: float = 0.9  # A node lies in a cavity when this share of it is hidden, and on the skin when as much is not.
+    short: float = 0.2  # Each link counts as longer by this share of the median, so that a short one is not too stiff.
+    ridge: float = (
+        0.1  # A flat or thin area says nothing of the stretch across it, so this much of no stretch is added.
+    )
     damping: float = 1e-5  # This share of the data's weight holds what nothing else holds.
 
 
@@ -115,8 +120,7 @@ class DeformationGraph:
     def pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pooling = np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2))
         rest = (pooling @ self._moments(self.at_rest()._poses)).reshape(-1, 3, 3)
-        # A flat or thin area says nothing of the stretch across it.
-        ridge = 0.1 * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
+        ridge = MATERIAL.ridge * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
         return pooling, rest, np.linalg.inv(rest + ridge * _EYE)
 
     def _moments(self, poses: np.ndarray) -> np.ndarray:
@@ -137,7 +141,7 @@ class DeformationGraph:
         A mouth bag hangs by its lips alone, and would else swing through the chin.
         """
         shares = self.skinning.T @ (self.surface.areas * hidden) / (self.areas + 1e-20)
-        inner, skin = (np.flatnonzero(side > 0.9) for side in (shares, 1 - shares))
+        inner, skin = (np.flatnonzero(side > MATERIAL.cavity) for side in (shares, 1 - shares))
         steps = self.nodes[skin] - self.nodes[inner, None]
         nearest = np.argsort(lengths(steps), axis=1)[:, :FOLLOWED]
         struts = np.stack([np.repeat(inner, nearest.shape[1]), skin[nearest].ravel()], 1)
@@ -160,7 +164,7 @@ class DeformationGraph:
         total, firm, *moments = sums[rows[tuple(self.links.T)]].T
         middles = np.stack(moments, 1) / total[:, None]
         arms = ((self.nodes[self.links] - middles[:, None]) ** 2).sum((1, 2))
-        parts = 1 / (2 * arms + 0.2 * np.median(arms)), MATERIAL.bending**2, MATERIAL.growth**2
+        parts = 1 / (2 * arms + MATERIAL.short * np.median(arms)), MATERIAL.bending**2, MATERIAL.growth**2
         self.link_metric = floats(np.column_stack(np.broadcast_arrays(*parts)))  # Of the gap, the turn and the growth.
         self.link_areas = floats(total / total.sum())
         self.link_firmness = floats(firm / total.sum())

@@ -27,6 +27,7 @@ class Skin:
 
     bending: float = 0.008  # The strain of a unit change in curvature: a length, as a share of the diagonal.
     density: float = 0.5  # Where triangles are small, that length shrinks with their area to this power.
+    ridge: float = 0.02  # A flat area says nothing of the stretch along its normal, so this much of none is added.
 
 
 SKIN = Skin()
@@ -123,8 +124,7 @@ class ARAP:
         sums = self._device.empty(len(self._runs[0]) - 1, 9)
         self._device.run("pooling", self._count, *self._runs, rotations, covariances, sums, batch=len(sums))
         pooled = (self._nodes @ sums).view(-1, 3, 3)
-        # A flat area says nothing of the stretch along its normal, so a little of the identity decides that.
-        return pooled + (0.02 * pooled.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20) * self._eye
+        return pooled + (SKIN.ridge * pooled.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20) * self._eye
 
 
 def _matrices(rest: Samples, cells: Neighbourhoods) -> tuple[np.ndarray, ...]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.geometry.edges import components
-from fitmesh.geometry.surface import lengths
+from fitmesh.geometry.surface import spans
 
 PINHOLE = 0.08  # A hole is a pinhole when its rim is shorter than this share of the diagonal.
-TINY = 100  # Vertices.
+TINY = 100  # A mesh with no more vertices than this is mostly border.
+WIDE = 0.5  # Borders are wide when they are longer than this share of the root of the area.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Borders:
         return mask
 
     def spans(self, points: np.ndarray) -> np.ndarray:
-        return lengths(points[self.edges[:, 0]] - points[self.edges[:, 1]])
+        return spans(points, self.edges)
 
     def openings(self, points: np.ndarray) -> Borders:
         """Without pinholes and the rims of small flaps, for a surface of about unit size."""
@@ -39,7 +40,7 @@ class Borders:
 
     def are_wide(self, points: np.ndarray, area: float) -> bool:
         """Whether the surface could be a part of a larger one."""
-        return bool(self.spans(points).sum() > 0.5 * area**0.5)
+        return bool(self.spans(points).sum() > WIDE * area**0.5)
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

@@ -16,7 +16,8 @@ from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
-DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart.
+DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart,
+MOVED = 0.05  # and two maps differ when they send this share of the points to different places.
 SHORTLIST = 24  # So many rough maps between two sets of cells are worked out in full and ranked.
 
 
@@ -54,10 +55,10 @@ class Cells:
         return np.stack([self._influence @ column for column in votes.T], 1)  # BLAS would copy the matrix for two.
 
     def distinct(self, maps: Sequence[np.ndarray]) -> list[int]:
-        """Which maps onto these cells send a twentieth of their points well away from where all earlier do."""
+        """Which maps onto these cells differ from all earlier ones."""
         chosen: list[int] = []
         for number, found in enumerate(maps):
-            if all((self.distances[found, maps[n]] > DISTINCT * self.mean_distance).mean() > 0.05 for n in chosen):
+            if all((self.distances[found, maps[n]] > DISTINCT * self.mean_distance).mean() > MOVED for n in chosen):
                 chosen.append(number)
         return chosen
 

@@ -17,6 +17,7 @@ NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing
 CLOSE = 8  # Neighbours that count as connected.
 LONELY = 3.0  # An outlier's CLOSE-th neighbour is this many times further than is usual.
 LOPSIDED = 0.3  # At a border the neighbours' centre lies to one side by this share of their radius (0.42 if straight).
+STEEP = 0.2  # A link along the normals may join the two sides of a thin part, so it is this much more in doubt.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, a
     along = unit(points[other] - points[one])
     agreement = np.einsum("ed,ed->e", normals[one], normals[other])
     steep = np.abs(np.einsum("ed,ed->e", normals[one], along)) + np.abs(np.einsum("ed,ed->e", normals[other], along))
-    doubt = 1.001 - np.abs(agreement) + 0.2 * steep
+    doubt = 1.001 - np.abs(agreement) + STEEP * steep
     sure = doubt < 0.5
     tree = minimum_spanning_tree(coo_matrix((doubt[sure], (one[sure], other[sure])), shape=(count, count))).tocoo()
     clash = np.einsum("ed,ed->e", normals[tree.row], normals[tree.col]) < 0

@@ -12,6 +12,9 @@ from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree, floats
 from fitmesh.geometry.surface import spans
 
+TIE = 1.5  # Separate pieces are tied wherever they come within this many times their least gap,
+TOUCHING = 0.002  # plus this share of the diagonal.
+
 
 class Voronoi(NamedTuple):
     seeds: np.ndarray  # (S,) points
@@ -91,6 +94,6 @@ def bridged(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         least = np.full(piece.max() + 1, np.inf)
         np.minimum.at(least, owner, gaps)
         # Pieces that lie along each other are tied all along, not at one point.
-        ties = np.unique(candidates[gaps <= 1.5 * least[owner] + 2e-3], axis=0)
+        ties = np.unique(candidates[gaps <= TIE * least[owner] + TOUCHING], axis=0)
         pairs, piece = np.concatenate([pairs, ties]), components(piece[ties], len(least))[piece]
     return pairs

@@ -17,6 +17,9 @@ from fitmesh.geometry.surface import area_vectors, bounds, dots, lengths, rows, 
 FLAT = 1e-6  # A face is a line when its area is below this share of its squared edges.
 CRACK = 2e-6  # Border vertices closer than this share of the diagonal are one: exporters round seams unevenly.
 HOLLOW = 0.01  # An open mesh is inside out when it encloses a negative volume of this share of area^1.5.
+SOLID = 1e-4  # For a closed one this share is enough.
+CLOSED = 0.05  # A patch is closed when its faces' area vectors add up to less than this share of its area.
+LARGE = 0.2  # An open patch below this share of the whole may be a hollow in it, so its volume says nothing.
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,7 @@ def _inward_faces(vertices: np.ndarray, faces: np.ndarray, edges: Edges) -> np.n
     volume = np.bincount(patch, dots(spots - rows(centres, patch), vectors) / 3, patches)
     minority = np.bincount(patch, areas * turned, patches) > area / 2
     # A patch that encloses something says itself where outside is; another keeps most of its faces' winding.
-    closed = lengths(sum_by(patch, vectors, patches)) < 0.05 * area
-    sure = np.abs(volume) > np.where(closed, 1e-4, HOLLOW) * area**1.5
-    sure &= closed | (area > 0.2 * area.sum())
+    closed = lengths(sum_by(patch, vectors, patches)) < CLOSED * area
+    sure = np.abs(volume) > np.where(closed, SOLID, HOLLOW) * area**1.5
+    sure &= closed | (area > LARGE * area.sum())
     return turned ^ np.where(sure, volume < 0, minority)[patch]

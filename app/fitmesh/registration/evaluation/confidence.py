@@ -20,6 +20,9 @@ from fitmesh.registration.preprocess.template import Template
 NOISE = 0.002  # Right fits show this much disagreement and folding too.
 TEMPERATURE = 0.1  # A candidate counts e times less when it costs more by this share of the winner's excess.
 FOLDED = 0.3  # A part is wholly in doubt when this share of it has folded over.
+# Right and wrong fits part at about this disagreement, share of flipped faces and strain.
+PARTING = 0.012, 0.015, 0.33
+POWERS = 1.5, 1.5, 4  # The odds grow with these powers of the three.
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,9 @@ class Signs:
 
     @classmethod
     def of(cls, disagreement: float, flipped_share: float, strain: float, freedom: float) -> Signs:
-        apart, folded = (disagreement + NOISE) / 0.012, (flipped_share + NOISE) / 0.015
-        return cls(apart**1.5, folded**1.5, (strain / 0.33) ** 4, freedom)
+        signs = disagreement + NOISE, flipped_share + NOISE, strain
+        apart, folded, wrung = ((sign / parting) ** power for sign, parting, power in zip(signs, PARTING, POWERS))
+        return cls(apart, folded, wrung, freedom)
 
     @property
     def confidence(self) -> float:

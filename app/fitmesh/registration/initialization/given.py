@@ -14,6 +14,7 @@ from fitmesh.registration.preprocess.pair import Pair
 
 UNITS = (1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001, 25.4, 1 / 25.4)  # The ratios of common units of length.
 ALIKE = 0.25  # Two sizes are alike when their logarithms differ by less. ICP makes up the rest.
+WHOLE, PART = 3, 10  # In one frame, a whole shape may be this many times smaller than the other, and an open one this.
 
 
 def given(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -33,8 +34,7 @@ def _placements(pair: Pair) -> Iterator[tuple[str, Similarity, PointConstraints 
             yield from ((name, placement, points) for placement in _placed_by(pair, points))
     here, there = pair.source_samples.centre, pair.target_samples.centre
     offset, ratio = lengths(pair.as_given(there) - here), pair.as_given.scale / pair.whole_scale
-    # An open surface may be a part of the other, and so much smaller.
-    smaller, larger = (10 if side.is_open else 3 for side in (pair.target, pair.template))
+    smaller, larger = (PART if side.is_open else WHOLE for side in (pair.target, pair.template))
     if pair.prealigned or (1 / smaller < ratio < larger and offset < max(ratio, 1) / 2):
         yield "as given", pair.as_given, None
     if not pair.prealigned and max(abs(np.log(ratio)), offset) > SEARCH.elsewhere:

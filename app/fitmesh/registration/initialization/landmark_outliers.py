@@ -15,6 +15,8 @@ from fitmesh.registration.initialization.search import initialize
 from fitmesh.registration.parameters import FINALS
 from fitmesh.registration.preprocess.pair import Pair
 
+WRUNG = 1.5 * MATERIAL.yielding  # Beyond this strain, the source may have been wrung to meet a wrong landmark.
+
 
 def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     """The finalists, the winner first. In their scenes the outliers have no weight."""
@@ -22,8 +24,7 @@ def initialize_without_outliers(pair: Pair) -> list[Candidate]:
     if landmarks is None or len(landmarks.weights) <= 3:  # So few cannot outvote one.
         return candidates
     misses = _misses(landmarks, candidates[0])
-    # The source may have been wrung to meet a wrong landmark.
-    if not candidates[0].is_good or candidates[0].last.deformation.strain() > 1.5 * MATERIAL.yielding:
+    if not candidates[0].is_good or candidates[0].last.deformation.strain() > WRUNG:
         unguided = initialize(replace(pair, landmarks=None))[0]
         others = _misses(landmarks, unguided)
         if unguided.cost < clearly_below(candidates[0].cost, least_cost(pair.template, FINALS)):

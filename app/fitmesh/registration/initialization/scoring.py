@@ -30,6 +30,7 @@ class Parameters:
     tearing: float = 0.5  # The distance that tearing is worth.
     neighbours: float = 0.35  # Points are neighbours within this share of the mean geodesic distance,
     detour: float = 1.5  # and torn apart when they come to lie this many times further from each other.
+    probes: int = 300  # Tearing is measured between so many points.
 
 
 SCORE = Parameters()
@@ -97,7 +98,7 @@ def tearing(found: Nearest, own: Cells, other: Cells, scale: float) -> float:
     Where two limbs touch, the source can change from one to the other and still lie on the target everywhere. Distant
     pairs are left out, since other proportions change their geodesics too.
     """
-    picks = slice(None, None, len(found.distances) // 300 + 1)
+    picks = slice(None, None, len(found.distances) // SCORE.probes + 1)
     here, there = own.owners[found.asking.numbers[picks]], other.owners[found.asked.numbers[found.corners[picks, 0]]]
     near, far = (cells.distances.take(at, 0).take(at, 1) for cells, at in ((own, here), (other, there)))
     excess = (far * np.float32(scale) - SCORE.detour * near - max(own.spacing, other.spacing * scale)).clip(0) * (

@@ -17,6 +17,8 @@ from fitmesh.registration.preprocess.pair import Pair
 
 SIGNED = 4  # The signs and the order of this many eigenfunctions are tried,
 SWAPPED = 2.5  # and two change places if their eigenvalues are within this factor.
+ZOOM = np.geomspace(SIGNED + 1, 20, 6).astype(int)  # The numbers of eigenfunctions through which a map then grows.
+ROUGH, GROWN = 100, 250  # So many spread cells are matched to try the signs, and while a map grows.
 
 
 def spectral_maps(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -49,15 +51,15 @@ def _signed(source: Spectrum, target: Spectrum) -> Iterator[tuple[float, tuple[n
         if order == sorted(order) or (abs(np.log(here / there[order])) < np.log(SWAPPED)).all():
             for signs in product((1, -1), repeat=SIGNED):
                 yield _matched(
-                    source.functions[:100, :SIGNED], target.functions[:100, order] * np.array(signs, np.float32)
+                    source.functions[:ROUGH, :SIGNED], target.functions[:ROUGH, order] * np.array(signs, np.float32)
                 )
 
 
 def _zoomed_out(source: Spectrum, target: Spectrum, maps: tuple[np.ndarray, np.ndarray]) -> tuple[float, np.ndarray]:
     """Alternates a functional map with nearest neighbours, on ever more eigenfunctions."""
-    for count in np.geomspace(SIGNED + 1, 20, 6).astype(int):
+    for count in ZOOM:
         here, there = aligned(source, target, *maps, count)
-        cost, maps = _matched(here[:250], there[:250])
+        cost, maps = _matched(here[:GROWN], there[:GROWN])
     return cost, maps[0]
 
 

@@ -35,6 +35,7 @@ from fitmesh.registration.threads import thread_count
 class Parameters:
     # A template is dense where its detail matters, so a vertex weighs as its area to this power, which is below 1.
     evenness: float = 0.7
+    areas: tuple[float, float] = (0.02, 4)  # Outside these multiples of the mean, an area moves no more nodes.
     loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
@@ -187,7 +188,7 @@ def _levels(surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: n
     """Nested graphs by geodesic farthest-point sampling, with the nodes as dense as the samples."""
     stages, count = (FROM_AFAR, FINALS, COARSE), len(hidden)
     areas = surface.areas ** (1 / TEMPLATE.evenness)
-    density = (areas / areas.mean()).clip(0.02, 4) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
+    density = (areas / areas.mean()).clip(*TEMPLATE.areas) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
     density, seen = density / (1 + hidden), outer(surface, hidden)
     paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, count)
     cells = paths.farthest(COARSE.nodes, int(lengths(surface.points).argmax()))
