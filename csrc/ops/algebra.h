@@ -33,6 +33,10 @@ FITMESH_HD bool all_less(double a, double b) { return a < b; }
 FITMESH_HD float root(float a) { return ::sqrtf(a); }
 FITMESH_HD double root(double a) { return ::sqrt(a); }
 
+// Of a positive number that is not denormal. A pack may be an ulp or two off, for speed.
+template <class Real>
+FITMESH_HD Real inverse_root(const Real& a) { return Real(1) / root(a); }
+
 template <class Real>
 FITMESH_HD Real larger(const Real& a, const Real& b) { return if_less(b, a, a, b); }
 template <class Real>

@@ -12,6 +12,8 @@
 //   shared         common to the whole batch, such as a list of neighbours
 #pragma once
 
+#include <type_traits>
+
 #include "common/call.h"
 #include "ops/algebra.h"
 
@@ -71,15 +73,45 @@ struct Tile {
     }
   }
 
+  // Between `Count` triples and three planes. Compilers shuffle whole registers for a stride of 3, but not for one of 9.
+  // Doing it twice serves a matrix.
+  template <bool IntoPlanes, int Count>
+  FITMESH_HD static void transpose(const Real* __restrict from, Real* __restrict to) {
+    FITMESH_KEEP_LOOP
+    for (int i = 0; i < Count; ++i) {
+      for (int k = 0; k < 3; ++k) to[IntoPlanes ? k * Count + i : 3 * i + k] = from[IntoPlanes ? 3 * i + k : k * Count + i];
+    }
+  }
+
+  // Moves a whole tile of vectors or matrices at once. Returns whether this is one.
+  template <bool IntoPlanes, class From, class To>
+  FITMESH_HD bool moved_whole(const From* from, To* to) const {
+    constexpr int width = sizeof(std::conditional_t<IntoPlanes, From, To>) / sizeof(Real);
+    if constexpr (capacity > 1 && std::is_floating_point_v<Real> && (width == 3 || width == 9)) {
+      if (size < capacity) return false;
+      // The next tile arrives while this one is worked on, which takes too long for the CPU to foresee it.
+      const char* here = IntoPlanes ? reinterpret_cast<const char*>(from) : reinterpret_cast<const char*>(to);
+      for (int at = 0; at < width * int(sizeof(Wide)); at += 64) __builtin_prefetch(here + width * sizeof(Wide) + at, 0, 2);
+      constexpr int count = width * capacity / 3;
+      Real between[3 * count];
+      transpose<IntoPlanes, count>(reinterpret_cast<const Real*>(from), width == 3 ? reinterpret_cast<Real*>(to) : between);
+      if (width == 9) transpose<IntoPlanes, count>(between, reinterpret_cast<Real*>(to));
+      return true;
+    }
+    return false;
+  }
+
   // Spare slots repeat the last item.
   template <template <class> class Shape>
   FITMESH_HD Shape<Wide> load(const Shape<Real>* array) const {
     Shape<Wide> all;
+    if (moved_whole<true>(array + first.own, &all)) return all;
     for (int slot = 0; slot < capacity; ++slot) put(all, slot, array[first.own + (slot < size ? slot : size - 1)]);
     return all;
   }
   template <template <class> class Shape>
   FITMESH_HD void store(Shape<Real>* array, const Shape<Wide>& all) const {
+    if (moved_whole<false>(&all, array + first.own)) return;
     for (int slot = 0; slot < size; ++slot) take(all, slot, array[first.own + slot]);
   }
 };

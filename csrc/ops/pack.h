@@ -1,8 +1,11 @@
-// A SIMD number. It uses the compiler's vector types and no intrinsics, so one source serves SSE2, AVX2, AVX-512
-// and NEON. With two registers a pack, one computes while the other waits for a square root.
+// A SIMD number. It uses the compiler's vector types, so one source serves SSE2, AVX2, AVX-512 and NEON.
+// With two registers a pack, one computes while the other waits for a square root.
 #pragma once
 
 #include <utility>
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
 
 #include "ops/algebra.h"
 
@@ -117,5 +120,15 @@ FITMESH_HD void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t l
     }
   }
 }
+
+#ifdef __AVX512F__
+// Intel's divider is slow at this width. The estimate has 14 bits, and one Newton step doubles them.
+template <int Registers>
+FITMESH_HD Pack<float, 64, Registers> inverse_root(const Pack<float, 64, Registers>& a) {
+  Pack<float, 64, Registers> y;
+  for (int i = 0; i < Registers; ++i) y.part[i] = _mm512_rsqrt14_ps(a.part[i]);
+  return y + y * 0.5f * (1.f - a * y * y);
+}
+#endif
 
 }  // namespace fitmesh

@@ -26,7 +26,7 @@ FITMESH_HD void orthogonalise(Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& vp, Vec3
   const Real difference = dot(p, p) - dot(q, q), overlap = dot(p, q) * (sign(difference) * Real(2));
   const Real gap = magnitude(difference) + Real(Limits<Real>::epsilon * Limits<Real>::epsilon);
   const Real cosine = gap + root(gap * gap + overlap * overlap);
-  const Real unit = Real(1) / root(cosine * cosine + overlap * overlap);
+  const Real unit = inverse_root(cosine * cosine + overlap * overlap);
   turn(p, q, cosine * unit, overlap * unit);
   turn(vp, vq, cosine * unit, overlap * unit);
 }
@@ -50,7 +50,7 @@ FITMESH_HD void longer_first(Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& vp, Vec3<
 template <class Real>
 FITMESH_HD void eliminate(Real pivot, Real below, Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& up, Vec3<Real>& uq) {
   pivot = pivot + sign(pivot) * Real(Limits<Real>::epsilon * Limits<Real>::epsilon);
-  const Real unit = Real(1) / root(pivot * pivot + below * below);
+  const Real unit = inverse_root(pivot * pivot + below * below);
   turn(p, q, pivot * unit, below * unit);
   turn(up, uq, pivot * unit, below * unit);
 }
