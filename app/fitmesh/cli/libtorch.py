@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 # The system loads one library at a time. These bring the native modules that would else wait for torch's.
-_FIRST = "fitmesh.api", "yaml", "logging.config", "multiprocessing.synchronize", "decimal", "unicodedata", "uuid"
+_FIRST = "fitmesh.api", "yaml", "logging.config", "multiprocessing.connection", "decimal", "unicodedata", "uuid"
 
 
 def load_meanwhile() -> None:
