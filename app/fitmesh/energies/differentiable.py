@@ -36,6 +36,7 @@ def linearised(function: Energy, iteration: Iteration, earlier: Linearised | Non
     The springs share one stiffness: the function's secant curvature along the part of the gradient that the deformation
     can follow. A short probe finds that of a barrier, and a long one that of an absolute value. A vertex that is no
     longer pushed keeps its `earlier` spring as a damper, or the next step would take it back through the barrier.
+    Where a push has turned since then, the function also curves across it, so the spring holds that way too.
     """
     positions = iteration.deformation.positions()
     x = torch.as_tensor(positions)
@@ -50,11 +51,14 @@ def linearised(function: Energy, iteration: Iteration, earlier: Linearised | Non
             change = gradient - _with_gradient(function, x - length * direction)[1]
             curvature = max(curvature, float((change * direction).sum()) / length / along)
     weights = (sizes[:, 0] != 0) * x.new_tensor(curvature / 2)
+    turned = 0 * weights
     if earlier is not None:
-        _, _, _, old_normals, old_weights, _ = earlier.tensors(x.device)
+        _, _, _, old_normals, plane, point = earlier.tensors(x.device)
+        old_weights = plane + point
+        turned = (1 - (normals * old_normals).sum(1) ** 2).clamp(0, 1) * ((weights > 0) & (old_weights > 0))
         normals, weights = normals + (sizes == 0) * old_normals, weights + (weights == 0) * old_weights
     vertices, ones = torch.arange(len(x), device=x.device)[:, None], x.new_ones(len(x), 1)
-    parts = vertices, ones, gradient / curvature, normals, weights, 0 * weights
+    parts = vertices, ones, gradient / curvature, normals, weights * (1 - turned), weights * turned
     residuals = Residuals(*(part if isinstance(positions, Tensor) else part.numpy() for part in parts))
     return Linearised(**vars(residuals), function=function, x=x, value=value)
 
