@@ -1,4 +1,4 @@
-// The sizes of a mesh's edges and faces. NumPy takes five times as long, since it gathers the corners first.
+// The sizes of a mesh's edges and faces. NumPy would copy the corners first.
 #include <array>
 #include <cmath>
 #include <stdexcept>

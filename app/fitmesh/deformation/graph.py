@@ -35,9 +35,7 @@ class Material:
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
     cavity: float = 0.9  # A node lies in a cavity when this share of it is hidden, and on the skin when as much is not.
     short: float = 0.2  # Each link counts as longer by this share of the median, so that a short one is not too stiff.
-    ridge: float = (
-        0.1  # A flat or thin area says nothing of the stretch across it, so this much of no stretch is added.
-    )
+    ridge: float = 0.1  # A flat or thin area says nothing of the stretch across it, so this much of none is added.
     damping: float = 1e-5  # This share of the data's weight holds what nothing else holds.
 
 

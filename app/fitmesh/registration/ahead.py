@@ -29,7 +29,6 @@ def working_ahead(pair: Pair) -> Iterator[Callable[[Task], Task]]:
     try:
         # All of these are cached, so the stages find them done.
         ahead(lambda: (template.graph(FINALS).pooling, target.samples(FINALS)))
-        ahead(lambda: (template.cells, target.cells))
         ahead(lambda: (template.graph(COARSE).pooling, target.samples(COARSE)))
         ahead(lambda: template.crossings)
         ahead(lambda: target.crossings)
