@@ -15,3 +15,15 @@
 #define FITMESH_OUT_OF_LINE __attribute__((noinline))
 #define FITMESH_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
+
+namespace fitmesh {
+
+// Asks a CPU for the cache lines of `Count` elements, which may lie past their array's end. A GPU hides the wait itself.
+template <int Count = 1, class Element>
+FITMESH_HD void prefetch([[maybe_unused]] const Element* first) {
+#if !defined(__CUDACC__)
+  for (unsigned at = 0; at < Count * sizeof(Element); at += 64) __builtin_prefetch(reinterpret_cast<const char*>(first) + at);
+#endif
+}
+
+}  // namespace fitmesh

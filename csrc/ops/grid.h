@@ -19,6 +19,9 @@
 
 namespace fitmesh {
 
+// How far a loop that waits for memory prefetches. Twice as far gains nothing.
+constexpr int kItemsAhead = 32;
+
 struct Item {
   int64_t mesh, vertex, own;
 };
@@ -90,8 +93,8 @@ struct Tile {
     if constexpr (capacity > 1 && std::is_floating_point_v<Real> && (width == 3 || width == 9)) {
       if (size < capacity) return false;
       // The next tile arrives while this one is worked on, which takes too long for the CPU to foresee it.
-      const char* here = IntoPlanes ? reinterpret_cast<const char*>(from) : reinterpret_cast<const char*>(to);
-      for (int at = 0; at < width * int(sizeof(Wide)); at += 64) __builtin_prefetch(here + width * sizeof(Wide) + at, 0, 2);
+      if constexpr (IntoPlanes) prefetch<capacity>(from + capacity);
+      else prefetch<capacity>(to + capacity);
       constexpr int count = width * capacity / 3;
       Real between[3 * count];
       transpose<IntoPlanes, count>(reinterpret_cast<const Real*>(from), width == 3 ? reinterpret_cast<Real*>(to) : between);

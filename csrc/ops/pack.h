@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-#include "ops/algebra.h"
+#include "ops/grid.h"
 
 namespace fitmesh {
 
@@ -103,7 +103,9 @@ FITMESH_HD void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t l
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) {
     typename Pack<T, Bytes, 1>::Register rows[kLanes];
+    if (IntoPacks) prefetch<kLanes>(packs + i + 2 * kItemsAhead);
     for (int k = 0; k < kLanes; ++k) {
+      prefetch(arrays[k] + i + 3 * kItemsAhead);
       if (IntoPacks) rows[k] = *reinterpret_cast<Unaligned*>(arrays[k] + i);
       else rows[k] = packs[i + k].part[0];
     }

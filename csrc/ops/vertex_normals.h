@@ -10,6 +10,8 @@ namespace fitmesh {
 struct Fans {
   const int32_t* offsets;
   const Wedge* wedges;
+
+  FITMESH_HD void prefetch_after(int64_t vertex) const { prefetch(wedges + offsets[2 * vertex] + 6 * kItemsAhead); }
 };
 
 // The sum of the normals of a vertex's faces; 0 if it is only rounding noise, which has no direction.
@@ -23,6 +25,7 @@ struct SummedNormal {
     const Vec3<Real>*x = xyz + item.mesh, centre = x[item.vertex];
     Vec3<Real> sum{};
     Real spread(0);
+    prefetch(x + item.vertex + kItemsAhead), fans.prefetch_after(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 1]; ++k) {
       const Wedge wedge = fans.wedges[k];
       const Vec3<Real> spoke = x[wedge.middle] - centre;
@@ -60,6 +63,7 @@ struct SummedNormalGradient {
 
   FITMESH_HD void operator()(Item item) const {
     const Vec3<Real> normal = normals[item.own], grad = grad_normals[item.own];
+    prefetch(grad_sums + item.mesh + item.vertex + kItemsAhead);
     grad_sums[item.mesh + item.vertex] = (grad - normal * dot(normal, grad)) * per_lengths[item.own];
   }
 };
@@ -75,6 +79,7 @@ struct CornerGradient {
   FITMESH_HD void operator()(Item item) const {
     const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh;
     Vec3<Real> sum{};
+    prefetch(x + item.vertex + kItemsAhead), prefetch(grad + item.vertex + kItemsAhead), fans.prefetch_after(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 2]; ++k) {
       const Wedge wedge = fans.wedges[k];
       sum = sum + cross(x[wedge.before] - x[wedge.after], grad[wedge.middle]);
