@@ -18,11 +18,12 @@
 
 namespace fitmesh {
 
-// Asks a CPU for the cache lines of `Count` elements, which may lie past their array's end. A GPU hides the wait itself.
+// Asks a CPU for the cache lines of `Count` elements, which may lie past their array's end. A GPU needs no such hint.
 template <int Count = 1, class Element>
 FITMESH_HD void prefetch([[maybe_unused]] const Element* first) {
 #if !defined(__CUDACC__)
-  for (unsigned at = 0; at < Count * sizeof(Element); at += 64) __builtin_prefetch(reinterpret_cast<const char*>(first) + at);
+  const char* bytes = reinterpret_cast<const char*>(first);
+  for (unsigned at = 0; at < Count * sizeof(Element); at += 64) __builtin_prefetch(bytes + at);
 #endif
 }
 

@@ -11,6 +11,7 @@ struct Fans {
   const int32_t* offsets;
   const Wedge* wedges;
 
+  // A vertex has six wedges on average.
   FITMESH_HD void prefetch_after(int64_t vertex) const { prefetch(wedges + offsets[2 * vertex] + 6 * kItemsAhead); }
 };
 
@@ -25,7 +26,8 @@ struct SummedNormal {
     const Vec3<Real>*x = xyz + item.mesh, centre = x[item.vertex];
     Vec3<Real> sum{};
     Real spread(0);
-    prefetch(x + item.vertex + kItemsAhead), fans.prefetch_after(item.vertex);
+    prefetch(x + item.vertex + kItemsAhead);
+    fans.prefetch_after(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 1]; ++k) {
       const Wedge wedge = fans.wedges[k];
       const Vec3<Real> spoke = x[wedge.middle] - centre;
@@ -79,7 +81,8 @@ struct CornerGradient {
   FITMESH_HD void operator()(Item item) const {
     const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh;
     Vec3<Real> sum{};
-    prefetch(x + item.vertex + kItemsAhead), prefetch(grad + item.vertex + kItemsAhead), fans.prefetch_after(item.vertex);
+    prefetch(x + item.vertex + kItemsAhead), prefetch(grad + item.vertex + kItemsAhead);
+    fans.prefetch_after(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 2]; ++k) {
       const Wedge wedge = fans.wedges[k];
       sum = sum + cross(x[wedge.before] - x[wedge.after], grad[wedge.middle]);

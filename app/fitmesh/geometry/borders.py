@@ -31,16 +31,13 @@ class Borders:
         mask[self.edges] = count > TINY
         return mask
 
-    def spans(self, points: np.ndarray) -> np.ndarray:
-        return spans(points, self.edges)
-
     def openings(self, points: np.ndarray) -> Borders:
         """Without pinholes and the rims of small flaps, for a surface of about unit size."""
-        return self.only((np.bincount(self.loops, self.spans(points)) > PINHOLE)[self.loops])
+        return self.only((np.bincount(self.loops, spans(points, self.edges)) > PINHOLE)[self.loops])
 
     def are_wide(self, points: np.ndarray, area: float) -> bool:
         """Whether the surface could be a part of a larger one."""
-        return bool(self.spans(points).sum() > WIDE * area**0.5)
+        return bool(spans(points, self.edges).sum() > WIDE * area**0.5)
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

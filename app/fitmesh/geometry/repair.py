@@ -93,7 +93,7 @@ def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:
     rim = np.unique(edges.border)
     if not len(rim):
         return None
-    tolerance = min(CRACK, 0.01 * float(np.median(lengths(np.subtract(*vertices[edges.border.T])))))
+    tolerance = min(CRACK, 0.01 * float(np.median(spans(vertices, edges.border))))
     # Two points that straddle a cell wall of one grid share a cell of another; 4 grids suffice in 3 dimensions.
     pairs = []
     for shift in np.arange(4) / 4:

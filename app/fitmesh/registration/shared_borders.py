@@ -13,7 +13,7 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.surface import lengths
+from fitmesh.geometry.surface import lengths, spans
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Registration
@@ -60,16 +60,16 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
 
 
 def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:
-    spans, starts = borders.spans(points), points[borders.edges[:, 0]]
+    sides, starts = spans(points, borders.edges), points[borders.edges[:, 0]]
     gaps = lengths(other.tree.nearest(starts, 0 * starts, 0.0).spots - starts)
-    length = np.maximum(np.bincount(borders.loops, spans), 1e-20)
+    length = np.maximum(np.bincount(borders.loops, sides), 1e-20)
     limit = np.clip(ICP.same_border, ICP.loop * length / 2, 2 * ICP.loop * length)
-    return borders.only((np.bincount(borders.loops, spans * gaps) / length < limit)[borders.loops])
+    return borders.only((np.bincount(borders.loops, sides * gaps) / length < limit)[borders.loops])
 
 
 def _rim(borders: Borders, points: np.ndarray) -> Samples:
     numbers, edges = np.unique(borders.edges, return_inverse=True)
     edges = edges.reshape(-1, 2)
-    spans = np.bincount(edges.ravel(), np.repeat(borders.spans(points) + 1e-20, 2))
-    rim = Samples.of(points[numbers], 0 * points[numbers], spans, 0 * spans, edges[:, [0, 1, 1]])
+    shares = np.bincount(edges.ravel(), np.repeat(spans(points, borders.edges) + 1e-20, 2))
+    rim = Samples.of(points[numbers], 0 * points[numbers], shares, 0 * shares, edges[:, [0, 1, 1]])
     return replace(rim, numbers=numbers.astype(np.int32))

@@ -22,7 +22,7 @@ from fitmesh.registration.preprocess.pair import Pair
 
 END = 0.1  # The length of a limb's end, as a share of the source's diagonal.
 NECK = 1.5  # With the joint above it, an end is this many times as long.
-SETTLED = 0.04  # An end that would move by less than this share of its length stays.
+IN_PLACE = 0.04  # An end that would move by less than this share of its length stays.
 ANY_TURN = CUBE_SYMMETRIES[np.linalg.det(CUBE_SYMMETRIES) > 0]
 SMALL_TURN = rotations_about(0.35 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]))
 
@@ -59,7 +59,7 @@ def _placed(candidate: Candidate, turns: np.ndarray, longest: float) -> tuple[np
         now = best_similarity(end.points, posed.points[own], end.areas)
         starts = Motions.taking(end.centre, now(end.centre), np.full(len(turns), now.scale), now.rotation @ turns)
         motion = best_motions(end, there, starts, True, 1)[0]
-        if end.areas @ lengths(motion(end.points) - now(end.points)) > SETTLED * longest:
+        if end.areas @ lengths(motion(end.points) - now(end.points)) > IN_PLACE * longest:
             inside = limb.from_tip < length
             goals[inside] = motion(source.points[inside])
             weights = weights * (inside | (limb.from_tip > NECK * length))
