@@ -15,7 +15,7 @@ template <class T>
 using BatchPack = Pack<T, (FITMESH_VECTOR_BYTES < 32 ? FITMESH_VECTOR_BYTES : 32), 1>;
 
 constexpr int64_t kRun = 128;           // Items at a time: a multiple of every tile, and small enough for the L1 cache
-constexpr int64_t kTask = 512;          // Items that a thread takes at once: over ten microseconds of work
+constexpr int64_t kTask = 512;          // The fewest items for a thread: over ten microseconds of work
 constexpr int64_t kMeshesForLanes = 3;  // From here on, a mesh a lane pays for interleaving the arrays.
 
 // The items begin : end of one mesh, or of one group of meshes.
@@ -47,7 +47,9 @@ struct Loops {
   template <class Body>
   void for_each_run(const Body& body) const {
     const int64_t runs = (length + kRun - 1) / kRun;
-    parallel_for(rows * runs, kTask / std::min(kRun, length), threads, [&](int64_t first, int64_t last) {
+    // One stretch for each thread, so that the next loop finds most of what it gathers in that core's cache.
+    const int64_t share = std::max(kTask / std::min(kRun, length), (rows * runs + threads - 1) / threads);
+    parallel_for(rows * runs, share, threads, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {
         body(Run{i / runs, i % runs * kRun, std::min(length, (i % runs + 1) * kRun)});
       }
