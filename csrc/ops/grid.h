@@ -19,7 +19,7 @@
 
 namespace fitmesh {
 
-// How far a loop that waits for memory prefetches. Twice as far gains nothing.
+// How far ahead a loop that waits for memory prefetches.
 constexpr int kItemsAhead = 32;
 
 struct Item {

@@ -103,7 +103,6 @@ FITMESH_HD void interleave(T* const* arrays, Pack<T, Bytes, 1>* packs, int64_t l
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) {
     typename Pack<T, Bytes, 1>::Register rows[kLanes];
-    if (IntoPacks) prefetch<kLanes>(packs + i + 2 * kItemsAhead);
     for (int k = 0; k < kLanes; ++k) {
       prefetch(arrays[k] + i + 3 * kItemsAhead);
       if (IntoPacks) rows[k] = *reinterpret_cast<Unaligned*>(arrays[k] + i);

@@ -10,9 +10,12 @@ namespace fitmesh {
 struct Fans {
   const int32_t* offsets;
   const Wedge* wedges;
+  int64_t size;
 
-  // A vertex has six wedges on average.
-  FITMESH_HD void prefetch_after(int64_t vertex) const { prefetch(wedges + offsets[2 * vertex] + 6 * kItemsAhead); }
+  // The wedges, shifted to those whose vertices are worth prefetching during this one. Neighbours may lie anywhere.
+  FITMESH_HD const Wedge* ahead_of(int64_t vertex) const {
+    return offsets[2 * vertex + 2] + kItemsAhead <= size ? wedges + kItemsAhead : wedges;
+  }
 };
 
 // The sum of the normals of a vertex's faces; 0 if it is only rounding noise, which has no direction.
@@ -26,10 +29,10 @@ struct SummedNormal {
     const Vec3<Real>*x = xyz + item.mesh, centre = x[item.vertex];
     Vec3<Real> sum{};
     Real spread(0);
-    prefetch(x + item.vertex + kItemsAhead);
-    fans.prefetch_after(item.vertex);
+    const Wedge* coming = fans.ahead_of(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 1]; ++k) {
       const Wedge wedge = fans.wedges[k];
+      prefetch(x + coming[k].middle), prefetch(x + coming[k].after);
       const Vec3<Real> spoke = x[wedge.middle] - centre;
       sum = sum + cross(spoke, x[wedge.after] - x[wedge.before]);  // The normals of both its faces
       spread = spread + dot(spoke, spoke);
@@ -80,11 +83,11 @@ struct CornerGradient {
 
   FITMESH_HD void operator()(Item item) const {
     const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh;
+    const Wedge* coming = fans.ahead_of(item.vertex);
     Vec3<Real> sum{};
-    prefetch(x + item.vertex + kItemsAhead), prefetch(grad + item.vertex + kItemsAhead);
-    fans.prefetch_after(item.vertex);
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 2]; ++k) {
       const Wedge wedge = fans.wedges[k];
+      prefetch(x + coming[k].middle), prefetch(grad + coming[k].middle);
       sum = sum + cross(x[wedge.before] - x[wedge.after], grad[wedge.middle]);
     }
     grad_xyz[item.own] = sum;
@@ -92,7 +95,11 @@ struct CornerGradient {
 };
 
 template <class Grid>
-Fans read_fans(Grid& grid) { return {shared<int32_t>(grid, 2 * grid.count + 1), shared<Wedge>(grid)}; }
+Fans read_fans(Grid& grid) {
+  const int32_t* offsets = shared<int32_t>(grid, 2 * grid.count + 1);
+  const int64_t size = grid.arguments.template size_of_next<Wedge>();
+  return {offsets, shared<Wedge>(grid), size};
+}
 
 template <class Grid, class Real = typename Grid::Real>
 void vertex_normals(Grid& grid) {
