@@ -24,7 +24,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")  # Elsewhere, common/pool.h gives the threads.
+# Only there is OpenMP the runtime that PyTorch has loaded. Elsewhere, common/pool.h gives the threads.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   find_package(OpenMP COMPONENTS CXX)
 endif()
 

@@ -1,4 +1,4 @@
-set(flags -fopenmp-simd -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+set(flags -fopenmp-simd -fno-math-errno -fno-trapping-math -Wno-psabi)
 fitmesh_module(_fit module.cpp search.cpp crossings.cpp topology.cpp measures.cpp geodesics.cpp graph.cpp arap_matrices.cpp)
 target_compile_options(_fit PRIVATE ${flags})
 # A fused multiply-add would leave a face with two equal corners a trace of area.

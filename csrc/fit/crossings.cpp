@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
+#include <cstring>
 #include <vector>
 
 #include "fit/arrays.h"
@@ -14,12 +15,19 @@ namespace {
 
 using namespace fit;
 
-typedef float Lanes __attribute__((vector_size(4 * kSlots), aligned(4), may_alias));
+// Whatever returns these is always inlined, since code with and without AVX returns them in different registers.
+typedef float Lanes __attribute__((vector_size(4 * kSlots), may_alias));
 typedef int32_t Numbers __attribute__((vector_size(4 * kSlots)));
 
-const Lanes& lanes(const float* slots) { return *reinterpret_cast<const Lanes*>(slots); }
-Lanes lower(const Lanes& a, const Lanes& b) { return a < b ? a : b; }
-Lanes higher(const Lanes& a, const Lanes& b) { return a > b ? a : b; }
+// A copy, since NumPy does not align nodes for AVX, and Clang takes any reference to a vector to be aligned.
+FITMESH_HD Lanes lanes(const float* slots) {
+  Lanes values;
+  std::memcpy(&values, slots, sizeof(values));
+  return values;
+}
+
+FITMESH_HD Lanes lower(const Lanes& a, const Lanes& b) { return a < b ? a : b; }
+FITMESH_HD Lanes higher(const Lanes& a, const Lanes& b) { return a > b ? a : b; }
 uint32_t below(const Lanes& values, float limit) { return slots_below(reinterpret_cast<const float*>(&values), limit); }
 
 // Of a triangle's heights above a plane.
@@ -27,13 +35,14 @@ struct Span {
   Lanes low = Lanes{} + kFar, high = Lanes{} - kFar;
 
   void add(const Lanes& height, const Numbers& skip) { low = skip ? low : lower(low, height), high = skip ? high : higher(high, height); }
-  Lanes gap() const { return higher(low, -high); }  // It is negative where the plane passes through.
+  FITMESH_HD Lanes gap() const { return higher(low, -high); }  // It is negative where the plane passes through.
 };
 
 // A bit for each of a node's slots whose box touches this one.
 uint32_t touching(const Node& node, const float* low, const float* high) {
-  const auto gap = [&](int d) { return higher(lanes(node.low[d]) - high[d], low[d] - lanes(node.high[d])); };
-  return below(higher(gap(0), higher(gap(1), gap(2))), kTouching);
+  Lanes gaps[3];
+  for (int d = 0; d < 3; ++d) gaps[d] = higher(lanes(node.low[d]) - high[d], low[d] - lanes(node.high[d]));
+  return below(higher(gaps[0], higher(gaps[1], gaps[2])), kTouching);
 }
 
 using Crossing = std::array<int32_t, 3>;  // The ends of an edge, the lower first, and the element that it cuts.
