@@ -19,6 +19,25 @@ struct Item {
   int32_t number;
 };
 
+// Quickselect. Samples follow the order that it leaves, which for std::nth_element differs between standard libraries.
+void select(Item* begin, Item* nth, Item* end, int axis) {
+  const auto less = [axis](const Item& a, const Item& b) { return a.centre[axis] < b.centre[axis]; };
+  for (int rounds = 0; end - begin > 3; ++rounds) {
+    if (rounds == 64) return std::nth_element(begin, nth, end, less);  // The pivots are poor, so it bounds the time.
+    Item *a = begin + 1, *b = begin + (end - begin) / 2, *c = end - 1;
+    if (!less(*a, *b)) std::swap(a, b);
+    std::swap(*begin, *(less(*b, *c) ? b : less(*a, *c) ? c : a));
+    Item *low = begin, *high = end;
+    for (;; std::swap(*low, *high)) {
+      while (less(*++low, *begin)) continue;
+      while (less(*begin, *--high)) continue;
+      if (low >= high) break;
+    }
+    (low <= nth ? begin : end) = low;
+  }
+  for (Item* item = begin; item < end; ++item) std::rotate(std::upper_bound(begin, item, *item, less), item, item + 1);
+}
+
 // Halves the items along their longest side, at a border between subtrees of `span` elements. Returns the cut.
 int64_t split(Item* items, int64_t count, int64_t span) {
   Padded low = padded({kFar, kFar, kFar}), high = -low;
@@ -29,8 +48,7 @@ int64_t split(Item* items, int64_t count, int64_t span) {
   int axis = 0;
   for (int d = 1; d < 3; ++d) axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
   const int64_t cut = ((count + span - 1) / span + 1) / 2 * span;
-  std::nth_element(items, items + cut, items + count,
-                   [axis](const Item& a, const Item& b) { return a.centre[axis] < b.centre[axis]; });
+  select(items, items + cut, items + count, axis);
   return cut;
 }
 

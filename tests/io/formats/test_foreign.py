@@ -17,7 +17,8 @@ SHIFT = np.array([10.0, 20.0, 30.0])
 
 
 def by_trimesh(path):
-    pytest.importorskip("collada" if path.suffix == ".dae" else "networkx")
+    for name in ["collada"] if path.suffix == ".dae" else ["networkx", "lxml"]:
+        pytest.importorskip(name)
     mesh = trimesh.Trimesh(VERTICES + SHIFT, TRIANGLES, process=False)
     mesh.export(path)
 
