@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "common/device.h"
 #include "fit/arrays.h"
 #include "fit/widest.h"
 
@@ -36,10 +37,10 @@ class Front {
     for (size_t now = 0, last = 0; now <= last; buckets_[now++].clear()) {
       for (size_t at = 0; at < buckets_[now].size(); ++at) {
         const int32_t v = int32_t(buckets_[now][at]);
-        if (at + 2 * kAhead < buckets_[now].size()) __builtin_prefetch(offsets_ + int32_t(buckets_[now][at + 2 * kAhead]));
+        if (at + 2 * kAhead < buckets_[now].size()) prefetch(offsets_ + int32_t(buckets_[now][at + 2 * kAhead]));
         if (at + kAhead < buckets_[now].size()) {
           const int32_t coming = offsets_[int32_t(buckets_[now][at + kAhead])];
-          for (int e : {coming, coming + 11}) __builtin_prefetch(ends_ + e), __builtin_prefetch(lengths_ + e);
+          for (int e : {coming, coming + 11}) prefetch(ends_ + e), prefetch(lengths_ + e);
         }
         const float here = distance[v];
         if (buckets_[now][at] != pack(here, v)) continue;
@@ -150,7 +151,7 @@ void nearest_seeds(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, In<
   for (size_t s = first; s < seeds.shape(0); ++s) {
     front.spread(seeds.data()[s], to_beat.data(), [&](int32_t v) {
       reached.push_back(v);
-      __builtin_prefetch(labels.data() + v * k), __builtin_prefetch(distances.data() + v * k);
+      prefetch(labels.data() + v * k), prefetch(distances.data() + v * k);
     });
     for (int32_t v : reached) {
       int32_t* label = labels.data() + v * k;

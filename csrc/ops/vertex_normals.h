@@ -52,7 +52,7 @@ struct UnitNormal {
     const Vec3<Real> sum = normals[item.own];
     const Real size = largest_entry(sum), per_size = if_less(size, Real(Limits<Real>::tiny), Real(0), Real(1) / size);
     const Vec3<Real> scaled = sum * per_size;  // Its square cannot underflow.
-    const Real per_scaled_length = Real(1) / root(larger(Real(0.5), dot(scaled, scaled)));
+    const Real per_scaled_length = inverse_root(larger(Real(0.5), dot(scaled, scaled)));
     normals[item.own] = scaled * per_scaled_length;
     per_lengths[item.own] = per_size * per_scaled_length;
   }
