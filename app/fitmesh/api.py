@@ -150,7 +150,10 @@ class Fitter:
         colours, notes = None, [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices)]
         if scan.palette and self._settings["colours"]:
             side = self._settings["texture_size"]
-            colours, more = scan.palette.transfer(found.vertices, source.shape, self._layout, side != "auto" and side)
+            mirrored, uv = found.report["mirrored"], self._layout.uv
+            shape = replace(source.shape, faces=source.wound(source.faces, mirrored))
+            layout = replace(self._layout, uv=None if uv is None else source.wound(uv, mirrored))
+            colours, more = scan.palette.transfer(found.vertices, shape, layout, side != "auto" and side)
             notes += more
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
         spaces, lists = (source.space, scan.space), {}
@@ -173,7 +176,7 @@ class Result:
     """A finished fit.
 
     vertices: (N,3) float64, in the source's order and the target's frame and units.
-    faces: (M,3) the source's triangles.
+    faces: (M,3) the source's triangles; reversed if the fit is mirrored, so that it faces outwards.
     report: what report.json holds.
     colours: (N,3) uint8 from the target, if they were asked for.
     landmarks: {name: position} on the target, if `source_landmarks` was given without `target_landmarks`.
@@ -189,7 +192,7 @@ class Result:
         carried: Carried | None = None,
     ) -> None:
         self.vertices: np.ndarray = run.fit.vertices
-        self.faces: np.ndarray = run.source.faces
+        self.faces: np.ndarray = source.wound(run.source.faces, run.mirrored)
         self.report: dict[str, Any] = run.fit.report
         self.colours = colours and colours.vertices
         self.landmarks = positions_in(run.fit.report)
@@ -205,7 +208,8 @@ class Result:
         """The fit as the kind of object that the source was; (vertices, faces) if it was a file."""
         if not isinstance(self._source, ShapeObject):
             return self.vertices, self.faces
-        return self._source.rebuilt(self.vertices, carry_normals(self._source, self.vertices))
+        mirrored = self.run.mirrored
+        return self._source.rebuilt(self.vertices, carry_normals(self._source, self.vertices, mirrored), mirrored)
 
     @_quietly()
     def save(self, folder: str | os.PathLike[str]) -> Path:

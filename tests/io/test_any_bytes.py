@@ -96,6 +96,10 @@ def read_and_write(path):
     normals = carry_normals(file, moved.astype(float)) if len(file.faces) else None
     again = read_file(write(path.parent, "again/" + path.name, file.encode(moved, normals, Bundle(path.parent, ()))))
     assert np.array_equal(again.faces, file.faces) and again.vertices.shape == file.vertices.shape
+    mirror = read_file(
+        write(path.parent, "again/" + path.name, file.encode(moved, None, Bundle(path.parent, ()), True))
+    )
+    assert np.array_equal(mirror.numbered_faces, file.wound(file.numbered_faces, file.suffix != ".stl"))
 
 
 SHAPES = MESHES | CLOUDS | {"turned.gltf": gltf(*gltf_parts(TURNED))}

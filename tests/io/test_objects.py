@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import trimesh
 from PIL import Image
 
 from fitmesh import InputError
+from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.io.formats import read_file
 from fitmesh.io.inputs import read_source
@@ -12,6 +15,15 @@ from fitmesh.io.objects import read_object
 from io_samples import COLOURS, NORMALS, QUADS, TRIANGLES, UV, VERTICES, bend, made_result
 
 BENT = bend(VERTICES)
+OUTWARDS = vertex_normals(BENT, TRIANGLES) * (-1, 1, 1)  # On the mirror image of BENT.
+
+
+def mirrored_copies(source):
+    """What `mesh` and `apply` give for a mirrored fit."""
+    made = made_result(source, lambda points: bend(points) * (-1, 1, 1))
+    made.report["mirrored"] = True
+    result = Result(made.run, read_source(source), None, ())
+    return result.mesh(), result.apply(source)
 
 
 @pytest.fixture
@@ -94,6 +106,72 @@ def test_pytorch3d_objects_come_back_with_their_textures():
     assert np.allclose(paint.uv, UV[TRIANGLES]) and np.array_equal(paint.textures[0], COLOURS.reshape(3, 6, 3))
     with pytest.raises(InputError, match="a batch of 2"):
         read_source(mesh.extend(2))
+
+
+def test_a_mirrored_pair_has_its_faces_reversed_in_the_same_form():
+    for _, faces in mirrored_copies((VERTICES, QUADS.astype(np.int32))):
+        assert faces.dtype == np.int32 and np.array_equal(faces, QUADS[:, [0, 3, 2, 1]])
+    for _, faces in mirrored_copies((torch.tensor(VERTICES)[None], torch.tensor(TRIANGLES)[None])):
+        assert torch.equal(faces, torch.tensor(TRIANGLES[None, :, [0, 2, 1]]))
+    mixed = [(0, 1, 7), [0, 7, 6], *QUADS[1:]]
+    for _, faces in mirrored_copies((VERTICES, mixed)):
+        assert faces[:2] == [(0, 7, 1), [0, 6, 7]] and np.array_equal(faces[2:], QUADS[1:, [0, 3, 2, 1]])
+    assert mixed[:2] == [(0, 1, 7), [0, 7, 6]]
+
+
+def test_a_mirrored_trimesh_faces_outwards_with_its_attributes():
+    colours = np.arange(4 * len(TRIANGLES), dtype=np.uint8).reshape(-1, 4)
+    attributes = {"uv": UV[TRIANGLES], "direction": NORMALS[TRIANGLES[:, 0]]}
+    mesh = trimesh.Trimesh(VERTICES, TRIANGLES, face_colors=colours, face_attributes=attributes, process=False)
+    assert (mesh.vertex_normals * NORMALS).sum(axis=1).min() > 0.9  # Now cached.
+    for moved in mirrored_copies(mesh):
+        assert (moved.vertex_normals * OUTWARDS).sum(axis=1).min() > 0.9
+        assert np.array_equal(moved.face_attributes["uv"], UV[moved.faces])
+        assert np.array_equal(moved.face_attributes["direction"], attributes["direction"])
+        assert np.array_equal(moved.visual.face_colors, colours)
+    assert np.array_equal(mesh.faces, TRIANGLES) and np.array_equal(mesh.face_attributes["uv"], UV[TRIANGLES])
+
+
+def test_mirrored_open3d_meshes_face_outwards_with_their_uvs(open3d):
+    utility = open3d.utility
+    mesh = open3d.geometry.TriangleMesh(utility.Vector3dVector(VERTICES), utility.Vector3iVector(TRIANGLES))
+    mesh.compute_vertex_normals()
+    mesh.triangle_uvs = utility.Vector2dVector(UV[TRIANGLES].reshape(-1, 2))
+    tensors = open3d.t.geometry.TriangleMesh.from_legacy(mesh)
+    for moved in *mirrored_copies(mesh), *(copy.to_legacy() for copy in mirrored_copies(tensors)):
+        faces = np.asarray(moved.triangles)
+        assert np.array_equal(faces, TRIANGLES[:, [0, 2, 1]])
+        assert np.allclose(np.asarray(moved.triangle_uvs), UV[faces].reshape(-1, 2))
+        assert np.allclose(moved.vertex_normals, OUTWARDS, atol=0.1)
+        assert (np.asarray(moved.triangle_normals) * OUTWARDS[faces[:, 0]]).sum(axis=1).min() > 0.5
+    assert np.array_equal(mesh.triangles, TRIANGLES) and np.array_equal(tensors.triangle.indices.numpy(), TRIANGLES)
+
+
+@pytest.mark.parametrize("kind", ["vertex", "uv", "padded uv", "atlas"])
+def test_a_mirrored_pytorch3d_mesh_faces_outwards_and_each_spot_keeps_its_colour(kind):
+    structures, renderer = (pytest.importorskip(f"pytorch3d.{name}") for name in ("structures", "renderer"))
+    vertices, faces = torch.tensor(VERTICES, dtype=torch.float32), torch.tensor(TRIANGLES)
+    uv, random = torch.tensor(UV, dtype=torch.float32), torch.Generator().manual_seed(0)
+    image = torch.rand(8, 8, 3, generator=random)
+    textures = {
+        "vertex": renderer.TexturesVertex([vertices]),
+        "uv": renderer.TexturesUV([image], [faces.clone()], [uv]),
+        "padded uv": renderer.TexturesUV(image[None], faces.clone()[None], uv[None]),
+        "atlas": renderer.TexturesAtlas([torch.rand(len(faces), 4, 4, 3, generator=random)]),
+    }
+    mesh = structures.Meshes([vertices], [faces], textures[kind])
+    weights = torch.rand(1, len(faces), 50, 1, 3, generator=random)
+    weights /= weights.sum(-1, keepdim=True)
+    numbers = torch.arange(len(faces)).reshape(1, -1, 1, 1).expand(1, -1, 50, 1)
+
+    def colours(shape, weights):
+        return shape.sample_textures(SimpleNamespace(pix_to_face=numbers, bary_coords=weights))
+
+    before = colours(mesh, weights)
+    for moved in mirrored_copies(mesh):
+        assert np.allclose(moved.verts_normals_packed(), OUTWARDS, atol=1e-4)
+        assert torch.allclose(colours(moved, weights[..., [0, 2, 1]]), before, atol=1e-5)
+    assert torch.equal(colours(mesh, weights), before)
 
 
 @pytest.mark.parametrize(

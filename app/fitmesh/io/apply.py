@@ -66,7 +66,7 @@ class Mover:
     """With `rigid`, each connected piece moves as a whole."""
 
     def __init__(self, run: Run, rigid: bool = False) -> None:
-        self._run, self._rigid, self._mirrored = run, rigid, bool(run.fit.report.get("mirrored"))
+        self._run, self._rigid, self._mirrored = run, rigid, run.mirrored
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_carrier"}
@@ -84,7 +84,7 @@ class Mover:
             return one[0], warnings
         shape = read_object(given, "the points", may_have_gaps=True)
         vertices, normals, warnings = self._shape(shape)
-        return shape.rebuilt(vertices, normals), warnings
+        return shape.rebuilt(vertices, normals, self._mirrored), warnings
 
     def write(self, path: Path, out: Path, inputs: tuple[Path, ...]) -> tuple[Path, list[str]]:
         """`out` is a file or a folder."""
@@ -98,7 +98,7 @@ class Mover:
         check_not_an_input(out, (path, *inputs))
         if is_finished(out.parent) and out.name.lower() in (*RESERVED, *run_files(out.parent)):
             raise refusal(out, "this name belongs to the run in that folder. Choose another.")
-        if os.path.lexists(out) and not _could_be_moved(out, thing):  # As after `apply RUN clothes/*.obj`.
+        if os.path.lexists(out) and not _could_be_moved(out, thing, self._mirrored):  # As after `apply RUN *.obj`.
             raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh, cloud or list.")
         check_writable(out.parent)
 
@@ -110,7 +110,7 @@ class Mover:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
         else:
             vertices, normals, warnings = self._shape(thing)
-            content = thing.encode(vertices, normals, bundle)
+            content = thing.encode(vertices, normals, bundle, self._mirrored)
             warnings += thing.warnings + thing.rounding_warnings(vertices)
         recover(out.parent, out.name)
         with staged(out.parent, out.name) as stage:
@@ -127,7 +127,7 @@ class Mover:
         if self._rigid:
             bent, _, heights = self._carrier.move(shape.vertices)
             vertices = unbent(shape.vertices, shape.faces, bent, self._mirrored)
-            turned = carry_normals(shape, vertices) if len(shape.faces) else None
+            turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
             if normals and len(normals.values) == len(vertices):
                 hand, known = -1 if self._mirrored else 1, shape.usable
                 turn = superimposition(hand * shape.vertices[known], vertices[known])[:3, :3]
@@ -137,7 +137,8 @@ class Mover:
             vertices, turned, heights = self._carrier.move(shape.vertices, normals.values)
             return vertices, turned, self._far(heights, shape.path)
         vertices, _, heights = self._carrier.move(shape.vertices)
-        return vertices, carry_normals(shape, vertices) if len(shape.faces) else None, self._far(heights, shape.path)
+        turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
+        return vertices, turned, self._far(heights, shape.path)
 
     def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the target's frame and coordinate system."""
@@ -172,7 +173,7 @@ def _read(path: Path) -> ShapeFile | PointList:
     return point_list(path, "") if is_list else read_file(path)
 
 
-def _could_be_moved(out: Path, thing: ShapeFile | PointList) -> bool:
+def _could_be_moved(out: Path, thing: ShapeFile | PointList, mirrored: bool) -> bool:
     """Whether an existing file could be an earlier result for the same thing."""
     try:
         if isinstance(thing, PointList):
@@ -180,9 +181,17 @@ def _could_be_moved(out: Path, thing: ShapeFile | PointList) -> bool:
             is_nameless = out.suffix.lower() in (".npy", ".tps")
             return len(other.values) == len(thing.values) and (is_nameless or other.labels() == thing.labels())
         shape = read_file(out)
-        return len(shape.vertices) == len(thing.vertices) and np.array_equal(shape.numbered_faces, thing.numbered_faces)
     except InputError:
         return False
+    found, own = shape.numbered_faces, thing.numbered_faces
+    is_reversed = mirrored and np.array_equal(_corner_sets(found), _corner_sets(thing.wound(own, mirrored)))
+    return len(shape.vertices) == len(thing.vertices) and (is_reversed or np.array_equal(found, own))
+
+
+def _corner_sets(faces: np.ndarray) -> np.ndarray:
+    """Each triangle's sorted corners. Empty triangles are left out, since a reversed strip has one more."""
+    corners = np.sort(faces, axis=1)
+    return corners[np.diff(corners).all(axis=1)]
 
 
 def _is_list(path: Path) -> bool:

@@ -44,13 +44,13 @@ class Carried:
             )
             for shape in self.blendshapes:
                 vertices = transfer(shape.vertices)
-                yield _place(shape), shape.encode(vertices, carry_normals(shape, vertices), bundle)
+                normals = carry_normals(shape, vertices, run.mirrored)
+                yield _place(shape), shape.encode(vertices, normals, bundle, run.mirrored)
             yield from ((prefix + name, content) for name, content in bundle.files.items())
 
 
 def transfer_of(run: Run) -> DeformationTransfer:
-    mirrored = bool(run.fit.report.get("mirrored"))
-    return DeformationTransfer(run.source.vertices, run.source.faces, run.fit.vertices, mirrored)
+    return DeformationTransfer(run.source.vertices, run.source.faces, run.fit.vertices, run.mirrored)
 
 
 def blendshape_files(given: str | os.PathLike[str]) -> list[Path]:

@@ -13,7 +13,7 @@ from fitmesh.geometry.surface import area_vectors, dots, unit, weld
 from fitmesh.io.shape_file import ShapeFile
 
 
-def carry_normals(file: ShapeFile, after: np.ndarray) -> np.ndarray | None:
+def carry_normals(file: ShapeFile, after: np.ndarray, mirrored: bool = False) -> np.ndarray | None:
     """(K,3) unit normals, if the file has any. NaN for one that no face with an area uses, which stays as it is."""
     normals, faces, before = file.normals(), file.faces, file.vertices
     if normals is None:
@@ -27,6 +27,8 @@ def carry_normals(file: ShapeFile, after: np.ndarray) -> np.ndarray | None:
     if not used.all():
         faces, corners = faces[used], corners[used]
     values = unit(np.where(np.abs(normals.values) <= MOST_COORDINATE, normals.values, 0).astype(np.float64))
+    if mirrored:  # No turn leads to a mirror image, so the old shape is first reflected, through the origin.
+        before, values, faces, corners = -before, -values, faces[:, ::-1], corners[:, ::-1]
     groups = _across_seams(values, corners, faces, before)
     vectors = np.hstack([area_vectors(before, faces), area_vectors(after, faces)])
     agreement = np.einsum("mcd,md->mc", values.take(corners, axis=0), vectors[:, :3])

@@ -12,6 +12,7 @@ from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
+from fitmesh.io.winding import REVERSED
 
 
 def as_array(value: Any, name: object) -> np.ndarray:
@@ -54,13 +55,14 @@ class ShapeObject(ShapeFile):
         if faces is not None and len(faces):
             self._read_faces(faces)
 
-    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
-        """A copy of the object with new positions."""
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
+        """A copy of the object with new positions. If those are `mirrored`, its faces are reversed."""
         points, faces = self._arrays()
+        faces = _reversed(faces) if mirrored and len(self.faces) else faces
         return (_like(points, vertices), faces) if _is_pair(self._value) else _like(points, vertices)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
-        return new_ply(vertices, self.faces, self.paint().colours)
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        return new_ply(vertices, self.wound(self.faces, mirrored), self.paint().colours)
 
     def _arrays(self) -> tuple[Any, Any]:
         return tuple(self._value) if _is_pair(self._value) else (self._value, None)
@@ -98,9 +100,14 @@ class _Trimesh(ShapeObject):
         image = getattr(material, "image", None) or getattr(material, "baseColorTexture", None)
         return Paint(uv=np.asarray(visual.uv)[self.faces], textures=[image])
 
-    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
         twin = copy.deepcopy(self._value)
         twin.vertices = vertices.copy()
+        if mirrored and len(self.faces):
+            twin.faces = _reversed(twin.faces)
+            for name, values in list(getattr(twin, "face_attributes", {}).items()):
+                if _is_at_corners(np.shape(values)):
+                    twin.face_attributes[name] = np.take(values, REVERSED, axis=1)
         return twin
 
 
@@ -126,11 +133,14 @@ class _Open3D(ShapeObject):
         ]  # Bottom row first.
         return Paint(colours, np.asarray(value.triangle_uvs).reshape(-1, 3, 2), materials, images)
 
-    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
         twin = copy.deepcopy(self._value)
         np.asarray(twin.vertices if hasattr(twin, "triangles") else twin.points)[:] = vertices
         if normals is not None:
             np.copyto(np.asarray(getattr(twin, self._field("normals"))), normals, where=~np.isnan(normals))
+        if mirrored and len(self.faces):
+            for corners in np.asarray(twin.triangles), np.asarray(twin.triangle_uvs).reshape(-1, 3, 2):
+                corners[:] = corners[:, REVERSED]
         if len(self.faces) and twin.has_triangle_normals():
             twin.compute_triangle_normals()
         return twin
@@ -156,13 +166,17 @@ class _Open3DTensor(ShapeObject):
     def paint(self) -> Paint:
         return Paint(self._colours(self._get("colors")), self._get("texture_uvs", "triangle"))
 
-    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
         twin = self._value.clone()
         table = getattr(twin, self._group())
         for name, values in ("positions", vertices), ("normals", normals):
             if values is not None:
                 old = table[name]
                 table[name] = type(old)(np.where(np.isnan(values), old.cpu().numpy(), values), old.dtype, old.device)
+        if mirrored and len(self.faces):
+            for name, old in list(twin.triangle.items()):
+                if name == "indices" or _is_at_corners(old.shape):
+                    twin.triangle[name] = type(old)(old.cpu().numpy().take(REVERSED, axis=1), old.dtype, old.device)
         if len(self.faces) and "normals" in twin.triangle:
             twin.compute_triangle_normals()
         return twin
@@ -188,10 +202,28 @@ class _PyTorch3D(ShapeObject):
             return Paint(self._colours(textures.verts_features_packed()))
         return Paint(self._colours(value.features_packed()) if hasattr(value, "features_packed") else None)
 
-    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None) -> Any:
+    def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
         from fitmesh.ops.structures import moved
 
-        return moved(self._value, _like(self._arrays()[0], vertices))
+        twin = moved(self._value, _like(self._arrays()[0], vertices))
+        if not (mirrored and len(self.faces)):
+            return twin
+        faces = [own[:, REVERSED] for own in twin.faces_list()]
+        return type(twin)(twin.verts_list(), faces, self._reversed_textures(twin.textures))
+
+    @staticmethod
+    def _reversed_textures(textures: Any) -> Any:
+        if hasattr(textures, "atlas_list"):
+            # A texel's column and row are the weights of the first two corners, and the second corner changes.
+            rows, columns = np.indices(textures.atlas_padded().shape[2:4])
+            rows = (-1 - rows - columns) % len(rows)
+            return type(textures)([atlas[:, rows, columns] for atlas in textures.atlas_list()])
+        if hasattr(textures, "faces_uvs_list"):
+            textures = textures.clone()
+            forms = [textures.faces_uvs_padded(), *textures.faces_uvs_list()]
+            for corners, values in [(form, form[..., REVERSED]) for form in forms]:  # The forms may share their memory.
+                corners.copy_(values)
+        return textures
 
 
 _KINDS = (
@@ -213,6 +245,20 @@ def _is_pair(value: Any) -> bool:
     if not isinstance(value, (tuple, list)) or len(value) != 2 or not hasattr(value[0], "__len__"):
         return False
     return getattr(value[0], "ndim", 0) > 1 or any(isinstance(row, (list, tuple, np.ndarray)) for row in value[0][:1])
+
+
+def _reversed(faces: Any) -> Any:
+    """One or many polygons as an array, a tensor or lists, in the same form. Each keeps its first corner."""
+    if isinstance(faces, (list, tuple)):
+        rows = [*map(_reversed, faces)] if np.ndim(faces[0]) else [faces[0], *faces[:0:-1]]
+        return rows if isinstance(faces, list) else tuple(rows)
+    faces = faces if hasattr(faces, "new_tensor") else np.asarray(faces)
+    return faces[..., [0, *range(faces.shape[-1] - 1, 0, -1)]]
+
+
+def _is_at_corners(shape: Any) -> bool:
+    """Whether an attribute of triangles has a vector for each corner. An (M,3) one is a face's colour or normal."""
+    return len(shape) == 3 and shape[1] == 3
 
 
 def _like(model: Any, values: np.ndarray) -> Any:

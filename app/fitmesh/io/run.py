@@ -20,3 +20,8 @@ class Run:
     config: dict[str, Any]  # The resolved config, as plain data.
     spaces: tuple[str, ...] = ("LPS", "LPS")  # What 3D Slicer takes the source's and the target's axes to be.
     fans: np.ndarray | None = None  # The source's triangles as landmark files number them, where that differs.
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether the fit is the source's mirror image. Reports of the first release do not say."""
+        return bool(self.fit.report.get("mirrored"))

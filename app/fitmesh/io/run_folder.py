@@ -81,13 +81,14 @@ def save_run(
 ) -> Path:
     """Returns the fitted file."""
     earlier = check_output(folder, source, run.config, inputs, carried.names())
-    fit, faces, fitted = run.fit, run.source.faces, f"fitted{source.suffix}"
+    fit, faces, fitted = run.fit, source.wound(run.source.faces, run.mirrored), f"fitted{source.suffix}"
     bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
     with staged(folder, REPORT, earlier) as stage:
         if run.config.get("rig"):
-            (stage / fitted).write_bytes(source.encode_rigged(fit.vertices, bool(fit.report.get("mirrored")), bundle))
+            (stage / fitted).write_bytes(source.encode_rigged(fit.vertices, run.mirrored, bundle))
         else:
-            (stage / fitted).write_bytes(source.encode(fit.vertices, carry_normals(source, fit.vertices), bundle))
+            normals = carry_normals(source, fit.vertices, run.mirrored)
+            (stage / fitted).write_bytes(source.encode(fit.vertices, normals, bundle, run.mirrored))
         for name, content in carried.files(run, folder, earlier):
             write_files(stage, {name: content})
         heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))

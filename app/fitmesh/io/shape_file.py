@@ -17,6 +17,7 @@ from fitmesh.geometry.polygons import fans, triangulated
 from fitmesh.geometry.shape import MOST_COORDINATE, Shape
 from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
 from fitmesh.io.reading import check_size, counted, read_bytes, refusal, stem_and_suffix
+from fitmesh.io.winding import REVERSED, reversed_triangles
 
 NO_FACES = np.zeros((0, 3), np.int64)
 _VISIBLE_ROUNDING = 1e-4  # As a share of the diagonal: about the distance that a good fit leaves.
@@ -48,6 +49,7 @@ class ShapeFile:
         self.vertices = np.zeros((0, 3))  # In the file's own order. A cloud's may be float32, and not all finite.
         self.faces = NO_FACES
         self.fans: np.ndarray | None = None  # The faces if every polygon were a fan, where that differs.
+        self._polygon_sizes: np.ndarray | None = None  # None if every face is a triangle.
         self.space = "LPS"  # What 3D Slicer takes the axes to be: RAS only if the header says so.
         self.unwritable = ""  # Why it cannot be given back with new positions, and so can only be a target.
         self.is_rigged = False  # Whether it has joints or morph targets.
@@ -67,13 +69,23 @@ class ShapeFile:
         """The vertex numbers in each named group, object and material."""
         return {}
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
-        """The file with new positions and normals. The files that it refers to are added to `bundle`."""
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        """The file with new positions and normals. The files that it refers to are added to `bundle`.
+
+        If the new positions are `mirrored`, the faces are reversed, so that they still point outwards.
+        """
         raise NotImplementedError
 
     def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
         """Like `encode`, and the rig follows the new positions."""
         raise NotImplementedError
+
+    def wound(self, corners: np.ndarray, mirrored: bool) -> np.ndarray:
+        """The faces, or any (M,3,...) values at their corners, in the order in which `encode` writes them."""
+        if not mirrored:
+            return corners
+        rows = slice(None) if self._polygon_sizes is None else reversed_triangles(self._polygon_sizes)
+        return corners[rows].take(REVERSED, axis=1)
 
     def rounding_warnings(self, vertices: np.ndarray) -> list[str]:
         if not self.rounding(vertices) > _VISIBLE_ROUNDING * np.linalg.norm(np.ptp(vertices, axis=0)):
@@ -126,8 +138,10 @@ class ShapeFile:
         check_size(self.path, 0, int(np.maximum(sizes - 2, 0).sum()))
         places = triangulated(self.vertices, corners, sizes)
         self.faces = corners[places]
-        if sizes.max(initial=0) > 3 and (places != (plain := fans(sizes))).any():
-            self.fans = corners[plain]
+        if sizes.max(initial=0) > 3:
+            self._polygon_sizes = sizes
+            if (places != (plain := fans(sizes))).any():
+                self.fans = corners[plain]
         return places
 
     def check(self, is_scan: bool = False) -> None:

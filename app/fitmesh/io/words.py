@@ -5,6 +5,7 @@ The loops are in csrc/io. Words are named by their number in the file, given as 
 
 from __future__ import annotations
 
+import copy
 import importlib
 import math
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Union
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.polygons import runs
 from fitmesh.io.reading import MOST_BYTES, refusal
 from fitmesh.io.text import as_utf8
 
@@ -24,6 +26,7 @@ Where = Union[np.ndarray, slice]
 TEXT, EMPTY, PLAIN, POINT, COMMA = range(5)  # How a word is spelled: no number, or a number and its decimal mark.
 RESOLUTION = 1e-10  # Of written positions, as a share of the shape's size.
 NORMAL_DECIMALS = 6
+_CHUNK = 2**16  # Words that are moved at a time. Each of their bytes needs an index.
 
 
 def decimals_for(points: np.ndarray) -> int:
@@ -145,6 +148,31 @@ class Words:
             words, values, decimals = words[order], values[order], decimals[order]
         data = _text.replace(self.data, self._spans(words), values, decimals, self._mark)
         return self._head + self._encoding.restored(edit(data))
+
+    def reordered(self, words: np.ndarray, order: np.ndarray) -> Words:
+        """A copy in which the ascending `words` stand in this order, each spelled as it was."""
+        return self._spliced(words, self._spans(words), self._spans(words[order]))
+
+    def doubled(self, words: np.ndarray) -> Words:
+        """A copy that has the ascending `words` twice. Both count as one word, so that all keep their numbers."""
+        return self._spliced(words, self.spans[words][:, [0, 0]], self.spans[np.c_[words, words + 1], 0])
+
+    def _spliced(self, words: np.ndarray, old: np.ndarray, new: np.ndarray) -> Words:
+        """A copy in which the (K,2) `old` spans, one in each of the words, hold the text of the `new` ones."""
+        old, new = old.astype(np.int64), new.astype(np.int64)
+        letters, pieces, done = np.frombuffer(self.data, np.uint8), [], 0
+        for first in range(0, len(words), _CHUNK):
+            holes, fillers = old[first : first + _CHUNK], new[first : first + _CHUNK]
+            gaps = np.c_[holes[:, 1], np.append(holes[1:, 0], holes[-1, 1])]
+            starts, ends = np.hstack([fillers, gaps]).reshape(-1, 2).T
+            pieces += [self.data[done : holes[0, 0]], letters[runs(starts, ends - starts)].tobytes()]
+            done = holes[-1, 1]
+        growth = np.zeros(self.spans.shape, np.uint32)  # A loss wraps around, and so does the sum.
+        growth[words, 1] = (np.diff(new) - np.diff(old))[:, 0]
+        twin = copy.copy(self)
+        twin.data = b"".join([*pieces, self.data[done:]])
+        twin.spans = self.spans + growth.cumsum(dtype=np.uint32).reshape(-1, 2)
+        return twin
 
     def _spans(self, where: Where) -> np.ndarray:
         pairs = self.spans.view(np.uint64)[:, 0]  # One gather instead of two.

@@ -1,14 +1,17 @@
 """A fitted rig is skinned and played by a reader of its own, on top of pygltflib."""
 
+import json
+
 import numpy as np
 import pytest
+import trimesh
 from examples import fox, rigged
 from scipy.spatial.transform import Rotation
 
 import fitmesh
 from fitmesh.geometry.procrustes import superimposed
 from fitmesh.io.formats import read_file
-from io_samples import glb, gltf_parts, made_result, write
+from io_samples import VERTICES, glb, gltf, gltf_parts, made_result, write
 
 pygltflib = pytest.importorskip("pygltflib")
 
@@ -65,6 +68,38 @@ def test_in_another_frame_everything_plays_as_it_did(source, tmp_path, hand):
     for state in {}, {"key": 1}, {"key": 1, "morph": 1.0}:
         for found, original in zip(played(fitted, **state), played(source, **state)):
             assert np.abs(found - motion(original)).max() < 0.01
+
+
+def test_a_mirrored_rig_faces_outwards_with_no_mirroring_node(source, tmp_path):
+    def motion(points):
+        return fox.posed(points, "running") * (-1, 1, 1)
+
+    vertices, fitted = refitted(source, motion, tmp_path / "fit", mirrored=True)
+    nodes, (mesh,) = pygltflib.GLTF2().load(fitted).nodes, trimesh.load(fitted, process=False).geometry.values()
+    assert all(np.linalg.det(np.reshape(node.matrix, (4, 4))) > 0 for node in nodes if node.matrix)
+    assert np.abs(played(fitted)[0] - vertices).max() < 1e-5
+    assert trimesh.Trimesh(played(fitted, key=1)[0], mesh.faces, process=False).volume > 0
+    assert np.array_equal(read_file(fitted).faces, read_file(source).faces[:, [0, 2, 1]])
+    assert np.linalg.norm(played(fitted)[1] - motion(played(source)[1]), axis=1).mean() < 0.012
+
+
+def test_a_mirrored_rig_reflects_its_morph_directions_and_its_camera_still_sees_it(tmp_path):
+    nodes = {"mesh": 0, "translation": [1, 2, 3]}, {"camera": 0, "translation": [1, 2, 9]}
+    offsets = (0.1 * VERTICES[:, 2:] * (1, 0, 0)).astype("<f4")
+    document, buffer = gltf_parts(nodes, _P=offsets, _N=offsets, _T=offsets)
+    primitive = document["meshes"][0]["primitives"][0]
+    primitive["targets"] = [{k: primitive["attributes"].pop(f"_{k[0]}") for k in ("POSITION", "NORMAL", "TANGENT")}]
+    source = write(tmp_path, "a.gltf", gltf(document, buffer))
+    plain, mirror = (
+        refitted(source, lambda points, hand=hand: hand * points, tmp_path / str(hand), hand < 0)[1] for hand in (1, -1)
+    )
+    for number in primitive["targets"][0].values():
+        one, other = (read_file(path)._store.read(number) for path in (plain, mirror))
+        assert np.abs(one).max() > 0.01 and np.allclose(other, -one, atol=1e-5)
+    nodes = json.loads(mirror.read_text())["nodes"]
+    camera = nodes[nodes[1]["children"][0]]
+    assert nodes[1]["translation"] == [-1, -2, -9] and "camera" not in nodes[1] and camera["camera"] == 0
+    assert np.allclose(Rotation.from_quat(camera["rotation"]).apply([(0, 0, -1), (0, 1, 0)]), [(0, 0, 1), (0, -1, 0)])
 
 
 def test_joints_follow_a_taller_body_in_another_pose_and_the_clip_plays_on_it(source, tmp_path):

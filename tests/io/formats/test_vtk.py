@@ -6,7 +6,7 @@ import pytest
 from fitmesh import InputError
 from fitmesh.geometry.surface import area_vectors
 from fitmesh.io.formats import read_file
-from io_samples import COLOURS, TRIANGLES, VERTICES, made_result, write
+from io_samples import COLOURS, TRIANGLES, VERTICES, bend, made_result, write
 
 pytest.importorskip("vtkmodules")
 
@@ -63,6 +63,29 @@ def saved(path, data, writer=None, **settings):
     return path
 
 
+def loaded(path, reader=None):
+    reader = reader or (vtkIOLegacy.vtkPolyDataReader() if path.suffix == ".vtk" else vtkIOXML.vtkXMLPolyDataReader())
+    reader.SetFileName(str(path))
+    reader.Update()
+    return reader.GetOutput()
+
+
+def mirrored(path):
+    result = made_result(path, lambda points: -bend(points))
+    result.report["mirrored"] = True
+    return result.save(path.parent / "fit")
+
+
+def oriented(faces):
+    """The triangles that have an area, whichever corner each starts at."""
+    return sorted(tuple(np.roll(face, -face.argmin())) for face in faces if len(set(face)) == 3)
+
+
+def triangles_in(data):
+    polygons = through(vtkFiltersCore.vtkTriangleFilter(), data).GetPolys()
+    return vtk_to_numpy(polygons.GetConnectivityArray()).reshape(-1, 3)
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_only_positions_and_normals_change(tmp_path, name):
     path = saved(tmp_path / name, poly_data(), **FORMS[name])
@@ -70,10 +93,7 @@ def test_only_positions_and_normals_change(tmp_path, name):
     assert np.allclose(source.vertices, VERTICES, atol=1e-5) and np.array_equal(source.faces, TRIANGLES)
     assert np.abs(source.paint().colours.astype(int) - COLOURS).max() <= 1
     result = made_result(path)
-    reader = vtkIOLegacy.vtkPolyDataReader() if path.suffix == ".vtk" else vtkIOXML.vtkXMLPolyDataReader()
-    reader.SetFileName(str(result.save(tmp_path / "fit")))
-    reader.Update()
-    fitted = reader.GetOutput()
+    fitted = loaded(result.save(tmp_path / "fit"))
     assert np.allclose(vtk_to_numpy(fitted.GetPoints().GetData()), result.vertices, atol=1e-8)
     assert np.array_equal(vtk_to_numpy(fitted.GetPolys().GetConnectivityArray()), TRIANGLES.ravel())
     assert np.array_equal(vtk_to_numpy(fitted.GetPointData().GetArray("points")), np.arange(18))
@@ -93,8 +113,56 @@ def test_a_file_that_is_cut_off_is_refused(tmp_path, name):
 @pytest.mark.parametrize("name", ["text.vtk", "binary5.vtk", "appended.vtp"])
 def test_strips_keep_their_winding(tmp_path, name):
     file = read_file(saved(tmp_path / name, through(vtkFiltersCore.vtkStripper(), poly_data()), **FORMS[name]))
-    turned = [tuple(np.roll(face, -face.argmin())) for face in (*file.faces, *TRIANGLES)]
-    assert sorted(turned[: len(file.faces)]) == sorted(turned[len(file.faces) :])
+    assert oriented(file.faces) == oriented(TRIANGLES)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_mirror_image_has_its_polygons_and_normals_outwards(tmp_path, name):
+    fitted = loaded(mirrored(saved(tmp_path / name, poly_data(), **FORMS[name])))
+    assert np.array_equal(triangles_in(fitted), TRIANGLES[:, [0, 2, 1]])
+    outwards = -area_vectors(bend(VERTICES), TRIANGLES)
+    outwards /= np.linalg.norm(outwards, axis=1, keepdims=True)
+    assert np.allclose(vtk_to_numpy(fitted.GetCellData().GetNormals()), outwards, atol=1e-4)
+    assert (vtk_to_numpy(fitted.GetPointData().GetNormals())[TRIANGLES] * outwards[:, None]).sum(axis=2).min() > 0.5
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_mirror_image_has_its_strips_reversed_and_keeps_its_lines_and_cell_data(tmp_path, name):
+    data = vtkCommonDataModel.vtkPolyData()
+    data.SetPoints(poly_data().GetPoints())
+    cells = {"Lines": [[0, 6, 12]], "Polys": [[4, 5, 11, 10]], "Strips": [[6, 0, 7, 1, 8, 2], [12, 6, 13, 7, 14]]}
+    for kind, rows in cells.items():
+        array = vtkCommonDataModel.vtkCellArray()
+        for row in rows:
+            array.InsertNextCell(len(row), row)
+        getattr(data, f"Set{kind}")(array)
+    data.GetCellData().SetScalars(numpy_to_vtk(np.arange(4.0), deep=True))
+    fitted = loaded(path := mirrored(saved(tmp_path / name, data, **FORMS[name])))
+    assert oriented(read_file(path).faces) == oriented(read_file(tmp_path / name).faces[:, ::-1])
+    assert vtk_to_numpy(fitted.GetLines().GetConnectivityArray()).tolist() == [0, 6, 12]
+    assert vtk_to_numpy(fitted.GetPolys().GetConnectivityArray()).tolist() == [4, 10, 11, 5]
+    assert vtk_to_numpy(fitted.GetCellData().GetScalars()).tolist() == [0, 1, 2, 3]
+    assert oriented(triangles_in(fitted)[2:]) == oriented(triangles_in(data)[2:, ::-1])
+
+
+@pytest.mark.parametrize("name", ["text.vtk", "binary5.vtk"])
+def test_a_mirrored_grid_has_each_kind_of_cell_reversed(tmp_path, name):
+    grid = vtkCommonDataModel.vtkUnstructuredGrid()
+    grid.SetPoints(poly_data().GetPoints())
+    cells = [
+        ("QUAD", [0, 1, 7, 6], [0, 6, 7, 1]),
+        ("TRIANGLE_STRIP", [7, 1, 8, 2], [7, 7, 1, 8, 2]),
+        ("PIXEL", [2, 3, 8, 9], [2, 8, 3, 9]),
+        ("POLY_LINE", [0, 6, 12], [0, 6, 12]),
+        ("TRIANGLE", [3, 4, 10], [3, 10, 4]),
+    ]
+    for kind, corners, _ in cells:
+        grid.InsertNextCell(getattr(vtkCommonDataModel, f"VTK_{kind}"), len(corners), corners)
+    path = mirrored(saved(tmp_path / name, grid, vtkIOLegacy.vtkUnstructuredGridWriter(), **FORMS[name]))
+    fitted = loaded(path, vtkIOLegacy.vtkUnstructuredGridReader())
+    for number, (_, _, corners) in enumerate(cells):
+        cell = fitted.GetCell(number)
+        assert [cell.GetPointId(k) for k in range(cell.GetNumberOfPoints())] == corners
 
 
 def test_an_unstructured_grid_is_read_if_it_is_a_surface(tmp_path):

@@ -18,8 +18,15 @@ from fitmesh.geometry.procrustes import superimposition, transformed
 from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.gltf_paint import read_paint
-from fitmesh.io.formats.gltf_rig import fit_morph_targets, fit_skeleton, place_scene
-from fitmesh.io.formats.gltf_scene import Part, morph_offsets, skinning_matrices, triangles_of, world_matrices
+from fitmesh.io.formats.gltf_rig import fit_morph_targets, fit_skeleton, place_scene, reflect_rig
+from fitmesh.io.formats.gltf_scene import (
+    Part,
+    morph_offsets,
+    reverse_faces,
+    skinning_matrices,
+    triangles_of,
+    world_matrices,
+)
 from fitmesh.io.formats.gltf_store import Store, data_uri, relink
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, refusal, refusing_malformed
@@ -69,22 +76,22 @@ class GltfFile(ShapeFile):
         reach = (np.abs(part.local(vertices)).max() * np.abs(part.to_world[:, :3, :3]).max() for part in self._parts)
         return float(max(reach)) * 2.0**-24
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         with refusing_malformed(self.path, "glTF"):
-            return self._encoded(self._editable(), self._parts, vertices, normals, bundle)
+            return self._encoded(self._editable(), self._parts, vertices, normals, bundle, mirrored)
 
     def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
         # The rig is fitted in the source's frame, which its animations speak of. A new root leads to the target's.
-        hand = np.diag([-1.0, -1, -1, 1]) if mirrored else np.eye(4)
-        used = np.unique(self.faces)
-        placement = superimposition(transformed(hand, self.vertices[used]), vertices[used]) @ hand
+        before, used = -self.vertices if mirrored else self.vertices, np.unique(self.faces)
+        placement = superimposition(before[used], vertices[used])
         vertices = transformed(np.linalg.inv(placement), vertices)
         with refusing_malformed(self.path, "glTF"):
             store = self._editable()
-            parts = fit_skeleton(store, self._parts, self, vertices)
-            parts = fit_morph_targets(store, self._parts, parts, self, vertices)
+            parts = reflect_rig(store, self._parts) if mirrored else self._parts
+            parts = fit_skeleton(store, parts, before, self.faces, vertices)
+            parts = fit_morph_targets(store, self._parts, parts, self, vertices, mirrored)
             place_scene(store, placement)
-            return self._encoded(store, parts, vertices, carry_normals(self, vertices), bundle)
+            return self._encoded(store, parts, vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)
 
     def _editable(self) -> Store:
         """A mesh that is drawn in several places is copied, since it is about to have another shape in each."""
@@ -121,9 +128,7 @@ class GltfFile(ShapeFile):
                     if not np.linalg.det(to_world[:, :3, :3]).all():
                         raise refusal(self.path, f"the skin of node {number} flattens it, so it cannot be reshaped.")
                 parts[key].primitives.append(place)
-                own = triangles_of(store, primitive, len(local))
-                if np.linalg.det(parts[key].to_world[0, :3, :3]) < 0:  # A mirroring node reverses the winding.
-                    own = own[:, ::-1]
+                own = triangles_of(store, primitive, len(local))[:, :: parts[key].hand]
                 check_size(self.path, 0, faces := faces + len(own))
                 self._drawn.append((parts[key], primitive, own))
                 triangles.append(own + parts[key].rows.start)
@@ -142,12 +147,22 @@ class GltfFile(ShapeFile):
         return directions if parts else None
 
     def _encoded(
-        self, store: Store, parts: list[Part], vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle
+        self,
+        store: Store,
+        parts: list[Part],
+        vertices: np.ndarray,
+        normals: np.ndarray | None,
+        bundle: Bundle,
+        mirrored: bool,
     ) -> bytes:
         tangents = self._tangents
         if tangents is not None:
             tangents = carry_tangents(tangents, self.faces, self.vertices, vertices)
+        if mirrored:
+            reverse_faces(store, parts)
         for part, arrays in [(part, _local_arrays(store, part, vertices, normals, tangents)) for part in parts]:
+            if mirrored and "TANGENT" in arrays:
+                arrays["TANGENT"][:, 3] *= -1  # The handedness, so that the bitangent still follows the texture.
             for name, values in arrays.items():
                 new = store.write(part.attributes[name], values)
                 for primitive in part.primitives_in(store):

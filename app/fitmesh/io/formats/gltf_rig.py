@@ -15,8 +15,45 @@ from fitmesh.io.shape_file import ShapeFile
 from fitmesh.transfer.blendshapes import DeformationTransfer
 from fitmesh.transfer.carrier import Carrier
 
+_LIGHT = "KHR_lights_punctual"
+_REFLECTED = np.outer([-1, -1, -1, 1], [-1, -1, -1, 1])  # The signs that negate the translation of a 4x4 matrix.
 
-def fit_skeleton(store: Store, parts: list[Part], file: ShapeFile, after: np.ndarray) -> list[Part]:
+
+def reflect_rig(store: Store, parts: list[Part]) -> list[Part]:
+    """Reflects the scene through the origin, which negates every translation and leaves every rotation.
+
+    A mirroring root would do as much, but viewers disagree on whether it reverses the winding of a skin.
+    Returns the parts as they are placed now.
+    """
+    document, scene = store.document, dict(world_matrices(store))
+    for node in (store.entry("nodes", number) for number in scene):
+        if "matrix" in node:
+            node["matrix"][12:15] = [-value for value in node["matrix"][12:15]]
+        elif "translation" in node:
+            node["translation"] = [-value for value in node["translation"]]
+        _turn_round(store, node)
+    for skin in document.get("skins", []):
+        if "inverseBindMatrices" in skin and scene.keys() & skin["joints"]:
+            binds = store.read(skin["inverseBindMatrices"], 16).reshape(-1, 4, 4) * _REFLECTED
+            skin["inverseBindMatrices"] = store.add(binds.reshape(-1, 16), "MAT4")
+    for clip in document.get("animations", []):
+        for channel in clip["channels"]:
+            if channel["target"]["path"] == "translation" and channel["target"].get("node") in scene:
+                sampler = _own_sampler(clip, channel)
+                sampler["output"] = store.add(-store.read(sampler["output"], 3), "VEC3")
+    for part in parts:
+        primitives = part.primitives_in(store)
+        for place, target in enumerate(primitives[0].get("targets", [])):
+            # Positions, and the normals that go with them, are reflected as they are transferred.
+            for name in ("TANGENT",) if "POSITION" in target else ("NORMAL", "TANGENT"):
+                if name in target:
+                    _write_target(store, part, place, name, -store.read(target[name], 3, may_be_zeros=True))
+    return [replace(part, to_world=part.to_world * _REFLECTED) for part in parts]
+
+
+def fit_skeleton(
+    store: Store, parts: list[Part], before: np.ndarray, faces: np.ndarray, after: np.ndarray
+) -> list[Part]:
     """Moves each joint with the body around it, and turns it with the skin that it carries.
 
     An animation sets a joint's turn against its parent, so it gives the same pose whatever pose the fit has.
@@ -29,8 +66,8 @@ def fit_skeleton(store: Store, parts: list[Part], file: ShapeFile, after: np.nda
     order = [node for node in old if node in joints and np.linalg.det(old[node][:3, :3])]
     if not order:
         return parts
-    moved = Carrier(file.vertices, file.faces, after).move(np.array([old[node][:3, 3] for node in order]))[0]
-    places, turns = dict(zip(order, moved)), _turns(store, parts, file.vertices, after)
+    moved = Carrier(before, faces, after).move(np.array([old[node][:3, 3] for node in order]))[0]
+    places, turns = dict(zip(order, moved)), _turns(store, parts, before, after)
     parents = {child: node for node in old for child in store.entry("nodes", node).get("children", [])}
     new, shifts = {-1: np.eye(4)}, {}
     for node in old:
@@ -56,12 +93,15 @@ def fit_skeleton(store: Store, parts: list[Part], file: ShapeFile, after: np.nda
     return [part if _is_skinned(store, part) else replace(part, to_world=new[part.node][None]) for part in parts]
 
 
-def fit_morph_targets(store: Store, old: list[Part], new: list[Part], file: ShapeFile, after: np.ndarray) -> list[Part]:
+def fit_morph_targets(
+    store: Store, old: list[Part], new: list[Part], file: ShapeFile, after: np.ndarray, mirrored: bool
+) -> list[Part]:
     """A node's primitives are transferred together, so that no seam between them opens."""
     targets = [part.primitives_in(store)[0].get("targets", []) for part in old]
     if not any(targets):
         return new
-    transfer, normals = DeformationTransfer(file.vertices, file.faces, after), carry_normals(file, after)
+    transfer = DeformationTransfer(file.vertices, file.faces, after, mirrored)
+    normals = carry_normals(file, after, mirrored)
     changes = []
     for node, place in dict.fromkeys((part.node, k) for part, own in zip(old, targets) for k in range(len(own))):
         members = [k for k, part in enumerate(old) if part.node == node and "POSITION" in targets[k][place]]
@@ -69,7 +109,7 @@ def fit_morph_targets(store: Store, old: list[Part], new: list[Part], file: Shap
         for k in members:
             shape[old[k].rows] += old[k].into_world(store.read(targets[k][place]["POSITION"], 3, may_be_zeros=True))
         shape = transfer(shape)
-        turned = carry_normals(file, shape) if any("NORMAL" in targets[k][place] for k in members) else None
+        turned = carry_normals(file, shape, mirrored) if any("NORMAL" in targets[k][place] for k in members) else None
         for k in members:
             part = new[k]
             changes.append((part, place, "POSITION", part.from_world((shape - after)[part.rows])))
@@ -77,11 +117,8 @@ def fit_morph_targets(store: Store, old: list[Part], new: list[Part], file: Shap
                 ends = [part.from_world(values[part.rows], normal=True) for values in (turned, normals)]
                 ends = [values / np.linalg.norm(values, axis=1, keepdims=True) for values in ends]
                 changes.append((part, place, "NORMAL", np.nan_to_num(ends[0] - ends[1])))
-    for part, place, name, values in changes:
-        primitives = part.primitives_in(store)
-        accessor = store.write(primitives[0]["targets"][place][name], values)
-        for primitive in primitives:
-            primitive["targets"][place][name] = accessor
+    for change in changes:
+        _write_target(store, *change)
 
     def morphs(part: Part) -> dict[str, Any]:
         node, primitive = store.entry("nodes", part.node), part.primitives_in(store)[0]
@@ -99,6 +136,23 @@ def place_scene(store: Store, placement: np.ndarray) -> None:
     for scene in store.document.get("scenes", []):
         if set(scene.get("nodes", [])) & set(children):
             scene["nodes"] = [len(nodes) - 1, *(root for root in scene["nodes"] if root not in children)]
+
+
+def _write_target(store: Store, part: Part, place: int, name: str, values: np.ndarray) -> None:
+    primitives = part.primitives_in(store)
+    accessor = store.write(primitives[0]["targets"][place][name], values)
+    for primitive in primitives:
+        primitive["targets"][place][name] = accessor
+
+
+def _turn_round(store: Store, node: dict[str, Any]) -> None:
+    """A camera or a light would look away from the reflected scene, so it moves to a child that is turned round."""
+    child = {"camera": node.pop("camera")} if "camera" in node else {}
+    if _LIGHT in node.get("extensions", {}):
+        child["extensions"] = {_LIGHT: node["extensions"].pop(_LIGHT)}
+    if child:
+        node.setdefault("children", []).append(len(store.document["nodes"]))
+        store.document["nodes"].append(child | {"rotation": [1, 0, 0, 0]})
 
 
 def _is_skinned(store: Store, part: Part) -> bool:
@@ -139,10 +193,16 @@ def _move(node: dict[str, Any], turn: np.ndarray, shift: np.ndarray) -> None:
 
 def _shift_channel(store: Store, clip: dict[str, Any], channel: dict[str, Any], shift: np.ndarray) -> None:
     """Keyed translations hold the old bone lengths."""
-    sampler = clip["samplers"][channel["sampler"]]
+    sampler = _own_sampler(clip, channel)
     values = store.read(sampler["output"], 3).astype(np.float64)
     values[slice(1, None, 3) if sampler.get("interpolation") == "CUBICSPLINE" else slice(None)] += shift
+    sampler["output"] = store.add(values, "VEC3")
+
+
+def _own_sampler(clip: dict[str, Any], channel: dict[str, Any]) -> dict[str, Any]:
+    """The channel's sampler, copied if other channels use it too."""
+    sampler: dict[str, Any] = clip["samplers"][channel["sampler"]]
     if sum(other["sampler"] == channel["sampler"] for other in clip["channels"]) > 1:
         channel["sampler"], sampler = len(clip["samplers"]), dict(sampler)
         clip["samplers"].append(sampler)
-    sampler["output"] = store.add(values, "VEC3")
+    return sampler

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from fitmesh.geometry.surface import dots
 from fitmesh.io.formats.gltf_store import Store
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import NO_FACES, out_of_range
+from fitmesh.io.winding import REVERSED
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
@@ -26,6 +28,11 @@ class Part:
     rows: slice  # Of the file's vertices.
     to_world: np.ndarray  # (1,4,4), or (n,4,4) under a skin
     morphs: dict[str, Any]  # What the default morph weights add to each attribute.
+
+    @property
+    def hand(self) -> int:
+        """-1 under a mirroring node, which reverses the winding."""
+        return -1 if np.linalg.det(self.to_world[0, :3, :3]) < 0 else 1
 
     def primitives_in(self, store: Store) -> list[dict[str, Any]]:
         primitives = store.entry("meshes", store.entry("nodes", self.node)["mesh"])["primitives"]
@@ -107,6 +114,24 @@ def triangles_of(store: Store, primitive: dict[str, Any], count: int) -> np.ndar
     if mode == _FAN:
         return corners[np.stack([0 * steps, steps + 1, steps + 2], axis=1)]
     return corners[: len(corners) // 3 * 3].reshape(-1, 3) if mode == _TRIANGLES else NO_FACES
+
+
+def reverse_faces(store: Store, parts: list[Part]) -> None:
+    """Only indices are reversed, so the vertices keep their order. A strip or a fan becomes a list of triangles."""
+    everywhere = (primitive for mesh in store.document.get("meshes", []) for primitive in mesh.get("primitives", []))
+    users = Counter(store.address(primitive["indices"]) for primitive in everywhere if "indices" in primitive)
+    drawn = [
+        (primitive, part.hand, triangles_of(store, primitive, part.rows.stop - part.rows.start))
+        for part in parts
+        for primitive in part.primitives_in(store)
+    ]
+    for primitive, hand, triangles in drawn:
+        if len(triangles):
+            is_own = "indices" in primitive and users[store.address(primitive["indices"])] == 1
+            corners = triangles[:, ::hand][:, REVERSED][:, ::hand].ravel()  # The first corner as it is drawn stays.
+            primitive["indices"] = store.write_indices(corners, primitive["indices"] if is_own else None)
+            if "mode" in primitive:
+                primitive["mode"] = _TRIANGLES
 
 
 def morph_offsets(store: Store, node: dict[str, Any], primitive: dict[str, Any], name: str) -> np.ndarray | float:

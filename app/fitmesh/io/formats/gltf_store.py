@@ -18,8 +18,9 @@ from fitmesh.io.reading import check_size, cut_off, optional_library, parse_json
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.text import decoded
 
-_FLOAT = 5126
-_KINDS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", _FLOAT: "<f4"}
+_FLOAT, _UNSIGNED = 5126, 5125
+_VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
+_KINDS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", _UNSIGNED: "<u4", _FLOAT: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _DRACO, _MESHOPT = "KHR_draco_mesh_compression", ("EXT_meshopt_compression", "KHR_meshopt_compression")
 # Extensions that are applied here, or that cannot change where a surface lies.
@@ -128,16 +129,9 @@ class Store:
             number, entry = len(self.document["accessors"]), copy.deepcopy(entry)
             self.document["accessors"].append(entry)
         if shared or not is_plain:
-            buffer = self._buffers[0]
-            buffer += bytes(-len(buffer) % 4)
-            view = {"buffer": 0, "byteOffset": len(buffer), "byteLength": values.nbytes}
-            view |= {"target": 34962} if of_vertices else {}
-            buffer += values.tobytes()
             for key in "byteOffset", "normalized", "sparse":
                 entry.pop(key, None)
-            entry.update(bufferView=len(self.document["bufferViews"]), componentType=_FLOAT)
-            self.document["bufferViews"].append(view)
-            self.document["buffers"][0]["byteLength"] = len(buffer)
+            entry.update(bufferView=self._append(values, _VERTEX_BUFFER if of_vertices else None), componentType=_FLOAT)
         else:
             self._array(entry, values.dtype, values.shape)[:] = values
         self._written |= {address, self.address(number)}
@@ -149,6 +143,17 @@ class Store:
         """A new accessor, for what is not a vertex attribute."""
         self.document["accessors"].append({"componentType": _FLOAT, "count": len(values), "type": kind})
         return self.write(len(self.document["accessors"]) - 1, values, of_vertices=False)
+
+    def write_indices(self, corners: np.ndarray, over: int | None) -> int:
+        """Stores them over an accessor's own, if it is plain and as long, or else anew. Returns their accessor."""
+        entry = {} if over is None else self.entry("accessors", over)
+        if over is not None and entry["count"] == len(corners) and "bufferView" in entry and "sparse" not in entry:
+            self._array(entry, np.dtype(_KINDS[entry["componentType"]]), (len(corners), 1))[:, 0] = corners
+            return over
+        view = self._append(corners.astype("<u4"), _INDEX_BUFFER)
+        entry = {"bufferView": view, "componentType": _UNSIGNED, "count": len(corners), "type": "SCALAR"}
+        self.document["accessors"].append(entry)
+        return len(self.document["accessors"]) - 1
 
     def encode(self, bundle: Bundle) -> bytes:
         embedded = b""
@@ -164,6 +169,16 @@ class Store:
         text = json.dumps(self.document, separators=(",", ":")).encode()
         chunks = _chunk(b"JSON", text, b" ") + (embedded and _chunk(b"BIN\0", embedded, b"\0")) + self._other_chunks
         return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+
+    def _append(self, values: np.ndarray, target: int | None) -> int:
+        """A new view, at the end of the first buffer."""
+        buffer = self._buffers[0]
+        buffer += bytes(-len(buffer) % 4)
+        view = {"buffer": 0, "byteOffset": len(buffer), "byteLength": values.nbytes}
+        buffer += values.tobytes()
+        self.document["bufferViews"].append(view | {"target": target} if target else view)
+        self.document["buffers"][0]["byteLength"] = len(buffer)
+        return len(self.document["bufferViews"]) - 1
 
     def _decompress(self, primitive: dict[str, Any]) -> None:
         if packed := primitive.get("extensions", {}).get(_DRACO):

@@ -31,7 +31,7 @@ class NpyFile(ShapeFile):
         columns = self._triple(is_normal=False)
         return Paint(as_colours(self._rows[:, columns]) if columns else None)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         array = self._array.astype(self._array.dtype if self._array.dtype.kind == "f" else np.float64, order="C")
         rows = self._rows_of(array)
         for columns, values in (slice(3), vertices), (self._triple(is_normal=True), normals):

@@ -1,4 +1,4 @@
-"""Wavefront OBJ. Only the numbers of `v` and `vn` statements are rewritten."""
+"""Wavefront OBJ. Only the numbers of `v` and `vn` statements are rewritten, and a mirror image's corners reversed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from fitmesh.io.bundle import Bundle
 from fitmesh.io.formats.mtl import Library, find_libraries
 from fitmesh.io.reading import check_size, counted, read_bytes
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
@@ -84,7 +85,7 @@ class ObjFile(ShapeFile):
                     found[name].append(faces.ravel())
         return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         changes = [(self._values("v", 3), vertices, decimals_for(vertices))]
         if normals is not None:
             changes.append((self._values("vn", 3), normals, NORMAL_DECIMALS))
@@ -94,7 +95,8 @@ class ObjFile(ShapeFile):
             if names != [library.reference for library in libraries]:
                 renamed[statement] = " ".join(names).encode()
         rename = partial(_LIBRARY_LINE.sub, lambda line: line[1] + renamed.get(line[2], line[2]))
-        return self._words.replaced(*changes, edit=rename if renamed else bytes)
+        words = self._words.reordered(self._corners, reversed_corners(self._sizes)) if mirrored else self._words
+        return words.replaced(*changes, edit=rename if renamed else bytes)
 
     def _values(self, key: str, count: int) -> np.ndarray:
         """(K,count) the words after each `key`."""

@@ -11,6 +11,7 @@ from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 _XYZ = np.arange(3)
@@ -40,9 +41,9 @@ class OffFile(ShapeFile):
         # The standard CNOFF has the normal first. MeshLab writes NCOFF, with RGBA first.
         self._normal_at, self._colour_at = (7, 3) if "NC" in self._prefix else (3, 6 if "N" in self._prefix else 3)
         firsts, counts = (rows[body + points :][:polygons] for rows in (words.firsts, words.counts))
-        sizes = words.whole_numbers(firsts)
+        self._sizes = sizes = words.whole_numbers(firsts)
         words.refuse_any(firsts, (sizes < 0) | (sizes >= counts), "this face does not have {} corners. Is it cut off?")
-        places = runs(firsts + 1, sizes)
+        self._corners = places = runs(firsts + 1, sizes)
         corners = words.whole_numbers(places)
         words.refuse_any(places, (corners < 0) | (corners >= points), out_of_range("vertex {}", points))
         self.split_polygons(corners, sizes)
@@ -63,8 +64,9 @@ class OffFile(ShapeFile):
             uv = self._words.parse((self._firsts + self._counts)[:, None] - [2, 1])[0][self.faces]
         return Paint(colours, uv)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         changes = [(self._firsts[:, None] + _XYZ, vertices, decimals_for(vertices))]
         if normals is not None:
             changes.append((self._firsts[:, None] + self._normal_at + _XYZ, normals, NORMAL_DECIMALS))
-        return self._words.replaced(*changes)
+        words = self._words.reordered(self._corners, reversed_corners(self._sizes)) if mirrored else self._words
+        return words.replaced(*changes)

@@ -69,7 +69,7 @@ class PcdFile(ShapeFile):
             values = values.astype(np.int64).astype("<u4") if whole else values.clip(-3e38, 3e38).astype("<f4")
         return Paint(np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)[:, 2::-1])
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         normal = self._columns("normal_x", "normal_y", "normal_z")
         data = self._body.rewritten(self._columns("x", "y", "z"), vertices, (normal, normals))
         return self._header + _pack(data) if self._encoding == b"binary_compressed" else data

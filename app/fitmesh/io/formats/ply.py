@@ -1,4 +1,4 @@
-"""Stanford PLY, as text or in either byte order. Only x y z and nx ny nz are rewritten, in place."""
+"""Stanford PLY, as text or in either byte order. Only x y z, nx ny nz and a mirror image's corners are rewritten."""
 
 from __future__ import annotations
 
@@ -7,18 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from fitmesh.geometry.polygons import strip_triangles
+from fitmesh.geometry.polygons import runs, strip_triangles
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.records import Binary, Column, Element, Property, Text, locate
+from fitmesh.io.formats.records import Binary, Column, Element, Property, Reversal, Text, locate
 from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
 from fitmesh.io.text import decoded
+from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import Words
 
 _TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _POSITION, _NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
+_OF_THE_FACE = re.compile(r"(face_?)?(normals?|colou?rs?|rgba?)")  # As long as a triangle's corners only by chance.
 
 
 class PlyFile(ShapeFile):
@@ -46,10 +48,12 @@ class PlyFile(ShapeFile):
             raise refusal(path, "it has no element 'vertex' with the properties x, y and z.")
         self.vertices = self._body.table([self._vertex[name] for name in _POSITION])
         self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
+        self._strips: Column | None = None
         if self._polygons and self._polygons.sizes is not None:
             self._places = self.split_polygons(self._corners(self._polygons, 0), self._polygons.sizes)
         elif "vertex_indices" in columns.get("tristrips", {}):
-            self.faces = strip_triangles(self._corners(columns["tristrips"]["vertex_indices"], -1))
+            self._strips = columns["tristrips"]["vertex_indices"]
+            self.faces = strip_triangles(self._corners(self._strips, -1))
         elif any(element.name == "face" and element.count for element in elements):
             raise refusal(path, "its faces have no list called vertex_indices or vertex_index.")
 
@@ -80,13 +84,36 @@ class PlyFile(ShapeFile):
     def rounding(self, vertices: np.ndarray) -> float:
         return self._body.rounding(self._vertex["x"], vertices)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         position = [self._vertex[name] for name in _POSITION]
-        data = self._body.rewritten(position, vertices, (self._normal_columns(), normals))
+        reversal = self._reversal() if mirrored else None
+        data = self._body.rewritten(position, vertices, (self._normal_columns(), normals), reversal=reversal)
         for reference, texture in zip(self._texture_names, self._textures):
             if texture and (name := bundle.add(*texture)) != reference:
                 data = data.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
         return data
+
+    def _reversal(self) -> Reversal:
+        if self._strips:
+            return self._strip_reversal(self._strips)
+        reversal = Reversal()
+        if self._polygons and (sizes := self._polygons.sizes) is not None:
+            for name, column in self._face.items():
+                if column.sizes is not None and (width := _values_a_corner(name, column.sizes, sizes)):
+                    corners = reversed_corners(column.sizes // width)
+                    reversal.orders.append((column, runs(width * corners, np.full(len(corners), width))))
+        return reversal
+
+    def _strip_reversal(self, strips: Column) -> Reversal:
+        if strips.sizes is None or strips.counters is None:
+            raise refusal(self.path, "its strips are not a list, so they cannot be reversed for a mirror image.")
+        ends = np.flatnonzero(np.append(self._body.whole(strips), -1) < 0)
+        starts = np.append(0, ends[:-1] + 1)
+        starts = starts[ends - starts > 2]
+        sizes = strips.sizes + np.diff(np.searchsorted(starts, np.cumsum(strips.sizes)), prepend=0)
+        if sizes.max() > np.iinfo(strips.counters.kind).max:
+            raise refusal(self.path, "its strips are too long to be reversed for a mirror image. Save it as triangles.")
+        return Reversal(doubled=[strips.part(starts)], counts=[(strips.counters, sizes)])
 
     def _has(self, names: tuple[str, ...] | list[str] | str) -> bool:
         return all(name in self._vertex and self._vertex[name].sizes is None for name in names)
@@ -122,6 +149,13 @@ def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None 
     header += [f"property {kind} {name}" for kind, name, _ in columns]
     header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
     return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
+
+
+def _values_a_corner(name: str, lengths: np.ndarray, sizes: np.ndarray) -> int:
+    """Of a list on faces with these sizes; 0 if it is not of their corners. A face may leave its list empty."""
+    width = int((lengths // np.maximum(sizes, 1)).max())
+    fits = ((lengths == width * sizes) | (lengths == 0)).all()
+    return width if fits and not (width == 1 and _OF_THE_FACE.fullmatch(name)) else 0
 
 
 def _header(path: Path) -> bytes:

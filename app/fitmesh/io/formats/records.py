@@ -6,7 +6,7 @@ A place in the body is a byte's offset in a binary file and a word's number in a
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Optional, Union
 
@@ -41,7 +41,20 @@ class Column:
 
     kind: np.dtype
     places: Where
-    sizes: np.ndarray | None = None  # For a list: its length in each record.
+    sizes: np.ndarray | None = None  # For a list: its length in each record,
+    counters: Column | None = None  # and where those lengths lie.
+
+    def part(self, rows: np.ndarray) -> Column:
+        return Column(self.kind, _as_array(self.places)[rows])
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """The edits that reverse a body's faces."""
+
+    orders: list[tuple[Column, np.ndarray]] = field(default_factory=list)  # Each column's values take this order.
+    doubled: list[Column] = field(default_factory=list)  # The first vertices of strips, which are written twice.
+    counts: list[tuple[Column, np.ndarray]] = field(default_factory=list)  # The lengths and offsets that this changes.
 
 
 Vectors = tuple[list[Column], Optional[np.ndarray]]  # Three columns, and their new values if they have any.
@@ -79,13 +92,26 @@ class Binary:
     def rounding(self, column: Column, values: np.ndarray) -> float:
         return float(np.abs(values).max() * np.finfo(column.kind).eps / 2) if column.kind.kind == "f" else 0.5
 
-    def rewritten(self, position: list[Column], vertices: np.ndarray, *normals: Vectors) -> bytes:
+    def rewritten(
+        self, position: list[Column], vertices: np.ndarray, *normals: Vectors, reversal: Reversal | None = None
+    ) -> bytes:
         data = bytearray(self._data)
         for columns, vectors in (position, vertices), *normals:
             for column, values in zip(columns, [] if vectors is None else vectors.T):
                 values = _storable(self.path, column, np.where(np.isnan(values), self.read(column), values))
                 _everywhere(data, column.kind)[column.places] = values
-        return bytes(data)
+        if reversal is None:
+            return bytes(data)
+        for column, values in (
+            *((column, self.read(column)[order]) for column, order in reversal.orders),
+            *reversal.counts,
+        ):
+            _everywhere(data, column.kind)[column.places] = values
+        letters = np.frombuffer(data, np.uint8)
+        for column in reversal.doubled[::-1]:  # From the back, so that the other places hold.
+            places = _as_array(column.places)[:, None].repeat(column.kind.itemsize, axis=1)
+            letters = np.insert(letters, places.ravel(), letters[places + np.arange(column.kind.itemsize)].ravel())
+        return letters.tobytes()
 
 
 class Text:
@@ -152,7 +178,9 @@ class Text:
     def rounding(self, column: Column, values: np.ndarray) -> float:
         return 0.0 if column.kind.kind == "f" else 0.5
 
-    def rewritten(self, position: list[Column], vertices: np.ndarray, *normals: Vectors) -> bytes:
+    def rewritten(
+        self, position: list[Column], vertices: np.ndarray, *normals: Vectors, reversal: Reversal | None = None
+    ) -> bytes:
         groups = [(position, vertices, decimals_for(vertices))]
         groups += [(columns, values, NORMAL_DECIMALS) for columns, values in normals if values is not None]
         changes = []
@@ -160,7 +188,14 @@ class Text:
             places = np.stack([_as_array(column.places) for column in columns], axis=1)
             stored = np.stack([_storable(self.path, column, axis) for column, axis in zip(columns, values.T)], axis=1)
             changes.append((places, stored, decimals))
-        return self._words.replaced(*changes)
+        words = self._words
+        if reversal is not None:
+            for column, order in reversal.orders:
+                words = words.reordered(_as_array(column.places), order)
+            for column in reversal.doubled:
+                words = words.doubled(_as_array(column.places))
+            changes += [(_as_array(column.places), values, 0) for column, values in reversal.counts]
+        return words.replaced(*changes)
 
 
 Body = Union[Binary, Text]
@@ -222,9 +257,10 @@ def _columns(body: Body, element: Element, places: Where) -> dict[str, Column]:
             columns[entry.name] = Column(entry.kind, places)
             places = _shifted(places, body.size(entry.kind))
         else:
-            sizes = body.whole(Column(np.dtype(entry.counter.str.replace("i", "u")), places))
+            counters = Column(np.dtype(entry.counter.str.replace("i", "u")), places)
+            sizes = body.whole(counters)
             firsts = _as_array(places) + body.size(entry.counter)
-            columns[entry.name] = Column(entry.kind, runs(firsts, sizes, body.size(entry.kind)), sizes)
+            columns[entry.name] = Column(entry.kind, runs(firsts, sizes, body.size(entry.kind)), sizes, counters)
             places = firsts + sizes * body.size(entry.kind)
     return columns
 

@@ -48,7 +48,9 @@ class StlFile(ShapeFile):
     def rounding(self, vertices: np.ndarray) -> float:
         return 0.0 if self._words else single_rounding(vertices)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        if mirrored:  # A facet has no vertex numbers to reverse, so its vertices change places.
+            vertices = vertices[self.wound(self.faces, mirrored).ravel()]
         normals = unit(area_vectors(vertices, self.faces))
         if self._words:
             return self._words.replaced(

@@ -10,6 +10,7 @@ from fitmesh.geometry.polygons import runs
 from fitmesh.geometry.surface import area_vectors, dots, sum_by, unit
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
+from fitmesh.io.winding import reversed_corners
 
 # VTK's cell types. Those below TRIANGLE are points and lines.
 LINE, TRIANGLE, STRIP, POLYGON, PIXEL, QUAD = 4, 5, 6, 7, 8, 9
@@ -38,8 +39,7 @@ class PolyData(ShapeFile):
             raise refusal(self.path, "it holds volume cells. In ParaView, apply Extract Surface and save that.")
         self.check_corners(corners)
         firsts, cells = np.cumsum(sizes) - sizes, np.arange(len(sizes))
-        last_two = firsts[(types == PIXEL) & (sizes == 4), None] + [2, 3]
-        corners[last_two] = corners[last_two[:, ::-1]]
+        corners = corners[_around(sizes, types)]
         flat, strips = (types >= TRIANGLE) & (types != STRIP), types == STRIP
         lengths = np.maximum(sizes[strips] - 2, 0)
         starts, odd = runs(firsts[strips], lengths), runs(0 * lengths, lengths) % 2
@@ -52,14 +52,29 @@ class PolyData(ShapeFile):
             if len(values) != (len(sizes) if name == "cell normals" else len(self.vertices)):
                 del self.arrays[name]
 
-    def cell_normals(self, vertices: np.ndarray) -> np.ndarray | None:
+    def cell_normals(self, vertices: np.ndarray, mirrored: bool) -> np.ndarray | None:
         """Each on the side that it was on. NaN for a cell without an area."""
         old = self.arrays.get("cell normals")
         if old is None:
             return None
         before, after = (
-            sum_by(self._cell_of_face, area_vectors(points, self.faces), len(old))
-            for points in (self.vertices, vertices)
+            sum_by(self._cell_of_face, area_vectors(points, faces), len(old))
+            for points, faces in ((self.vertices, self.faces), (vertices, self.wound(self.faces, mirrored)))
         )
         sides = np.where(dots(before, old) < 0, -1, 1)[:, None]
         return np.where(after.any(axis=1, keepdims=True), sides * unit(after), np.nan)
+
+
+def cell_reversal(sizes: np.ndarray, types: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the joined corners that reverses the polygons, and which cells are strips, which it cannot."""
+    around, is_flat = _around(sizes, types), (types >= TRIANGLE) & (types != STRIP)
+    order = np.where(is_flat.repeat(sizes), around[reversed_corners(sizes)[around]], np.arange(len(around)))
+    return order, (types == STRIP) & (sizes > 2)
+
+
+def _around(sizes: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """The order of the joined corners that leads around each cell, and back. A pixel lists them row by row."""
+    order = np.arange(sizes.sum())
+    last_two = (np.cumsum(sizes) - sizes)[(types == PIXEL) & (sizes == 4), None] + [2, 3]
+    order[last_two] = last_two[:, ::-1]
+    return order

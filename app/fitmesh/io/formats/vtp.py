@@ -6,6 +6,7 @@ import base64
 import lzma
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from xml.parsers import expat
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData
+from fitmesh.io.formats.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData, cell_reversal
 from fitmesh.io.markup import parse_xml, tag_end
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal, refusing_malformed
 from fitmesh.io.shape_file import single_rounding
@@ -56,6 +57,9 @@ class VtpFile(PolyData):
             raise refusal(path, f"{self._file['compressor']!r:.40} cannot be unpacked. Save it with zlib compression.")
         self._order: Any = ">" if self._file.get("byte_order") == "BigEndian" else "<"
         self._changing: dict[str, list[_Array]] = {}
+        self._surfaces: list[
+            tuple[_Array, _Array, int]
+        ] = []  # The connectivity, offsets and type of polygons or strips.
         with refusing_malformed(path, "VTP"):
             self._counter = np.dtype(self._order + ("u8" if self._file.get("header_type") == "UInt64" else "u4"))
             self._read_pieces()
@@ -63,16 +67,20 @@ class VtpFile(PolyData):
     def rounding(self, vertices: np.ndarray) -> float:
         return single_rounding(vertices) if self._kind(self._changing["points"][0]).itemsize == 4 else 0.0
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         edits: list[tuple[int, int, bytes]] = []
         ranges: dict[int, np.ndarray] = {}
-        for name, new in ("points", vertices), ("normals", normals), ("cell normals", self.cell_normals(vertices)):
+        changes = {"points": vertices, "normals": normals, "cell normals": self.cell_normals(vertices, mirrored)}
+        for name, new in changes.items():
             for array in [] if new is None else self._changing[name]:
                 old = self._values(array)
                 own, new = np.split(np.asarray(new), [len(old)])
                 own = np.where(np.isnan(own), old, own).astype(self._kind(array))
                 ranges[array.start] = np.linalg.norm(own, axis=1)
                 edits.append((*self._span(array), self._encoded(array, own)))
+        for array, numbers in self._reversed_cells() if mirrored else ():
+            ranges[array.start] = numbers
+            edits.append((*self._span(array), self._encoded(array, numbers[:, None].astype(self._kind(array)))))
         growth = [(start - self._base, len(new) - (end - start)) for start, end, new in edits if start >= self._base]
         for array in self._all:
             end = tag_end(self._data, array.start)
@@ -81,7 +89,7 @@ class VtpFile(PolyData):
                 offset = int(array.attributes["offset"])
                 values["offset"] = offset + sum(more for start, more in growth if start < offset)
             if len(lengths := ranges.get(array.start, np.zeros(0))):
-                values |= {"RangeMin": float(np.min(lengths)), "RangeMax": float(np.max(lengths))}
+                values |= {"RangeMin": lengths.min().item(), "RangeMax": lengths.max().item()}
             for key, value in values.items():
                 tag = re.sub(rf"""(\s{key}\s*=\s*["'])[^"']*""".encode(), rf"\g<1>{value}".encode(), tag)
             edits.append((array.start, end, tag))
@@ -90,6 +98,17 @@ class VtpFile(PolyData):
             pieces += [self._data[done:start], content]
             done = end
         return b"".join([*pieces, self._data[done:]])
+
+    def _reversed_cells(self) -> Iterator[tuple[_Array, np.ndarray]]:
+        """The arrays that change, with their new numbers."""
+        for connectivity, offsets, kind in self._surfaces:
+            corners, ends = self._whole(connectivity), self._whole(offsets)
+            sizes = np.diff(ends, prepend=0)
+            order, is_strip = cell_reversal(sizes, np.full(len(sizes), kind))
+            firsts = (ends - sizes)[is_strip]
+            yield connectivity, np.insert(corners[order], firsts, corners[firsts])
+            if len(firsts):
+                yield offsets, ends + np.cumsum(is_strip)
 
     def _note(self, tag: str, attributes: dict[str, str], parser: expat.XMLParserType) -> None:
         if tag == "VTKFile":
@@ -120,7 +139,9 @@ class VtpFile(PolyData):
             for parent, kind in _CELLS.items():
                 if int(self._pieces[piece].get(f"NumberOf{parent}", 0)):
                     own = {a.attributes.get("Name"): a for a in self._all if (a.piece, a.parent) == (piece, parent)}
-                    corners, ends = (self._values(own[k])[:, 0].astype(np.int64) for k in ("connectivity", "offsets"))
+                    corners, ends = self._whole(own["connectivity"]), self._whole(own["offsets"])
+                    if kind != LINE:
+                        self._surfaces.append((own["connectivity"], own["offsets"], kind))
                     cells.append((corners + first, np.diff(ends, prepend=0), np.full(len(ends), kind)))
         self.set_cells(cells)
 
@@ -145,6 +166,9 @@ class VtpFile(PolyData):
             kind = self._kind(array)
             values = np.frombuffer(self._bytes(array), kind).astype(kind.newbyteorder("="))
         return values.reshape(-1, int(array.attributes.get("NumberOfComponents", 1)))
+
+    def _whole(self, array: _Array) -> np.ndarray:
+        return self._values(array)[:, 0].astype(np.int64)
 
     def _bytes(self, array: _Array) -> bytes:
         if array.attributes["format"] == "ascii":

@@ -47,7 +47,7 @@ class XyzFile(ShapeFile):
                 columns = []
         return Paint(as_colours(self._values(columns)) if columns else None)
 
-    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle) -> bytes:
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         changes = [(self._table.cells(self._position), vertices, decimals_for(vertices))]
         if normals is not None:
             changes.append((self._table.cells(self._normal_columns()), normals, NORMAL_DECIMALS))
