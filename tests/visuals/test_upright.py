@@ -38,6 +38,13 @@ def test_a_flat_sheet_is_seen_face_on(turn):
     assert np.linalg.det(rotation) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("proportions", [(1, 1, 1), (3, 0.1, 2), (3, 2, 0.1)])
+def test_a_mirror_image_is_seen_upright_and_from_its_front(proportions):
+    vertices = fox.mesh(1500)[0] * proportions
+    turn = Rotation.from_rotvec((1.2, 1.5, 0.3)).as_matrix()
+    assert np.allclose(carried(np.eye(3), vertices, (vertices * (-1, 1, 1)) @ turn.T) @ turn, np.eye(3))
+
+
 def test_a_leaning_subject_leans_and_a_turned_frame_is_turned_back():
     vertices, _ = fox.mesh(1500)
     lean, turn = (Rotation.from_rotvec(vector).as_matrix() for vector in ((0, 0, 0.4), (1.2, 1.5, 0.3)))

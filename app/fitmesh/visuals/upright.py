@@ -12,6 +12,7 @@ SYMMETRIC = 0.85  # The share of a shape that must meet its mirror image.
 MASK = 0.2  # With an opening above this share of its area, a surface is a mask or a sheet and not a bust.
 SOLE = 0.04  # The lowest share of the height, on which a shape stands.
 SAME_FRAME = np.cos(np.radians(50))  # A source that was turned less than this shares the target's axes.
+FLAT = 1e-4  # With less than this share of its variance across it, a shape is its own mirror image.
 X, Y, Z = np.eye(3)
 
 
@@ -55,8 +56,12 @@ def upright(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 def carried(rotation: np.ndarray, source: np.ndarray, placed: np.ndarray) -> np.ndarray:
     """The source's upright rotation, for the frame in which its (N,3) vertices lie at `placed`."""
-    left, _, right = np.linalg.svd((placed - placed.mean(axis=0)).T @ (source - source.mean(axis=0)))
-    turn = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    left, spreads, right = np.linalg.svd((placed - placed.mean(axis=0)).T @ (source - source.mean(axis=0)))
+    hand = np.linalg.det(left @ right)
+    if hand < 0 and spreads[2] > FLAT * spreads[0]:  # A mirror image keeps its up and its front, and swaps its sides.
+        turn = left @ right @ (np.eye(3) - 2 * np.outer(rotation[0], rotation[0]))
+    else:
+        turn = left @ np.diag([1, 1, hand]) @ right
     if (np.trace(turn) - 1) / 2 > SAME_FRAME:
         return rotation  # A subject that leans should be seen leaning.
     rotation = rotation @ turn.T
