@@ -219,8 +219,16 @@ def test_a_run_keeps_the_landmarks_that_were_picked_for_it(command, fits):
     assert command(*BATCH).status == 0 and not fits
 
 
+def test_a_single_fit_says_that_it_is_mirrored(command, write_fox):
+    write_fox("fox.obj")
+    assert "\n  mirrored   " in command("source=fox.obj", "target=fox.obj", "mirror=true", "visuals=none").out
+
+
 def test_mirrored_fits_are_reflected_back_for_the_mean_shape(command, write_fox):
     source = write_fox("fox.obj")
-    assert command(*BATCH, "target=scans", "mirror=true").status == 0
+    ending = command(*BATCH, "target=scans", "mirror=true")
+    assert ending.status == 0 and "  mirrored   a, b" in ending.out
+    assert "source&#39;s mirror image" in Path("out/summary.html").read_text(encoding="utf-8")
+    assert np.array_equal(read_shape("out/mean_shape.ply").faces, read_shape("fox.obj").faces)
     assert json.loads(Path("out/a/report.json").read_text())["mirrored"] is True
     assert np.abs(read_shape(Path("out/mean_shape.ply")).vertices - source).mean() < 0.02

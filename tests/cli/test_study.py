@@ -93,7 +93,10 @@ def test_an_atlas_reflects_mirrored_specimens_back_and_names_what_it_leaves_out(
         lopsided(name, out, hand)
     lopsided("scans/s2.ply", "other.ply", 1)
     Path("jobs.csv").write_text("target,mirror\nl.ply,true\nr.ply,\nother.ply,\nmissing.ply,\n")
-    command("source=a.obj", "jobs=jobs.csv", "output=out", "visuals=none")
+    Path("marks.txt").write_text("0\n100\n200\n")
+    command("source=a.obj", "jobs=jobs.csv", "source_landmarks=marks.txt", "output=out", "visuals=none")
+    for name in "summary.csv", "specimens.csv":
+        assert [row["mirrored"] for row in table(f"out/{name}")] == ["true", "false", "false", ""]
     ending = command("atlas", "out")
     assert ending.status == 0 and "Left out: missing (failed)" in ending.out and "came to rest" in ending.out
     left, right, other = (np.array([*row.values()][1:], float) for row in table("out/atlas/scores.csv"))

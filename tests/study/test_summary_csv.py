@@ -11,6 +11,13 @@ from fitmesh.visuals.summary_rows import Row
 from visuals.made_runs import fox_run
 
 
+def test_the_column_mirrored_is_empty_without_a_result():
+    report = fox_run().fit.report  # As the first release wrote it, without the key.
+    reports = [report | {"mirrored": True}, report | {"mirrored": False}, report, None]
+    table = as_csv([Row("a", "b", "c", {}, "ok" if own else "failed", "", own) for own in reports], [])
+    assert [line["mirrored"] for line in csv.DictReader(io.StringIO(table.decode()))] == ["true", "false", "false", ""]
+
+
 def line_for(name):
     report = fox_run(names=[name] * 3).fit.report
     table = as_csv([Row(name, name, name, {"key": name, "weight": "-0.5"}, "poor", name, report)], [name])

@@ -79,6 +79,8 @@ def _figures(report: dict[str, Any]) -> str:
         f"{counted(report['flipped_faces'], 'flipped face')}",
     ]
     lines.append(f"  confidence {100 * report['confidence']:.0f} %")
+    if report["mirrored"]:
+        lines.append("  mirrored   the fit is the source's mirror image, with its faces reversed")
     if pairs:
         worst = max(pairs, key=lambda pair: pair["miss"])
         lines.append(f"  landmarks  {counted(len(pairs), 'pair')}, largest miss {worst['miss']:.3g} ({worst['name']})")

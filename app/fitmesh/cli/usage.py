@@ -40,7 +40,8 @@ Keys, all optional
                                    .ignore, .stiff, and .target_ignore for scans
   rigidity.weight=2                stiffer; below 1 is softer
   align=none                       trust the inputs' frame and units
-  mirror=true|auto                 fit the mirror image, as for a right bone
+  mirror=true|false                always or never fit the mirror image; by
+                                   default, only if it is clearly better
   colours=true                     bring the scan's colours onto the fit
   visuals=none                     skip the pictures; or visuals=animation
   live=true                        watch the fit in a window as it runs

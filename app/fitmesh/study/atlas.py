@@ -171,14 +171,14 @@ def _unbias(
 
 def _hand(run: Run) -> int:
     """A mirrored specimen is reflected back, through the origin."""
-    return -1 if run.fit.report.get("mirrored") else 1
+    return -1 if run.mirrored else 1
 
 
 def _write_model(stage: Path, atlas: Atlas, rows: list[Row], faces: np.ndarray, mean_name: str) -> None:
     model, names = atlas.model, [guarded(name) for name in atlas.specimens]
     header = ["specimen", "size", *(f"PC{k + 1}" for k in range(len(model.modes)))]
     scores = ([name, size, *own] for name, size, own in zip(names, atlas.sizes.tolist(), model.scores.tolist()))
-    mirrored = [str(bool((row.report or {}).get("mirrored"))).lower() for row in rows]
+    mirrored = [str(row.mirrored).lower() for row in rows]
     facts = zip(names, (row.status for row in rows), mirrored, model.distances.tolist(), model.outlier_scores.tolist())
     space = ShapeSpace(
         Shape(model.mean, faces), model.modes, model.variances / (model.total_variance or 1), model.scores,

@@ -39,6 +39,11 @@ class _Specimen:
     errors: np.ndarray  # (K,) from the manual landmarks; NaN without
 
     @property
+    def mirrored(self) -> bool:
+        """Whether most of the fits that count are."""
+        return 2 * sum(row.mirrored for row in self.used) > len(self.used)
+
+    @property
     def shares(self) -> np.ndarray:
         """The spreads as shares of the landmarks' root mean square radius."""
         known = self.points[np.isfinite(self.points).all(axis=1)]
@@ -75,10 +80,11 @@ def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes],
         files[UNCERTAINTY] = csv_bytes([["specimen", "name", "spread", "manual_error"], *lines])
 
     reasons = _reasons_to_check(specimens, labels)
-    table: list[list[Any]] = [["specimen", "templates", "spread", "manual_error", "check"]]
+    table: list[list[Any]] = [["specimen", "templates", "spread", "manual_error", "mirrored", "check"]]
     for name, one in specimens.items():
-        table.append([guarded(name), len(one.used), _cell(_mean(one.spreads)), _cell(_mean(one.errors)), reasons[name]])
-    files[SPECIMENS] = csv_bytes([*table, *([guarded(name), 0, "", "", "it has no result"] for name in missing)])
+        means = _cell(_mean(one.spreads)), _cell(_mean(one.errors))
+        table.append([guarded(name), len(one.used), *means, str(one.mirrored).lower(), reasons[name]])
+    files[SPECIMENS] = csv_bytes([*table, *([guarded(name), 0, "", "", "", "it has no result"] for name in missing)])
     if flagged := [name for name in specimens if reasons[name]]:
         notes.append(f"Check the landmarks of {first_few(flagged)}. {SPECIMENS} says why.")
     if np.isfinite(error := _mean(np.array([_mean(one.errors) for one in specimens.values()]))):

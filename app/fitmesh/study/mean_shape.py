@@ -58,4 +58,4 @@ class _Trusted:
     def __iter__(self) -> Iterator[np.ndarray]:
         for place, row in enumerate(self.rows):
             if row.report and row.status == "ok":
-                yield -self.stack[place] if row.report.get("mirrored") else self.stack[place]
+                yield -self.stack[place] if row.mirrored else self.stack[place]

@@ -14,6 +14,7 @@ from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path
 from fitmesh.io.run_folder import is_finished, load_run
 from fitmesh.io.staging import write_files
+from fitmesh.io.terminal import first_few
 from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
@@ -31,9 +32,11 @@ class Written:
     page: Path
     beside: list[str]  # The files and folders next to the page.
     notes: list[str]  # What was left out, and what should be checked.
+    mirrored: list[str]  # The runs whose fit is the source's mirror image.
 
     def __str__(self) -> str:
         lines = [f"  summary    {self.page}", f"  beside it  {', '.join(self.beside)}"]
+        lines += [f"  mirrored   {first_few(self.mirrored)}"] * bool(self.mirrored)
         return "\n".join([*lines, *(f"  note       {note}" for note in self.notes)])
 
 
@@ -74,7 +77,7 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
             folder, _with_short_paths(rows), beside, draw if pictures else None, earlier, notes + remarks
         )
         (stage / PAGE).write_bytes(html.encode())
-    return Written(page, beside, notes + remarks)
+    return Written(page, beside, notes + remarks, [row.name for row in rows if row.mirrored])
 
 
 def _with_short_paths(rows: list[Row]) -> list[Row]:

@@ -9,6 +9,7 @@ from fitmesh.io.spreadsheet import csv_bytes
 from fitmesh.visuals.summary_rows import MEASURES, Row, worst_pair
 
 _FIRST_COLUMNS = ("run", "status", "source", "target")
+_LAST_COLUMNS = ("landmarks.worst", "stack_index", "mirrored", "message")
 # A spreadsheet leaves alone what starts with a letter, unless it reads as a truth value or a date (MARCH1, sep-2).
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _STAYS_TEXT = re.compile(rf"(?!(true|false|({_MONTHS})[a-z]*\W*\d[\d\W]*)$)([^\W\d]|\.*/|$)", re.IGNORECASE)
@@ -27,13 +28,12 @@ def as_csv(rows: Sequence[Row], stacked: Sequence[str]) -> bytes:
             *(measure.of(row) for measure in MEASURES),
             _text(worst_pair(row.report)["name"] if row.report else ""),
             places.get(row.name),
+            str(row.mirrored).lower() if row.report else "",
             _text(row.message),
         ]
         for row in rows
     ]
-    return csv_bytes(
-        [[*_FIRST_COLUMNS, *map(_text, keys), *measures, "landmarks.worst", "stack_index", "message"], *lines]
-    )
+    return csv_bytes([[*_FIRST_COLUMNS, *map(_text, keys), *measures, *_LAST_COLUMNS], *lines])
 
 
 def _path(path: str) -> str:

@@ -19,6 +19,10 @@ class Row:
     message: str  # Why it failed, or its warnings.
     report: dict[str, Any] | None = None  # None unless it has a result.
 
+    @property
+    def mirrored(self) -> bool:
+        return bool(self.report and self.report.get("mirrored"))
+
     def badness(self) -> tuple[int, float]:
         """Sorts the worst first."""
         return _WORST_FIRST.index(self.status), -self.report["distance"]["mean"] if self.report else 0.0

@@ -63,11 +63,12 @@ def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def remark(report: dict[str, Any]) -> str:
-    """Why a good fit to a partial scan has red on it."""
+    """That a fit is mirrored, and why a good fit to a partial scan has red on it."""
+    sentences = ["The fit is the source's mirror image."] if report.get("mirrored") else []
     unseen = 1 - report["coverage"]["source"]
-    if report["status"] != "ok" or unseen < PARTIAL:
-        return ""
-    return f"{unseen:.0%} of the source has no target near it. What a scan missed shows red."
+    if report["status"] == "ok" and unseen >= PARTIAL:
+        sentences.append(f"{unseen:.0%} of the source has no target near it. What a scan missed shows red.")
+    return " ".join(sentences)
 
 
 def distance_scale(top: float) -> Scale:
