@@ -1,7 +1,9 @@
 // CPU launchers of search.h, rays.h and rigid_icp.h, and the order that makes a good tree.
 #include "fit/search.h"
 
+#include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "fit/arrays.h"
@@ -19,27 +21,17 @@ struct Item {
   int32_t number;
 };
 
-// Quickselect. Samples follow the order that it leaves, which for std::nth_element differs between standard libraries.
-void select(Item* begin, Item* nth, Item* end, int axis) {
-  const auto less = [axis](const Item& a, const Item& b) { return a.centre[axis] < b.centre[axis]; };
-  for (int rounds = 0; end - begin > 3; ++rounds) {
-    if (rounds == 64) return std::nth_element(begin, nth, end, less);  // The pivots are poor, so it bounds the time.
-    Item *a = begin + 1, *b = begin + (end - begin) / 2, *c = end - 1;
-    if (!less(*a, *b)) std::swap(a, b);
-    std::swap(*begin, *(less(*b, *c) ? b : less(*a, *c) ? c : a));
-    Item *low = begin, *high = end;
-    for (;; std::swap(*low, *high)) {
-      while (less(*++low, *begin)) continue;
-      while (less(*begin, *--high)) continue;
-      if (low >= high) break;
-    }
-    (low <= nth ? begin : end) = low;
-  }
-  for (Item* item = begin; item < end; ++item) std::rotate(std::upper_bound(begin, item, *item, less), item, item + 1);
-}
+// A total order, so that the result depends on the places alone, and not on their numbers or the standard library.
+struct Along {
+  int axis;
 
-// Halves the items along their longest side, at a border between subtrees of `span` elements. Returns the cut.
-int64_t split(Item* items, int64_t count, int64_t span) {
+  bool operator()(const Item& a, const Item& b) const {
+    if (a.centre[axis] != b.centre[axis]) return a.centre[axis] < b.centre[axis];
+    return std::tie(a.centre[0], a.centre[1], a.centre[2], a.number) < std::tie(b.centre[0], b.centre[1], b.centre[2], b.number);
+  }
+};
+
+Along longest_side(const Item* items, int64_t count) {
   Padded low = padded({kFar, kFar, kFar}), high = -low;
   for (int64_t i = 0; i < count; ++i) {
     const Padded centre = padded({items[i].centre[0], items[i].centre[1], items[i].centre[2]});
@@ -47,16 +39,16 @@ int64_t split(Item* items, int64_t count, int64_t span) {
   }
   int axis = 0;
   for (int d = 1; d < 3; ++d) axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
-  const int64_t cut = ((count + span - 1) / span + 1) / 2 * span;
-  select(items, items + cut, items + count, axis);
-  return cut;
+  return {axis};
 }
 
+// Halves the items along their longest side, at a border between subtrees, and then each half.
 void arrange(Item* items, int64_t count, int threads) {
-  if (count <= kSlots) return;
+  if (count <= kSlots) return std::sort(items, items + count, longest_side(items, count));
   int64_t span = kSlots;
   while (span * kSlots < count) span *= kSlots;
-  const int64_t cut = split(items, count, span);
+  const int64_t cut = ((count + span - 1) / span + 1) / 2 * span;
+  std::nth_element(items, items + cut, items + count, longest_side(items, count));
   parallel_for(2, 1, threads, [&](int64_t half, int64_t) { arrange(items + half * cut, half ? count - cut : cut, 1); });
 }
 

@@ -10,7 +10,6 @@ from scipy.sparse import coo_matrix
 
 from fitmesh import ops
 from fitmesh.geometry.edges import components
-from fitmesh.geometry.search import spatial_order
 from fitmesh.geometry.surface import lengths, unit
 
 NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing.
@@ -31,7 +30,10 @@ class Cloud:
 
 
 def analyse(points: np.ndarray, threads: int) -> Cloud:
-    gaps, around = _neighbours(points, threads)
+    """Points in spatial order keep the tree in the cache."""
+    from scipy.spatial import cKDTree
+
+    gaps, around = cKDTree(points, balanced_tree=False).query(points, min(NEIGHBOURS, len(points)), workers=threads)
     close = min(CLOSE, len(points) - 1)
     is_kept = gaps[:, close] <= LONELY * np.median(gaps[:, close])
     kept = np.flatnonzero(is_kept)
@@ -51,16 +53,6 @@ def analyse(points: np.ndarray, threads: int) -> Cloud:
     pairs = pairs[np.einsum("ed,ed->e", normals[pairs[:, 0]], normals[pairs[:, 1]]) > 0]
     noise = float(np.sqrt(max(np.median(spreads[:, 2]), 0) / gaps.shape[1]))
     return Cloud(kept, normals, areas, lengths(aside) > LOPSIDED * gaps[:, -1], pairs, noise)
-
-
-def _neighbours(points: np.ndarray, threads: int) -> list[np.ndarray]:
-    """Each point's distances to its neighbours, and their numbers. Asking in spatial order keeps the tree in cache."""
-    from scipy.spatial import cKDTree
-
-    order = spatial_order(points, threads)
-    ordered, rank = points[order], np.argsort(order)
-    gaps, around = cKDTree(ordered, balanced_tree=False).query(ordered, min(NEIGHBOURS, len(points)), workers=threads)
-    return [gaps.take(rank, axis=0), order.take(around).take(rank, axis=0)]
 
 
 def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray) -> np.ndarray:

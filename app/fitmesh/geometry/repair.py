@@ -10,6 +10,7 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.edges import Edges, components
+from fitmesh.geometry.search import spatial_order
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
 from fitmesh.geometry.surface import area_vectors, bounds, dots, lengths, rows, spans, sum_by, weld
@@ -24,7 +25,10 @@ LARGE = 0.2  # An open patch below this share of the whole may be a hollow in it
 
 @dataclass(frozen=True)
 class CleanMesh:
-    """Welded, wound outwards, and with no face or vertex that is of no use."""
+    """Welded, wound outwards, and with no face or vertex that is of no use.
+
+    Vertices and faces are in spatial order, so nothing that follows depends on how the file numbers them.
+    """
 
     vertices: np.ndarray  # (N,3) float64, centred, with a diagonal of 1
     faces: np.ndarray  # (M,3) int32
@@ -51,6 +55,8 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     frame = unit_frame(turn(points)).after(turn)
     first, number = weld(shape.vertices)
     vertices = frame(rows(shape.vertices, first))
+    order = spatial_order(vertices.clip(-1, 1))
+    vertices, number = rows(vertices, order), np.argsort(order).take(number)
     faces = _useful_faces(vertices, number.take(shape.faces))
     if not len(faces):
         raise InputError(f"{shape.name}: none of its faces has any area.")
@@ -80,12 +86,16 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
 
 
 def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    faces = faces.astype(np.int32)
+    """Sorted, each from its lowest corner on."""
+    faces = np.take_along_axis(faces, (faces.argmin(1)[:, None] + np.arange(3)) % 3, 1).astype(np.int32)
     squares = spans(vertices, faces[:, :2]) ** 2 + spans(vertices, faces[:, ::2]) ** 2
     faces = faces.compress(2 * lengths(area_vectors(vertices, faces)) > FLAT * squares, axis=0)
     i, j, k = faces.T
-    low, high = np.minimum(np.minimum(i, j), k), np.maximum(np.maximum(i, j), k)
-    return rows(faces, weld(np.stack([low, high, i.astype(np.int64) + j + k]).T)[0])
+    middle, high = np.minimum(j, k), np.maximum(j, k)
+    keys = j, high, i.astype(np.int64) * len(vertices) + middle
+    order = np.lexsort(keys)
+    is_new = (np.diff(high.take(order), prepend=-1) != 0) | (np.diff(keys[2].take(order), prepend=-1) != 0)
+    return rows(faces, order[is_new])
 
 
 def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:

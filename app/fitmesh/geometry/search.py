@@ -23,7 +23,7 @@ class Hits:
 
 
 def spatial_order(points: np.ndarray, threads: int = 1) -> np.ndarray:
-    """An order in which runs of points lie close together."""
+    """An order in which runs of points lie close together. It does not depend on the order that they come in."""
     order = np.empty(len(points), np.int32)
     kernels.tree_order(floats(points), order, threads)
     return order

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from fitmesh import ops
-from fitmesh.geometry.surface import bounds
+from fitmesh.geometry.surface import bounds, lengths
+
+WILD = 4  # A point this many times further out than nine in ten must not set the principal axes.
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,16 @@ def unit_frame(points: np.ndarray) -> Similarity:
 
 
 def principal_turn(points: np.ndarray) -> Similarity:
-    """Turns the points onto their principal axes, and so to one attitude, whichever they came in."""
-    points = points[:: len(points) // 10_000 + 1].astype(np.float64)
-    few = points[:: len(points) // 100 + 1]
-    arms = points - few[np.linalg.norm(few[:, None] - few, axis=2).sum(1).argmin()]
-    radii = np.linalg.norm(arms, axis=1)
-    arms = arms[radii <= np.quantile(radii, 0.99)]  # A few wild points must not set the axes.
-    arms = (arms - arms.mean(0)) / (np.abs(arms).max() or 1.0)
-    axes = np.linalg.eigh(arms.T @ arms)[1].T
-    skews = ((arms @ axes.T) ** 3).sum(0)
+    """Turns the points onto their principal axes, and so to one attitude, whichever attitude and order they came in."""
+    arms = np.ascontiguousarray(points.T, np.float64)
+    arms -= np.median(arms, axis=1, keepdims=True)
+    radii = lengths(arms.T)
+    arms = arms[:, radii <= WILD * np.quantile(radii, 0.9)]
+    arms = (arms - arms.mean(1, keepdims=True)) / (np.abs(arms).max() or 1.0)
+    # Without the rounding, the order of the sums would choose among a symmetric shape's attitudes.
+    axes = np.linalg.eigh(np.round(arms @ arms.T / arms.shape[1], 10) + 0.0)[1].T
+    along = axes @ arms
+    skews = np.round((along * along * along).mean(1), 10)
     axes = np.where(skews[:, None] < 0, -axes, axes)
     axes[np.abs(skews).argmin()] *= np.sign(np.linalg.det(axes))
     return Similarity(rotation=axes)

@@ -16,7 +16,7 @@ from fitmesh.geometry.geodesics import bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.repair import clean
 from fitmesh.geometry.samples import Samples, vertex_normals
-from fitmesh.geometry.search import floats
+from fitmesh.geometry.search import floats, spatial_order
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity, principal_turn, unit_frame
 from fitmesh.geometry.surface import area_vectors, lengths, unit, vertex_areas, weld
@@ -34,6 +34,7 @@ class Parameters:
 
 
 TARGET = Parameters()
+GOLDEN = 0x9E3779B97F4A7C15  # The multiplier of Fibonacci hashing.
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
         return replace(target, surface=surface, measured=surface, hidden=target.hidden[present], pairs=pairs)
     if target.is_cloud:
         # The clutter took a part of the points that the thinning allows, so go back to the whole cloud.
-        local = floats(target.frame(shape.vertices[_thinned(len(shape.vertices), 8 * len(present))]))
+        local = floats(target.frame(shape.vertices[_thinned(shape.vertices, 8 * len(present))]))
         hits = surface.tree.nearest(local, local * 0, 0.0, threads=threads)
         subject = replace(shape, vertices=target.frame.inverse()(local[present[surface.tree.corners(hits)[:, 0]]]))
     else:
@@ -161,13 +162,18 @@ def _filled(surface: Samples, faces: np.ndarray) -> Samples:
     return replace(Samples.of(*map(np.concatenate, parts)), numbers=numbers)  # type: ignore[call-arg]
 
 
-def _thinned(count: int, most: int) -> np.ndarray:
-    """At random, because scanners write their points in rows."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+def _thinned(points: np.ndarray, most: int) -> np.ndarray:
+    """The numbers of about so many, by a hash of their places. Scanners write in rows, and the order must not count."""
+    if len(points) <= most:
+        return np.arange(len(points))
+    hashes = np.zeros(len(points), np.uint64)
+    for column in points.T:
+        hashes = (hashes ^ hashes >> np.uint64(29) ^ column.view(f"u{column.itemsize}")) * np.uint64(GOLDEN)
+    return np.flatnonzero(hashes < np.uint64(2**64 * most // len(points)))
 
 
 def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarray]:
-    picks, fewest = _thinned(len(shape.vertices), most), TARGET.fewest_points
+    picks, fewest = _thinned(shape.vertices, most), TARGET.fewest_points
     picks = picks[weld(shape.vertices[picks])[0]]
     if len(picks) == 1:
         raise InputError(f"{shape.name}: all of its points lie in one spot.")
@@ -178,6 +184,8 @@ def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarr
     low, high = np.percentile(turn(points), [1, 99], axis=0)  # A few wild points must not set the size.
     frame = unit_frame(np.stack([low, high]) if (high > low).any() else turn(points)).after(turn)
     points = floats(frame(points).clip(-1e6, 1e6))
+    order = spatial_order(points, threads)
+    points, picks = points[order], picks[order]
     cloud = analyse(points, threads)
     surface = Samples.of(points[cloud.kept], cloud.normals, cloud.areas, cloud.border)
     dropped = 1 - len(cloud.kept) / len(points)
