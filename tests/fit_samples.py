@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.initialization.limbs import limbs_of
 from fitmesh.registration.options import parse_options
-from fitmesh.registration.parameters import FROM_AFAR
+from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.pipeline import register
 from fitmesh.registration.preprocess.pair import prepare_pair
 from fitmesh.registration.preprocess.template import prepare_template
@@ -41,9 +41,9 @@ def pair_of(target, source=SOURCE, landmarks=None, regions=None, **options):
     return prepare_pair(prepare_template(source, regions or Regions(), options), target, landmarks, None, options)
 
 
-def as_given(pair, stage=FROM_AFAR):
+def as_given(pair, resolution=SMALL):
     """The registration before any step, with the two shapes as their files place them."""
-    return Registration.of(Scene(pair, pair.as_given), pair.template.graph(stage).at_rest())
+    return Registration.of(Scene(pair, pair.as_given), pair.template.graph(resolution).at_rest())
 
 
 @functools.cache

@@ -37,7 +37,7 @@ def test_the_fit_lies_on_the_target_as_it_is(mirror, hand):
     result = fitted(mirror, hand)
     assert error(result.vertices, placed(LEFT[0], hand)) < 0.6
     assert (result.report["status"], result.report["mirrored"]) == ("ok", hand < 0)
-    assert ("inwards" in " ".join(result.report["warnings"])) == (hand < 0)
+    assert not result.report["warnings"]
 
 
 def test_the_wrong_hand_is_poor_and_the_warning_names_the_key():

@@ -1,4 +1,4 @@
-// Rigid ICP from one start, for fitmesh/registration/initialization/rigid.py.
+// Rigid ICP from one start, for fitmesh/geometry/rigid_icp.py.
 #pragma once
 
 #include "fit/graph.h"

@@ -7,7 +7,7 @@ from fit_samples import SOURCE, pair_of
 from fitmesh import Rigidity
 from fitmesh.energies import arap
 from fitmesh.geometry.neighbourhoods import KINDS, build_neighbourhoods
-from fitmesh.registration.parameters import FROM_AFAR
+from fitmesh.registration.parameters import SMALL
 
 TEMPLATE = pair_of(SOURCE).template
 REST, CELLS = TEMPLATE.surface, build_neighbourhoods(TEMPLATE.surface.points, TEMPLATE.surface.faces)
@@ -15,7 +15,7 @@ SHAKEN = REST.points + np.random.default_rng(0).normal(0, 1e-3, REST.points.shap
 
 
 def local_step(points, cells=CELLS):
-    energy = arap.ARAP(REST, cells, TEMPLATE.graph(FROM_AFAR).skinning)
+    energy = arap.ARAP(REST, cells, TEMPLATE.graph(SMALL).skinning)
     return energy.local_step(torch.tensor(points, dtype=torch.float32))
 
 
@@ -46,7 +46,7 @@ def test_a_smooth_stretch_is_allowed_for_and_a_local_one_is_not(monkeypatch):
 
 
 def test_the_diagonal_is_that_of_the_curvature_and_asking_for_it_changes_nothing():
-    energy = arap.ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning)
+    energy = arap.ARAP(REST, CELLS, TEMPLATE.graph(SMALL).skinning)
     diagonal, vertices = energy.diagonal(), [0, 700, len(REST.points) - 1]
     columns = energy.curvature(torch.eye(len(diagonal))[:, vertices])
     np.testing.assert_allclose(columns[vertices, [0, 1, 2]], diagonal[vertices], rtol=1e-4)

@@ -18,7 +18,8 @@ def sphere(radius):
 @pytest.mark.parametrize("radius", [0.2, 0.4])
 def test_curvature_is_that_of_a_sphere(radius):
     width = radius / 20
-    assert Patches(sphere(radius), width).curvature().mean() / width == pytest.approx(1 / radius, rel=0.1)
+    patches = Patches(sphere(radius), width)
+    assert patches.curvature(patches.samples).mean() / width == pytest.approx(1 / radius, rel=0.1)
 
 
 def test_a_gradient_lies_along_the_surface():

@@ -1,64 +1,18 @@
 """Generated cases of what the public benchmarks hold: extreme poses, other proportions, fused limbs, any frame."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from examples import fox
 from scipy.spatial import KDTree
 
-from fit_samples import OTHER_MESH, SOURCE, as_given, error, far_away, pair_of, part, posed, run, with_ends_twisted
+from fit_samples import OTHER_MESH, error, far_away, posed, run
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import principal_turn
-from fitmesh.registration.initialization import rigid_ends, search
-from fitmesh.registration.initialization.extremities import matched_extremities
-from fitmesh.registration.initialization.geodesic import symmetric_maps
-from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.propagation import propagated_maps
-from fitmesh.registration.initialization.spectral import spectral_maps
 
 
-def miss(candidate):
-    return error(candidate.last.vertices(), SOURCE.vertices)
-
-
-def with_limbs_swapped(pair):
-    right = replace(search.tried(pair, next(given(pair, []))), cost=1.0, first_cost=1.0)
-    flips = (search.tried(pair, found) for found in symmetric_maps(pair, [right]))
-    return replace(next(flip for flip in flips if miss(flip) > 1), cost=1.0, first_cost=1.0)
-
-
-def test_spectral_maps_find_an_extreme_pose():
+def test_an_extreme_pose_is_found():
     target, truth = posed("walking", 1.6)
-    pair, truth = pair_of(Shape(far_away(target.vertices), target.faces)), far_away(truth)
-    assert min(error(search.tried(pair, found).last.vertices(), truth) for found in spectral_maps(pair, [])) < 1.5
-
-
-def test_limbs_that_changed_sides_are_sent_back_by_where_they_grow_from():
-    pair = pair_of(OTHER_MESH)
-    swapped = with_limbs_swapped(pair)
-    assert miss(swapped) > 1
-    assert min(miss(search.tried(pair, found)) for found in matched_extremities(pair, [swapped])) < 0.2
-
-
-@pytest.mark.parametrize("cut", [False, True], ids=["whole", "cut off"])
-def test_a_map_that_is_right_in_one_region_is_propagated_to_the_rest(cut):
-    pair = pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > (-0.3 if cut else -np.inf))[0])
-    swapped = with_limbs_swapped(pair)
-    assert miss(swapped) > 1 and pair.may_be_partial == cut
-    assert min(miss(search.tried(pair, found)) for found in propagated_maps(pair, [swapped])) < 0.4
-    assert not list(propagated_maps(pair, [replace(swapped, cost=0.0, first_cost=0.0)]))
-
-
-def test_ends_that_are_left_turned_are_placed_anew():
-    pair = pair_of(OTHER_MESH)
-    right, start = search.tried(pair, next(given(pair, []))), as_given(pair)
-    graph, rest = start.deformation.graph, start.deformation.surface()
-    wrung = with_ends_twisted(pair, 0.5)
-    turned = replace(right, steps=[start.with_(graph.through(rest.numbers, wrung, rest.areas, 0.02))])
-    points = rigid_ends.settled_ends(turned)
-    before, after = (np.linalg.norm(at - rest.points, axis=1) @ points.weights for at in (wrung, points.goals))
-    assert after < before / 2
+    assert error(run(Shape(far_away(target.vertices), target.faces)).vertices, far_away(truth)) < 1
 
 
 def test_other_proportions_are_fitted_and_trusted():

@@ -8,10 +8,11 @@ import pytest
 from fit_samples import OTHER_MESH, SOURCE, as_given, error, pair_of, part, posed
 from fitmesh.deformation.interface import Residuals
 from fitmesh.geometry.shape import Shape
-from fitmesh.registration.correspondences import Matcher
 from fitmesh.registration.icp import nonrigid_icp
-from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR, GUIDED
+from fitmesh.registration.matchers import OnTriangles
+from fitmesh.registration.parameters import LARGE
 from fitmesh.registration.refinement import on_graph
+from fitmesh.registration.stages import FINALS, FROM_AFAR, GUESSED
 
 
 def test_each_step_is_yielded_and_the_source_comes_onto_the_target():
@@ -39,13 +40,13 @@ def test_a_new_term_needs_only_its_residuals():
 
     start = as_given(pair_of(SOURCE))
     rest = start.deformation.positions()
-    *_, last = nonrigid_icp(start, GUIDED, extra=[Lift()])
+    *_, last = nonrigid_icp(start, replace(GUESSED, terms=(lambda *_: [Lift()],)))
     np.testing.assert_allclose(last.deformation.positions(), rest + (0, 0.1, 0), atol=1e-3)
 
 
 def test_correspondences_lie_on_triangles_and_give_the_true_distance():
-    start = as_given(pair_of(Shape(SOURCE.vertices + (0, 0, 0.002), SOURCE.faces)), COARSE)
-    pairs = Matcher(start, COARSE)(start.deformation.surface(), 0.001)[0]
+    start = as_given(pair_of(Shape(SOURCE.vertices + (0, 0, 0.002), SOURCE.faces)), LARGE)
+    pairs = OnTriangles(start, LARGE)(start.deformation.surface(), 0.001)[0]
     shift = 0.002 * start.scene.pair.template.mesh.frame.scale
     assert pairs.corners.shape[1] == 3 and 0.3 * shift < np.median(pairs.distances) < 1.01 * shift
     assert (pairs.weights @ pairs.offsets)[2] < -0.2 * shift

@@ -24,11 +24,13 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
+from fitmesh.registration.initialization.scoring import score
+from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.records import Regions
 
 
 def reasons(fit):
-    assert fit.report["status"] == "poor"
+    assert fit.report["status"] == "poor" and fit.report["confidence"] < 0.5
     return " ".join(fit.report["warnings"])
 
 
@@ -83,12 +85,12 @@ def test_finalists_that_differ_in_one_paw_put_only_that_paw_in_doubt():
     graph, rest = start.deformation.graph, start.deformation.positions()
     lift = np.outer((rest[:, 0] - rest[:, 0].max() + 0.12).clip(0), (0, 3, 0))
     winner, rival = (
-        Candidate(Hypothesis("", start.scene.placement), [start.with_(start.deformation.shifted(moves))], 0.01, 0.01)
+        Candidate(Hypothesis("", start.scene), [start.with_(start.deformation.shifted(moves))], score(start, SMALL))
         for moves in (0 * lift, lift)
     )
-    doubted = doubt(disagreement([winner, rival]), np.zeros(len(graph.nodes))) > 0.5
+    doubted = doubt(disagreement([winner, rival]), *np.zeros((2, len(graph.nodes)))) > 0.5
     assert doubted.any() and (lift[graph.seeds[doubted], 1] > 0).all()
-    assert disagreement([winner, replace(rival, cost=0.02)]).max() < 1e-4
+    assert disagreement([winner, replace(rival, score=replace(rival.score, cost=rival.cost + 0.3))]).max() < 1e-4
 
 
 def test_landmarks_speak_for_a_fit_as_far_as_they_are_spread():

@@ -8,7 +8,7 @@ from fitmesh.energies.arap import ARAP
 from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.neighbourhoods import build_neighbourhoods
 from fitmesh.ops.library import load
-from fitmesh.registration.parameters import FROM_AFAR
+from fitmesh.registration.parameters import SMALL
 from fitmesh.solvers import descent
 from fitmesh.solvers.descent import Descent
 from fitmesh.solvers.local_global import LocalGlobal
@@ -16,7 +16,7 @@ from fitmesh.solvers.local_global import LocalGlobal
 TEMPLATE = pair_of(ball(200), ball(200)).template
 REST, STIFFNESS = TEMPLATE.surface, 0.02
 CELLS = build_neighbourhoods(REST.points, REST.faces)
-ENERGY = ARAP(REST, CELLS, TEMPLATE.graph(FROM_AFAR).skinning)
+ENERGY = ARAP(REST, CELLS, TEMPLATE.graph(SMALL).skinning)
 HELD = REST.numbers % 50 == 0
 X = torch.tensor(REST.points * np.float32([1, 1.05, 1]))
 

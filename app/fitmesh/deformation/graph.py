@@ -27,10 +27,13 @@ _EYE = np.eye(3, dtype=np.float32)
 class Material:
     """What a graph's strain is made of. The gap between two linked nodes, over their distance, counts as 1."""
 
-    bending: float = 0.5  # The strain of linked nodes that turn apart by a radian.
+    # The strain of linked nodes that turn apart by a radian, over the root of the number of nodes. A finer graph shares
+    # a bend among more links.
+    bending: float = 0.045
     growth: float = 2.5  # The strain of linked nodes whose scales differ by a factor of e.
     size: float = 1.2  # The strain of a node whose scale differs from the whole's by a factor of e.
-    yielding: float = 0.15  # Beyond this strain a link gives way, so that joints bend and bones do not.
+    yielding: float = 0.15  # Beyond this angle a link gives way, so that joints bend and bones do not.
+    shrinking: float = 0.15  # The pull that shrinks the whole grows with the strain, up to this one.
     surroundings: float = 0.08  # A node's surroundings reach this far along the surface, as a share of the diagonal.
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
     cavity: float = 0.9  # A node lies in a cavity when this share of it is hidden, and on the skin when as much is not.
@@ -100,8 +103,10 @@ class DeformationGraph:
         moments = (near @ (goals[:, :, None] * rest[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
         # Points in a line leave the rotation about it open, and a trace of the identity picks the smallest.
         rotations = closest_rotations(moments - after[:, :, None] * before[:, None] + 1e-9 * np.eye(3))
-        places = after + np.einsum("jab,jb->ja", rotations, self.nodes - before)
-        return self._posed(rotations, places, np.ones(len(places)))
+        spreads = [near @ dots(side, side) - dots(mean, mean) for side, mean in ((rest, before), (goals, after))]
+        scales = ((spreads[1] + radius**2 / 10) / (spreads[0] + radius**2 / 10)).clip(0.1, 10) ** 0.5
+        places = after + scales[:, None] * np.einsum("jab,jb->ja", rotations, self.nodes - before)
+        return self._posed(rotations, places, scales)
 
     def stretches(self, poses: np.ndarray) -> np.ndarray:
         """(J,3,3) the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
@@ -162,7 +167,7 @@ class DeformationGraph:
         total, firm, *moments = sums[rows[tuple(self.links.T)]].T
         middles = np.stack(moments, 1) / total[:, None]
         arms = ((self.nodes[self.links] - middles[:, None]) ** 2).sum((1, 2))
-        parts = 1 / (2 * arms + MATERIAL.short * np.median(arms)), MATERIAL.bending**2, MATERIAL.growth**2
+        parts = 1 / (2 * arms + MATERIAL.short * np.median(arms)), MATERIAL.bending**2 * count, MATERIAL.growth**2
         self.link_metric = floats(np.column_stack(np.broadcast_arrays(*parts)))  # Of the gap, the turn and the growth.
         self.link_areas = floats(total / total.sum())
         self.link_firmness = floats(firm / total.sum())
@@ -199,26 +204,26 @@ class GraphDeformation:
         return float(np.exp(self.graph.areas @ np.log(self._poses[:, 12]) / self.graph.areas.sum()))
 
     def strain(self) -> float:
-        return float(self.graph.link_areas @ self._link_strains + self._size_strains.sum()) ** 0.5
+        return float(self.graph.link_areas @ self._link_parts.sum(1) + self.size_strains.sum()) ** 0.5
 
-    def node_strains(self, power: int = 1) -> np.ndarray:
-        """(J,) each node's part of the mean of a power of the strain. The first makes little of sharply bent joints."""
-        graph = self.graph
-        halves = np.repeat(graph.link_areas * self._link_strains ** (power / 2) / 2, 2)
-        return np.bincount(graph.links.ravel(), halves, len(graph.nodes))
+    def distortions(self) -> np.ndarray:
+        """(J,) each node's part of the mean gap between linked nodes. That makes little of a sharply bent joint."""
+        halves = np.repeat(self.graph.link_areas * self._link_parts[:, 0] ** 0.5 / 2, 2)
+        return np.bincount(self.graph.links.ravel(), halves, len(self.graph.nodes))
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> GraphDeformation:
         """One Gauss-Newton step, by conjugate gradients."""
         graph, poses = self.graph, self._poses.copy()
-        firmness = stiffness**2 * graph.link_firmness / (1 + self._link_strains / MATERIAL.yielding**2)
+        turns = self._link_parts[:, 1:2] / graph.link_metric[:, 1:2]
+        firmness = stiffness**2 * graph.link_firmness[:, None] / (1 + turns / np.float32(MATERIAL.yielding**2))
         anchors = np.outer(
             graph.areas, [MATERIAL.damping / len(poses), MATERIAL.damping, (stiffness * MATERIAL.size) ** 2]
         )
         anchors[:, 2] *= graph.firmness
         terms = [part.arrays() for part in residuals]
         # Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
-        scale = self.scale() * np.exp((min(self.strain(), MATERIAL.yielding) / MATERIAL.size) ** 2)
-        graph.native.step(poses, terms, floats(graph.link_metric * firmness[:, None]), floats(anchors), scale)
+        scale = self.scale() * np.exp((min(self.strain(), MATERIAL.shrinking) / MATERIAL.size) ** 2)
+        graph.native.step(poses, terms, floats(graph.link_metric * firmness), floats(anchors), scale)
         poses[:, 13:] = graph.stretches(poses).reshape(-1, 9)
         return replace(self, _poses=poses)
 
@@ -240,12 +245,13 @@ class GraphDeformation:
         return positions, normals
 
     @cached
-    def _size_strains(self) -> np.ndarray:
+    def size_strains(self) -> np.ndarray:
+        """(J,) each node's part of the squared strain that its scale makes."""
         return self.graph.areas * (MATERIAL.size * np.log(self._poses[:, 12] / self.scale())) ** 2
 
     @cached
-    def _link_strains(self) -> np.ndarray:
-        """(E,) squared."""
+    def _link_parts(self) -> np.ndarray:
+        """(E,3) the squared strains of the gap, the turn and the growth."""
         parts = np.empty((len(self.graph.links), 3), np.float32)
         self.graph.native.strains(self._poses, parts)
-        return np.einsum("ek,ek->e", parts, self.graph.link_metric)
+        return parts * self.graph.link_metric

@@ -11,7 +11,7 @@ from fitmesh.geometry.surface import spans
 
 PINHOLE = 0.08  # A hole is a pinhole when its rim is shorter than this share of the diagonal.
 TINY = 100  # A mesh with no more vertices than this is mostly border.
-WIDE = 0.5  # Borders are wide when they are longer than this share of the root of the area.
+WIDE = 0.25  # Borders are wide when they are longer than this share of the root of the area.
 
 
 @dataclass(frozen=True)

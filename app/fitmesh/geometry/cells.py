@@ -18,7 +18,6 @@ CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
 DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart,
 MOVED = 0.05  # and two maps differ when they send this share of the points to different places.
-SHORTLIST = 24  # So many rough maps between two sets of cells are worked out in full and ranked.
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,10 @@ class Cells:
     areas: np.ndarray  # (C,) shares of the whole
     distances: np.ndarray  # (C,C)
     pairs: np.ndarray  # (E,2) cells that touch, both ways
+    rim: np.ndarray  # (C,) whether a cell touches a border
 
     @classmethod
-    def of(cls, surface: Samples, pairs: np.ndarray) -> Cells:
+    def of(cls, surface: Samples, pairs: np.ndarray, is_open: bool) -> Cells:
         """`pairs` connect all of the surface's points."""
         paths = Paths(pairs, spans(surface.points, pairs), len(surface.points))
         tip = int(paths.distances(lengths(surface.points).argmax(0, keepdims=True))[0].argmax())
@@ -48,7 +48,8 @@ class Cells:
         distances = Paths(near, spans(points, near), count).all_distances()
         normals = unit(sum_by(owners, surface.normals * surface.areas[:, None], count))
         areas = np.bincount(owners, surface.areas, count)
-        return cls(seeds, owners, points, normals, areas / areas.sum(), distances, np.stack(touching.nonzero(), 1))
+        rim, pairs = is_open & (np.bincount(owners, surface.rejected, count) > 0), np.stack(touching.nonzero(), 1)
+        return cls(seeds, owners, points, normals, areas / areas.sum(), distances, pairs, rim)
 
     def spread(self, votes: np.ndarray) -> np.ndarray:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
@@ -61,6 +62,12 @@ class Cells:
             if all((self.distances[found, maps[n]] > DISTINCT * self.mean_distance).mean() > MOVED for n in chosen):
                 chosen.append(number)
         return chosen
+
+    @cached
+    def least_distances(self) -> np.ndarray:
+        """(C,C) what the distances are at least on the whole surface, where a geodesic may cross what is missing."""
+        to_border = self.distances[:, self.rim].min(1, initial=np.inf)
+        return np.minimum(self.distances, to_border[:, None] + to_border)
 
     @cached
     def mean_distance(self) -> float:

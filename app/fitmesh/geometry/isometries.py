@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitmesh.geometry.cells import DISTINCT, SHORTLIST, Cells
+from fitmesh.geometry.cells import DISTINCT, Cells
 from fitmesh.geometry.search import nearest_rows
 
 EXTREMITIES = 7  # Of the source: enough for a head, four limbs, a tail and one more.
 # The extremities lie among this many spread cells. Once a first map exists, distances to them describe all others.
 ANCHORS = 50
 BEAM = 1000
+SHORTLIST = 24  # So many rough maps are worked out in full and ranked.
 HANDEDNESS = 0.1  # What being on the other side of two extremities is worth.
 
 

@@ -29,18 +29,16 @@ class Patches:
         weights /= weights.sum(1, keepdims=True)
         self._means = csr_matrix((weights.ravel(), near.ravel(), near.shape[1] * np.arange(count + 1)), (count, count))
         self._centres = self._means @ points
-        self._spreads = (self._means @ dots(points, points) - dots(self._centres, self._centres)).clip(
-            0
-        ) + width**2 / 10
+        self._spreads = self._spread(points, self._centres)
 
-    def curvature(self) -> np.ndarray:
-        """(K,) the mean curvature times the width: how fast the normals spread, by least squares."""
-        points, normals = self.samples.points, self.samples.normals
-        return (
-            self.width
-            * (self._means @ dots(points, normals) - dots(self._centres, self._means @ normals))
-            / self._spreads
-        )
+    def curvature(self, surface: Samples) -> np.ndarray:
+        """(K,) from -1 to 1, of a surface with a point for each sample: how fast its normals spread, by least squares.
+
+        It is the mean curvature times the width while that is small. A sharp edge counts no more than a blunt one.
+        """
+        points, normals, centres = surface.points, surface.normals, self._means @ surface.points
+        spread = self._means @ dots(points, normals) - dots(centres, self._means @ normals)
+        return np.tanh(2 * self.width * spread / self._spread(points, centres))
 
     def blurred(self, values: np.ndarray, times: int = 1) -> np.ndarray:
         for _ in range(times):
@@ -52,3 +50,6 @@ class Patches:
         points, normals = self.samples.points, self.samples.normals
         slopes = self._means @ (values[:, None] * points) - (self._means @ values)[:, None] * self._centres
         return (slopes - dots(slopes, normals)[:, None] * normals) * (2 / self._spreads)[:, None]
+
+    def _spread(self, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        return (self._means @ dots(points, points) - dots(centres, centres)).clip(0) + self.width**2 / 10

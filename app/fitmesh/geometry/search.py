@@ -39,6 +39,11 @@ def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
     return (np.hstack([asking, one]) @ np.hstack([-2 * asked, (asked * asked).sum(1, keepdims=True)]).T).argmin(1)
 
 
+def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """(A,B) between all rows, by one matrix product."""
+    return ((one * one).sum(1, keepdims=True) + (other * other).sum(1) - 2 * one @ other.T).clip(0)
+
+
 def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`nearest_rows` in both directions."""
     return nearest_rows(one, other), nearest_rows(other, one)

@@ -48,6 +48,14 @@ def rotations_about(vectors: np.ndarray) -> np.ndarray:
     return torch.linalg.matrix_exp(torch.from_numpy(np.cross(np.eye(3), vectors[:, None]))).numpy()
 
 
+def even_rotations(count: int) -> np.ndarray:
+    """(K,3,3) spread evenly over all attitudes, from the quaternions of Alexa's super-Fibonacci spiral."""
+    turns = np.arange(count) + 0.5
+    radii, angles = np.sqrt([turns / count, 1 - turns / count]), 2 * np.pi * turns / [[2**0.5], [1.533751168755204]]
+    w, *axis = *radii * np.sin(angles), *radii * np.cos(angles)
+    return rotations_about((2 * np.arccos(w) / np.sqrt(1 - w**2) * axis).T)
+
+
 def reflection(normal: np.ndarray, through: np.ndarray) -> Similarity:
     """In the plane that has this unit normal and passes through this point."""
     flip = np.eye(3) - 2 * np.outer(normal, normal)

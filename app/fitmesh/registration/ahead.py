@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Callable
 
-from fitmesh.registration.parameters import COARSE, FINALS
+from fitmesh.registration.parameters import LARGE, MIDDLE
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.threads import thread_pool
 
@@ -28,8 +28,8 @@ def working_ahead(pair: Pair) -> Iterator[Callable[[Task], Task]]:
     template, target = pair.template, pair.target
     try:
         # All of these are cached, so the stages find them done.
-        ahead(lambda: (template.graph(FINALS).pooling, target.samples(FINALS)))
-        ahead(lambda: (template.graph(COARSE).pooling, target.samples(COARSE)))
+        ahead(lambda: (template.graph(MIDDLE).pooling, target.samples(MIDDLE.samples)))
+        ahead(lambda: (template.graph(LARGE).pooling, target.samples(LARGE.samples)))
         ahead(lambda: template.crossings)
         ahead(lambda: target.crossings)
         yield ahead

@@ -52,7 +52,7 @@ class FeatureOptions:
 @dataclass
 class Options:
     align: str = "auto"
-    mirror: Any = False  # False, True or "auto"
+    mirror: Any = "auto"  # False, True or "auto"
     device: str = "auto"  # auto, cpu, cuda or cuda:N
     threads: Any = "auto"  # auto or a count
     rigidity: RigidityOptions = field(default_factory=RigidityOptions)

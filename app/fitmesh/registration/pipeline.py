@@ -10,16 +10,14 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.ahead import working_ahead
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
-from fitmesh.registration.evaluation.verdict import faults
-from fitmesh.registration.initialization.hypothesis import SEARCH
-from fitmesh.registration.initialization.mirror import fits_better_mirrored, initialize_either_hand
+from fitmesh.registration.initialization.search import search
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import COARSE
 from fitmesh.registration.preprocess.pair import prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Colours, Fit, Landmarks, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
+from fitmesh.registration.stages import COARSE
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count
 
@@ -64,14 +62,12 @@ def _register(
         with working_ahead(pair) as ahead:
             # Try many hypotheses by ICP on a small deformation graph, and keep the best.
             with journal.stage("start"):
-                candidates = initialize_either_hand(pair, options.mirror)
-                registration = journal.follow(candidates[0].steps)
+                outcome = search(pair, options.mirror)
+                registration = journal.follow(outcome.finalists[0].steps)
             solver = ahead(lambda: vertex_solver(template, options, device))
-            better_mirrored = ahead(lambda: options.mirror is False and fits_better_mirrored(candidates[0]))
 
             # Bring a large graph onto the target's triangles.
             with journal.stage("coarse"):
-                settings = settings.without_curvature() if candidates[0].excess < SEARCH.clearly_good else settings
                 registration = posed_by_own_terms(registration, settings)
                 registration = journal.follow(on_graph(registration, COARSE, settings, device))
 
@@ -81,5 +77,5 @@ def _register(
 
         # Judge the result.
         with journal.stage("measure"):
-            metrics = measure(registration, candidates, better_mirrored())
-        return finished(registration, metrics, faults(metrics), landmarks, journal, device)
+            metrics = measure(registration, outcome)
+        return finished(registration, metrics, landmarks, journal, device)

@@ -16,10 +16,11 @@ from fitmesh.geometry.neighbourhoods import build_neighbourhoods
 from fitmesh.geometry.search import Tree
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
-from fitmesh.registration.icp import nonrigid_icp
+from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.options import Options, SolverOptions
-from fitmesh.registration.parameters import FINE, FROM_AFAR, ICP, STIFF, Stage
+from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
 from fitmesh.registration.preprocess.template import Template
+from fitmesh.registration.stages import FINE, STIFF
 from fitmesh.registration.state import Registration
 from fitmesh.registration.terms import DEFAULTS, Settings
 from fitmesh.registration.untangling import untangled
@@ -33,7 +34,7 @@ def on_graph(
     """First rescales the scene so that the source has its own size again, since all lengths refer to that."""
     scene, template = start.scene, start.scene.pair.template
     resize = 1.0 if len(template.fixed) else 1 / start.deformation.scale()
-    deformation = template.graph(stage).taking_over(start.deformation).resized(resize)
+    deformation = template.graph(stage.resolution).taking_over(start.deformation).resized(resize)
     scene = replace(scene, placement=Similarity(resize).after(scene.placement))
     return nonrigid_icp(Registration(scene, skinned_on(device, deformation), start.overlap), stage, settings, device)
 
@@ -50,7 +51,7 @@ def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:
     # A stiff source also gives way a little as a whole, which the later stages should undo.
     sizes = lengths(moves) + 1e-12
     moves *= (1 - ICP.outlying * np.median(sizes) / sizes).clip(0)[:, None]
-    deformation = start.scene.pair.template.graph(STIFF).taking_over(start.deformation).shifted(moves)
+    deformation = start.scene.pair.template.graph(STIFF.resolution).taking_over(start.deformation).shifted(moves)
     return Registration(replace(start.scene, departure=moves), deformation, start.overlap)
 
 
@@ -80,12 +81,12 @@ def vertex_solver(template: Template, options: Options, device: Device) -> tuple
     cells = build_neighbourhoods(
         rest.points, rest.faces, kind.neighbourhood, kind.edge_weights, rings=kind.rings, neighbours=kind.neighbours
     )
-    arap = ARAP(rest, cells, template.graph(FROM_AFAR).skinning, device, kind.neighbourhood == "one_ring")
+    arap = ARAP(rest, cells, template.graph(SMALL).skinning, device, kind.neighbourhood == "one_ring")
     # The graph has placed the stiff regions. The skin is now too soft to keep one from sliding to a likelier spot.
     held = np.isin(rest.numbers, np.concatenate([template.fixed, *template.stiff]))
     if solver.name == "newton":
         # On a dense mesh a step reaches less far, so more steps gain little.
-        steps = int(np.clip(FINE.steps * FINE.samples // len(held), FINE.steps // 3, FINE.steps))
+        steps = int(np.clip(FINE.steps * VERTEX_SAMPLES // len(held), FINE.steps // 3, FINE.steps))
         return LocalGlobal(arap, held, device), solver.iterations or steps
     iterations = solver.iterations or 4 * ROUND * FINE.steps
     return Descent(arap, held, rest.areas, solver.name, iterations, solver.step), -(-iterations // ROUND)

@@ -13,7 +13,7 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.surface import lengths, spans
+from fitmesh.geometry.surface import lengths, spans, unit
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Registration
@@ -21,9 +21,10 @@ from fitmesh.registration.state import Registration
 
 @dataclass(frozen=True)
 class BorderDistance:
-    """Point-to-point distance in both directions, since a border has no plane. Far pairs let go."""
+    """The distance across the target's border, in both directions, so that they slide along each other. Far pairs let
+    go."""
 
-    source: Samples  # Each is a surface of triangles without width.
+    source: Samples  # Each is a surface of triangles without width, whose normals lie in the mesh, across its border.
     target: Samples
     weight: float
     device: Device
@@ -34,12 +35,15 @@ class BorderDistance:
             self.target,
         )
         forth, back = (Nearest.of(*sides, 0.0, device=self.device) for sides in ((rim, goal), (goal, rim)))
-        for pairs in (
-            forth.from_source(rim.areas, rim.points - forth.hits.spots, ICP.same_border),
-            back.from_target(goal.areas, back.hits.spots - goal.points, ICP.same_border),
+        for pairs, across in (
+            (forth.from_source(rim.areas, rim.points - forth.hits.spots, ICP.same_border), forth.corners[:, 0]),
+            (back.from_target(goal.areas, back.hits.spots - goal.points, ICP.same_border), slice(None)),
         ):
             weights = self.weight * pairs.robust("cauchy")
-            yield Residuals(pairs.corners, pairs.barycentric, pairs.offsets, pairs.offsets, 0 * weights, weights)
+            normals = goal.normals[across]
+            yield Residuals(
+                pairs.corners, pairs.barycentric, pairs.offsets, normals, weights, ICP.along_border * weights
+            )
 
 
 def shared_borders(registration: Registration, weight: float, device: Device) -> Iterator[BorderDistance]:
@@ -49,13 +53,14 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
     if not len(template.borders.edges) or not len(target.borders.edges):
         return
     borders = [template.borders.only(~template.ignored[template.borders.edges].any(1)), target.borders]
-    points = on_host(registration.deformation.positions()), scene.surface.points
+    points = on_host(registration.deformation.positions()), scene.placement(target.surface.points)
+    normals = template.surface.normals, target.surface.normals @ scene.placement.rotation.T
     for _ in borders:  # A loop that is dropped on one side can leave one on the other without a partner.
         if all(len(side.edges) for side in borders):
-            rims = list(map(_rim, borders, points))
+            rims = list(map(_rim, borders, points, normals))
             borders = list(map(_near, borders, points, rims[::-1]))
     if all(len(side.edges) for side in borders):
-        here, there = (on_device(rim, device) for rim in map(_rim, borders, points))
+        here, there = (on_device(rim, device) for rim in map(_rim, borders, points, normals))
         yield BorderDistance(here, there, weight, device)
 
 
@@ -67,9 +72,11 @@ def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:
     return borders.only((np.bincount(borders.loops, sides * gaps) / length < limit)[borders.loops])
 
 
-def _rim(borders: Borders, points: np.ndarray) -> Samples:
+def _rim(borders: Borders, points: np.ndarray, normals: np.ndarray) -> Samples:
     numbers, edges = np.unique(borders.edges, return_inverse=True)
     edges = edges.reshape(-1, 2)
     shares = np.bincount(edges.ravel(), np.repeat(spans(points, borders.edges) + 1e-20, 2))
-    rim = Samples.of(points[numbers], 0 * points[numbers], shares, 0 * shares, edges[:, [0, 1, 1]])
+    (one, other), across = borders.edges.T, np.zeros((len(numbers), 3))
+    across[edges] = unit(np.cross(points[other] - points[one], normals[one] + normals[other]))[:, None]
+    rim = Samples.of(points[numbers], across, shares, 0 * shares, edges[:, [0, 1, 1]])
     return replace(rim, numbers=numbers.astype(np.int32))

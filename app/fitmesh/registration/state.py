@@ -15,8 +15,9 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.similarity import Similarity, best_similarity
+from fitmesh.geometry.surface import lengths
 from fitmesh.registration.overlap import Overlap
-from fitmesh.registration.parameters import Stage
+from fitmesh.registration.parameters import OUTLIER
 from fitmesh.registration.preprocess.pair import Pair
 
 BEYOND = 0.05  # Outside the overlap the target is sampled this much more thinly. Those samples show where it ends.
@@ -29,20 +30,21 @@ class Scene:
     pair: Pair
     placement: Similarity  # From the target's own frame.
     side: float = 1.0  # -1 turns the target inside out.
+    shares_outline: bool = False  # Two open surfaces are taken to end in the same place, as whole ones do.
+    guesses: PointConstraints | None = None  # Of a hypothesis. Their goals are in the target's own frame.
+    heeded: np.ndarray | bool = False  # Which landmarks draw the source. The score counts the others too.
     # (N,3) how far a user's own terms have posed each vertex away from the target. Correspondences allow for that.
     departure: np.ndarray | None = None
 
     def placed(self, samples: Samples) -> Samples:
         return samples.moved(self.placement, self.side)
 
-    def samples(self, stage: Stage, overlap: Overlap) -> Samples:
+    def samples(self, count: int, overlap: Overlap) -> Samples:
         """Of the target, most of them within its overlap."""
         target = self.pair.target
         if overlap.share > 0.5:
-            return self.placed(target.samples(stage))
-        return self.placed(
-            target.measured.sampled(stage.samples, overlap.at(target.measured) + BEYOND * overlap.share + 1e-9)
-        )
+            return self.placed(target.samples(count))
+        return self.placed(target.measured.sampled(count, overlap.at(target.measured) + BEYOND * overlap.share + 1e-9))
 
     @cached
     def surface(self) -> Samples:
@@ -50,7 +52,10 @@ class Scene:
 
     @cached
     def landmarks(self) -> PointConstraints | None:
-        return self.pair.landmarks and self.pair.landmarks.moved(self.placement)
+        """Three or fewer cannot outvote one, so those are always heeded."""
+        if not (points := self.pair.landmarks):
+            return None
+        return replace(points.moved(self.placement), weights=points.weights * (self.heeded | (len(points.goals) <= 3)))
 
     @property
     def area_ratio(self) -> float:
@@ -82,8 +87,26 @@ class Registration:
         source, target = map(Overlap.whole, scene.pair.cells, (scene.pair.template.hidden, scene.pair.target.hidden))
         return cls(scene, deformation, (source, target))
 
+    @property
+    def is_whole(self) -> bool:
+        return min(overlap.share for overlap in self.overlap) > 0.7
+
+    @property
+    def target_scale(self) -> float:
+        """Gives the target the size that this fit takes it to have, against the source at rest."""
+        return self.scene.placement.scale / self.deformation.scale()
+
     def with_(self, deformation: Deformation) -> Registration:
         return replace(self, deformation=deformation)
+
+    def landmark_misses(self) -> np.ndarray:
+        return lengths(self.scene.landmarks.offsets(self.deformation)) if self.scene.landmarks else np.zeros(0)
+
+    def reviewed(self) -> Registration:
+        """Heeds the landmarks that do not contradict this answer, and shares outlines if it covers both surfaces."""
+        shares_outline = self.scene.shares_outline or min(overlap.share for overlap in self.overlap) > 0.9
+        scene = replace(self.scene, heeded=self.landmark_misses() < OUTLIER, shares_outline=shares_outline)
+        return replace(self, scene=scene)
 
     def in_file_order(self) -> tuple[np.ndarray, np.ndarray]:
         """For each of the file's vertices, the inner one that it moves with and the (N,3) offset from there. That is

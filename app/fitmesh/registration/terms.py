@@ -1,9 +1,9 @@
-"""The list of terms, which serves every stage."""
+"""The terms that a stage can name. Each function gives those of its kind that apply to this fit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Callable
 
 from torch import Tensor
@@ -14,9 +14,10 @@ from fitmesh.energies.normals import NormalAgreement
 from fitmesh.energies.own import OwnTerm, State, own_function
 from fitmesh.geometry.devices import Device
 from fitmesh.geometry.search import floats
-from fitmesh.registration.features import shared_features
+from fitmesh.registration.features import FeatureAgreement
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import ICP, Stage
+from fitmesh.registration.parameters import ICP, LARGE
+from fitmesh.registration.product_space import ProductSpaceDistance
 from fitmesh.registration.shared_borders import shared_borders
 from fitmesh.registration.state import Registration
 
@@ -34,35 +35,90 @@ class Settings:
             options, {name: own_function(name, term) for name, term in options.own_terms.items() if term["weight"]}
         )
 
-    def without_curvature(self) -> Settings:
-        """For shapes so alike that their features already lie on each other."""
-        features = replace(self.options.features, curvature=0.0)
-        return replace(self, options=replace(self.options, features=features))
-
 
 DEFAULTS = Settings()  # The search for a start uses these, so that no option changes which start wins.
 
 
-def terms_of(start: Registration, stage: Stage, settings: Settings, device: Device) -> Iterator[Term]:
-    template, landmarks = start.scene.pair.template, start.scene.landmarks
-    point, plane, normal, landmark = (settings.options.terms[name] for name in ("point", "plane", "normal", "landmark"))
+TermMaker = Callable[[Registration, Settings, Device], Iterator[Term]]
+WIDER = 16  # A graph also compares colours after this many blurs, which reaches 4 times as far.
+
+
+def surface(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    point, plane = (settings.options.terms[name] for name in ("point", "plane"))
     # Without the plane term, point-to-point distance has to do all of the fitting.
     alone = 0.0 if plane.weight else point.weight
     yield SurfaceDistance(plane.weight, alone, ICP.friction * point.weight, plane.robust, point.robust)
-    if point.weight and stage.exact:
-        yield from shared_borders(start, ICP.borders * point.weight, device)
-    if stage.exact:
-        yield from shared_features(start, stage, settings.options.features, device)
-    if normal.weight and not stage.nodes:
-        yield NormalAgreement(ICP.normals * normal.weight, normal.robust, device)
-    if landmarks:
-        yield PointDistance(landmarks.to(device), ICP.landmarks * landmark.weight, landmark.robust)
-    if len(template.fixed) and stage.nodes:  # The per-vertex solvers hold them exactly.
-        fixed = template.fixed[:: len(template.fixed) // template.graph(stage).samples.areas.size + 1]
-        held = PointConstraints.at_vertices(fixed, template.surface.points[fixed])
+
+
+def outlines(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    if start.scene.shares_outline:
+        yield from shared_borders(start, ICP.outlines, device)
+
+
+def borders(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    if weight := settings.options.terms["point"].weight:
+        yield from shared_borders(start, ICP.borders * weight, device)
+
+
+def curvature(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    """A cloud's is mostly noise."""
+    if (weight := settings.options.features.curvature) and not start.scene.pair.target.is_cloud:
+        patches = start.scene.pair.template.patches(LARGE)
+        own = patches.curvature(patches.samples)[:, None]
+        weights = {1: ICP.curvature * weight}
+        yield FeatureAgreement(start, patches, own, lambda at: patches.curvature(at.target)[:, None], weights, device)
+
+
+def colours(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    return _colours(start, {1: settings.options.features.colour}, device)
+
+
+def blurred_colours(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    return _colours(start, {blurs: blurs * settings.options.features.colour for blurs in (1, WIDER)}, device)
+
+
+def normals(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    if (options := settings.options.terms["normal"]).weight:
+        yield NormalAgreement(ICP.normals * options.weight, options.robust, device)
+
+
+def landmarks(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    points, options = start.scene.landmarks, settings.options.terms["landmark"]
+    if points and points.weights.any():
+        yield PointDistance(points.to(device), ICP.landmarks * options.weight, options.robust)
+
+
+def guesses(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    if points := start.scene.guesses:
+        yield PointDistance(points.moved(start.scene.placement), ICP.guesses)
+
+
+def product_space(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    yield ProductSpaceDistance(start.scene)
+
+
+def fixed(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    template = start.scene.pair.template
+    if len(template.fixed):
+        vertices = template.fixed[:: len(template.fixed) // LARGE.samples + 1]
+        held = PointConstraints.at_vertices(vertices, template.surface.points[vertices])
         yield PointDistance(held.to(device), ICP.fixed, "none")
-    for name, function in settings.own.items():
-        yield OwnTerm(name, function, _state_maker(start, device), None if stage.exact else ICP.friction)
+
+
+def own(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    return (OwnTerm(*named, _state_maker(start, device)) for named in settings.own.items())
+
+
+def own_posing(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    return (OwnTerm(*named, _state_maker(start, device), ICP.posing) for named in settings.own.items())
+
+
+def _colours(start: Registration, weights: dict[int, float], device: Device) -> Iterator[Term]:
+    if start.scene.pair.colours is not None and any(weights.values()):
+        patches, (here, there) = start.scene.pair.template.patches(LARGE), start.scene.pair.colours
+        yield FeatureAgreement(
+            start, patches, here[patches.samples.numbers], lambda at: at.values(there), weights, device
+        )
 
 
 def _state_maker(start: Registration, device: Device) -> Callable[[Tensor], State]:

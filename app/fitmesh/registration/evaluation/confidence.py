@@ -1,48 +1,18 @@
-"""How likely a fit is right, and where it may not be.
-
-How unlike two shapes are says little: a horse fits a hippopotamus badly, and rightly. A wrong fit gives itself away by
-three signs together: candidates that scored nearly as well lie elsewhere, faces fold over, and the graph is wrung.
-Landmarks that the fit meets speak for it, as far as they are spread over the source.
-"""
+"""What the search's rivals and the user's landmarks say about a fit, and where it is in doubt."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from fitmesh.geometry.surface import lengths
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
-from fitmesh.registration.initialization.scoring import least_cost
-from fitmesh.registration.parameters import FINALS, FROM_AFAR
+from fitmesh.registration.initialization.hypothesis import Candidate
+from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess.template import Template
 
-NOISE = 0.002  # Right fits show this much disagreement and folding too.
-TEMPERATURE = 0.1  # A candidate counts e times less when it costs more by this share of the winner's excess.
-FOLDED = 0.3  # A part is wholly in doubt when this share of it has folded over.
-# Right and wrong fits part at about this disagreement, share of flipped faces and strain.
-PARTING = 0.012, 0.015, 0.33
-POWERS = 1.5, 1.5, 4  # The odds grow with these powers of the three.
-
-
-@dataclass(frozen=True)
-class Signs:
-    """Each is a factor on the odds that the fit is wrong, which is 1 at the value where right and wrong fits part."""
-
-    disagreement: float
-    folding: float
-    strain: float
-    freedom: float
-
-    @classmethod
-    def of(cls, disagreement: float, flipped_share: float, strain: float, freedom: float) -> Signs:
-        signs = disagreement + NOISE, flipped_share + NOISE, strain
-        apart, folded, wrung = ((sign / parting) ** power for sign, parting, power in zip(signs, PARTING, POWERS))
-        return cls(apart, folded, wrung, freedom)
-
-    @property
-    def confidence(self) -> float:
-        return 1 / (1 + self.disagreement * self.folding * self.strain * self.freedom)
+TEMPERATURE = 0.025  # A candidate is e times less likely when it costs this much more.
+# A part is wholly in doubt at this disagreement, or when these shares of it have folded over or lack a partner.
+DOUBTFUL = 0.06, 0.3, 0.6
 
 
 def freedom(template: Template, pinned: np.ndarray) -> float:
@@ -54,21 +24,14 @@ def freedom(template: Template, pinned: np.ndarray) -> float:
     return min(float(cells.areas @ cells.distances[cells.owners[pinned]].min(0)) / cells.mean_distance, 1.0) ** 2
 
 
-def disagreement(candidates: list[Candidate]) -> np.ndarray:
-    """(J,) at the smallest graph's nodes, the expected distance from the winner, if each finalist is as likely as its
-    cost says. A user's own placement has settled which answer is meant."""
-    winner, template = candidates[0], candidates[0].last.scene.pair.template
-    if winner.hypothesis.is_given:
-        candidates = [other for other in candidates if other.apart(winner) <= SEARCH.elsewhere]
-    costs, seeds = np.array([other.cost for other in candidates]).clip(max=1), template.graph(FROM_AFAR).seeds
-    excess = max(costs.min() - least_cost(template, FINALS), 0) + NOISE / 2
-    chances = np.exp((costs.min() - costs) / (TEMPERATURE * excess))
-    places = np.array(
-        [other.last.scene.placement.inverse()(other.last.deformation.positions(seeds)) for other in candidates]
-    )
-    return chances @ lengths(places - places[0]) * winner.last.scene.placement.scale / chances.sum()
+def disagreement(finalists: Sequence[Candidate]) -> np.ndarray:
+    """(J,) at the smallest graph's nodes, the expected distance from the winner, if each is as likely as its cost says."""
+    winner, graph = finalists[0], finalists[0].pair.template.graph(SMALL)
+    chances = np.exp([(winner.cost - other.cost) / TEMPERATURE for other in finalists])
+    gaps, weights = chances @ [winner.gaps(other) for other in finalists], graph.skinning[graph.samples.numbers].T
+    return weights @ gaps / (chances.sum() * weights @ np.ones(len(gaps)) + 1e-20)
 
 
-def doubt(disagreements: np.ndarray, folded_shares: np.ndarray) -> np.ndarray:
+def doubt(disagreements: np.ndarray, folded: np.ndarray, unmatched: np.ndarray) -> np.ndarray:
     """From 0 to 1 at each node."""
-    return np.maximum(disagreements / SEARCH.elsewhere, folded_shares / FOLDED).clip(0, 1)
+    return (np.column_stack([disagreements, folded, unmatched]) / DOUBTFUL).max(1).clip(0, 1)

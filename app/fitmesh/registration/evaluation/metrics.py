@@ -13,14 +13,15 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, lengths, spans
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.evaluation.confidence import Signs, disagreement, doubt, freedom
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate
-from fitmesh.registration.initialization.scoring import SCORE, least_cost
-from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR
+from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom
+from fitmesh.registration.initialization.scoring import Measures
+from fitmesh.registration.initialization.search import Outcome
+from fitmesh.registration.parameters import LARGE, MISSED, SMALL
 from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.registration.state import Registration, Scene
 
 COVERED = 0.005  # A point within this, plus 3 times the noise, of the other surface is covered.
+MARKED = 0.06  # A place has a landmark if one lies this near.
 
 
 @dataclass(frozen=True)
@@ -40,30 +41,33 @@ class Metrics:
     stretch: np.ndarray  # (N,)
     doubt: np.ndarray  # (N,) from 0 to 1
     doubted: Place
-    signs: Signs
+    disagreement: float  # The expected distance to where the rivals put the source.
+    measures: Measures  # Of the winning candidate,
+    strain: float  # with its root-mean-square strain,
+    costliest: Place  # and where it costs most.
+    freedom: float
     source_covered: float
     target_covered: float
     unexplained: Place  # The part of the target's overlap that is not covered,
     bare: Place  # and that of the source's.
     defects: np.ndarray  # (N,) as a Fit has them
     flipped: int
+    flipped_share: float
+    folded: Place
     self_intersections: int  # Faces that cut another, beyond as many as do in the source.
     landmark_misses: np.ndarray
     used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
     start: str  # The name of the winning hypothesis.
-    cost: float  # The winning candidate's,
-    least_cost: float  # and what a perfect one would cost.
-    rival: float  # The least cost of a candidate that ended elsewhere; infinite if there is none, or the user chose.
-    better_mirrored: bool  # Whether the mirror image, which the options ruled out, fits clearly better.
-    better_unguided: bool  # Whether a fit without the landmarks does.
+    mirror_gain: float  # How much less the mirror image costs, where the options ruled it out,
+    unguided_gain: float  # and a fit that ignores the landmarks.
 
 
-def measure(registration: Registration, candidates: list[Candidate], better_mirrored: bool) -> Metrics:
-    scene, deformation, winner = registration.scene, registration.deformation, candidates[0]
+def measure(registration: Registration, outcome: Outcome) -> Metrics:
+    scene, deformation, winner = registration.scene, registration.deformation, outcome.finalists[0]
     template, threads = scene.pair.template, scene.pair.threads
     mesh, rest, vertices = template.mesh, template.surface.points, on_host(deformation.positions())
     fitted, tolerance = template.surface.at(vertices, vertex_normals(vertices, mesh.faces)), COVERED + 3 * scene.noise
-    distances, samples = _distances_to_target(scene, vertices), scene.placed(scene.pair.target.samples(COARSE))
+    distances, samples = _distances_to_target(scene, vertices), scene.placed(scene.pair.target.samples(LARGE.samples))
     found = Nearest.of(samples, fitted, 0.0, threads=threads)
     covered, counted = found.distances < tolerance, fitted.areas * ~template.ignored
     # Only where a partner is likelier than not does its absence count.
@@ -86,51 +90,53 @@ def measure(registration: Registration, candidates: list[Candidate], better_mirr
     in_file, in_faces = distances[hosts], np.bincount(template.shape.faces.ravel(), minlength=len(hosts)) > 0
     if (apart := in_faces & (mesh.number < 0)).any():
         in_file[apart] = _distances_to_target(scene, (vertices[hosts[apart]] + offsets[apart]).clip(-1e6, 1e6))
-    rivals = [other.cost for other in candidates if other.apart(winner) > SEARCH.elsewhere]
 
-    graph, place = template.graph(FROM_AFAR), partial(_place, registration)
-    spread, folded = disagreement(candidates), np.bincount(mesh.faces[flipped].ravel(), minlength=len(rest)) > 0
-    doubts = graph.skinning @ doubt(spread, graph.skinning.T @ (fitted.areas * folded) / (graph.areas + 1e-20))
+    graph, place = template.graph(SMALL), partial(_place, registration)
+    spread, folded = disagreement(outcome.finalists), np.bincount(mesh.faces[flipped].ravel(), minlength=len(rest)) > 0
     missed = owed * ~covered / max(owed.sum(), 1e-9)
     unmatched = owing * (distances >= tolerance) / max(owing.sum(), 1e-9) * (not scene.pair.target.is_open)
+    left = np.bincount(found.corners[:, 0], missed, len(rest))
+    shares = (graph.skinning.T @ part / (graph.areas + 1e-20) for part in (fitted.areas * folded, left + unmatched))
+    doubts = graph.skinning @ doubt(spread, *shares)
     misses, used, pinned = np.zeros(0), np.zeros(0, bool), np.zeros(0, int)
     if landmarks is not None:
         misses, used = lengths(landmarks.on(vertices) - landmarks.goals), landmarks.weights > 0
-        pinned = landmarks.corners[used & (misses <= SCORE.off), 0]
-    strain = winner.last.deformation.strain()
+        pinned = landmarks.corners[used & (misses <= MISSED), 0]
     return Metrics(
         distances=in_file,
         in_faces=in_faces,
         stretch=stretch,
         doubt=doubts,
         doubted=place(fitted.areas * doubts**4, fitted.areas @ (doubts > 0.5)),
-        signs=Signs.of(float(graph.areas @ spread), float(flipped.mean()), strain, freedom(template, pinned)),
+        disagreement=float(graph.areas @ spread),
+        measures=winner.score.measures,
+        strain=winner.last.deformation.strain(),
+        costliest=place(fitted.areas * (graph.skinning @ (winner.score.at_nodes / (graph.areas + 1e-20))) ** 4, 0),
+        freedom=freedom(template, pinned),
         source_covered=float(counted @ (distances < tolerance) / counted.sum()),
         target_covered=float(samples.areas @ covered / samples.areas.sum()),
-        unexplained=place(np.bincount(found.corners[:, 0], missed, len(rest)), missed.sum()),
+        unexplained=place(left, missed.sum()),
         bare=place(unmatched, unmatched.sum()),
         flipped=int(flipped.sum()),
+        flipped_share=float(flipped.mean()),
+        folded=place(folded, fitted.areas @ folded),
         self_intersections=new_cuts,
         defects=(FOLDED * folded + CROSSING * np.isin(np.arange(len(rest)), cut)).astype(np.uint8),
         landmark_misses=misses,
         used_landmarks=used,
         start=winner.hypothesis.name,
-        cost=winner.cost,
-        least_cost=least_cost(template, FINALS),
-        better_mirrored=better_mirrored,
-        better_unguided=winner.is_misled,
-        rival=np.inf if winner.hypothesis.is_given else min(rivals, default=np.inf),
+        mirror_gain=winner.cost - outcome.barred.cost if outcome.barred else -np.inf,
+        unguided_gain=winner.score.shapes - outcome.unguided.score.shapes if outcome.unguided else 0.0,
     )
 
 
 def _place(registration: Registration, weights: np.ndarray, share: float) -> Place:
     """At the node of the smallest graph that carries the most of these (N,) weights."""
-    scene, graph = registration.scene, registration.scene.pair.template.graph(FROM_AFAR)
+    scene, graph = registration.scene, registration.scene.pair.template.graph(SMALL)
     seed = graph.seeds[(graph.skinning.T @ weights).argmax(0, keepdims=True)]
     point, marks = on_host(registration.deformation.positions(seed))[0], scene.landmarks
     is_marked = (
-        marks is not None
-        and lengths(marks.on(graph.surface.points) - graph.surface.points[seed]).min() < SEARCH.elsewhere
+        marks is not None and lengths(marks.on(graph.surface.points) - graph.surface.points[seed]).min() < MARKED
     )
     return Place(
         float(share), int((scene.pair.template.mesh.number == seed).argmax()), scene.to_file(point), bool(is_marked)

@@ -7,20 +7,15 @@ import numpy as np
 from fitmesh import ops
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.evaluation.metrics import Metrics
-from fitmesh.registration.evaluation.verdict import remarks
+from fitmesh.registration.evaluation.verdict import judged
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 from fitmesh.registration.state import Registration
-
-INSIDE_OUT = (
-    "The fit is a mirror image with the source's own winding, so its faces point inwards. Flip them to render it."
-)
 
 
 def finished(
     registration: Registration,
     metrics: Metrics,
-    faults: list[str],
     landmarks: Landmarks | None,
     journal: Journal,
     device: Device,
@@ -28,7 +23,7 @@ def finished(
     pair, unit = registration.scene.pair, registration.scene.to_file.scale
     template, names = pair.template, landmarks.names if landmarks else ()
     vertices, motion, hosts = registration.vertices(), registration.similarity(), template.hosts
-    placed = motion(template.shape.vertices)
+    placed, verdict = motion(template.shape.vertices), judged(metrics)
     frames, frame_stages = journal.frames(placed, vertices)
     outliers = [
         f"Landmark '{names[number]}' contradicts the others and was not used. "
@@ -40,9 +35,9 @@ def finished(
     pairs = [{"name": name, "miss": float(unit * miss)} for name, miss in zip(names, metrics.landmark_misses)]
     report = {
         "version": REPORT_VERSION,
-        "status": "poor" if faults else "ok",
-        "confidence": metrics.signs.confidence,
-        "warnings": (faults or remarks(metrics)) + outliers + [INSIDE_OUT] * motion.reflects,
+        "status": verdict.status,
+        "confidence": verdict.confidence,
+        "warnings": verdict.warnings + outliers,
         "repairs": repairs + [f"Target: {repair}." for repair in pair.target.repairs],
         "distance": _spread(unit * metrics.distances[metrics.in_faces]),
         "stretch": _spread(metrics.stretch),

@@ -1,84 +1,110 @@
-"""Says when a fit is probably wrong, why, where, and what to try."""
+"""Says how likely a fit is right; and if it is probably wrong, why, where, and what to try.
+
+Each sign is a measure over the limit at which right and wrong fits part. The odds that the fit is wrong are the sum of
+the signs' fourth powers, and the fit is poor when those are even. So the confidence and the status cannot disagree.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fitmesh.registration.evaluation.confidence import TEMPERATURE
 from fitmesh.registration.evaluation.metrics import Metrics, Place
-from fitmesh.registration.initialization.hypothesis import SEARCH
-from fitmesh.registration.initialization.scoring import SCORE
+from fitmesh.registration.parameters import MISSED
 
-# The limits lie above what right fits reach; docs/benchmarks.md has the counts.
-UNCOVERED = 0.04
-BARE = 0.15
-SCRAP = 0.2  # So small a part of the source fits somewhere, whatever it shows.
-UNLIKE = 0.017  # Beyond the cost of a perfect fit, where the whole source is covered.
-NOTABLE = 0.02  # A part in doubt is named from this share of the source on.
+NOTABLE = 0.02  # A part that is amiss in a fit that is probably right is named from this share on.
 
 
-def faults(metrics: Metrics) -> list[str]:
-    """A sentence for each reason to call the fit poor: the hard faults, and then a low confidence."""
-    m, used = metrics, metrics.used_landmarks
-    unmet = int((m.landmark_misses[used] > SCORE.off).sum())
-    unmet += int((~used).sum()) if (~used).sum() > len(used) / 3 else 0
-    unlike = UNLIKE * m.source_covered**SCORE.part  # A small part of anything fits somewhere fairly well.
-    checks = [
-        (
-            m.better_mirrored,
-            "The source's mirror image fits clearly better, as a left bone's would on a right one. Set mirror=true, or "
-            "mirror=auto for a batch with both kinds.",
-        ),
-        (
-            m.better_unguided,
-            "The source fits clearly better without the landmarks. Check their order, their names and their units.",
-        ),
-        (
-            m.cost > m.least_cost + unlike and not m.better_unguided,
-            "The target does not look like the source in any pose. Check that these are the right files, and crop "
-            "away what does not belong to the subject.",
-        ),
-        (
-            unmet > 0,
-            f"The fit misses {unmet} of {len(used)} landmarks. Check their order, their names and their units.",
-        ),
-        (
-            m.unexplained.share > UNCOVERED,
-            f"The fit leaves {m.unexplained.share:.0%} of the target uncovered, {_near(m.unexplained)}. Crop what the "
-            f"source lacks, or lower rigidity.weight. {_landmarks(m.unexplained)}",
-        ),
-        (
-            m.bare.share > BARE,
-            f"{m.bare.share:.0%} of the source lies off the target, {_near(m.bare)}. List parts that the target lacks "
-            f"in regions.ignore. {_landmarks(m.bare)}",
-        ),
-        (
-            m.source_covered < SCRAP,
-            f"The target covers only {m.source_covered:.0%} of the source, so the rest is a guess. Check that these "
-            "are the right files, or list what was not scanned in regions.ignore.",
-        ),
-        (
-            m.rival < m.cost + (SEARCH.tie - 1) * m.least_cost,
-            "Another, different placement scored nearly as well, so this one may be the wrong way round. Line the two "
-            f"up roughly and set align=none. {_landmarks(m.doubted)}",
-        ),
-        (m.signs.confidence < 0.5, _low_confidence(m)),
-    ]
-    return [sentence.strip() for failed, sentence in checks if failed]
+class Verdict(NamedTuple):
+    confidence: float
+    warnings: list[str]  # The likeliest cause first.
+
+    @property
+    def status(self) -> str:
+        return "poor" if self.confidence < 0.5 else "ok"
 
 
-def remarks(metrics: Metrics) -> list[str]:
-    """For a fit that is probably right as a whole."""
-    part = metrics.doubted
-    sentence = f"{part.share:.0%} of the source is in doubt, {_near(part)}. {_landmarks(part)}"
-    return [sentence.strip()] if part.share > NOTABLE else []
+def judged(metrics: Metrics) -> Verdict:
+    causes, effects = (
+        sorted(((min(sign, 30) ** 4, sentence.strip()) for sign, sentence in signs(metrics)), reverse=True)
+        for signs in (_of_inputs, _of_the_fit)
+    )
+    odds = float(sum(part for part, _ in causes + effects))
+    if odds <= 1:
+        return Verdict(1 / (1 + odds), list(_remarks(metrics)))
+    # A wrong input explains whatever else is amiss.
+    named = [sentence for part, sentence in causes if part > 1]
+    return Verdict(
+        1 / (1 + odds), named or [s for part, s in causes + effects if part >= min(1, odds / len(effects + causes))]
+    )
 
 
-def _low_confidence(m: Metrics) -> str:
-    signs, where = m.signs, _near(m.doubted)
-    causes = {
-        signs.strain: f"The source had to stretch and twist a lot, so parts may lie in the wrong place, as {where}.",
-        signs.folding: f"{m.flipped} faces folded over, so a part may lie in the wrong place, {where}.",
-        signs.disagreement: f"Answers that scored nearly as well put a part elsewhere, {where}.",
-    }
-    return f"{causes[max(causes)]} {_landmarks(m.doubted) or 'Use a source that is more like the target.'}"
+def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
+    yield (
+        np.exp(min(m.mirror_gain / TEMPERATURE, 20) / 4),
+        "The source's mirror image fits clearly better, as a left bone's would on a right one. Set mirror=true, or "
+        "mirror=auto for a batch with both kinds.",
+    )
+    advice, used = "Check their order, their names and their units.", m.used_landmarks
+    yield max(m.unguided_gain, 0) / 0.35, f"The source fits clearly better without the landmarks. {advice}"
+    # A few that contradict the rest are left out, and named on their own.
+    unmet = (m.landmark_misses > MISSED).sum()
+    if (m.landmark_misses[used] > MISSED).any() or (~used).sum() > len(used) / 3:
+        yield 1 + unmet / len(used), f"The fit misses {unmet} of {len(used)} landmarks. {advice}"
+
+
+def _of_the_fit(m: Metrics) -> Iterator[tuple[float, str]]:
+    # A flat surface has no features to agree, and so counts as unlike, but only up to here.
+    unlike, free, where = min(m.measures.curvature, 0.5), m.freedom**0.25, _near(m.doubted)
+    mend = _landmarks(m.doubted)
+    yield (
+        m.disagreement / 0.022,
+        f"Another placement scored nearly as well, and puts a part elsewhere, {where}. "
+        + (mend if m.doubted.share < 0.5 else "Add three landmarks, or line the two up roughly and set align=none."),
+    )
+    # Strain alone is a pose, and unlike features alone are another species.
+    yield (
+        free * m.strain * unlike / 0.21,
+        "The target does not look like the source in any pose that was found. Check that these are the right files, "
+        f"and crop away what does not belong to the subject. It is most in doubt {where}. {mend}",
+    )
+    yield (
+        free * m.measures.tearing / 0.012,
+        f"The source passes from one part of the target over to another, {_near(m.costliest)}. {_landmarks(m.costliest)}",
+    )
+    yield (
+        free * m.flipped_share / 0.03,
+        f"{m.flipped} faces folded over, so a part may lie in the wrong place, {_near(m.folded)}. {_landmarks(m.folded)}",
+    )
+    # Where the features agree, what is left over is likelier a collar than a limb.
+    yield max((unlike / 0.3) ** 2, 0.35) * m.unexplained.share / 0.06, _uncovered(m)
+    yield (
+        m.bare.share / 0.15,
+        f"{m.bare.share:.0%} of the source lies off the target, {_near(m.bare)}. List parts that the target lacks in "
+        f"regions.ignore. {_landmarks(m.bare)}",
+    )
+    yield (
+        0.2 / max(m.source_covered, 1e-3),
+        f"The target covers only {m.source_covered:.0%} of the source, so the rest is a guess. Check that these are "
+        "the right files, or list what was not scanned in regions.ignore.",
+    )
+
+
+def _remarks(m: Metrics) -> Iterator[str]:
+    if m.doubted.share > NOTABLE:
+        yield f"{m.doubted.share:.0%} of the source is in doubt, {_near(m.doubted)}. {_landmarks(m.doubted)}".strip()
+    if m.unexplained.share > NOTABLE:
+        yield _uncovered(m).strip()
+
+
+def _uncovered(m: Metrics) -> str:
+    return (
+        f"The fit leaves {m.unexplained.share:.0%} of the target uncovered, {_near(m.unexplained)}. If the source has "
+        f"that part, lower rigidity.weight. {_landmarks(m.unexplained)}"
+    )
 
 
 def _near(place: Place) -> str:

@@ -8,8 +8,7 @@ import numpy as np
 
 from fitmesh.geometry.cells import DISTINCT, Cells
 from fitmesh.geometry.search import floats, nearest_rows
-from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, worth_varying
-from fitmesh.registration.preprocess.pair import Pair
+from fitmesh.registration.initialization.hypothesis import POSED, RELAXED, Candidate, Hypothesis
 
 TRUNK = 0.4  # This share of the cells, the most central, is the trunk.
 RING = 0.07  # The width of the rings whose centres make a limb's axis, as a share of its length.
@@ -18,33 +17,33 @@ STAYING = 0.1  # What it adds to move a tip by the mean geodesic distance.
 UNLIKE = 0.6  # Beyond this, a tip is left where it is.
 
 
-def matched_extremities(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length."""
+    pair = candidate.pair
     source, target = pair.cells
     samples = pair.source_samples
-    if candidates[0].is_unbent or not len(source.tips) or not len(target.tips):
+    if not len(source.tips) or not len(target.tips):
         return
     trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
     axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]
-    for candidate in worth_varying(candidates):
-        from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
+    from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
 
-        last = candidate.last
-        places, goals = floats(last.scene.placement(target.points)), last.deformation.surface().points.copy()
-        landed = nearest_rows(last.deformation.positions(source.seeds), places)
-        (here, own), (there, others) = _limbs(source, trunk, axes), _limbs(target, landed[trunk], axes)
-        ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
-        costs = np.linalg.norm(here[:, None] - there, axis=2) + STAYING * ways.clip(max=0.5)
-        weights, is_new = samples.areas.copy(), False
-        for a, b in zip(*linear_sum_assignment(costs.clip(max=UNLIKE))):
-            depths = own[a, source.owners[samples.numbers]]
-            if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2:
-                limb, is_new = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]], True
-                goals[limb] = _axis(places, others[b], depths[limb])
-                weights[limb] *= 4 * (1 - depths[limb]) ** 4
-        if is_new:
-            for is_spectral in (False, True) if candidate.is_whole else (False,):
-                yield candidate.varied("match", goals, weights, is_spectral)
+    last = candidate.last
+    places, goals = floats(last.scene.placement(target.points)), last.deformation.surface().points.copy()
+    landed = nearest_rows(last.deformation.positions(source.seeds), places)
+    (here, own), (there, others) = _limbs(source, trunk, axes), _limbs(target, landed[trunk], axes)
+    ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
+    costs = np.linalg.norm(here[:, None] - there, axis=2) + STAYING * ways.clip(max=0.5)
+    weights, is_new = samples.areas.copy(), False
+    for a, b in zip(*linear_sum_assignment(costs.clip(max=UNLIKE))):
+        depths = own[a, source.owners[samples.numbers]]
+        if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2:
+            limb, is_new = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]], True
+            goals[limb] = _axis(places, others[b], depths[limb])
+            weights[limb] *= 4 * (1 - depths[limb]) ** 4
+    if is_new:
+        for stages in (POSED, RELAXED) if last.is_whole else (POSED,):
+            yield candidate.varied(goals, weights, stages)
 
 
 def _limbs(cells: Cells, trunk: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

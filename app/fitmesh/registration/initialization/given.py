@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
-from fitmesh.registration.preprocess.pair import Pair
+from fitmesh.registration.initialization.hypothesis import POSED, Hypothesis
+from fitmesh.registration.preprocess.pair import PART, Pair
+from fitmesh.registration.state import Scene
 
-UNITS = (1.0, 10.0, 100.0, 1000.0, 0.1, 0.01, 0.001, 25.4, 1 / 25.4)  # The ratios of common units of length.
 ALIKE = 0.25  # Two sizes are alike when their logarithms differ by less. ICP makes up the rest.
-WHOLE, PART = 3, 10  # In one frame, a whole shape may be this many times smaller than the other, and an open one this.
 
 
-def given(pair: Pair, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
-    for name, placement, guesses in _placements(pair):
-        yield from (Hypothesis(name, placement, side, guesses, is_given=True) for side in pair.sides)
+def given(pair: Pair) -> Iterator[Hypothesis]:
+    """Only what is placed by the landmarks or by an earlier fit heeds the landmarks from the start."""
+    here, there = pair.source_samples.centre, pair.target_samples.centre
+    offset, ratio = lengths(pair.as_given(there) - here), pair.as_given.scale / pair.whole_scale
+    centred = Similarity(pair.whole_scale, pair.as_given.rotation, here).after(Similarity(shift=-there))
+    for side in pair.sides:
+        for name, points in ("the previous fit", pair.previous), ("landmarks", pair.landmarks):
+            for placement in _placed_by(pair, points) if points else ():
+                yield from either_outline(Hypothesis(name, Scene(pair, placement, side, False, points, True), POSED))
+        if pair.prealigned or (1 / PART < ratio < PART and offset < max(ratio, 1) / 2):
+            yield from either_outline(Hypothesis("as given", Scene(pair, pair.as_given, side)))
+        elif not pair.is_mirrored:
+            yield from either_outline(Hypothesis("centred", Scene(pair, centred, side)))
+
+
+def either_outline(hypothesis: Hypothesis) -> Iterator[Hypothesis]:
+    """Two open surfaces may end in the same place, or may have been cut anywhere."""
+    pair = hypothesis.scene.pair
+    yield hypothesis
+    if pair.template.is_open and pair.target.is_open and not pair.target.is_cloud:
+        yield replace(hypothesis, scene=replace(hypothesis.scene, shares_outline=True))
 
 
 def by_units(pair: Pair, scale: float) -> float:
     """The scale of the target that a change of units gives, if one is like this scale, and else this scale."""
-    nearest = min((pair.as_given.scale * unit for unit in UNITS), key=lambda other: abs(np.log(other / scale)))
+    nearest = min(pair.unit_scales, key=lambda other: abs(np.log(other / scale)), default=scale)
     return nearest if abs(np.log(nearest / scale)) < ALIKE else scale
-
-
-def _placements(pair: Pair) -> Iterator[tuple[str, Similarity, PointConstraints | None]]:
-    for name, points in ("the previous fit", pair.previous), ("landmarks", pair.landmarks):
-        if points is not None:
-            yield from ((name, placement, points) for placement in _placed_by(pair, points))
-    here, there = pair.source_samples.centre, pair.target_samples.centre
-    offset, ratio = lengths(pair.as_given(there) - here), pair.as_given.scale / pair.whole_scale
-    smaller, larger = (PART if side.is_open else WHOLE for side in (pair.target, pair.template))
-    if pair.prealigned or (1 / smaller < ratio < larger and offset < max(ratio, 1) / 2):
-        yield "as given", pair.as_given, None
-    if not pair.prealigned and max(abs(np.log(ratio)), offset) > SEARCH.elsewhere:
-        yield "centred", Similarity(pair.whole_scale, shift=here - pair.whole_scale * there), None
 
 
 def _placed_by(pair: Pair, points: PointConstraints) -> Iterator[Similarity]:
@@ -49,5 +54,4 @@ def _placed_by(pair: Pair, points: PointConstraints) -> Iterator[Similarity]:
         yield best_similarity(points.goals, spots, points.weights, pair.whole_scale)
         if pair.may_be_partial:  # Then the areas may say nothing of the size.
             scale = by_units(pair, best_similarity(points.goals, spots, points.weights).scale)
-            if abs(np.log(scale / pair.whole_scale)) > SEARCH.elsewhere:
-                yield best_similarity(points.goals, spots, points.weights, scale)
+            yield best_similarity(points.goals, spots, points.weights, scale)

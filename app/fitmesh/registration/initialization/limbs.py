@@ -10,12 +10,12 @@ import numpy as np
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis
-from fitmesh.registration.initialization.scoring import SCORE
-from fitmesh.registration.parameters import FROM_AFAR
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
+from fitmesh.registration.parameters import SMALL, TURN
 from fitmesh.registration.preprocess.pair import Pair
 
 LENGTH = 0.43  # Of a limb, as a share of the way to the nearest other tip. Below a half, no two limbs overlap.
+SPOT = 0.04  # The radius of a spot that nothing has reached.
 
 
 class Limb(NamedTuple):
@@ -25,8 +25,8 @@ class Limb(NamedTuple):
 
 def limbs_of(pair: Pair) -> list[Limb]:
     """The parts around the source's extremities."""
-    graph, cells = pair.template.graph(FROM_AFAR), pair.template.cells
-    if len(graph.nodes) < FROM_AFAR.nodes // 2 or len(cells.tips) < 3:
+    graph, cells = pair.template.graph(SMALL), pair.template.cells
+    if len(graph.nodes) < SMALL.nodes // 2 or len(cells.tips) < 3:
         return []
     both = zip(from_tips(pair, graph.samples), cells.distances[cells.tips][:, cells.tips])
     return [Limb(near, float(np.sort(tips)[1]) * LENGTH) for near, tips in both]
@@ -34,53 +34,39 @@ def limbs_of(pair: Pair) -> list[Limb]:
 
 def from_tips(pair: Pair, samples: Samples) -> np.ndarray:
     """(T,K) the geodesic distance from each of the source's extremities to each of these samples of it."""
-    graph, cells = pair.template.graph(FROM_AFAR), pair.template.cells
+    graph, cells = pair.template.graph(SMALL), pair.template.cells
     return (graph.skinning[samples.numbers] @ cells.distances[cells.tips][:, cells.owners[graph.seeds]].T).T
 
 
-def reaching_limbs(pair: Pair, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+def reaching_limbs(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Sends a limb's tip to a part of the target that nothing has reached, and keeps the body where it is.
 
     Left alone, a hand that fell short sticks to the hip, and the hip grows a spike to cover the target's hand.
     """
-    limbs = limbs_of(pair)
-    for candidate in _worth_reaching_from(candidates):
-        source = candidate.last.deformation.surface()
-        for spot in _unreached(candidate):
-            gaps = [lengths(source.points[limb.from_tip.argmin()] - spot) for limb in limbs]
-            for limb in (limbs[n] for n in np.argsort(gaps)[:2] if gaps[n] < 2 * limbs[n].length):
-                tip, goals = limb.from_tip.argmin(), source.points.copy()
-                weights = source.areas * (limb.from_tip > limb.length) * (lengths(goals - spot) > 2 * SCORE.off)
-                goals[tip], weights[tip] = spot, 1 - weights.sum()
-                yield candidate.varied("reach", goals, weights)
-
-
-def _worth_reaching_from(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The best and its closest rival. After those, only a candidate that clearly gained by reaching tries again."""
-    best, *close = (other for other in candidates if other.cost <= SEARCH.close * candidates[0].cost)
-    parents = [other.hypothesis.parent for other in candidates if other.hypothesis.move == "reach"]
-    if not parents:
-        return [best, *[other for other in close if other.apart(best) > SEARCH.elsewhere / 3][:1]]
-    for candidate in best, *close:
-        parent = candidate.hypothesis.parent
-        if parent and candidate.hypothesis.move == "reach" and SEARCH.tie**0.5 * candidate.cost < parent.cost:
-            return [] if candidate in parents else [candidate]
-    return []
+    limbs = limbs_of(candidate.pair)
+    source = candidate.last.deformation.surface()
+    for spot in _unreached(candidate):
+        gaps = [lengths(source.points[limb.from_tip.argmin()] - spot) for limb in limbs]
+        for limb in (limbs[n] for n in np.argsort(gaps)[:2] if gaps[n] < 2 * limbs[n].length):
+            tip, goals = limb.from_tip.argmin(), source.points.copy()
+            weights = source.areas * (limb.from_tip > limb.length) * (lengths(goals - spot) > 2 * SPOT)
+            goals[tip], weights[tip] = spot, 1 - weights.sum()
+            yield candidate.varied(goals, weights)
 
 
 def _unreached(candidate: Candidate) -> Iterator[np.ndarray]:
     """The target's two spots that lie furthest off the source, among others like them, since a lone point is noise."""
     last = candidate.last
-    target = last.scene.samples(FROM_AFAR, last.overlap[1])
-    found = Nearest.of(target, last.deformation.surface(), SCORE.normals)
+    target = last.scene.samples(SMALL.samples, last.overlap[1])
+    found = Nearest.of(target, last.deformation.surface(), TURN)
     heights = abs(dots(found.hits.spots - target.points, found.hits.normals))
     heights *= (1 - target.rejected) * last.overlap[1].at(target)
-    far = heights > SCORE.off / 3
+    far = heights > SPOT / 3
     points, heights = target.points[far], heights[far]
     gaps = lengths(points[:, None] - points)
     for _ in range(2):
         if not heights.any():
             return
-        spot = ((gaps < SCORE.off) @ heights * heights).argmax()
+        spot = ((gaps < SPOT) @ heights * heights).argmax()
         yield points[spot]
-        heights = heights * (gaps[spot] > 3 * SCORE.off)
+        heights = heights * (gaps[spot] > 3 * SPOT)

@@ -1,47 +1,56 @@
-"""Chooses between the source and its mirror image, as for a left and a right bone."""
+"""How much better the source's mirror image has to fit, before it wins.
+
+A femur has a left and a right form, and either is as likely. A skull is nearly symmetric, so chance alone can favour
+its mirror image. A person's mirror image is the same person in another pose, so it must never win.
+"""
 
 from __future__ import annotations
 
-from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.similarity import reflection
-from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, beyond, clearly_below
-from fitmesh.registration.initialization.landmark_outliers import initialize_without_outliers
-from fitmesh.registration.initialization.principal_axes import principal_axes
-from fitmesh.registration.initialization.scoring import least_cost, misfit
-from fitmesh.registration.initialization.search import tried
-from fitmesh.registration.parameters import FROM_AFAR
-from fitmesh.registration.preprocess.pair import Pair
+from typing import cast
+
+import numpy as np
+
+from fitmesh.deformation.graph import GraphDeformation
+from fitmesh.geometry.rigid_icp import Motions, polished
+from fitmesh.geometry.similarity import Similarity, reflection
+from fitmesh.geometry.surface import lengths
+from fitmesh.registration.initialization.hypothesis import Candidate
+from fitmesh.registration.parameters import SMALL
+from fitmesh.registration.preprocess.target import Target
+
+NEVER = float("inf")
+HANDICAPS = {0.05: 3.0, 0.1: 0.3, 0.2: 0.12, 0.3: 0.02}  # By how unlike its own reflection the source's curvature is.
 
 
-def initialize_either_hand(pair: Pair, mirror: bool | str) -> list[Candidate]:
-    """The finalists, the winner first. Under `auto` the source as it is wins a tie, since it may be symmetric."""
-    if mirror is True:
-        return initialize_without_outliers(pair.mirrored())
-    plain = initialize_without_outliers(pair)
-    if mirror is False or len(pair.template.fixed):
-        return plain
-    mirrored = initialize_without_outliers(pair.mirrored())
-    return mirrored if SEARCH.tie * mirrored[0].cost < plain[0].cost else plain
+def is_plainly_symmetric(source: Target) -> bool:
+    """Its reflection in a principal plane lies on it without any bending."""
+    mesh = source.surface
+    for axis in mesh.principal_axes.T:
+        image = source.samples(SMALL.samples).moved(reflection(axis, mesh.centre))
+        points = polished(image, mesh, Motions.of([Similarity()]))(image.points)
+        if np.quantile(lengths(mesh.tree.nearest(points, 0 * points, 0.0).spots - points), 0.99) < 0.004:
+            return True
+    return False
 
 
-def fits_better_mirrored(winner: Candidate) -> bool:
-    """Tries only the likeliest placement of the mirror image, so that ordinary fits pay little for the question."""
-    pair = winner.last.scene.pair
-    least = least_cost(pair.template, FROM_AFAR)
-    needed = clearly_below(winner.first_cost, least)
-    gain = winner.first_cost - needed
-    # The mirror image can gain no more than it differs from the source, and a tie is no gain.
-    if SEARCH.tie * needed > winner.first_cost or gain > _asymmetry(pair.source_samples, least):
-        return False
-    mirrored = pair.mirrored()
-    hypothesis = next(iter((given if pair.landmarks or pair.prealigned else principal_axes)(mirrored, [])), None)
-    if hypothesis is None:
-        return False
-    return tried(mirrored, hypothesis).cost < needed
+def handicap(own: Candidate) -> float:
+    """From the best fit of the source to its own reflection.
 
-
-def _asymmetry(source: Samples, least: float) -> float:
-    """The misfit, beyond the least, of the source's reflection in the best of its principal planes."""
-    misfits = [misfit(source.moved(reflection(axis, source.centre)), source) for axis in source.principal_axes.T]
-    return beyond(min(misfits), least)
+    A body is symmetric in any pose if that fit exchanges limbs, and changes the size of none. A hand's does not: it
+    takes the palm for the back, or a thumb for a finger.
+    """
+    template, cells, asymmetry = own.pair.template, own.pair.template.cells, own.score.measures.curvature
+    tips, reach = cells.tips[~cells.rim[cells.tips]], template.area**0.5 / 4
+    limbs = tips[(cells.distances[tips] < reach) @ cells.areas * template.area < 2 * reach**2]  # A disc would have pi.
+    partners = cells.owners[template.graph(SMALL).seeds[own.score.landed[limbs]]]
+    exchanged = (cells.distances[limbs, partners] > 0.7 * cells.mean_distance).sum()
+    deformation = cast(GraphDeformation, own.last.deformation)
+    resized = deformation.size_strains.sum() ** 0.5
+    if (
+        exchanged >= 2
+        and asymmetry < max(HANDICAPS)
+        and resized < 0.02
+        and own.score.astray < 0.03 + deformation.strain() / 10
+    ):
+        return NEVER
+    return float(np.interp(asymmetry, list(HANDICAPS), list(HANDICAPS.values())))

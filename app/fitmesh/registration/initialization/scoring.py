@@ -1,108 +1,151 @@
-"""The one score by which candidates are compared. Lengths are shares of the source's diagonal."""
+"""The one score by which candidates are compared.
+
+It is a weighted sum of logarithms, so a difference in cost means the same for shapes that are alike and unlike.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from fitmesh.deformation.graph import GraphDeformation
 from fitmesh.geometry.cells import Cells
-from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.surface import dots, lengths, unit
-from fitmesh.geometry.visibility import outer
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.overlap import posterior
-from fitmesh.registration.parameters import Stage
-from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.state import Registration
+from fitmesh.registration.overlap import Overlap, posterior
+from fitmesh.registration.parameters import LARGE, MISSED, SMALL, TURN, Resolution
+from fitmesh.registration.pullback import Pullback
+from fitmesh.registration.state import Registration, Scene
+
+
+class Measures(NamedTuple):
+    misfit: float  # Of normals and distances, in both directions.
+    curvature: float  # The difference, as a share of the contrast: 0 for the same features, and 1 for unrelated ones.
+    strain: float  # With a share of the misfit, since a graph trades one for the other.
+    tearing: float
+
+
+WEIGHTS, FLOORS = Measures(0.38, 0.38, 0.15, 0.11), Measures(0.02, 0.01, 0.01, 0.003)
+TRADE = 0.4  # That share of the misfit.
+OVERLAP = 1.7  # The weight of the overlap's logarithm, times the square of the curvature measure.
+LANDMARK, PRIOR = 0.15, 0.1  # What a missed landmark costs, and what staying in the user's place gains.
 
 
 @dataclass(frozen=True)
-class Parameters:
-    normals: float = 0.02  # The distance that a unit of difference in normals is worth.
-    off: float = 0.04  # Beyond this distance a point is simply off the surface.
-    aside: float = 0.1  # The weight of distance along the surface, most of which is the spacing of the samples.
-    part: float = 0.25  # A small overlap fits somewhere more easily, so misfit grows as its share to minus this power.
-    little: float = 0.2  # Misfit is measured on the source, so less of the target than this makes it no smaller.
-    strain: float = 0.03  # The distance that a strain of 1 is worth, and that missing every landmark is worth.
-    tearing: float = 0.5  # The distance that tearing is worth.
-    neighbours: float = 0.35  # Points are neighbours within this share of the mean geodesic distance,
-    detour: float = 1.5  # and torn apart when they come to lie this many times further from each other.
-    probes: int = 300  # Tearing is measured between so many points.
+class Score:
+    measures: Measures
+    astray: float  # The share of either surface that misfits grossly.
+    shapes: float  # The cost of the measures and the overlap,
+    cost: float  # and that with the landmarks and the prior.
+    at_nodes: np.ndarray  # How the measures' cost is spread over the smallest graph's nodes,
+    at_cells: np.ndarray  # and over the target's cells.
+    landed: np.ndarray  # The node that lies on each of those cells.
+
+    @property
+    def is_chance(self) -> bool:
+        """The features agree little better than unrelated ones would."""
+        return self.measures.curvature > 0.6
 
 
-SCORE = Parameters()
+def score(registration: Registration, resolution: Resolution) -> Score:
+    scene, deformation = registration.scene, cast(GraphDeformation, registration.deformation)
+    template, cells, size = scene.pair.template, scene.pair.cells, deformation.scale()
+    patches, dense = template.patches(resolution), template.patches(LARGE).samples
+    pulled = Pullback.of(scene, patches.samples.at(*deformation.oriented(patches.samples.numbers)), TURN * size)
+    target = scene.samples(resolution.samples, registration.overlap[1])
+    back = Nearest.of(target, dense.at(*deformation.oriented(dense.numbers)), TURN * size)
+    own, here = _misfits(pulled.source, pulled.target.points, pulled.target.normals, registration.overlap[0], size)
+    other, there = _misfits(target, back.hits.spots, back.hits.normals, registration.overlap[1], size)
+
+    rest = patches.curvature(patches.samples)
+    bends = patches.curvature(pulled.target.at(pulled.target.points / size, pulled.target.normals))
+    contrast = sum(here @ abs(side - here @ side) for side in (rest, bends)) + abs(here @ (bends - rest))
+    unlike = (abs(bends - rest) + FLOORS.curvature) / (contrast + FLOORS.curvature)
+
+    scale, strains = registration.target_scale, deformation.distortions()
+    tears = _tearing(pulled.found, here, cells[0], cells[1], scale)
+    # A right fit parts limbs that a scan has fused.
+    is_sound = scene.pair.target.genus <= template.mesh.genus and not scene.pair.target.is_cloud
+    parted = _tearing(back, there, cells[1], cells[0], 1 / scale) * is_sound
+    misfit = (here @ own + there @ other) / 2
+    measures = Measures(
+        *map(float, (misfit, here @ unlike, strains.sum() + TRADE * misfit, tears.sum() + parted.sum()))
+    )
+
+    # A small overlap fits somewhere by chance, so it is believed only as far as its features agree.
+    shares = [max(overlap.share, 1e-9) for overlap in registration.overlap]
+    shapes = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
+    shapes -= OVERLAP * measures.curvature**2 * np.log(np.prod(shares) * max(shares))
+    shapes += _colours(scene, pulled, here)
+    misses = (registration.landmark_misses() / MISSED) ** 2
+    cost = shapes + LANDMARK * (misses / (1 + misses)).sum() - _prior(registration)
+
+    slopes, graph = Measures(*np.divide(WEIGHTS, np.add(measures, FLOORS))), template.graph(SMALL)
+    nodes, owners, per_misfit = (
+        graph.followed[:, 0],
+        cells[1].owners[target.numbers],
+        slopes.misfit + TRADE * slopes.strain,
+    )
+    local = here * (per_misfit * own / 2 + slopes.curvature * unlike) + slopes.tearing * tears
+    spots = nodes[np.r_[patches.samples.numbers, deformation.graph.seeds]]
+    at_nodes = np.bincount(spots, np.r_[local, slopes.strain * strains], len(graph.nodes))
+    at_cells = np.bincount(owners, per_misfit * there * other / 2 + slopes.tearing * parted, len(cells[1].seeds))
+    landed = np.zeros(len(at_cells), int)
+    landed[owners] = nodes[dense.numbers[back.corners[:, 0]]]
+    astray, cost = max(here @ (own > 0.8), there @ (other > 0.8)), np.nan_to_num(cost, nan=1e9, posinf=1e9)
+    return Score(measures, float(astray), float(shapes), float(cost), at_nodes, at_cells, landed)
 
 
-def cost(registration: Registration, stage: Stage) -> float:
-    """Misfit within the overlap, plus strain, tearing and missed landmarks. Less is better."""
-    scene, deformation = registration.scene, registration.deformation
-    size, source = deformation.scale(), deformation.surface()
-    target = scene.samples(stage, registration.overlap[1])
-    both = [Nearest.of(asking, asked, SCORE.normals * size) for asking, asked in ((source, target), (target, source))]
-    misfits = []
-    for overlap, found in zip(registration.overlap, both):
-        # The overlap's cells are coarse. On its rim, a point's own distance says which side it is on.
-        weights = (
-            found.asking.areas * posterior(overlap.at(found.asking), found.distances / (SCORE.normals * size)) + 1e-20
-        )
-        misfits.append(float(weights @ squared_misfits(found, size) / weights.sum()) ** 0.5)
-    total = np.mean(misfits) * partiality(registration)
-    total += SCORE.strain * cast(GraphDeformation, deformation).node_strains().sum()
-    if not scene.pair.target.is_open:  # Holes lengthen geodesics, so this would count against right candidates too.
-        (here, there), scale = scene.pair.cells, scene.placement.scale / size
-        total += SCORE.tearing * tearing(both[0], here, there, scale)
-        if scene.pair.target.genus <= scene.pair.template.mesh.genus:  # A right fit parts limbs that a scan has fused.
-            total += SCORE.tearing * tearing(both[1], there, here, 1 / scale)
-    if scene.landmarks is not None:
-        misses = (lengths(scene.landmarks.offsets(deformation)) / SCORE.off) ** 2
-        total += SCORE.strain * scene.landmarks.weights @ (misses / (1 + misses))
-    return float(total) if np.isfinite(total) else np.inf
+def _misfits(
+    samples: Samples, spots: np.ndarray, normals: np.ndarray, overlap: Overlap, size: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's, in units of difference in normals, and its share of the overlap."""
+    offsets = (spots - samples.points) / (TURN * size)
+    # The overlap's cells are coarse. On its rim, a point's own distance says which side it is on.
+    weights = samples.areas * posterior(overlap.at(samples), lengths(offsets)) + 1e-20
+    return np.hypot(lengths(normals - samples.normals), dots(offsets, normals)).clip(max=2), weights / weights.sum()
 
 
-def partiality(registration: Registration) -> float:
-    """The factor on the misfit of a partial overlap."""
-    shares = [max(overlap.share, least) for overlap, least in zip(registration.overlap, (1e-9, SCORE.little))]
-    return float(np.prod(shares) * max(shares)) ** -SCORE.part
+def _colours(scene: Scene, pulled: Pullback, weights: np.ndarray) -> float:
+    """A gain for the share of the target's colours that the source's explain. Unrelated ones gain next to nothing."""
+    if scene.pair.colours is None:
+        return 0.0
+    sides = scene.pair.colours[0][pulled.source.numbers], pulled.values(scene.pair.colours[1])
+    own, other = (np.sqrt(weights)[:, None] * (side - weights @ side) for side in sides)
+    correlation = max(np.vdot(own, other), 0) / (np.linalg.norm(own) * np.linalg.norm(other) + 1e-6)
+    return float(WEIGHTS.curvature / 2 * np.log(1 - 0.9 * correlation**2))
 
 
-def least_cost(template: Template, stage: Stage) -> float:
-    """What a perfect fit costs: the misfit between the source's vertices and its faces. Rough surfaces cost more."""
-    if stage.nodes not in template.least_costs:
-        surface, one = outer(template.surface, template.hidden), template.graph(stage).samples
-        faces = template.surface.tree.elements  # They are in spatial order.
-        picks, shares = spread_evenly(np.arange(len(faces)), surface.areas[faces[:, 0]], stage.samples)
-        points, normals = surface.points[faces[picks]].mean(1), unit(surface.normals[faces[picks]].sum(1))
-        other = Samples.of(points, normals, shares, 0 * shares)
-        template.least_costs[stage.nodes] = (misfit(one, other) + misfit(other, one)) / 2
-    return template.least_costs[stage.nodes]
-
-
-def misfit(asking: Samples, asked: Samples) -> float:
-    return float(asking.areas @ squared_misfits(Nearest.of(asking, asked, SCORE.normals))) ** 0.5
-
-
-def squared_misfits(found: Nearest, size: float = 1.0) -> np.ndarray:
-    """For each point that asked, where the source has grown to `size`."""
-    heights = dots(found.hits.spots - found.asking.points, found.hits.normals)
-    turns = 2 * (1 - found.cosines).clip(0)
-    squares = (heights**2 + SCORE.aside * found.distances**2) / size**2 + SCORE.normals**2 * turns
-    return squares / (1 + squares / SCORE.off**2)
-
-
-def tearing(found: Nearest, own: Cells, other: Cells, scale: float) -> float:
-    """By how much neighbours on one surface lie further apart along the other. `scale` takes both to one unit.
+def _tearing(found: Nearest, weights: np.ndarray, own: Cells, other: Cells, scale: float) -> np.ndarray:
+    """By how much each sample's neighbours lie further from it along the other surface, which `scale` takes to one unit.
 
     Where two limbs touch, the source can change from one to the other and still lie on the target everywhere. Distant
     pairs are left out, since other proportions change their geodesics too.
     """
-    picks = slice(None, None, len(found.distances) // SCORE.probes + 1)
+    picks = slice(None, None, len(weights) // 300 + 1)
     here, there = own.owners[found.asking.numbers[picks]], other.owners[found.asked.numbers[found.corners[picks, 0]]]
-    near, far = (cells.distances.take(at, 0).take(at, 1) for cells, at in ((own, here), (other, there)))
-    excess = (far * np.float32(scale) - SCORE.detour * near - max(own.spacing, other.spacing * scale)).clip(0) * (
-        near < SCORE.neighbours * own.mean_distance
+    near, far = own.distances.take(here, 0).take(here, 1), other.least_distances.take(there, 0).take(there, 1)
+    excess = (far * np.float32(scale) - 1.5 * near - max(own.spacing, other.spacing * scale)).clip(0)
+    shares, tears = weights[picks] / weights[picks].sum(), np.zeros(len(weights))
+    tears[picks] = shares * ((excess * (near < 0.35 * own.mean_distance)) @ shares) / own.mean_distance
+    return tears
+
+
+def _prior(registration: Registration) -> float:
+    """For keeping the place, the attitude and the size that the user gave the source, or that the previous fit has."""
+    pair, source = registration.scene.pair, registration.scene.pair.source_samples
+    resized = min((abs(np.log(registration.target_scale / scale)) for scale in pair.unit_scales[:1]), default=np.inf)
+    sized = PRIOR * pair.may_be_partial * np.exp(-((resized / 0.25) ** 2))
+    if pair.is_mirrored and not pair.previous:
+        return sized - pair.handicap
+    given = pair.as_given(pair.previous.goals) if pair.previous else source.points
+    places = pair.as_given.after(registration.scene.placement.inverse())(
+        registration.deformation.positions(source.numbers)
     )
-    weights = found.asking.areas[picks] / (found.asking.areas[picks].sum() + 1e-20)
-    return float(weights @ excess @ weights) / own.mean_distance
+    arms = [side - source.areas @ side for side in (given, places)]
+    radii = [float(source.areas @ lengths(side)) + 1e-20 for side in arms]
+    moves = places - given, arms[1] * (radii[0] / radii[1]) - arms[0]
+    return sized + PRIOR * np.mean([np.exp(-(source.areas @ lengths(move)) / 0.1) for move in moves])

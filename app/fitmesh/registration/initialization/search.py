@@ -1,159 +1,138 @@
-"""Tries the proposers' hypotheses by ICP on the small graphs, and ranks the results."""
+"""The search for a start: a beam search over coarse fits. docs/method.md says what each move earns.
+
+Every seed is always tried, so that the verdict has rivals to weigh. Moves then vary the best candidates, for as long as
+the best may have a part out of place. The best few that differ are promoted to a finer graph, and ranked again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
-from itertools import islice
+from typing import Callable, NamedTuple
 
-from fitmesh.energies.distances import PointDistance
-from fitmesh.registration.icp import nonrigid_icp
+from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
-from fitmesh.registration.initialization.geodesic import geodesic_maps, symmetric_maps
 from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import SEARCH, Candidate, Hypothesis, Proposer
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, ranked, tried
+from fitmesh.registration.initialization.intrinsic import (
+    geodesic_maps,
+    propagated_maps,
+    spectrally_relaxed,
+    symmetric_maps,
+)
 from fitmesh.registration.initialization.limbs import reaching_limbs
-from fitmesh.registration.initialization.partial import parts, small_parts
-from fitmesh.registration.initialization.principal_axes import principal_axes
-from fitmesh.registration.initialization.product_space import ProductSpaceDistance
-from fitmesh.registration.initialization.propagation import propagated_maps
+from fitmesh.registration.initialization.mirror import NEVER, handicap, is_plainly_symmetric
+from fitmesh.registration.initialization.placements import parts, small_parts, wholes
 from fitmesh.registration.initialization.rigid_ends import settled_ends, turned_ends
-from fitmesh.registration.initialization.scoring import SCORE, cost, least_cost, partiality
-from fitmesh.registration.initialization.spectral import spectral_maps, spectrally_relaxed
-from fitmesh.registration.parameters import FINALS, FROM_AFAR, FROM_NEAR, GUIDED, ICP, PLACED, SETTLED, SPECTRAL
 from fitmesh.registration.preprocess.pair import Pair
-from fitmesh.registration.refinement import on_graph
-from fitmesh.registration.state import Registration, Scene
 from fitmesh.registration.threads import thread_pool
 
-# From cheap and likely to costly. They stop after the first whose result is clearly good.
-PROPOSERS: list[Proposer] = [given, principal_axes, parts, small_parts, geodesic_maps, spectral_maps]
-# These vary the best candidates, since one thin limb in the wrong place adds little to the cost.
-VARIATIONS: list[Proposer] = [spectrally_relaxed, matched_extremities, symmetric_maps, *3 * [reaching_limbs]]
-# These come last, and mend the best candidate's parts and ends.
-FINISHES: list[Proposer] = [propagated_maps, turned_ends, crossover]
-SAVED = FROM_NEAR.steps - 2  # The steps that a hopeless trial goes without.
+Candidates = Sequence[Candidate]
+Seed = Callable[[Pair], Iterable[Hypothesis]]
+
+ROUNDS = 3  # Of all moves.
+HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
+# After the best, each parent and each finalist differs from the earlier ones by this mean distance.
+PARENTS, FINALISTS = (0.03, 0.1), (0.006, 0.008, 0.01, 0.012, 0.04)
 
 
-def initialize(pair: Pair) -> list[Candidate]:
-    """The finalists, the winner first."""
-    candidates: list[Candidate] = []
+class Move(NamedTuple):
+    propose: Callable[[Candidate, Candidates], Iterable[Hypothesis]]  # From a parent, and all candidates so far.
+    parents: Callable[[Candidates], Candidates]  # Each is varied once by this move.
+    applies: Callable[[Candidate], bool]  # Is asked of the best candidate.
+
+
+class Outcome(NamedTuple):
+    finalists: list[Candidate]  # The winner first.
+    unguided: Candidate | None  # The best if landmarks did not count, where that is another,
+    barred: Candidate | None  # and the best mirror image, where the options rule those out.
+
+
+def is_flawed(best: Candidate) -> bool:
+    return best.score.astray > 0.005 or best.score.measures.curvature > 0.2
+
+
+def may_be_posed(best: Candidate) -> bool:
+    is_bent = best.last.deformation.strain() > 0.1 or best.score.measures.misfit > 0.35
+    return is_flawed(best) and (is_bent or (best.score.is_chance and not best.last.is_whole))
+
+
+def the_best(candidates: Candidates) -> Candidates:
+    return ranked(candidates)[:1]
+
+
+def best_few(candidates: Candidates) -> Candidates:
+    return best_that_differ(candidates, PARENTS)
+
+
+def first_of_each_hand(candidates: Candidates) -> Candidates:
+    """For a move that starts afresh, and so is made once."""
+    return [next(one for one in candidates if one.pair is best.pair) for best in best_of_each_hand(candidates)]
+
+
+def best_of_each_hand(candidates: Candidates) -> Candidates:
+    return best_that_differ(list({one.pair.is_mirrored: one for one in ranked(candidates)[::-1]}.values()), [0.0])
+
+
+SEEDS: list[Seed] = [given, wholes, parts, small_parts]
+MOVES = [
+    Move(geodesic_maps, first_of_each_hand, is_flawed),
+    Move(assembled_parts, best_of_each_hand, may_be_posed),
+    Move(symmetric_maps, the_best, may_be_posed),
+    Move(propagated_maps, best_few, may_be_posed),
+    Move(spectrally_relaxed, best_few, may_be_posed),
+    Move(matched_extremities, best_few, may_be_posed),
+    Move(reaching_limbs, best_few, may_be_posed),
+    Move(turned_ends, the_best, is_flawed),
+    Move(crossover, the_best, is_flawed),
+]
+
+
+def search(pair: Pair, mirror: bool | str) -> Outcome:
     with thread_pool(pair.threads) as pool:
-        for proposer in PROPOSERS:
-            trials = list(pool.map(partial(_Trial, pair), proposer(pair, candidates)))
-            candidates = _ranked([*candidates, *pool.map(_Trial.finished, _promising(trials, candidates))])
-            if candidates and candidates[0].excess < SEARCH.clearly_good:
-                break
-        proposed, candidates = candidates, _varied(pair, candidates, VARIATIONS, pool)
-        if candidates[0].is_hard:
-            candidates = _ranked([*candidates, *_offspring(pair, proposed, pool)])
-            candidates = _ranked([*candidates, *_offspring(pair, candidates, pool)])
-        candidates = _varied(pair, candidates, FINISHES, pool)
-        finalists = _ranked(pool.map(_refined, _finalists(candidates)))
-    best = finalists[0]
-    users = next((candidate for candidate in finalists if candidate.hypothesis.is_given), best)
-    margin = (SEARCH.tie - 1) * least_cost(pair.template, FINALS)
-    winner = users if users.cost < best.cost + margin and users.apart(best) > SEARCH.elsewhere else best
-    return [_settled(winner), *(other for other in finalists if other is not winner)]
+        candidates = explored(_hands(pair, mirror, pool), SEEDS, MOVES * ROUNDS, pool)
+        allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
+        finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
+        finalists[0] = settled_ends(finalists[0])
+        unguided, best = min(allowed, key=lambda one: one.score.shapes), ranked(candidates)[0]
+        is_misled = pair.landmarks and unguided.score.shapes < ranked(allowed)[0].score.shapes
+        return Outcome(
+            finalists, promoted(unguided) if is_misled else None, None if best in allowed else promoted(best)
+        )
 
 
-def tried(pair: Pair, hypothesis: Hypothesis) -> Candidate:
-    return _Trial(pair, hypothesis).finished()
-
-
-def _varied(pair: Pair, candidates: list[Candidate], proposers: list[Proposer], pool: Executor) -> list[Candidate]:
-    for proposer in proposers:
-        candidates = _ranked([*candidates, *pool.map(partial(tried, pair), proposer(pair, candidates))])
+def explored(hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor) -> list[Candidate]:
+    candidates = list(pool.map(tried, [seed for hand in hands for propose in seeds for seed in propose(hand)]))
+    varied: set[tuple[Move, Candidate]] = set()
+    for move in moves:
+        if move.applies(ranked(candidates)[0]):
+            parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
+            varied |= {(move, parent) for parent in parents}
+            children = pool.map(tried, [child for parent in parents for child in move.propose(parent, candidates)])
+            candidates += [child for child in children if not (child.pair.prealigned and child.is_turned_round)]
+    for hand in hands:
+        hand.known.clear()
     return candidates
 
 
-def _offspring(pair: Pair, parents: list[Candidate], pool: Executor) -> list[Candidate]:
-    """They are varied apart from the rest, since a slightly cheaper rival would else take their turn."""
-    offspring = _ranked(pool.map(partial(tried, pair), propagated_maps(pair, parents)))
-    return offspring and _varied(pair, offspring, VARIATIONS, pool)
+def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Candidate]:
+    best, *others = ranked(candidates)
+    chosen = [best]
+    for other in others:
+        is_wanted = len(chosen) <= len(gaps) and other.cost < best.cost + HOPELESS
+        if is_wanted and all(other.gaps(one).mean() >= gaps[len(chosen) - 1] for one in chosen):
+            chosen.append(other)
+    return chosen
 
 
-class _Trial:
-    """ICP on one hypothesis, paused a few steps before its end."""
-
-    def __init__(self, pair: Pair, hypothesis: Hypothesis) -> None:
-        scene, graph = Scene(pair, hypothesis.placement, hypothesis.side), pair.template.graph(FROM_AFAR)
-        if hypothesis.guesses is None:
-            start, stage = Registration.of(scene, graph.at_rest()), FROM_AFAR
-        else:
-            points = hypothesis.guesses.moved(hypothesis.placement)
-            radius = 2 * (pair.template.area / min(len(points.goals), FROM_AFAR.samples)) ** 0.5
-            start = Registration.of(scene, graph.through(points.corners[:, 0], points.goals, points.weights, radius))
-            (*_, start), stage = nonrigid_icp(start, GUIDED, extra=[PointDistance(points, ICP.landmarks)]), FROM_NEAR
-            if hypothesis.is_spectral:
-                *_, start = nonrigid_icp(start, SPECTRAL, extra=[ProductSpaceDistance(scene)])
-        self._hypothesis, self._stage, self._rest = hypothesis, stage, nonrigid_icp(start, stage)
-        self.steps = list(islice(self._rest, stage.steps - SAVED))
-
-    def finished(self) -> Candidate:
-        steps = [*self.steps, *self._rest]
-        found = cost(steps[-1], self._stage)
-        return Candidate(self._hypothesis, steps, found, found)
-
-
-def _promising(trials: list[_Trial], earlier: list[Candidate]) -> list[_Trial]:
-    paused = [trial.steps[-1] for trial in trials] + [candidate.steps[-SAVED - 1] for candidate in earlier]
-    # A small overlap has little energy, and a trial without any correspondences has none. Neither may set the limit.
-    shares = [max(step.overlap[0].share * step.overlap[1].share, 1e-9) for step in paused]
-    energies = [(step.data + step.rigidity) / share for step, share in zip(paused, shares) if step.data]
-    limit = SEARCH.hopeless * min(energies, default=float("inf"))
-    return [trial for trial, step in zip(trials, paused) if not (step.data + step.rigidity) * partiality(step) > limit]
-
-
-def _refined(candidate: Candidate) -> Candidate:
-    steps = list(on_graph(candidate.last, FINALS))
-    return replace(candidate, steps=candidate.steps + steps, cost=cost(steps[-1], FINALS))
-
-
-def _settled(winner: Candidate) -> Candidate:
-    """With its ends placed anew, unless that costs more. The smallest graph would pull them back."""
-    if (
-        winner.excess < SEARCH.near_perfect / 2
-        or winner.last.scene.pair.may_be_partial
-        or not (points := settled_ends(winner))
-    ):
-        return winner
-    *_, start = nonrigid_icp(winner.last, PLACED, extra=[PointDistance(points, ICP.landmarks, "none")])
-    steps = list(nonrigid_icp(start, SETTLED))
-    found = cost(steps[-1], FINALS)
-    return replace(winner, steps=winner.steps + steps, cost=found) if found < SEARCH.even * winner.cost else winner
-
-
-def _ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """By cost. Among close variants of the best, squared strain counts too, since it shows a hoof wrung round.
-
-    It must not choose between different answers, where it would favour whichever bends least.
-    """
-    ranked = sorted(candidates, key=lambda candidate: candidate.cost)
-    close = [other for other in ranked if other.cost < SEARCH.tie * ranked[0].cost]
-    variants = [other for other in close if other.apart(ranked[0]) < SEARCH.elsewhere / 3]
-    variants.sort(key=lambda other: other.cost + SCORE.strain * other.last.deformation.strain() ** 2)
-    return [*variants, *(other for other in ranked if other not in variants)]
-
-
-def _finalists(candidates: list[Candidate]) -> list[Candidate]:
-    """The best few that differ, and with them the best that is another answer, and the user's own."""
-    best, *close = (candidate for candidate in candidates if candidate.cost <= SEARCH.close * candidates[0].cost)
-    chosen, most = [best], 3 if best.is_good else 2 * SEARCH.proposals
-    for candidate in close:
-        # Each further finalist has to differ more, so that variants of one answer do not take all places.
-        gap = SEARCH.different * len(chosen) ** 0.5
-        is_new = len(chosen) < most and all(candidate.apart(other) > gap for other in chosen)
-        if is_new or candidate.apart(best) > SEARCH.elsewhere >= max(other.apart(best) for other in chosen):
-            chosen.append(candidate)
-    users = next((candidate for candidate in (best, *close) if candidate.hypothesis.is_given), None)
-    if users is None:
-        return chosen
-    if users.apart(best) < SEARCH.different and users.cost < SEARCH.tie**0.5 * best.cost:
-        chosen[0] = users
-    alike = [users.apart(other) <= SEARCH.elsewhere for other in chosen]
-    chosen = [replace(other, hypothesis=replace(other.hypothesis, is_given=like)) for other, like in zip(chosen, alike)]
-    return chosen if any(alike) else [*chosen, users]
+def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
+    """A smaller search, of the source on its own reflection, says how much better a mirror image has to be."""
+    known = pair.template.known
+    if mirror is True or len(pair.template.fixed):
+        return [pair.mirrored() if mirror is True else pair]
+    if "handicap" not in known:
+        own, moves = pair.onto_own_reflection(), [move for move in MOVES if move.propose is not turned_ends]
+        is_plain = is_plainly_symmetric(own.target)
+        known["handicap"] = NEVER if is_plain else handicap(ranked(explored([own], [wholes], moves, pool))[0])
+    return [pair] if known["handicap"] == NEVER else [pair, pair.mirrored(known["handicap"])]

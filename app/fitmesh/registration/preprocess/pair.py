@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity, reflection
 from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import FROM_AFAR
-from fitmesh.registration.preprocess.target import Target, prepare_target
+from fitmesh.registration.parameters import SMALL
+from fitmesh.registration.preprocess.target import Target, as_target, prepare_target
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Colours, Landmarks
 from fitmesh.registration.threads import thread_count, thread_pool
 
 FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere bulges by 0.3.
+UNITS = (1.0, 1000.0, 0.001, 100.0, 0.01, 10.0, 0.1, 25.4, 1 / 25.4)  # The ratios of common units of length.
+PART = 10  # In one frame, one shape may be this many times smaller than the other.
 APART = 50  # At this ratio of sizes, or this distance in diagonals, two shapes cannot share a frame.
 
 
@@ -37,14 +40,16 @@ class Pair:
     prealigned: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
     colours: Colours | None = None  # Of the points of the template's and the target's surface.
+    handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
+    known: dict[str, Any] = field(default_factory=dict, init=False)  # What one move keeps for its next turn.
 
     @property
     def source_samples(self) -> Samples:
-        return self.template.graph(FROM_AFAR).samples
+        return self.template.graph(SMALL).samples
 
     @property
     def target_samples(self) -> Samples:
-        return self.target.samples(FROM_AFAR)
+        return self.target.samples(SMALL.samples)
 
     @cached
     def as_given(self) -> Similarity:
@@ -54,18 +59,33 @@ class Pair:
         return placement.after(flip) if self.target.frame.reflects else placement
 
     @property
+    def is_mirrored(self) -> bool:
+        return self.target.reflection_of is not None
+
+    @property
     def may_be_partial(self) -> bool:
         return self.template.is_open or self.target.is_open
 
-    def mirrored(self) -> Pair:
+    def mirrored(self, handicap: float = 0.0) -> Pair:
         """Fitting the source to the target's mirror image is fitting the source's mirror image to the target."""
         landmarks, previous = (points and points.moved(REFLECTION) for points in (self.landmarks, self.previous))
-        return replace(self, target=self.target.mirrored(), landmarks=landmarks, previous=previous)
+        return replace(self, target=self.target.mirrored(), landmarks=landmarks, previous=previous, handicap=handicap)
+
+    def onto_own_reflection(self) -> Pair:
+        return Pair(self.template, as_target(self.template), None, None, False, self.threads).mirrored()
 
     @cached
     def whole_scale(self) -> float:
         """Gives the target the source's area."""
         return (self.template.area / self.target.area) ** 0.5
+
+    @cached
+    def unit_scales(self) -> list[float]:
+        """The target's scales if the files are true to size in common units, the likeliest first, as far as one shape
+        could then be a part of the other."""
+        least, most = 1 / PART if self.target.is_open else 0.8, PART if self.template.is_open else 1.25
+        scales = (self.as_given.scale * unit for unit in UNITS)
+        return [scale for scale in scales if least < scale / self.whole_scale < most]
 
     @cached
     def sides(self) -> tuple[float, ...]:
@@ -92,7 +112,7 @@ def prepare_pair(
     threads = thread_count(options)
     with thread_pool(threads) as pool:
         # What the search will need of the two shapes is worked out side by side.
-        graph = pool.submit(template.graph, FROM_AFAR)
+        graph = pool.submit(template.graph, SMALL)
         target = pool.submit(prepare_target, shape, template, max(threads - 1, 1)).result()
         list(pool.map(lambda side: side.cells, (target, template)))
         graph.result()
@@ -142,7 +162,7 @@ def _on_inner_mesh(landmarks: Landmarks, template: Template) -> PointConstraints
 
 def _all_over(positions: np.ndarray, template: Template) -> PointConstraints:
     """Constraints all over the source, from (N,3) positions of the file's vertices."""
-    number, samples = template.mesh.number, template.graph(FROM_AFAR).samples
+    number, samples = template.mesh.number, template.graph(SMALL).samples
     inner = np.empty_like(template.mesh.vertices)
     inner[number[number >= 0]] = positions[number >= 0]
     return PointConstraints.at_vertices(samples.numbers, inner[samples.numbers], samples.areas)

@@ -21,7 +21,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity, principal_turn, unit_frame
 from fitmesh.geometry.surface import area_vectors, lengths, unit, vertex_areas, weld
 from fitmesh.geometry.visibility import hidden_vertices, outer
-from fitmesh.registration.parameters import COARSE, FROM_AFAR, Stage
+from fitmesh.registration.parameters import LARGE, SMALL
 from fitmesh.registration.preprocess.template import Template
 
 
@@ -51,6 +51,7 @@ class Target:
     pairs: np.ndarray  # (E,2) neighbouring points
     repairs: list[str]
     genus: int = 0  # Of a mesh.
+    known_cells: Cells | None = None
     reflection_of: Target | None = None  # Its cells and samples serve this one too.
     _samples: dict[int, Samples] = field(default_factory=dict, init=False)
 
@@ -70,7 +71,9 @@ class Target:
         if self.reflection_of:
             cells = self.reflection_of.cells
             return replace(cells, points=REFLECTION(cells.points), normals=REFLECTION(cells.normals))
-        return Cells.of(outer(self.surface, self.hidden), bridged(self.surface.points, self.pairs))
+        return self.known_cells or Cells.of(
+            outer(self.surface, self.hidden), bridged(self.surface.points, self.pairs), self.is_open
+        )
 
     @cached
     def crossings(self) -> Crossings:
@@ -84,12 +87,12 @@ class Target:
         measured = surface if self.measured is self.surface else self.measured.moved(REFLECTION)
         return replace(self, frame=REFLECTION.after(self.frame), surface=surface, measured=measured, reflection_of=self)
 
-    def samples(self, stage: Stage) -> Samples:
-        if stage.samples not in self._samples:
+    def samples(self, count: int) -> Samples:
+        if count not in self._samples:
             other = self.reflection_of
-            found = other.samples(stage).moved(REFLECTION) if other else self.measured.sampled(stage.samples)
-            self._samples[stage.samples] = found
-        return self._samples[stage.samples]
+            found = other.samples(count).moved(REFLECTION) if other else self.measured.sampled(count)
+            self._samples[count] = found
+        return self._samples[count]
 
 
 def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
@@ -128,6 +131,16 @@ def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
     return replace(read(subject)[0], repairs=target.repairs + notes)
 
 
+def as_target(template: Template) -> Target:
+    """The source, in its own frame."""
+    mesh, surface = template.mesh, template.surface
+    surface = Samples.of(
+        surface.points, surface.normals, vertex_areas(surface.points, mesh.faces), surface.rejected, mesh.faces
+    )
+    parts = _filled(surface, mesh.faces), template.hidden, template.area, 0.0, template.borders, template.pairs
+    return Target(mesh.frame, surface, *parts, [], mesh.genus, template.cells)
+
+
 def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
     mesh = clean(shape, turned_to_axes=True)
     points, borders = floats(mesh.vertices), Borders.of(mesh.edges.border)
@@ -144,10 +157,10 @@ def _filled(surface: Samples, faces: np.ndarray) -> Samples:
     """The vertices, and points on each face that is so large that the first stage would want a sample on it."""
     vectors = area_vectors(surface.points, faces)
     shares = lengths(vectors) / lengths(vectors).sum()
-    large = shares > 1 / FROM_AFAR.samples
+    large = shares > 1 / SMALL.samples
     if not large.any():
         return surface
-    counts = np.ceil(large * shares * COARSE.samples).astype(int)
+    counts = np.ceil(large * shares * LARGE.samples).astype(int)
     face = np.repeat(np.arange(len(faces)), counts)
     weights = np.random.default_rng(0).dirichlet(np.ones(3), len(face))
     points = np.einsum("kc,kcd->kd", weights, surface.points[faces[face]])

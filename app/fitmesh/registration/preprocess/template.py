@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Callable
 
 import numpy as np
 
@@ -26,7 +24,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, spans, vertex_areas
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import COARSE, FINALS, FROM_AFAR, Stage
+from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL, Resolution
 from fitmesh.registration.records import Regions
 from fitmesh.registration.threads import thread_count
 
@@ -60,7 +58,7 @@ class Template:
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
     pieces: int  # How many separate pieces are fitted.
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
-    least_costs: dict[int, float] = field(default_factory=dict)  # Kept by the score, for each graph.
+    known: dict[str, float] = field(default_factory=dict)  # What a search has found out about it.
 
     @cached
     def hidden(self) -> np.ndarray:
@@ -78,7 +76,7 @@ class Template:
 
     @cached
     def cells(self) -> Cells:
-        return Cells.of(outer(self.surface, self.hidden), self.pairs)
+        return Cells.of(outer(self.surface, self.hidden), self.pairs, self.is_open)
 
     @cached
     def symmetries(self) -> list[CellMap]:
@@ -104,15 +102,15 @@ class Template:
         return np.isin(self.surface.numbers, np.concatenate([[], *self.loose]))
 
     @cached
-    def _graphs(self) -> dict[int, _Level]:
-        return _levels(self.surface, self.hidden, self.pairs, self.firmness)
+    def _levels(self) -> dict[Resolution, _Level]:
+        return _levels(self)
 
-    @cached
-    def patches(self) -> Patches:
-        return Patches(outer(self.surface, self.hidden).sampled(COARSE.samples), (self.area / COARSE.samples) ** 0.5)
+    def graph(self, resolution: Resolution) -> DeformationGraph:
+        return self._levels[resolution].graph
 
-    def graph(self, stage: Stage) -> DeformationGraph:
-        return self._graphs[stage.nodes].graph
+    def patches(self, resolution: Resolution) -> Patches:
+        """Around samples of the outer surface."""
+        return self._levels[resolution].patches
 
 
 def prepare_template(source: Shape, regions: Regions, options: Options) -> Template:
@@ -175,31 +173,40 @@ def _without_far_specks(source: Shape, regions: Regions) -> tuple[CleanMesh, np.
 
 @dataclass
 class _Level:
-    """A graph that is built when it is first needed."""
+    """Its parts are built when they are first needed."""
 
-    build: Callable[[], DeformationGraph]
+    template: Template
+    resolution: Resolution
+    seeds: np.ndarray
+    nearest: tuple[np.ndarray, np.ndarray]
+
+    @cached
+    def samples(self) -> Samples:
+        """A few vertices cannot stand for the surface, so a small mesh keeps its triangles."""
+        seen = outer(self.template.surface, self.template.hidden)
+        return seen if len(seen.points) <= SMALL.samples else seen.sampled(self.resolution.samples)
 
     @cached
     def graph(self) -> DeformationGraph:
-        return self.build()
+        template = self.template
+        samples = template.surface if self.resolution == LARGE else self.samples  # The large graph meets triangles.
+        return DeformationGraph(template.surface, samples, template.firmness, template.hidden, self.seeds, self.nearest)
+
+    @cached
+    def patches(self) -> Patches:
+        return Patches(self.samples, (self.template.area / self.resolution.samples) ** 0.5)
 
 
-def _levels(surface: Samples, hidden: np.ndarray, pairs: np.ndarray, firmness: np.ndarray) -> dict[int, _Level]:
+def _levels(template: Template) -> dict[Resolution, _Level]:
     """Nested graphs by geodesic farthest-point sampling, with the nodes as dense as the samples."""
-    stages, count = (FROM_AFAR, FINALS, COARSE), len(hidden)
+    resolutions, surface, pairs = (SMALL, MIDDLE, LARGE), template.surface, template.pairs
     areas = surface.areas ** (1 / TEMPLATE.evenness)
     density = (areas / areas.mean()).clip(*TEMPLATE.areas) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
-    density, seen = density / (1 + hidden), outer(surface, hidden)
-    paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, count)
-    cells = paths.farthest(COARSE.nodes, int(lengths(surface.points).argmax()))
-
-    def graph(stage: Stage, nearest: tuple[np.ndarray, np.ndarray]) -> DeformationGraph:
-        # A few vertices cannot stand for the surface, so a small mesh keeps its triangles.
-        samples = surface if stage.exact else seen if count <= FROM_AFAR.samples else seen.sampled(stage.samples)
-        return DeformationGraph(surface, samples, firmness, hidden, cells.seeds[: stage.nodes], nearest)
-
-    found = paths.nearest_seeds(cells, [stage.nodes for stage in stages], FOLLOWED + 1)
-    return {stage.nodes: _Level(partial(graph, stage, nearest)) for stage, nearest in zip(stages, found)}
+    density = density / (1 + template.hidden)
+    paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, len(areas))
+    cells = paths.farthest(LARGE.nodes, int(lengths(surface.points).argmax()))
+    found = paths.nearest_seeds(cells, [level.nodes for level in resolutions], FOLLOWED + 1)
+    return {level: _Level(template, level, cells.seeds[: level.nodes], near) for level, near in zip(resolutions, found)}
 
 
 def _mask(mesh: CleanMesh, region: np.ndarray) -> np.ndarray:

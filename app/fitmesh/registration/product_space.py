@@ -11,10 +11,11 @@ from fitmesh.energies.interface import Iteration, robust_weights
 from fitmesh.geometry.search import floats, mutual_rows
 from fitmesh.geometry.spectra import FUNCTIONS, aligned
 from fitmesh.geometry.surface import lengths
-from fitmesh.registration.parameters import ICP, SPECTRAL
+from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Scene
 
-FIRST = 8  # Eigenfunctions at the first step: enough to tell the limbs apart.
+# How many eigenfunctions each step takes. The first are enough to tell the limbs apart.
+COUNTS = np.geomspace(8, FUNCTIONS, 5).astype(int)
 REACH = 3.75  # The spread of the spectral coordinates, in scales.
 
 
@@ -29,7 +30,7 @@ class ProductSpaceDistance:
         self._source, self._target = scene.pair.cells
         self._points = floats(scene.placement(self._target.points))
         self._normals = floats(scene.side * self._target.normals @ scene.placement.rotation.T)
-        self._counts = iter(np.geomspace(FIRST, FUNCTIONS, SPECTRAL.steps).astype(int))
+        self._counts = iter(COUNTS)
         self._maps: tuple[np.ndarray, np.ndarray] | None = None
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:

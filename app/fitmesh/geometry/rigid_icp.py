@@ -1,0 +1,126 @@
+"""Rigid ICP from many starts at once. The kernel is in csrc/fit/rigid_icp.h."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitmesh.geometry.native import kernels
+from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, closest_rotations, rotations_about
+from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+
+# As a share of the moving surface's radius: the distance beyond which a point is simply off the other surface, so that
+# a limb in another pose does not decide. A unit of difference in normals is worth as much.
+FAR = 0.25
+APART = 0.75  # Two motions differ when they put points this share of that distance apart.
+DAMPING = 0.003  # Against 1 for a shift along every normal. It holds the motions that the surface leaves open.
+
+
+class Round(NamedTuple):
+    """Of successive halving: each has more probes than the last, and keeps fewer motions."""
+
+    probes: int
+    steps: int
+    kept: int
+
+
+@dataclass(frozen=True)
+class Motions:
+    poses: np.ndarray  # (H,13) float32: the rotation's columns, the shift and the scale
+
+    @classmethod
+    def taking(cls, point: np.ndarray, goals: np.ndarray, scale: float, rotations: np.ndarray) -> Motions:
+        columns, shifts = rotations.transpose(0, 2, 1).reshape(-1, 9), goals - scale * rotations @ point.ravel()
+        return cls(floats(np.column_stack([columns, shifts, np.full(len(columns), scale)])))
+
+    @classmethod
+    def of(cls, motions: Iterable[Similarity]) -> Motions:
+        return cls(floats(np.array([[*one.rotation.T.ravel(), *one.shift, one.scale] for one in motions])))
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """(H,N,3) from (N,3)."""
+        return self.poses[:, 12, None, None] * self.turned(points) + self.poses[:, None, 9:12]
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> Motions:
+        return Motions(self.poses[chosen])
+
+    def __add__(self, other: Motions) -> Motions:
+        return Motions(np.vstack([self.poses, other.poses]))
+
+    def turned(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.poses[:, :9].reshape(-1, 3, 3)
+
+    def each(self) -> list[Similarity]:
+        poses = self.poses.astype(np.float64)
+        # Single precision would leave a trace of scale in the rotations.
+        rotations = closest_rotations(poses[:, :9].reshape(-1, 3, 3).transpose(0, 2, 1))
+        return list(map(Similarity, poses[:, 12].tolist(), rotations, poses[:, 9:12]))
+
+
+class RigidIcp:
+    """Lays one surface on another."""
+
+    def __init__(self, moving: Samples, still: Samples, far: float = 0.0, rescale: bool = False, threads: int = 1):
+        self._moving, self._still, self._rescale, self._threads = moving, still, rescale, threads
+        self._far, self._probes = far or FAR * radius_of(moving), dict[int, Samples]()
+
+    def probes(self, count: int) -> Samples:
+        if count not in self._probes:
+            self._probes[count] = self._moving.part(*spread_evenly(self._moving.order, self._moving.areas, count))
+        return self._probes[count]
+
+    def screened(self, motions: Motions, rounds: Sequence[Round]) -> Motions:
+        """Those that end best, in order. Once they have taken a step, only those that differ are kept."""
+        for probes, steps, kept in rounds:
+            motions, misfits = self.stepped(motions, probes, steps)
+            motions = motions[(self.best_that_differ(motions, misfits) if steps else np.argsort(misfits))[:kept]]
+        return motions
+
+    def stepped(self, motions: Motions, probes: int, steps: int) -> tuple[Motions, np.ndarray]:
+        """Also returns the misfit of each, from 0 to 1."""
+        poses, misfits, points = motions.poses.copy(), np.empty(len(motions), np.float32), self.probes(probes)
+        given = points.points, points.normals, floats(points.areas), self._far, DAMPING, self._rescale, steps
+        kernels.rigid_icp(*self._still.tree.arrays, *given, poses, misfits, self._threads)
+        return Motions(poses), misfits
+
+    def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> np.ndarray:
+        order = np.argsort(misfits)
+        places = motions[order](self.probes(8).points)
+        is_near = lengths(places[:, None] - places).mean(2) < APART * self._far * motions.poses[order, 12]
+        return order[~np.triu(is_near, 1).any(0)]
+
+
+def radius_of(surface: Samples) -> float:
+    return float(surface.areas @ lengths(surface.points - surface.centre) ** 2) ** 0.5
+
+
+def polished(moving: Samples, mesh: Samples, starts: Motions) -> Similarity:
+    """The best of these once it has settled on the mesh's triangles. That is exact where `moving` is a copy of it."""
+    return RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True).screened(starts, [Round(300, 10, 1)]).each()[0]
+
+
+def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
+    """The 24 ways to lay the principal axes on each other."""
+    rotations = still.principal_axes @ CUBE_SYMMETRIES @ moving.principal_axes.T
+    return Motions.taking(moving.centre, still.centre, scale, rotations[np.linalg.det(rotations) > 0])
+
+
+def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> np.ndarray:
+    """(K*spins,3,3) rotations whose last column is the normal, averaged over the near side within `radius` of a spot."""
+    from scipy.spatial import cKDTree
+
+    near = cKDTree(surface.points[spots]).sparse_distance_matrix(cKDTree(surface.points), radius, output_type="ndarray")
+    others = surface.normals[near["j"]]
+    weights = (surface.areas[near["j"]] + 1e-9) * (dots(surface.normals[spots[near["i"]]], others) > 0)
+    normals = unit(sum_by(near["i"], others * weights[:, None], len(spots)))
+    across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))
+    turns = rotations_about(np.outer(np.linspace(0, 2 * np.pi, spins, endpoint=False), (0, 0, 1)))
+    return (np.stack([across, np.cross(normals, across), normals], 2)[:, None] @ turns).reshape(-1, 3, 3)

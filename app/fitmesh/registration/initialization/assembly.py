@@ -1,0 +1,161 @@
+"""Proposes poses that are assembled from rigid parts, as in a pictorial structure.
+
+Each part of the source is placed on the target by itself, in several ways. One placement of each is then chosen, so
+that neighbours stay together and no two parts share a place. That needs neither the target's topology nor all of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
+
+import numpy as np
+
+from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round, spun_frames
+from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.search import floats, nearest_rows, squared_distances
+from fitmesh.geometry.similarity import Similarity, best_similarity, even_rotations
+from fitmesh.geometry.surface import lengths
+from fitmesh.registration.initialization.given import ALIKE
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, posed_by, ranked
+from fitmesh.registration.parameters import MIDDLE
+from fitmesh.registration.preprocess.pair import Pair
+from fitmesh.solvers.labelling import likeliest_labellings
+
+PARTS = {0.24: 14, 0.15: 28}  # How many there are of each radius, as a share of the root of the source's area.
+ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
+UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
+SLACK = 1.25  # Other proportions change a geodesic by up to this factor.
+
+
+class Part:
+    """The surface around one of the source's cells, with the places on the target where it fits."""
+
+    def __init__(self, source: Samples, target: Samples, cells: Cells, cell: int, radius: float) -> None:
+        self.cell, self.radius, self.depths = cell, radius, cells.distances[cell] / radius
+        depths = self.depths[cells.owners[source.numbers]]
+        inside = depths <= max(1, depths.min())
+        self.icp = RigidIcp(source.part(inside, (source.areas * source.thinness)[inside] + 1e-12), target, FAR * radius)
+        self.probes = self.icp.probes(32)
+        self.motions, self._misfits, self._usual = Motions(np.zeros((0, 13), np.float32)), np.zeros(0), 0.0
+
+    def add(self, starts: Motions, rounds: Sequence[Round]) -> None:
+        new, misfits = self.icp.stepped(self.icp.screened(starts, rounds), 128, 0)
+        motions, misfits = self.motions + new, np.r_[self._misfits, misfits + 0.02]
+        kept = self.icp.best_that_differ(motions, misfits)
+        self.motions, self._misfits, self._usual = motions[kept], misfits[kept], self._usual or np.median(misfits)
+
+    def learn(self, poses: Sequence[np.ndarray]) -> None:
+        """Also tries the places that whole fits give it, from its probes, and other turns at the first of those."""
+        rest = self.probes
+        motions = [best_similarity(rest.points, goals, rest.areas, 1.0) for goals in poses]
+        self.add(Motions.of(motions), ROUNDS[-1:])
+        turns = even_rotations(12) @ motions[0].rotation
+        self.add(Motions.taking(rest.centre, motions[0](rest.centre), 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
+
+    @property
+    def costs(self) -> np.ndarray:
+        """A plain part fits anywhere, so it is measured against its usual misfit."""
+        return np.log(self._misfits / self._usual) - UNPLACED
+
+
+class Assembly:
+    """At one scale of the target. Where that is a part of the source, its parts are placed on the source instead."""
+
+    def __init__(self, pair: Pair, scale: float) -> None:
+        self.pair, self.scale, self._proposed = pair, scale, list[np.ndarray]()
+        self._is_reversed = pair.target.is_open and scale < 0.92 * pair.whole_scale
+        order, self._resize = (-1, 1 / scale) if self._is_reversed else (1, scale)
+        own, other = (pair.template.patches(MIDDLE).samples, pair.target.samples(MIDDLE.samples))[::order]
+        self._cells, other, self._parts = pair.cells[::order], other.moved(Similarity(self._resize)), []
+        size = (pair.template.area * pair.target.area / scale**2) ** 0.25 if order < 0 else pair.template.area**0.5
+        spots = spread_evenly(other.order, other.areas * other.thinness, 300)[0]
+        frames, goals = spun_frames(other, spots, 0.04 * size, 8), np.repeat(other.points[spots], 8, axis=0)
+        for radius, count in PARTS.items():
+            middles = nearest_rows(self._cells[0].points[:count], own.points)
+            for cell, frame in enumerate(spun_frames(own, middles, 0.04 * size)):
+                self._parts.append(Part(own, other, self._cells[0], cell, radius * size))
+                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, frames @ frame.T), ROUNDS)
+
+    def proposals(self, teachers: Sequence[Candidate]) -> Iterator[Hypothesis]:
+        """The likeliest first, and none like an earlier one."""
+        parts = self._parts
+        for part in parts:
+            part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
+        nodes = np.repeat(np.arange(len(parts)), [len(part.motions) for part in parts])
+        places = [goals / self._resize for part in parts for goals in part.motions(part.probes.points)]
+        marks = self._resize * np.array([goals[np.linspace(0, len(goals) - 1, 8).astype(int)] for goals in places])
+        radii, costs = np.array([part.radius for part in parts]), np.concatenate([part.costs for part in parts])
+        for labels in likeliest_labellings(nodes, costs, self._distortions(nodes) + self._joints(nodes)):
+            own, placed = np.where(labels[:, None, None] < 0, np.nan, marks[labels]), labels[labels >= 0]
+            gaps = (lengths(own - other).mean(1) / radii for other in self._proposed)
+            if len(placed) and all((gap > 0.5).sum() + np.isnan(gap[labels >= 0]).sum() / 2 > 3 for gap in gaps):
+                self._proposed.append(own)
+                yield self._hypothesis([parts[node] for node in nodes[placed]], np.vstack([places[n] for n in placed]))
+
+    def _partners(self, fit: Candidate, probes: Samples) -> np.ndarray:
+        if self._is_reversed:
+            return self.pair.source_samples.points[nearest_rows(probes.points, floats(fit.goals))]
+        return fit.placed(probes.numbers)
+
+    def _hypothesis(self, parts: list[Part], goals: np.ndarray) -> Hypothesis:
+        vertices, source = (
+            np.concatenate([part.probes.numbers for part in parts]),
+            self.pair.template.patches(MIDDLE).samples,
+        )
+        depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
+        if self._is_reversed:
+            vertices = source.numbers[nearest_rows(floats(goals), source.points)]
+            goals = np.vstack([part.probes.points for part in parts])
+        guesses = PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
+        return posed_by("assembled from its parts", self.pair, guesses, self.scale)
+
+    def _distortions(self, nodes: np.ndarray) -> np.ndarray:
+        """(L,L) what it costs that two placed parts lie further apart than on the source, or nearer, or in one place.
+
+        Nearer costs least, since a scan may fuse limbs.
+        """
+        parts, (source, target), scale = self._parts, self._cells, np.float32(self._resize)
+        middles = floats(np.vstack([part.motions(source.points[[part.cell]])[:, 0] for part in parts]))
+        normals = floats(np.vstack([part.motions.turned(source.normals[[part.cell]])[:, 0] for part in parts]))
+        landed = nearest_rows(
+            np.hstack([middles, 0.03 * normals]), floats(np.hstack([scale * target.points, 0.03 * target.normals]))
+        )
+        cells, radius = np.array([part.cell for part in parts])[nodes], np.mean([part.radius for part in parts])
+        rest, along = source.distances[cells][:, cells], scale * target.distances[landed][:, landed]
+        least = np.maximum(
+            scale * target.least_distances[landed][:, landed], squared_distances(middles, middles) ** 0.5
+        )
+        longer, shorter = (
+            ((more - SLACK * less - source.spacing) / (radius + rest / 2)).clip(0, 0.5)
+            for more, less in ((least, rest), (rest, along))
+        )
+        shared = ((rest - 2 * along - source.spacing) / radius).clip(0, 1) * (1 - along / radius).clip(0)
+        return (10 * longer + 3 * shorter) / len(parts) + shared * (normals @ normals.T > 0)
+
+    def _joints(self, nodes: np.ndarray) -> np.ndarray:
+        """(L,L) a gain where two parts that overlap put the points between them in one place, and else a cost."""
+        costs, points = np.zeros((len(nodes), len(nodes)), np.float32), self._cells[0].points
+        for (a, one), (b, other) in combinations(enumerate(self._parts), 2):
+            radius = (one.radius + other.radius) / 2
+            if (overlap := 1.5 - one.depths[other.cell] * one.radius / radius) > 0:
+                between = points[np.argsort(np.maximum(one.depths, other.depths))[:6]]
+                places = (part.motions(between).reshape(len(part.motions), -1) for part in (one, other))
+                gaps = squared_distances(*places) / (len(between) * (0.35 * radius) ** 2)
+                costs[np.ix_(nodes == a, nodes == b)] = overlap / 4 * (gaps - 1) / (gaps + 1)
+        return costs + costs.T
+
+
+def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    """The parts are rigid, so they need the target's scale. Of a partial shape, the files or a fair fit may tell it."""
+    pair, made = parent.pair, parent.pair.known.setdefault("assemblies", [])
+    teachers, fitted = ranked(one for one in candidates if one.pair is pair)[:3], parent.last.target_scale
+    scales = [pair.whole_scale if parent.score.is_chance else fitted, *pair.unit_scales[:1]]
+    for scale in scales if pair.may_be_partial else [pair.whole_scale]:
+        if all(abs(np.log(assembly.scale / scale)) > ALIKE / 2 for assembly in made):
+            made.append(Assembly(pair, scale))
+            yield from islice(made[-1].proposals(teachers), 6)
+        elif scale == scales[0] or not pair.may_be_partial:
+            yield from islice(min(made, key=lambda one: abs(np.log(one.scale / scale))).proposals(teachers), 4)

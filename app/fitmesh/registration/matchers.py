@@ -1,0 +1,171 @@
+"""The ways in which a stage finds its correspondences: in both directions, weighted by the overlap."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fitmesh.energies.interface import Correspondences
+from fitmesh.geometry.device_search import on_device
+from fitmesh.geometry.devices import CPU, Device, on_host
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import Hits
+from fitmesh.geometry.surface import rows
+from fitmesh.registration.correspondences import Nearest
+from fitmesh.registration.parameters import FINEST, ICP, NEAR, VERTEX_SAMPLES, Resolution
+from fitmesh.registration.state import Registration
+
+
+class Matcher:
+    """Is asked once for each step of a stage, and keeps `overlap` and `noise` up to date. This one finds no pairs."""
+
+    def __init__(self, start: Registration, resolution: Resolution, device: Device = CPU) -> None:
+        self.overlap, self.noise = start.overlap, start.scene.noise
+
+    def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
+        return []
+
+
+class OnSamples(Matcher):
+    """Between samples of the two surfaces, which is cheap, and will do while they are far apart."""
+
+    _hits: tuple[Hits | None, Hits | None]  # Of the last step, from which the next search starts.
+    _certain = 1.0  # No partner on an open target is likelier than this.
+    _from_source = 1.0  # The weight of the pairs that the source asks for.
+    _either_side, _threads, _stride = False, 1, 1  # The other threads are busy with other hypotheses.
+
+    def __init__(self, start: Registration, resolution: Resolution, device: Device = CPU) -> None:
+        super().__init__(start, resolution, device)
+        template = start.scene.pair.template
+        self._scene, self._device = start.scene, device
+        self._source, self._count = template.graph(resolution).samples, resolution.samples
+        self._radius = (template.area / self._count / np.pi) ** 0.5  # A sample stands for a disc of the surface.
+        self._is_stiff = device.array(template.firmness > 1) if template.stiff else None
+        self._configure()
+        self._probes = slice(None, None, self._stride)
+        self._host_probes = self._source.part(self._probes, self._source.areas[self._probes])
+        self._sample()
+
+    def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
+        """In the search, a unit of difference in normals is worth a distance of one scale."""
+        if self._scene.departure is not None:
+            departure = self._device.array(rows(self._scene.departure, self._source.numbers))
+            source = source.at(source.points - departure, source.normals)
+        probes = source.part(self._probes, source.areas[self._probes])
+        forth = Nearest.of(probes, self._target, scale, False, self._threads, self._hits[0], self._device)
+        back = Nearest.of(self._points, source, scale, self._either_side, self._threads, self._hits[1], self._device)
+        self._hits = forth.hits, back.hits
+        medians = list(map(Nearest.median, (forth, back), self._chances))
+        usuals = [max(ICP.outlying * median, FINEST) for median in medians]
+        self._estimate(forth, back, medians, max(min(usuals), self._radius))
+        pairs = self._weighted(forth, replace(back, cosines=abs(back.cosines)) if self._either_side else back, usuals)
+        if self.overlap[1].share < self._sampled_share / 2:
+            self._sample()
+        return self._adjusted(pairs, source, scale)
+
+    def _configure(self) -> None:
+        pass
+
+    def _searched(self) -> Samples:
+        return self._points
+
+    def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
+        if self._scene.pair.may_be_partial or self._scene.pair.template.ignored.any():
+            source, target = (
+                old.estimated(
+                    *map(on_host, (found.asking.numbers, found.asking.areas, found.distances / usual, found.rejected))
+                )
+                for old, found in zip(self.overlap, (forth, back))
+            )
+            self.overlap = source, target
+            self._read_chances()
+
+    def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
+        """A stiff region cannot follow detail. If its pull outgrew the softening skin, it would slide elsewhere."""
+        if self._is_stiff is None:
+            return pairs
+        factor = min(scale / NEAR, 1) ** 2
+        return [
+            replace(found, weights=found.weights * factor ** self._is_stiff[found.corners[:, 0]]) for found in pairs
+        ]
+
+    def _weighted(self, forth: Nearest, back: Nearest, usuals: list[float]) -> list[Correspondences]:
+        device, probes = self._device, forth.asking
+        areas = probes.areas * (1 - probes.rejected), back.asking.areas
+        factors = self._stride * self._from_source, self._scene.area_ratio
+        ends = (probes.points, forth.hits.spots), (back.hits.spots, back.asking.points)
+        results: list[Any] = []
+        for side, found in enumerate((forth, back)):
+            count, settings = len(found.distances), np.array([usuals[side], factors[side], self._radius])
+            given = areas[side], self._chances[side], found.distances, found.cosines, found.rejected, *ends[side]
+            results.append((device.empty_array(count), device.empty_array(count, 3)))
+            device.run("weights", count, settings, *given, found.hits.normals, *results[-1])
+        return [back.from_target(*results[1], usuals[1]), forth.from_source(*results[0], usuals[0])]
+
+    def _sample(self) -> None:
+        self._sampled_share, self._host_points = (
+            self.overlap[1].share,
+            self._scene.samples(self._count, self.overlap[1]),
+        )
+        self._points = on_device(self._host_points, self._device)
+        self._target, self._hits = self._searched(), (None, None)
+        self._read_chances()
+
+    def _read_chances(self) -> None:
+        source, target = self.overlap
+        most = self._certain if self._scene.pair.target.is_open else 1.0
+        self._chances = [
+            self._device.array(most * chances)
+            for chances in (source.at(self._host_probes), target.at(self._host_points))
+        ]
+
+
+class OnScan(OnSamples):
+    """Once the source is near, far pairs on an open target let go, since they lie on hair or a hat."""
+
+    _certain = ICP.certain
+
+
+class OnTriangles(OnScan):
+    """To exact spots on the other surface. The source's own pairs count for little, so a quarter as many will do."""
+
+    _from_source = ICP.from_source
+
+    def _configure(self) -> None:
+        pair = self._scene.pair
+        self._radius, self._either_side = 0.0, pair.target.is_cloud
+        self._stride = 4 * len(self._source.points) // self._count + 1
+        self._threads = max(pair.threads - 1, 1)  # One still works ahead.
+
+    def _searched(self) -> Samples:
+        return on_device(self._scene.surface, self._device)
+
+
+class OnFreeVertices(OnTriangles):
+    """With enough of the target's points for every vertex, and to the curved surface. The overlap stays as it is."""
+
+    def _configure(self) -> None:
+        self._count = max(VERTEX_SAMPLES, 2 * len(self._source.points))
+        super()._configure()
+        self._threads = self._scene.pair.threads
+
+    def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
+        """A mesh has no measured noise. What the fit cannot reach stands in for it: flat faces, and finer detail."""
+        if not self._scene.pair.target.is_cloud:
+            self.noise = min(self.noise or np.inf, medians[1] / NormalDist().inv_cdf(0.75))
+
+    def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
+        """Moves the source's spots from its flat triangles towards the smooth surface that its normals imply.
+
+        Flat triangles that pass through a smooth scan's points would put their corners outside it, and slide to where
+        they fit best. A target may also be faceted like the source, so a regression says how much of the bulge it shows.
+        """
+        (found, rest), device, count = pairs, self._device, len(pairs[0].corners)
+        given = found.corners, found.barycentric, found.robust("cauchy"), found.offsets, found.normals
+        offsets, normals, theirs = moved = device.empty_array(3, count, 3)
+        mesh = source.points, source.normals
+        device.run("curved_faces", count, *mesh, *given, found.target_normals, device.empty_array(1), *moved)
+        return [replace(found, offsets=offsets, normals=normals, target_normals=theirs), rest]

@@ -1,0 +1,28 @@
+"""Every run of non-rigid ICP that a fit makes, with its graph, its matcher, its terms and its scales."""
+
+from __future__ import annotations
+
+from fitmesh.registration import terms as t
+from fitmesh.registration.icp import Stage
+from fitmesh.registration.matchers import Matcher, OnFreeVertices, OnSamples, OnScan, OnTriangles
+from fitmesh.registration.parameters import CHOSEN, CLOSE, FAR, FINEST, LARGE, MIDDLE, NEAR, SETTLED, SMALL, SOFT
+from fitmesh.registration.product_space import COUNTS
+
+_HELD = t.landmarks, t.fixed
+_ROUGH = t.surface, t.outlines, *_HELD
+_EXACT = t.surface, t.borders, t.own
+
+# The search tries a hypothesis by some of these.
+GUESSED = Stage(SMALL, Matcher, (t.guesses, *_HELD), (NEAR, NEAR), 3)  # Bends the template towards its guesses.
+SPECTRAL = Stage(SMALL, Matcher, (t.product_space, *_HELD), (FAR, NEAR), len(COUNTS))  # Goes on in the product space.
+FROM_AFAR = Stage(SMALL, OnSamples, _ROUGH, (FAR, SETTLED), 10)  # For one that only places the template.
+FROM_NEAR = Stage(SMALL, OnSamples, _ROUGH, (NEAR, SETTLED), 6)  # For one that also poses it.
+FINALS = Stage(MIDDLE, OnScan, _ROUGH, (SETTLED, CHOSEN), 10, 6)  # Tells close candidates apart.
+SHIFTED = Stage(MIDDLE, Matcher, (t.guesses, *_HELD), (CHOSEN, CHOSEN), 3)  # Moves a finalist's ends,
+RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, too soft to pull back.
+
+# These refine the winner.
+STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows how own terms would pose the source.
+COARSE = Stage(LARGE, OnTriangles, (*_EXACT, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3)
+# The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
+FINE = Stage(LARGE, OnFreeVertices, (*_EXACT, t.normals, t.colours, t.landmarks), (FINEST, FINEST), 20)
