@@ -8,6 +8,7 @@
 
 #include "fit/arrays.h"
 #include "fit/rays.h"
+#include "fit/k_nearest.h"
 #include "fit/rigid_icp.h"
 #include "fit/widest.h"
 
@@ -87,6 +88,12 @@ void hidden(In<float> vertices, In<float> normals, In<int32_t> elements, Out<flo
 }
 
 // A motion is a pose's rotation, place and scale.
+void k_nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, Out<int32_t> found, Out<float> squares) {
+  const Tree tree = tree_of(vertices, normals, elements, nodes);
+  const int k = int(found.shape(1));
+  for (int64_t i = 0; i < tree.count; ++i) KNearest{tree, tree.vertices[i], k, found.data() + k * i, squares.data() + k * i}();
+}
+
 void rigid_icp(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> points, In<float> directions,
                In<float> areas, float far, float damping, bool rescale, int steps, Out<float> motions, Out<float> misfits, int threads) {
   const RigidIcp icp{tree_of(vertices, normals, elements, nodes), int64_t(points.shape(0)), vectors(points.data()),
@@ -107,6 +114,8 @@ void bind_search(nb::module_& module) {
              nb::arg("threads"), WithoutGil());
   module.def("hidden", &hidden, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("rays"),
              nb::arg("stride"), exact("result"), nb::arg("threads"), WithoutGil());
+  module.def("k_nearest", &k_nearest, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("found"),
+             exact("squares"), WithoutGil());
   module.def("rigid_icp", &rigid_icp, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("points"),
              exact("directions"), exact("areas"), nb::arg("far"), nb::arg("damping"), nb::arg("rescale"), nb::arg("steps"),
              exact("motions"), exact("misfits"), nb::arg("threads"), WithoutGil());

@@ -6,7 +6,7 @@ import trimesh
 from fit_samples import ball
 from fitmesh.geometry.device_search import DeviceTree
 from fitmesh.geometry.devices import Device
-from fitmesh.geometry.search import Tree, TriangleIndex, floats
+from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest
 from fitmesh.geometry.surface import unit
 from fitmesh.ops.library import load
 
@@ -58,3 +58,12 @@ def test_the_emulated_cuda_search_agrees_with_the_cpu(triangles):
     hits = emulated.nearest(torch.tensor(queries), torch.tensor(directions), 0.1, True)
     np.testing.assert_allclose(hits.spots, expected.spots, atol=1e-5)
     np.testing.assert_allclose(hits.normals, expected.normals, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 5, 9, 700])
+def test_the_k_nearest_are_those_of_a_full_sort(count):
+    points = np.float32(np.random.default_rng(count).random((count, 3)))
+    gaps = np.linalg.norm(points[:, None] - points, axis=2)
+    distances, found = k_nearest(points, 12)
+    np.testing.assert_array_equal(found, gaps.argsort(1)[:, :12])
+    np.testing.assert_allclose(distances, np.sort(gaps)[:, :12], atol=1e-6)

@@ -19,7 +19,7 @@ def sphere(radius):
 def test_curvature_is_that_of_a_sphere(radius):
     width = radius / 20
     patches = Patches(sphere(radius), width)
-    assert patches.curvature(patches.samples).mean() / width == pytest.approx(1 / radius, rel=0.1)
+    assert patches.curvature(patches.samples).mean() / width == pytest.approx(2 / radius, rel=0.1)
 
 
 def test_a_gradient_lies_along_the_surface():

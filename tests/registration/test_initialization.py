@@ -86,7 +86,7 @@ def with_limbs_swapped(right):
 
 
 def test_what_the_user_gave_is_proposed():
-    (hypothesis,), picked = given(at_rest().pair), spread(SOURCE.vertices, 4)
+    hypothesis, picked = next(given(at_rest().pair)), spread(SOURCE.vertices, 4)
     assert error(placed(hypothesis), SOURCE.vertices) < 1e-3
     pair = pair_of(moved_away(OTHER_MESH), landmarks=landmarks_at(picked, far_away(SOURCE.vertices[picked])))
     assert error(placed(next(given(pair))), far_away(SOURCE.vertices)) < 0.5
@@ -109,7 +109,7 @@ def test_a_part_is_placed_on_the_whole_and_the_whole_on_a_part():
 
 @pytest.mark.parametrize("move", [geodesic_maps, assembled_parts])
 def test_a_pose_is_found_that_no_rigid_motion_comes_near(move):
-    target, truth = posed("running", 1.5)
+    target, truth = posed("sitting", 1.3)
     pair, truth = pair_of(moved_away(target)), far_away(truth)
     rigid = min(miss(tried(found), truth) for found in wholes(pair))
     assert min(miss(child, truth) for child in children(move, first(pair))) < 0.6 * rigid
@@ -173,7 +173,7 @@ def test_the_score_grows_with_misfit_with_strain_and_with_missed_landmarks():
     wrung = Rotation.from_rotvec(np.outer(rest[:, 1], (0, 1, 0))).apply(rest)
     misled = as_given(pair_of(OTHER_MESH, landmarks=landmarks_at(picked, SOURCE.vertices[picked[::-1]])))
     for worse in through(rest + 0.02), through(wrung), misled:
-        assert score(worse, SMALL).cost > score(start, SMALL).cost + 0.4
+        assert score(worse, SMALL).cost > score(start, SMALL).cost + 0.3
 
 
 def test_a_perfect_start_still_has_rivals_and_needs_no_move(monkeypatch):

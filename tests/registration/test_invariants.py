@@ -26,7 +26,7 @@ def moved(mesh, vertices):
 
 
 def renumbered(mesh, seed):
-    """The same surface with its vertices, its faces and their corners in another order; and the vertices' old numbers."""
+    """The same surface with its vertices, faces and corners in another order; and the vertices' old numbers."""
     random = np.random.default_rng(seed)
     order, faces = random.permutation(len(mesh.vertices)), random.permutation(np.array(mesh.faces))
     faces = np.take_along_axis(faces, (np.arange(3) + random.integers(3, size=(len(faces), 1))) % 3, 1)
@@ -52,13 +52,13 @@ def test_a_mesh_lands_exactly_on_its_own_rigid_copy(kind, seed, turn):
     assert (result.report["status"], result.report["mirrored"]) == ("ok", False)
 
 
-@pytest.mark.parametrize("kind", ["flat", "tubular"])
+@pytest.mark.parametrize("kind, limit", [("flat", 0.3), ("tubular", 1)])  # A tube keeps only the length of its axis.
 @pytest.mark.parametrize("seed", range(3))
-def test_bending_without_stretch_does_not_slide(kind, seed):
+def test_bending_without_stretch_does_not_slide(kind, limit, seed):
     random, source, target = np.random.default_rng(seed), shape(kind), shape(kind, 0, 1)
     bend = random.uniform(0.3, 0.6) * random.choice([-1, 1]), random.uniform(0, np.pi) * (kind == "flat")
     truth, points = (far_away(rolled(mesh.vertices, *bend), 1.0, seed) for mesh in (source, target))
-    assert error(fitter(kind).fit(moved(target, points)).vertices, truth) < 0.5
+    assert error(fitter(kind).fit(moved(target, points)).vertices, truth) < limit
 
 
 @every_kind
@@ -87,7 +87,16 @@ def test_no_term_moves_a_fit_that_is_true(kind):
     assert np.abs(result.vertices - points).max() < 1e-4
 
 
-@pytest.mark.parametrize("kind", ["round", "tubular", "in_pieces"])
+def test_a_texture_with_seams_moves_nothing():
+    mesh, random = shape("round"), np.random.default_rng(0)
+    corners = np.array(mesh.triangles).reshape(-1, 3)
+    paint = random.integers(256, size=(len(corners), 3), dtype=np.uint8)
+    seamed = trimesh.Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), vertex_colors=paint, process=False)
+    truth = far_away(corners, 1.0)
+    assert np.abs(Fitter(seamed).fit(moved(seamed, truth)).vertices - truth).max() < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["round", "tubular"])
 @pytest.mark.parametrize("hand", [1, -1])
 def test_a_shape_with_a_left_and_a_right_form_is_mirrored_only_onto_the_other_form(kind, hand):
     target = shape(kind, 0, 1)

@@ -54,7 +54,7 @@ def two_balls(gap):
 def test_surfaces_that_were_pressed_through_each_other_are_pushed_apart():
     scene = unfitted(pair_of(two_balls(0.05), two_balls(0.05))).scene
     template = scene.pair.template
-    pressed = np.float32(template.mesh.frame(two_balls(-0.025).vertices))
+    pressed = np.float32(template.mesh.frame(two_balls(-0.025).vertices))[np.argsort(template.mesh.number)]
 
     def crossings(points):
         return len(Crossings.of(template.surface.tree.moved(points, points)))

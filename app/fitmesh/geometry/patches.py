@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import floats
+from fitmesh.geometry.search import floats, k_nearest
 from fitmesh.geometry.surface import dots
 
 NEIGHBOURS = 12
@@ -16,11 +16,9 @@ class Patches:
     """Gaussian weights of one width everywhere, so that two tessellations of a surface give the same measures."""
 
     def __init__(self, samples: Samples, width: float) -> None:
-        from scipy.spatial import cKDTree
-
         self.samples, self.width = samples, width
         points, normals, count = samples.points, samples.normals, len(samples.points)
-        gaps, near = cKDTree(points, balanced_tree=False).query(points, list(range(1, min(NEIGHBOURS, count) + 1)))
+        gaps, near = k_nearest(points, NEIGHBOURS)
         cosines = np.einsum("nd,nkd->nk", normals, normals.take(near, axis=0))
         # The far side of a thin part is near too, but faces the other way.
         weights = (
@@ -34,7 +32,7 @@ class Patches:
     def curvature(self, surface: Samples) -> np.ndarray:
         """(K,) from -1 to 1, of a surface with a point for each sample: how fast its normals spread, by least squares.
 
-        It is the mean curvature times the width while that is small. A sharp edge counts no more than a blunt one.
+        While small, it is twice the mean curvature times the width. A sharp edge counts no more than a blunt one.
         """
         points, normals, centres = surface.points, surface.normals, self._means @ surface.points
         spread = self._means @ dots(points, normals) - dots(centres, self._means @ normals)

@@ -55,7 +55,8 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     frame = unit_frame(turn(points)).after(turn)
     first, number = weld(shape.vertices)
     vertices = frame(rows(shape.vertices, first))
-    order = spatial_order(vertices.clip(-1, 1))
+    is_used = np.bincount(number, used, len(first)) > 0  # The others must not change the order of these.
+    order = np.r_[np.flatnonzero(is_used)[spatial_order(vertices.compress(is_used, axis=0))], np.flatnonzero(~is_used)]
     vertices, number = rows(vertices, order), np.argsort(order).take(number)
     faces = _useful_faces(vertices, number.take(shape.faces))
     if not len(faces):

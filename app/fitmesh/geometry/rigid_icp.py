@@ -104,7 +104,8 @@ def radius_of(surface: Samples) -> float:
 
 def polished(moving: Samples, mesh: Samples, starts: Motions) -> Similarity:
     """The best of these once it has settled on the mesh's triangles. That is exact where `moving` is a copy of it."""
-    return RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True).screened(starts, [Round(300, 10, 1)]).each()[0]
+    icp = RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True)
+    return icp.screened(starts, [Round(64, 4, 5), Round(300, 8, 1)]).each()[0]
 
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
@@ -114,7 +115,7 @@ def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
 
 
 def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> np.ndarray:
-    """(K*spins,3,3) rotations whose last column is the normal, averaged over the near side within `radius` of a spot."""
+    """(K*spins,3,3) rotations whose last column is the normal, averaged over the near side within `radius`."""
     from scipy.spatial import cKDTree
 
     near = cKDTree(surface.points[spots]).sparse_distance_matrix(cKDTree(surface.points), radius, output_type="ndarray")

@@ -16,6 +16,8 @@ from fitmesh.registration.parameters import ICP
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.state import Registration
 
+ROUNDING = 0.5 / 255  # Of a feature, which runs from 0 to 1.
+
 
 class FeatureAgreement:
     """The squared difference between a feature of the source and that of the target under it, linearised by its
@@ -38,7 +40,8 @@ class FeatureAgreement:
         they are compared, and how much that counts, in squared scales."""
         template, samples = start.scene.pair.template, patches.samples
         self._scene, self._patches, self._own, self._seen = start.scene, patches, own, seen
-        self._weights, self._device, self._last = weights, device, None
+        self._weights, self._device = weights, device
+        self._last: Pullback | None = None
         self._areas = (
             samples.areas * start.overlap[0].at(samples) * ~(template.hidden | template.ignored)[samples.numbers]
         )
@@ -67,7 +70,8 @@ class FeatureAgreement:
             here * (variance / spread) ** 0.5,
         )
         gradients = np.einsum("kab,kb->ka", turns, self._patches.gradients((here + there) / 2))
-        misses, slopes = there - here, lengths(gradients) + 1e-9
+        # A feature that is finer than a patch would feed on the smallest difference, and rounding always leaves one.
+        misses, slopes = there - here - (there - here).clip(-ROUNDING, ROUNDING), lengths(gradients) + 1e-9
         weights = weights * robust_weights(misses / (ICP.outlying * np.median(abs(misses)) + 1e-3), "cauchy")
         weights *= weight * correlation**2 / variance * slopes**2
         along, numbers = gradients / slopes[:, None], self._patches.samples.numbers

@@ -103,7 +103,8 @@ class OnSamples(Matcher):
             given = areas[side], self._chances[side], found.distances, found.cosines, found.rejected, *ends[side]
             results.append((device.empty_array(count), device.empty_array(count, 3)))
             device.run("weights", count, settings, *given, found.hits.normals, *results[-1])
-        return [back.from_target(*results[1], usuals[1]), forth.from_source(*results[0], usuals[0])]
+        (own, own_offsets), (other, other_offsets) = results
+        return [back.from_target(other, other_offsets, usuals[1]), forth.from_source(own, own_offsets, usuals[0])]
 
     def _sample(self) -> None:
         self._sampled_share, self._host_points = (
@@ -161,7 +162,7 @@ class OnFreeVertices(OnTriangles):
         """Moves the source's spots from its flat triangles towards the smooth surface that its normals imply.
 
         Flat triangles that pass through a smooth scan's points would put their corners outside it, and slide to where
-        they fit best. A target may also be faceted like the source, so a regression says how much of the bulge it shows.
+        they fit best. A target may be faceted like the source, so a regression says how much of the bulge it shows.
         """
         (found, rest), device, count = pairs, self._device, len(pairs[0].corners)
         given = found.corners, found.barycentric, found.robust("cauchy"), found.offsets, found.normals

@@ -27,7 +27,7 @@ class Pullback:
     def of(cls, scene: Scene, source: Samples, normal_weight: float, last: Pullback | None = None) -> Pullback:
         """`last` is that of the same samples before a small move."""
         surface, placement = scene.pair.target.surface, scene.placement
-        asking, near = source.moved(placement.inverse(), scene.side), last and last.found.hits
+        asking, near = source.moved(placement.inverse(), scene.side), last.found.hits if last else None
         found = Nearest.of(asking, surface, normal_weight / placement.scale, near=near)
         spots = source.at(found.hits.spots, unit(_interpolated(found, surface.normals)))
         return cls(source, scene.placed(spots), found.distances * np.float32(placement.scale), found)

@@ -88,7 +88,7 @@ def vertex_solver(template: Template, options: Options, device: Device) -> tuple
         # On a dense mesh a step reaches less far, so more steps gain little.
         steps = int(np.clip(FINE.steps * VERTEX_SAMPLES // len(held), FINE.steps // 3, FINE.steps))
         return LocalGlobal(arap, held, device), solver.iterations or steps
-    iterations = solver.iterations or 4 * ROUND * FINE.steps
+    iterations = solver.iterations or 2 * ROUND * FINE.steps
     return Descent(arap, held, rest.areas, solver.name, iterations, solver.step), -(-iterations // ROUND)
 
 

@@ -25,7 +25,7 @@ def freedom(template: Template, pinned: np.ndarray) -> float:
 
 
 def disagreement(finalists: Sequence[Candidate]) -> np.ndarray:
-    """(J,) at the smallest graph's nodes, the expected distance from the winner, if each is as likely as its cost says."""
+    """(J,) at the smallest graph's nodes, the expected distance from the winner. Cheaper finalists are likelier."""
     winner, graph = finalists[0], finalists[0].pair.template.graph(SMALL)
     chances = np.exp([(winner.cost - other.cost) / TEMPERATURE for other in finalists])
     gaps, weights = chances @ [winner.gaps(other) for other in finalists], graph.skinning[graph.samples.numbers].T

@@ -44,6 +44,7 @@ class Metrics:
     disagreement: float  # The expected distance to where the rivals put the source.
     measures: Measures  # Of the winning candidate,
     strain: float  # with its root-mean-square strain,
+    astray: float  # the share that misfits grossly,
     costliest: Place  # and where it costs most.
     freedom: float
     source_covered: float
@@ -57,6 +58,7 @@ class Metrics:
     self_intersections: int  # Faces that cut another, beyond as many as do in the source.
     landmark_misses: np.ndarray
     used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
+    unmet_landmarks: np.ndarray  # (K,) those that the search missed, whatever stiffness the user then chose
     start: str  # The name of the winning hypothesis.
     mirror_gain: float  # How much less the mirror image costs, where the options ruled it out,
     unguided_gain: float  # and a fit that ignores the landmarks.
@@ -111,6 +113,7 @@ def measure(registration: Registration, outcome: Outcome) -> Metrics:
         disagreement=float(graph.areas @ spread),
         measures=winner.score.measures,
         strain=winner.last.deformation.strain(),
+        astray=winner.score.astray,
         costliest=place(fitted.areas * (graph.skinning @ (winner.score.at_nodes / (graph.areas + 1e-20))) ** 4, 0),
         freedom=freedom(template, pinned),
         source_covered=float(counted @ (distances < tolerance) / counted.sum()),
@@ -124,6 +127,7 @@ def measure(registration: Registration, outcome: Outcome) -> Metrics:
         defects=(FOLDED * folded + CROSSING * np.isin(np.arange(len(rest)), cut)).astype(np.uint8),
         landmark_misses=misses,
         used_landmarks=used,
+        unmet_landmarks=winner.last.landmark_misses() > MISSED,
         start=winner.hypothesis.name,
         mirror_gain=winner.cost - outcome.barred.cost if outcome.barred else -np.inf,
         unguided_gain=winner.score.shapes - outcome.unguided.score.shapes if outcome.unguided else 0.0,

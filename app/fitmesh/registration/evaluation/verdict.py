@@ -13,7 +13,6 @@ import numpy as np
 
 from fitmesh.registration.evaluation.confidence import TEMPERATURE
 from fitmesh.registration.evaluation.metrics import Metrics, Place
-from fitmesh.registration.parameters import MISSED
 
 NOTABLE = 0.02  # A part that is amiss in a fit that is probably right is named from this share on.
 
@@ -37,9 +36,8 @@ def judged(metrics: Metrics) -> Verdict:
         return Verdict(1 / (1 + odds), list(_remarks(metrics)))
     # A wrong input explains whatever else is amiss.
     named = [sentence for part, sentence in causes if part > 1]
-    return Verdict(
-        1 / (1 + odds), named or [s for part, s in causes + effects if part >= min(1, odds / len(effects + causes))]
-    )
+    least = min(1, max(causes + effects)[0])
+    return Verdict(1 / (1 + odds), named or [sentence for part, sentence in effects + causes if part >= least])
 
 
 def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
@@ -51,8 +49,8 @@ def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
     advice, used = "Check their order, their names and their units.", m.used_landmarks
     yield max(m.unguided_gain, 0) / 0.35, f"The source fits clearly better without the landmarks. {advice}"
     # A few that contradict the rest are left out, and named on their own.
-    unmet = (m.landmark_misses > MISSED).sum()
-    if (m.landmark_misses[used] > MISSED).any() or (~used).sum() > len(used) / 3:
+    unmet = m.unmet_landmarks.sum()
+    if m.unmet_landmarks[used].any() or (~used).sum() > len(used) / 3:
         yield 1 + unmet / len(used), f"The fit misses {unmet} of {len(used)} landmarks. {advice}"
 
 
@@ -67,17 +65,18 @@ def _of_the_fit(m: Metrics) -> Iterator[tuple[float, str]]:
     )
     # Strain alone is a pose, and unlike features alone are another species.
     yield (
-        free * m.strain * unlike / 0.21,
+        max(free * m.strain * unlike / 0.21, m.astray / 0.33),
         "The target does not look like the source in any pose that was found. Check that these are the right files, "
         f"and crop away what does not belong to the subject. It is most in doubt {where}. {mend}",
     )
     yield (
         free * m.measures.tearing / 0.012,
-        f"The source passes from one part of the target over to another, {_near(m.costliest)}. {_landmarks(m.costliest)}",
+        f"The source passes from one part of the target over to another, {_near(m.costliest)}. "
+        + _landmarks(m.costliest),
     )
     yield (
         free * m.flipped_share / 0.03,
-        f"{m.flipped} faces folded over, so a part may lie in the wrong place, {_near(m.folded)}. {_landmarks(m.folded)}",
+        f"{m.flipped} faces folded over, so a part may be misplaced, {_near(m.folded)}. {_landmarks(m.folded)}",
     )
     # Where the features agree, what is left over is likelier a collar than a limb.
     yield max((unlike / 0.3) ** 2, 0.35) * m.unexplained.share / 0.06, _uncovered(m)
@@ -87,7 +86,7 @@ def _of_the_fit(m: Metrics) -> Iterator[tuple[float, str]]:
         f"regions.ignore. {_landmarks(m.bare)}",
     )
     yield (
-        0.2 / max(m.source_covered, 1e-3),
+        (1 / max(m.source_covered, 1e-3) - 1) / 4,
         f"The target covers only {m.source_covered:.0%} of the source, so the rest is a guess. Check that these are "
         "the right files, or list what was not scanned in regions.ignore.",
     )

@@ -10,7 +10,7 @@ import numpy as np
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
-from fitmesh.registration.initialization.hypothesis import POSED, Hypothesis
+from fitmesh.registration.initialization.hypothesis import POSED, RIGID, Hypothesis
 from fitmesh.registration.preprocess.pair import PART, Pair
 from fitmesh.registration.state import Scene
 
@@ -28,6 +28,7 @@ def given(pair: Pair) -> Iterator[Hypothesis]:
                 yield from either_outline(Hypothesis(name, Scene(pair, placement, side, False, points, True), POSED))
         if pair.prealigned or (1 / PART < ratio < PART and offset < max(ratio, 1) / 2):
             yield from either_outline(Hypothesis("as given", Scene(pair, pair.as_given, side)))
+            yield Hypothesis("as given", Scene(pair, pair.as_given, side), RIGID)
         elif not pair.is_mirrored:
             yield from either_outline(Hypothesis("centred", Scene(pair, centred, side)))
 

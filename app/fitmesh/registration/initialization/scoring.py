@@ -31,7 +31,7 @@ class Measures(NamedTuple):
 WEIGHTS, FLOORS = Measures(0.38, 0.38, 0.15, 0.11), Measures(0.02, 0.01, 0.01, 0.003)
 TRADE = 0.4  # That share of the misfit.
 OVERLAP = 1.7  # The weight of the overlap's logarithm, times the square of the curvature measure.
-LANDMARK, PRIOR = 0.15, 0.1  # What a missed landmark costs, and what staying in the user's place gains.
+LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Score:
     at_nodes: np.ndarray  # How the measures' cost is spread over the smallest graph's nodes,
     at_cells: np.ndarray  # and over the target's cells.
     landed: np.ndarray  # The node that lies on each of those cells.
+
+    @property
+    def is_torn(self) -> bool:
+        return self.measures.tearing > FLOORS.tearing
 
     @property
     def is_chance(self) -> bool:
@@ -57,8 +61,8 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     pulled = Pullback.of(scene, patches.samples.at(*deformation.oriented(patches.samples.numbers)), TURN * size)
     target = scene.samples(resolution.samples, registration.overlap[1])
     back = Nearest.of(target, dense.at(*deformation.oriented(dense.numbers)), TURN * size)
-    own, here = _misfits(pulled.source, pulled.target.points, pulled.target.normals, registration.overlap[0], size)
-    other, there = _misfits(target, back.hits.spots, back.hits.normals, registration.overlap[1], size)
+    own, here = _misfits(pulled.source, pulled.target, pulled.found, registration.overlap[0], size)
+    other, there = _misfits(target, target.at(back.hits.spots, back.hits.normals), back, registration.overlap[1], size)
 
     rest = patches.curvature(patches.samples)
     bends = patches.curvature(pulled.target.at(pulled.target.points / size, pulled.target.normals))
@@ -100,13 +104,15 @@ def score(registration: Registration, resolution: Resolution) -> Score:
 
 
 def _misfits(
-    samples: Samples, spots: np.ndarray, normals: np.ndarray, overlap: Overlap, size: float
+    own: Samples, met: Samples, found: Nearest, overlap: Overlap, size: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's, in units of difference in normals, and its share of the overlap."""
-    offsets = (spots - samples.points) / (TURN * size)
+    offsets = (met.points - own.points) / (TURN * size)
+    # Distance along the surface is only the spacing of the samples, unless it leads beyond a border.
+    distances = np.where(found.rejected, lengths(offsets), dots(offsets, met.normals))
     # The overlap's cells are coarse. On its rim, a point's own distance says which side it is on.
-    weights = samples.areas * posterior(overlap.at(samples), lengths(offsets)) + 1e-20
-    return np.hypot(lengths(normals - samples.normals), dots(offsets, normals)).clip(max=2), weights / weights.sum()
+    weights = own.areas * posterior(overlap.at(own), lengths(offsets)) + 1e-20
+    return np.hypot(lengths(met.normals - own.normals), distances).clip(max=2), weights / weights.sum()
 
 
 def _colours(scene: Scene, pulled: Pullback, weights: np.ndarray) -> float:
@@ -120,7 +126,7 @@ def _colours(scene: Scene, pulled: Pullback, weights: np.ndarray) -> float:
 
 
 def _tearing(found: Nearest, weights: np.ndarray, own: Cells, other: Cells, scale: float) -> np.ndarray:
-    """By how much each sample's neighbours lie further from it along the other surface, which `scale` takes to one unit.
+    """How much further each sample's neighbours lie from it along the other surface, which `scale` resizes.
 
     Where two limbs touch, the source can change from one to the other and still lie on the target everywhere. Distant
     pairs are left out, since other proportions change their geodesics too.
@@ -138,7 +144,7 @@ def _prior(registration: Registration) -> float:
     """For keeping the place, the attitude and the size that the user gave the source, or that the previous fit has."""
     pair, source = registration.scene.pair, registration.scene.pair.source_samples
     resized = min((abs(np.log(registration.target_scale / scale)) for scale in pair.unit_scales[:1]), default=np.inf)
-    sized = PRIOR * pair.may_be_partial * np.exp(-((resized / 0.25) ** 2))
+    sized = PRIOR / 2 * pair.may_be_partial * np.exp(-((resized / 0.25) ** 2))
     if pair.is_mirrored and not pair.previous:
         return sized - pair.handicap
     given = pair.as_given(pair.previous.goals) if pair.previous else source.points

@@ -31,7 +31,7 @@ from fitmesh.registration.threads import thread_pool
 Candidates = Sequence[Candidate]
 Seed = Callable[[Pair], Iterable[Hypothesis]]
 
-ROUNDS = 3  # Of all moves.
+ROUNDS, GAIN = 3, 0.01  # Of all moves. A round in which the least cost falls by less is the last.
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
 PARENTS, FINALISTS = (0.03, 0.1), (0.006, 0.008, 0.01, 0.012, 0.04)
@@ -50,11 +50,11 @@ class Outcome(NamedTuple):
 
 
 def is_flawed(best: Candidate) -> bool:
-    return best.score.astray > 0.005 or best.score.measures.curvature > 0.2
+    return best.score.astray > 0.005 or best.score.measures.curvature > 0.2 or best.score.is_torn
 
 
 def may_be_posed(best: Candidate) -> bool:
-    is_bent = best.last.deformation.strain() > 0.1 or best.score.measures.misfit > 0.35
+    is_bent = best.last.deformation.strain() > 0.1 or best.score.measures.misfit > 0.35 or best.score.is_torn
     return is_flawed(best) and (is_bent or (best.score.is_chance and not best.last.is_whole))
 
 
@@ -91,7 +91,7 @@ MOVES = [
 
 def search(pair: Pair, mirror: bool | str) -> Outcome:
     with thread_pool(pair.threads) as pool:
-        candidates = explored(_hands(pair, mirror, pool), SEEDS, MOVES * ROUNDS, pool)
+        candidates = explored(_hands(pair, mirror, pool), SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
         finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
         finalists[0] = settled_ends(finalists[0])
@@ -102,15 +102,20 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
         )
 
 
-def explored(hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor) -> list[Candidate]:
+def explored(
+    hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor, rounds: int = 1
+) -> list[Candidate]:
     candidates = list(pool.map(tried, [seed for hand in hands for propose in seeds for seed in propose(hand)]))
     varied: set[tuple[Move, Candidate]] = set()
-    for move in moves:
-        if move.applies(ranked(candidates)[0]):
+    for _ in range(rounds):
+        before = ranked(candidates)[0]
+        for move in (move for move in moves if move.applies(ranked(candidates)[0])):
             parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
             varied |= {(move, parent) for parent in parents}
             children = pool.map(tried, [child for parent in parents for child in move.propose(parent, candidates)])
-            candidates += [child for child in children if not (child.pair.prealigned and child.is_turned_round)]
+            candidates.extend(child for child in children if not (child.pair.prealigned and child.is_turned_round))
+        if ranked(candidates)[0].cost > before.cost - GAIN:
+            break
     for hand in hands:
         hand.known.clear()
     return candidates
@@ -132,7 +137,7 @@ def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
     if mirror is True or len(pair.template.fixed):
         return [pair.mirrored() if mirror is True else pair]
     if "handicap" not in known:
-        own, moves = pair.onto_own_reflection(), [move for move in MOVES if move.propose is not turned_ends]
+        own = pair.onto_own_reflection()
         is_plain = is_plainly_symmetric(own.target)
-        known["handicap"] = NEVER if is_plain else handicap(ranked(explored([own], [wholes], moves, pool))[0])
+        known["handicap"] = NEVER if is_plain else handicap(ranked(explored([own], [wholes], MOVES, pool))[0])
     return [pair] if known["handicap"] == NEVER else [pair, pair.mirrored(known["handicap"])]

@@ -15,7 +15,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree, TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity, reflection
-from fitmesh.geometry.surface import dots, lengths
+from fitmesh.geometry.surface import dots, lengths, sum_by, weld
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess.target import Target, as_target, prepare_target
@@ -139,11 +139,15 @@ def prepare_pair(
 
 
 def _colours_at(surface: Samples, frame: Similarity, shape: Shape, colours: np.ndarray) -> np.ndarray:
-    """From 0 to 1, those of the file's nearest vertices."""
+    """From 0 to 1, those of the file's nearest vertices. The copies of a vertex on a seam give their mean."""
     step = len(colours) // (8 * len(surface.points)) + 1
-    points = frame(shape.vertices[::step]).clip(-1e6, 1e6)
-    tree = Tree(points, 0 * points)
-    return colours[::step][tree.corners(tree.nearest(surface.points, 0 * surface.points, 0.0))[:, 0]] / np.float32(255)
+    first, number = weld(shape.vertices[::step])
+    points = frame(shape.vertices[::step][first]).clip(-1e6, 1e6)
+    tree, means = (
+        Tree(points, 0 * points),
+        sum_by(number, colours[::step] / 255, len(first)) / np.bincount(number)[:, None],
+    )
+    return floats(means[tree.corners(tree.nearest(surface.points, 0 * surface.points, 0.0))[:, 0]])
 
 
 def _on_inner_mesh(landmarks: Landmarks, template: Template) -> PointConstraints:
