@@ -57,10 +57,10 @@ def test_the_result_is_the_same_on_every_run_and_thread_count():
     assert torch.get_num_threads() == before
 
 
-def test_renumbering_the_source_changes_little():
+def test_renumbering_the_source_changes_nothing():
     order = np.random.default_rng(0).permutation(len(SOURCE.vertices))
     fit = run(posed()[0], Shape(SOURCE.vertices[order], np.argsort(order)[SOURCE.faces]))
-    assert error(fit.vertices, plain_fit().vertices[order]) < 0.2
+    assert error(fit.vertices, plain_fit().vertices[order]) < 1e-3
 
 
 @pytest.mark.parametrize("shape", [SOURCE, ball(), sheet(12)], ids=["fox", "ball", "sheet"])

@@ -3,6 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
+from examples import bust
+from examples.bust import BUST
 from scipy.spatial.transform import Rotation
 
 from fit_samples import (
@@ -11,6 +14,7 @@ from fit_samples import (
     as_given,
     ball,
     error,
+    far_away,
     joined,
     landmarks_at,
     pair_of,
@@ -112,3 +116,19 @@ def test_a_turned_symmetric_shape_is_poor_because_another_start_is_as_good():
     turned = Shape(Rotation.from_rotvec([0, 1.3, 0.9]).apply(target.vertices) + 9, target.faces)
     assert "scored nearly as well" in reasons(run(turned, source))
     assert run(target, source).report["status"] == "ok"
+
+
+def test_a_collar_that_the_source_lacks_is_named_and_leaves_the_fit_ok():
+    ring = trimesh.creation.annulus(0.055, 0.095, 0.01).subdivide().subdivide()
+    collar = Shape(ring.vertices[:, [1, 2, 0]] + (0, -0.15, -0.025), np.array(ring.faces))
+    source, target = Shape(*bust.mesh(BUST, 4000, 0)), joined(Shape(*bust.mesh(BUST, 5000, 1)), collar)
+    fit = run(target, source, rigidity={"weight": 30})
+    assert fit.report["status"] == "ok" and error(fit.vertices, source.vertices) < 1
+    vertex = int(re.search(r"uncovered, around source vertex (\d+)", " ".join(fit.report["warnings"]))[1])
+    assert abs(source.vertices[vertex, 1] + 0.15) < 0.04
+
+
+@pytest.mark.parametrize("radii", [(1, 1, 1), (1, 0.15, 0.15)], ids=["ball", "rod"])
+def test_a_featureless_shape_in_another_frame_is_poor(radii):
+    source, target = (Shape(ball(count).vertices * radii, ball(count).faces) for count in (900, 1500))
+    assert "scored nearly as well" in reasons(run(Shape(far_away(target.vertices), target.faces), source))

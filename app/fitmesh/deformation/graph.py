@@ -29,10 +29,10 @@ class Material:
 
     # The strain of linked nodes that turn apart by a radian, over the root of the number of nodes. A finer graph shares
     # a bend among more links.
-    bending: float = 0.045
+    bending: float = 0.04
     growth: float = 2.5  # The strain of linked nodes whose scales differ by a factor of e.
     size: float = 1.2  # The strain of a node whose scale differs from the whole's by a factor of e.
-    yielding: float = 0.15  # Beyond this angle a link gives way, so that joints bend and bones do not.
+    yielding: float = 0.2  # Beyond this angle a link gives way, so that joints bend and bones do not.
     shrinking: float = 0.15  # The pull that shrinks the whole grows with the strain, up to this one.
     surroundings: float = 0.08  # A node's surroundings reach this far along the surface, as a share of the diagonal.
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.

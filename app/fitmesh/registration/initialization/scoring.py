@@ -28,9 +28,9 @@ class Measures(NamedTuple):
     tearing: float
 
 
-WEIGHTS, FLOORS = Measures(0.38, 0.38, 0.15, 0.11), Measures(0.02, 0.01, 0.01, 0.003)
+WEIGHTS, FLOORS = Measures(0.42, 0.33, 0.17, 0.14), Measures(0.02, 0.01, 0.01, 0.003)
 TRADE = 0.4  # That share of the misfit.
-OVERLAP = 1.7  # The weight of the overlap's logarithm, times the square of the curvature measure.
+OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
 
 

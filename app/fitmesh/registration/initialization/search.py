@@ -31,7 +31,7 @@ from fitmesh.registration.threads import thread_pool
 Candidates = Sequence[Candidate]
 Seed = Callable[[Pair], Iterable[Hypothesis]]
 
-ROUNDS, GAIN = 3, 0.01  # Of all moves. A round in which the least cost falls by less is the last.
+ROUNDS, GAIN = 3, 0.003  # Of all moves. A round in which the least cost falls by less is the last.
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
 PARENTS, FINALISTS = (0.03, 0.1), (0.006, 0.008, 0.01, 0.012, 0.04)
