@@ -17,7 +17,7 @@ GUESSED = Stage(SMALL, Matcher, (t.guesses, *_HELD), (NEAR, NEAR), 3)  # Bends t
 SPECTRAL = Stage(SMALL, Matcher, (t.product_space, *_HELD), (FAR, NEAR), len(COUNTS))  # Goes on in the product space.
 FROM_AFAR = Stage(SMALL, OnSamples, _ROUGH, (FAR, SETTLED), 10)  # For one that only places the template.
 FROM_NEAR = Stage(SMALL, OnSamples, _ROUGH, (NEAR, SETTLED), 6)  # For one that also poses it.
-FINALS = Stage(MIDDLE, OnScan, _ROUGH, (SETTLED, CHOSEN), 10, 6)  # Tells close candidates apart.
+FINALS = Stage(MIDDLE, OnScan, _ROUGH, (NEAR, CHOSEN), 14, 6)  # Stiff at first, which untwists a limb.
 SHIFTED = Stage(MIDDLE, Matcher, (t.guesses, *_HELD), (CHOSEN, CHOSEN), 3)  # Moves a finalist's ends,
 RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, too soft to pull back.
 

@@ -62,12 +62,11 @@ class Part:
 
 
 class Assembly:
-    """At one scale of the target. Where that is a part of the source, its parts are placed on the source instead."""
+    """At one scale of the target. Reversed, it places the target's parts on the source."""
 
-    def __init__(self, pair: Pair, scale: float) -> None:
-        self.pair, self.scale, self._proposed = pair, scale, list[np.ndarray]()
-        self._is_reversed = pair.target.is_open and scale < 0.92 * pair.whole_scale
-        order, self._resize = (-1, 1 / scale) if self._is_reversed else (1, scale)
+    def __init__(self, pair: Pair, scale: float, is_reversed: bool) -> None:
+        self.pair, self.scale, self.is_reversed, self._proposed = pair, scale, is_reversed, list[np.ndarray]()
+        order, self._resize = (-1, 1 / scale) if self.is_reversed else (1, scale)
         own, other = (pair.template.patches(MIDDLE).samples, pair.target.samples(MIDDLE.samples))[::order]
         self._cells, other, self._parts = pair.cells[::order], other.moved(Similarity(self._resize)), []
         size = (pair.template.area * pair.target.area / scale**2) ** 0.25 if order < 0 else pair.template.area**0.5
@@ -96,7 +95,7 @@ class Assembly:
                 yield self._hypothesis([parts[node] for node in nodes[placed]], np.vstack([places[n] for n in placed]))
 
     def _partners(self, fit: Candidate, probes: Samples) -> np.ndarray:
-        if self._is_reversed:
+        if self.is_reversed:
             return self.pair.source_samples.points[nearest_rows(probes.points, floats(fit.goals))]
         return fit.placed(probes.numbers)
 
@@ -106,7 +105,7 @@ class Assembly:
             self.pair.template.patches(MIDDLE).samples,
         )
         depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
-        if self._is_reversed:
+        if self.is_reversed:
             vertices = source.numbers[nearest_rows(floats(goals), source.points)]
             goals = np.vstack([part.probes.points for part in parts])
         guesses = PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
@@ -153,9 +152,15 @@ def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Itera
     pair, made = parent.pair, parent.pair.known.setdefault("assemblies", [])
     teachers, fitted = ranked(one for one in candidates if one.pair is pair)[:3], parent.last.target_scale
     scales = [pair.whole_scale if parent.score.is_chance else fitted, *pair.unit_scales[:1]]
+    used = []
     for scale in scales if pair.may_be_partial else [pair.whole_scale]:
-        if all(abs(np.log(assembly.scale / scale)) > ALIKE / 2 for assembly in made):
-            made.append(Assembly(pair, scale))
-            yield from islice(made[-1].proposals(teachers), 6)
-        elif scale == scales[0] or not pair.may_be_partial:
-            yield from islice(min(made, key=lambda one: abs(np.log(one.scale / scale))).proposals(teachers), 4)
+        # Every part of the smaller shape has a place, so those are the ones to place.
+        ratio = scale / pair.whole_scale if pair.target.is_open else 1
+        for is_reversed in [True] * int(ratio < 0.92) + [False] * int(ratio > 0.65):
+            alike = [
+                one for one in made if one.is_reversed == is_reversed and abs(np.log(one.scale / scale)) < ALIKE / 2
+            ]
+            made += [] if alike else [Assembly(pair, scale, is_reversed)]
+            if (assembly := (alike or made[-1:])[0]) not in used:
+                used.append(assembly)
+                yield from islice(assembly.proposals(teachers), 4 if alike else 6)

@@ -18,7 +18,10 @@ UNLIKE = 0.6  # Beyond this, a tip is left where it is.
 
 
 def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
-    """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length."""
+    """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length.
+
+    Two legs may grow from nearly one place, so the three exchanges that cost least are proposed too.
+    """
     pair = candidate.pair
     source, target = pair.cells
     samples = pair.source_samples
@@ -29,20 +32,25 @@ def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterato
     from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
 
     last = candidate.last
-    places, goals = floats(last.scene.placement(target.points)), last.deformation.surface().points.copy()
+    places = floats(last.scene.placement(target.points))
     landed = nearest_rows(last.deformation.positions(source.seeds), places)
     (here, own), (there, others) = _limbs(source, trunk, axes), _limbs(target, landed[trunk], axes)
     ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
     costs = np.linalg.norm(here[:, None] - there, axis=2) + STAYING * ways.clip(max=0.5)
-    weights, is_new = samples.areas.copy(), False
-    for a, b in zip(*linear_sum_assignment(costs.clip(max=UNLIKE))):
-        depths = own[a, source.owners[samples.numbers]]
-        if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2:
-            limb, is_new = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]], True
+    rows, columns = linear_sum_assignment(costs.clip(max=UNLIKE))
+    chosen = costs[rows][:, columns]
+    regrets = np.triu(chosen + chosen.T - np.add.outer(*[chosen.diagonal()] * 2), 1) + np.tri(len(rows)) * UNLIKE
+    swaps = [np.unravel_index(n, regrets.shape) for n in np.argsort(regrets, None)[:3] if regrets.flat[n] < UNLIKE]
+    for swap in [], *map(list, swaps):
+        partners, goals, weights = columns.copy(), last.deformation.surface().points.copy(), samples.areas.copy()
+        partners[swap] = partners[swap[::-1]]
+        moving = [(a, b) for a, b in zip(rows, partners) if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2]
+        for a, b in moving:
+            depths = own[a, source.owners[samples.numbers]]
+            limb = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]]
             goals[limb] = _axis(places, others[b], depths[limb])
             weights[limb] *= 4 * (1 - depths[limb]) ** 4
-    if is_new:
-        for stages in (POSED, RELAXED) if last.is_whole else (POSED,):
+        for stages in [POSED, RELAXED][: bool(moving) * (1 + (last.is_whole and not swap))]:
             yield candidate.varied(goals, weights, stages)
 
 

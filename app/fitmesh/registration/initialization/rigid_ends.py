@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitmesh.geometry.rigid_icp import Motions, RigidIcp, Round
-from fitmesh.geometry.similarity import CUBE_SYMMETRIES, best_similarity, rotations_about
+from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, best_similarity, rotations_about
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.icp import nonrigid_icp
@@ -63,8 +63,12 @@ def _placed(candidate: Candidate, turns: np.ndarray, longest: float) -> tuple[np
         end, there = rest.part(own, rest.areas[own] / rest.areas[own].sum()), target.part(theirs, target.areas[theirs])
         now = best_similarity(end.points, posed.points[own], end.areas)
         starts = Motions.taking(end.centre, now(end.centre), now.scale, now.rotation @ turns)
-        motion = RigidIcp(end, there, rescale=True).screened(starts, [Round(72, 3, 8), Round(216, 6, 1)]).each()[0]
-        if end.areas @ lengths(motion(end.points) - now(end.points)) > IN_PLACE * longest:
+        icp = RigidIcp(end, there, rescale=True)
+        best = icp.screened(starts, [Round(72, 3, 8), Round(216, 6, 1)])
+        # An end that bends on the target, as a tail does, fits worse in any rigid place than where it is.
+        bent = RigidIcp(posed.part(own, end.areas), there).stepped(Motions.of([Similarity()]), 216, 0)[1]
+        motion, is_rigid = best.each()[0], icp.stepped(best, 216, 0)[1][0] < 1.1 * bent[0]
+        if is_rigid and end.areas @ lengths(motion(end.points) - now(end.points)) > IN_PLACE * longest:
             inside = limb.from_tip < length
             goals[inside] = motion(source.points[inside])
             weights = weights * (inside | (limb.from_tip > NECK * length))

@@ -34,7 +34,7 @@ Seed = Callable[[Pair], Iterable[Hypothesis]]
 ROUNDS, GAIN = 3, 0.003  # Of all moves. A round in which the least cost falls by less is the last.
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
-PARENTS, FINALISTS = (0.03, 0.1), (0.006, 0.008, 0.01, 0.012, 0.04)
+PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
 
 
 class Move(NamedTuple):
@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 def is_flawed(best: Candidate) -> bool:
-    return best.score.astray > 0.005 or best.score.measures.curvature > 0.2 or best.score.is_torn
+    return best.score.astray > 0.002 or best.score.measures.curvature > 0.2 or best.score.is_torn
 
 
 def may_be_posed(best: Candidate) -> bool:
@@ -85,7 +85,7 @@ MOVES = [
     Move(matched_extremities, best_few, may_be_posed),
     Move(reaching_limbs, best_few, may_be_posed),
     Move(turned_ends, the_best, is_flawed),
-    Move(crossover, the_best, is_flawed),
+    Move(crossover, best_few, is_flawed),
 ]
 
 
