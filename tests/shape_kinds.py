@@ -57,6 +57,15 @@ def coloured(random, tessellation):
     return mesh
 
 
+def spiral(random, tessellation):
+    """A shell, which is like itself at every size."""
+    grid, growth = sheet(36 + 7 * tessellation), random.uniform(0.11, 0.15)
+    along, around = 2 * np.pi * (grid.vertices.T[::2] - 0.5)
+    tube = np.c_[(1 + 0.55 * np.cos(around)) * np.cos(2 * along), (1 + 0.55 * np.cos(around)) * np.sin(2 * along)]
+    points = 0.3 * np.exp(2 * growth * along)[:, None] * np.c_[tube, 0.55 * np.sin(around) - 2.2]
+    return trimesh.Trimesh(points, grid.faces[:, ::-1])
+
+
 def in_pieces(random, tessellation):
     solids = (
         egg(0.4 * way, np.array([0.2, 0.13, 0.1]) * size) for way, size in zip(_directions(random, 3), (1, 0.8, 0.6))
@@ -64,7 +73,8 @@ def in_pieces(random, tessellation):
     return trimesh.util.concatenate([_meshed(solid, tessellation, 500) for solid in solids])
 
 
-KINDS = {kind.__name__.strip("_"): kind for kind in (flat, round_, tubular, nearly_symmetric, coloured, in_pieces)}
+_MAKERS = flat, round_, tubular, nearly_symmetric, coloured, spiral, in_pieces
+KINDS = {kind.__name__.strip("_"): kind for kind in _MAKERS}
 
 
 @cache

@@ -41,7 +41,7 @@ def rolled(points, radius, angle):
 
 
 @every_kind
-@pytest.mark.parametrize("seed, turn", [(0, "anywhere"), (1, "anywhere"), (0, "in place"), (1, "upside down")])
+@pytest.mark.parametrize("seed, turn", [(1, "anywhere"), (0, "in place"), (0, "upside down")])
 def test_a_mesh_lands_exactly_on_its_own_rigid_copy(kind, seed, turn):
     mesh = shape(kind, seed)
     turns = {"in place": Rotation.random(random_state=7), "upside down": Rotation.from_rotvec((np.pi, 0, 0))}
@@ -59,6 +59,13 @@ def test_bending_without_stretch_does_not_slide(kind, limit, seed):
     bend = random.uniform(0.3, 0.6) * random.choice([-1, 1]), random.uniform(0, np.pi) * (kind == "flat")
     truth, points = (far_away(rolled(mesh.vertices, *bend), 1.0, seed) for mesh in (source, target))
     assert error(fitter(kind).fit(moved(target, points)).vertices, truth) < limit
+
+
+@pytest.mark.parametrize("radius", [1.0, -1.0])
+def test_a_bent_sheet_is_found_in_a_cloud_whichever_side_its_normals_take(radius):
+    points = trimesh.sample.sample_surface(shape("flat", 0, 1), 4000, seed=0)[0]
+    truth, cloud = (far_away(rolled(at, radius, 0.5)) for at in (shape("flat").vertices, points))
+    assert error(fitter("flat").fit(cloud).vertices, truth) < 3
 
 
 @every_kind

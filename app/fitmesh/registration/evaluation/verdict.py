@@ -43,8 +43,8 @@ def judged(metrics: Metrics) -> Verdict:
 def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
     yield (
         np.exp(min(m.mirror_gain / TEMPERATURE, 20) / 4),
-        "The source's mirror image fits clearly better, as a left bone's would on a right one. Set mirror=true, or "
-        "mirror=auto for a batch with both kinds.",
+        "The source's mirror image fits clearly better, as a left bone's would on a right one. Leave out "
+        "mirror=false, or set mirror=true.",
     )
     advice, used = "Check their order, their names and their units.", m.used_landmarks
     yield max(m.unguided_gain, 0) / 0.35, f"The source fits clearly better without the landmarks. {advice}"

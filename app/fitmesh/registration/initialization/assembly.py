@@ -100,10 +100,8 @@ class Assembly:
         return fit.placed(probes.numbers)
 
     def _hypothesis(self, parts: list[Part], goals: np.ndarray) -> Hypothesis:
-        vertices, source = (
-            np.concatenate([part.probes.numbers for part in parts]),
-            self.pair.template.patches(MIDDLE).samples,
-        )
+        source = self.pair.template.patches(MIDDLE).samples
+        vertices = np.concatenate([part.probes.numbers for part in parts])
         depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
         if self.is_reversed:
             vertices = source.numbers[nearest_rows(floats(goals), source.points)]
@@ -148,19 +146,28 @@ class Assembly:
 
 
 def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
-    """The parts are rigid, so they need the target's scale. Of a partial shape, the files or a fair fit may tell it."""
-    pair, made = parent.pair, parent.pair.known.setdefault("assemblies", [])
-    teachers, fitted = ranked(one for one in candidates if one.pair is pair)[:3], parent.last.target_scale
-    scales = [pair.whole_scale if parent.score.is_chance else fitted, *pair.unit_scales[:1]]
-    used = []
-    for scale in scales if pair.may_be_partial else [pair.whole_scale]:
-        # Every part of the smaller shape has a place, so those are the ones to place.
+    """Each assembly is made once, and learns from the best candidates on every turn."""
+    pair, made, used = parent.pair, parent.pair.known.setdefault("assemblies", []), []
+    teachers = ranked(one for one in candidates if one.pair is pair)[:3]
+    for scale, is_reversed in _ways(parent):
+        alike = [one for one in made if one.is_reversed == is_reversed and abs(np.log(one.scale / scale)) < ALIKE / 2]
+        if not alike:
+            made.append(Assembly(pair, scale, is_reversed))
+        if (assembly := alike[0] if alike else made[-1]) not in used:
+            used.append(assembly)
+            yield from islice(assembly.proposals(teachers), 4 if alike else 6)
+
+
+def _ways(parent: Candidate) -> Iterator[tuple[float, bool]]:
+    """The parts are rigid, so they need the target's scale. Of a partial shape, the files or a fair fit may tell it.
+
+    Every part of the smaller shape has a place, so those are the ones to place.
+    """
+    pair = parent.pair
+    fitted = pair.whole_scale if parent.score.is_chance else parent.last.target_scale
+    for scale in [fitted, *pair.unit_scales[:1]] if pair.may_be_partial else [pair.whole_scale]:
         ratio = scale / pair.whole_scale if pair.target.is_open else 1
-        for is_reversed in [True] * int(ratio < 0.92) + [False] * int(ratio > 0.65):
-            alike = [
-                one for one in made if one.is_reversed == is_reversed and abs(np.log(one.scale / scale)) < ALIKE / 2
-            ]
-            made += [] if alike else [Assembly(pair, scale, is_reversed)]
-            if (assembly := (alike or made[-1:])[0]) not in used:
-                used.append(assembly)
-                yield from islice(assembly.proposals(teachers), 4 if alike else 6)
+        if ratio < 0.92:
+            yield scale, True
+        if ratio > 0.65:
+            yield scale, False

@@ -20,7 +20,8 @@ def geodesic_maps(parent: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothe
     for found in Isometries(*pair.cells).likeliest()[:4]:
         points = _trusted(pair.template.cells.seeds, pair.target.cells.points[found.goals], found.misses)
         hypothesis = posed_by("matched along the surface", pair, points, pair.whole_scale)
-        yield replace(hypothesis, scene=replace(hypothesis.scene, shares_outline=True))
+        for side in pair.sides:
+            yield replace(hypothesis, scene=replace(hypothesis.scene, side=side, shares_outline=True))
 
 
 def symmetric_maps(parent: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:

@@ -19,6 +19,8 @@ from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess.target import Target
 
 NEVER = float("inf")
+SYMMETRIC = 0.004  # All but a hundredth of a symmetric shape lies this near its reflection.
+RESIZED = 0.02  # Exchanging two limbs that are twins makes less strain of size than this.
 HANDICAPS = {0.05: 3.0, 0.1: 0.3, 0.2: 0.12, 0.3: 0.02}  # By how unlike its own reflection the source's curvature is.
 
 
@@ -28,7 +30,7 @@ def is_plainly_symmetric(source: Target) -> bool:
     for axis in mesh.principal_axes.T:
         image = source.samples(SMALL.samples).moved(reflection(axis, mesh.centre))
         points = polished(image, mesh, Motions.of([Similarity()]))(image.points)
-        if np.quantile(lengths(mesh.tree.nearest(points, 0 * points, 0.0).spots - points), 0.99) < 0.004:
+        if np.quantile(lengths(mesh.tree.nearest(points, 0 * points, 0.0).spots - points), 0.99) < SYMMETRIC:
             return True
     return False
 
@@ -46,11 +48,7 @@ def handicap(own: Candidate) -> float:
     exchanged = (cells.distances[limbs, partners] > 0.7 * cells.mean_distance).sum()
     deformation = cast(GraphDeformation, own.last.deformation)
     resized = deformation.size_strains.sum() ** 0.5
-    if (
-        exchanged >= 2
-        and asymmetry < max(HANDICAPS)
-        and resized < 0.02
-        and own.score.astray < 0.03 + deformation.strain() / 10
-    ):
+    is_sound = resized < RESIZED and own.score.astray < 0.03 + deformation.strain() / 10  # Joints misfit a little.
+    if exchanged >= 2 and asymmetry < max(HANDICAPS) and is_sound:
         return NEVER
     return float(np.interp(asymmetry, list(HANDICAPS), list(HANDICAPS.values())))

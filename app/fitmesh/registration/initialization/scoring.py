@@ -31,6 +31,7 @@ class Measures(NamedTuple):
 WEIGHTS, FLOORS = Measures(0.42, 0.33, 0.17, 0.14), Measures(0.02, 0.01, 0.01, 0.003)
 TRADE = 0.4  # That share of the misfit.
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
+OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
 
 
@@ -83,6 +84,10 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     shares = [max(overlap.share, 1e-9) for overlap in registration.overlap]
     shapes = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
     shapes -= OVERLAP * measures.curvature**2 * np.log(np.prod(shares) * max(shares))
+    if template.is_open and scene.pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
+        shapes += OUTLINE * min((1 - np.prod(shares)) / 0.3, 1)
+    # The target's misfit is measured to samples, whose noise must not beat an exact copy.
+    shapes -= COPY * (here @ own < 1e-3 and min(shares) > 0.999)
     shapes += _colours(scene, pulled, here)
     misses = (registration.landmark_misses() / MISSED) ** 2
     cost = shapes + LANDMARK * (misses / (1 + misses)).sum() - _prior(registration)

@@ -35,6 +35,8 @@ ROUNDS, GAIN = 3, 0.003  # Of all moves. A round in which the least cost falls b
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
+ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
+BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
 
 
 class Move(NamedTuple):
@@ -50,11 +52,11 @@ class Outcome(NamedTuple):
 
 
 def is_flawed(best: Candidate) -> bool:
-    return best.score.astray > 0.002 or best.score.measures.curvature > 0.2 or best.score.is_torn
+    return best.score.astray > ASTRAY or best.score.measures.curvature > UNLIKE or best.score.is_torn
 
 
 def may_be_posed(best: Candidate) -> bool:
-    is_bent = best.last.deformation.strain() > 0.1 or best.score.measures.misfit > 0.35 or best.score.is_torn
+    is_bent = best.last.deformation.strain() > BENT or best.score.measures.misfit > MISFIT or best.score.is_torn
     return is_flawed(best) and (is_bent or (best.score.is_chance and not best.last.is_whole))
 
 
@@ -97,9 +99,8 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
         finalists[0] = settled_ends(finalists[0])
         unguided, best = min(allowed, key=lambda one: one.score.shapes), ranked(candidates)[0]
         is_misled = pair.landmarks and unguided.score.shapes < ranked(allowed)[0].score.shapes
-        return Outcome(
-            finalists, promoted(unguided) if is_misled else None, None if best in allowed else promoted(best)
-        )
+        barred = None if best in allowed else promoted(best)
+        return Outcome(finalists, promoted(unguided) if is_misled else None, barred)
 
 
 def explored(
