@@ -30,10 +30,10 @@ from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, tried
-from fitmesh.registration.initialization.intrinsic import geodesic_maps, propagated_maps, symmetric_maps
+from fitmesh.registration.initialization.intrinsic import geodesic_maps, symmetric_maps
 from fitmesh.registration.initialization.limbs import reaching_limbs
 from fitmesh.registration.initialization.placements import parts, wholes
-from fitmesh.registration.initialization.rigid_ends import settled_ends, turned_ends
+from fitmesh.registration.initialization.rigid_ends import settled_ends
 from fitmesh.registration.initialization.scoring import score
 from fitmesh.registration.parameters import MIDDLE, SMALL
 from fitmesh.solvers.labelling import likeliest_labellings
@@ -121,14 +121,6 @@ def test_a_labelling_gives_up_a_cheap_label_for_a_pair_that_agrees_and_leaves_ou
     assert likeliest_labellings(nodes, unary, pairwise + pairwise.T)[0].tolist() == [1, 3, -1]
 
 
-def test_ends_that_settled_twisted_are_turned_back():
-    right = at_rest()
-    twisted = tried(right.varied(with_ends_twisted(right.pair, np.pi), right.pair.source_samples.areas))
-    (retried,) = children(turned_ends, twisted)
-    assert worst_miss(twisted) > 0.03 and right.cost < twisted.cost
-    assert worst_miss(retried) < 0.5 * worst_miss(twisted)
-
-
 def test_a_finalists_ends_are_settled():
     pair, graph = at_rest().pair, at_rest().pair.template.graph(MIDDLE)
     wrung = graph.through(pair.source_samples.numbers, with_ends_twisted(pair, 0.8), pair.source_samples.areas, 0.02)
@@ -146,15 +138,17 @@ def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
     assert not list(reaching_limbs(at_rest(), []))
 
 
-@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities, propagated_maps])
+@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities])
 def test_limbs_that_changed_sides_are_sent_back(move):
     swapped = with_limbs_swapped(at_rest())
     assert worst_miss(swapped) > 0.1 and miss(promoted(min(children(move, swapped), key=lambda one: one.cost))) < 0.2
 
 
-def test_a_map_is_propagated_on_a_target_that_is_cut_off():
-    swapped = with_limbs_swapped(first(pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > -0.3)[0])))
-    assert swapped.pair.may_be_partial and min(map(miss, children(propagated_maps, swapped))) < 0.4
+def test_the_parts_of_a_cut_target_are_placed_on_the_source():
+    target, truth = posed("sitting", 1.3)
+    pair, seen = pair_of(moved_away(part(target, OTHER_MESH.vertices[:, 1] < 0.5)[0])), SOURCE.vertices[:, 1] < 0.5
+    found = children(assembled_parts, first(pair))
+    assert min(error(child.last.vertices()[seen], far_away(truth)[seen]) for child in found) < 2
 
 
 def test_crossover_joins_the_right_halves_of_two_candidates():
