@@ -80,10 +80,11 @@ def score(registration: Registration, resolution: Resolution) -> Score:
         *map(float, (misfit, here @ unlike, strains.sum() + TRADE * misfit, tears.sum() + parted.sum()))
     )
 
-    # A small overlap fits somewhere by chance, so it is believed only as far as its features agree.
+    # A small overlap fits somewhere by chance, so it is believed only as far as its features agree. The target's
+    # share counts less: a source that lies wholly on it has all of its own features to explain.
     shares = [max(overlap.share, 1e-9) for overlap in registration.overlap]
     shapes = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
-    shapes -= OVERLAP * measures.curvature**2 * np.log(np.prod(shares) * max(shares))
+    shapes -= OVERLAP * measures.curvature**2 * np.log(shares[0] * max(shares) * shares[1] ** 0.2)
     if template.is_open and scene.pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
         shapes += OUTLINE * min((1 - np.prod(shares)) / 0.3, 1)
     # The target's misfit is measured to samples, whose noise must not beat an exact copy.
