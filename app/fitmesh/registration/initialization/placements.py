@@ -19,7 +19,7 @@ from fitmesh.registration.preprocess.target import as_target
 from fitmesh.registration.state import Scene
 
 WHOLE_ROUNDS = Round(32, 0, 120), Round(96, 3, 24), Round(300, 6, 5)
-PART_ROUNDS = Round(8, 0, 3000), Round(24, 0, 150), Round(72, 3, 30), Round(216, 6, 4)
+PART_ROUNDS = Round(12, 0, 4000), Round(32, 0, 400), Round(32, 3, 100), Round(72, 3, 30), Round(216, 6, 4)
 SIZES = 3  # How many sizes `parts` tries. From one to the next, the part's share of the whole falls by e.
 
 
