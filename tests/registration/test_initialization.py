@@ -30,7 +30,7 @@ from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, tried
-from fitmesh.registration.initialization.intrinsic import geodesic_maps, symmetric_maps
+from fitmesh.registration.initialization.intrinsic import geodesic_maps, propagated_maps, symmetric_maps
 from fitmesh.registration.initialization.limbs import reaching_limbs
 from fitmesh.registration.initialization.placements import parts, wholes
 from fitmesh.registration.initialization.rigid_ends import settled_ends
@@ -138,10 +138,15 @@ def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
     assert not list(reaching_limbs(at_rest(), []))
 
 
-@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities])
+@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities, propagated_maps])
 def test_limbs_that_changed_sides_are_sent_back(move):
     swapped = with_limbs_swapped(at_rest())
     assert worst_miss(swapped) > 0.1 and miss(promoted(min(children(move, swapped), key=lambda one: one.cost))) < 0.2
+
+
+def test_a_map_is_propagated_on_a_target_that_is_cut_off():
+    swapped = with_limbs_swapped(first(pair_of(part(OTHER_MESH, OTHER_MESH.vertices[:, 2] > -0.3)[0])))
+    assert swapped.pair.may_be_partial and min(map(miss, children(propagated_maps, swapped))) < 0.4
 
 
 def test_the_parts_of_a_cut_target_are_placed_on_the_source():

@@ -9,8 +9,9 @@ import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.energies.interface import robust_weights
-from fitmesh.geometry.isometries import Isometries
-from fitmesh.registration.initialization.hypothesis import RELAXED, Candidate, Hypothesis, posed_by
+from fitmesh.geometry.isometries import ANCHORS, EXTREMITIES, Isometries, descriptors, sides
+from fitmesh.geometry.search import floats, nearest_rows
+from fitmesh.registration.initialization.hypothesis import POSED, RELAXED, Candidate, Hypothesis, posed_by
 
 
 def geodesic_maps(parent: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
@@ -38,6 +39,38 @@ def spectrally_relaxed(parent: Candidate, _: Sequence[Candidate]) -> Iterator[Hy
     if parent.last.is_whole:
         source = parent.last.deformation.surface()
         yield parent.varied(source.points, source.areas, RELAXED)
+
+
+def propagated_maps(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    """Each keeps one region of the parent, and propagates from it. Later calls keep other regions.
+
+    A wrong candidate is mostly right somewhere. From there, a limb that slid or changed over is found again.
+    """
+    pair, target = parent.pair, parent.pair.target.cells
+    for count in len(candidates) // 8 + np.arange(3):
+        nearest_first = np.argsort(target.distances[count // 2 % len(target.seeds)])
+        region = nearest_first[: len(nearest_first) // (2, 4)[count % 2] + 1]
+        # Cells are in farthest-point order, so the first are spread over the region.
+        guesses = _propagated(parent, np.sort(region)[: ANCHORS // 2])
+        yield parent.guided(guesses, POSED if pair.may_be_partial else RELAXED)
+
+
+def _propagated(candidate: Candidate, anchors: np.ndarray) -> PointConstraints:
+    """Gives each target cell the source cell that lies as far from the anchors' partners as it does from the anchors.
+
+    The target asks, since a scan may lack parts of the source.
+    """
+    scene, deformation = candidate.last.scene, candidate.last.deformation
+    source, target = scene.pair.cells
+    partners = nearest_rows(floats(scene.placement(target.points[anchors])), deformation.positions(source.seeds))
+    size = source.mean_distance / candidate.last.target_scale
+    sizes = source.mean_distance, size if scene.pair.may_be_partial else target.mean_distance
+    here, there = (
+        descriptors(cells.distances[:, keys] / np.float32(unit), sides(cells, keys[:EXTREMITIES]))
+        for cells, keys, unit in zip((source, target), (partners, anchors), sizes)
+    )
+    found = nearest_rows(there, here)
+    return _trusted(source.seeds[found], target.points, np.linalg.norm(here[found] - there, axis=1))
 
 
 def _trusted(vertices: np.ndarray, goals: np.ndarray, misses: np.ndarray) -> PointConstraints:

@@ -15,7 +15,12 @@ from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, ranked, tried
-from fitmesh.registration.initialization.intrinsic import geodesic_maps, spectrally_relaxed, symmetric_maps
+from fitmesh.registration.initialization.intrinsic import (
+    geodesic_maps,
+    propagated_maps,
+    spectrally_relaxed,
+    symmetric_maps,
+)
 from fitmesh.registration.initialization.limbs import reaching_limbs
 from fitmesh.registration.initialization.mirror import NEVER, handicap, is_plainly_symmetric
 from fitmesh.registration.initialization.placements import parts, small_parts, wholes
@@ -77,6 +82,7 @@ MOVES = [
     Move(geodesic_maps, first_of_each_hand, is_flawed),
     Move(assembled_parts, best_of_each_hand, may_be_posed),
     Move(symmetric_maps, the_best, may_be_posed),
+    Move(propagated_maps, best_few, may_be_posed),
     Move(spectrally_relaxed, best_few, may_be_posed),
     Move(matched_extremities, best_few, may_be_posed),
     Move(reaching_limbs, best_few, may_be_posed),
