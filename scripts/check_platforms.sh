@@ -28,3 +28,4 @@ qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/arm64/check/check" "$work/arm64/op
 build windows -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
   -DPython_INCLUDE_DIR="$work/python/include" -DPython_LIBRARY="$work/python/libs/python${version/./}.lib"
 (cd "$work/windows/ops" && WINEPREFIX=$work/wine WINEDEBUG=-all wine ../check/check.exe ./ops.{baseline,avx2,avx512}.so)
+WINEPREFIX=$work/wine wineserver -w  # It still writes to its folder for a moment, which could then not be removed.
