@@ -51,7 +51,6 @@ function showStage(gl) {
       marks.flatMap((_, i) => (i % 3 ? [] : [...marks.slice(i, i + 3), ...scene.goals.slice(i, i + 3)])),
     );
     byId("step").value = time > 0 && time < 1 ? scene.stages[Math.min(step + 1, last - 1)] : "";
-    for (const name in heat) byId(`${name}-scale`).style.display = name === controls.colour.value ? "inline" : "none";
   }
 
   // A name is shown where its ball can be seen, which the picture itself tells, and where it covers no other.
@@ -73,6 +72,10 @@ function showStage(gl) {
       label.classList.toggle("chosen", k === chosen);
       label.style.translate = `${x + 8}px ${y - 20}px`;
     });
+  }
+
+  function showScale() {
+    for (const name in heat) byId(`${name}-scale`).style.display = name === controls.colour.value ? "inline" : "none";
   }
 
   function choose(row) {
@@ -128,8 +131,10 @@ function showStage(gl) {
   controls.addEventListener("input", (event) => {
     if (event.target === slider) play(false);
     moved = true;
+    showScale();
     redraw();
   });
+  showScale();
   byId("play").addEventListener("click", () => play(!playing));
   for (const row of document.querySelectorAll("[data-mark]")) {
     row.addEventListener("click", () => choose(row));
