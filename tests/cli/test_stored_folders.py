@@ -1,4 +1,4 @@
-"""The first release wrote the batch and the sweep in tests/io, from the inputs beside them. Never write them again."""
+"""Each folder in tests/stored was written by the release that it is named after. Never write one again."""
 
 import csv
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from fitmesh.io.run_folder import load_run
 from fitmesh.visuals.viewer.browsing import worst_first
 
-STORED = Path(__file__).parents[1] / "io"
+STORED = Path(__file__).parents[1] / "stored" / "054d34f"
 COMMANDS = {
     "batch": ("source=fox.obj", "target=scans", "visuals=none"),
     "sweep": ("-m", "source=fox.obj", "target=scans/waving.obj", "visuals=none", "rigidity.weight=0.5,2"),
@@ -19,8 +19,8 @@ COMMANDS = {
 
 @pytest.fixture(params=COMMANDS)
 def folder(request):
-    shutil.copytree(STORED / "inputs_version_1", ".", dirs_exist_ok=True)
-    return Path(shutil.copytree(STORED / f"{request.param}_version_1", request.param))
+    shutil.copytree(STORED / "inputs", ".", dirs_exist_ok=True)
+    return Path(shutil.copytree(STORED / request.param, request.param))
 
 
 def rows(folder):

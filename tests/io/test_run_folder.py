@@ -191,7 +191,7 @@ def test_what_is_no_whole_run_is_refused(tmp_path, result):
 
 def test_a_version_1_run_folder_still_opens(tmp_path):
     """The first release wrote this folder, for a small fox with four landmarks. Never write it again."""
-    folder = Path(__file__).with_name("run_version_1")
+    folder = Path(__file__).parents[1] / "stored" / "054d34f" / "run"
     run = load_run(folder)
     assert run.fit.report == json.loads((folder / "report.json").read_bytes())
     assert np.allclose(run.fit.vertices, read_file(folder / "fitted.obj").vertices)
