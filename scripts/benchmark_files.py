@@ -21,7 +21,7 @@ import trimesh
 
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats import read_file, read_shape
+from fitmesh.io.meshes import read_file, read_shape
 from fitmesh.io.normals import carry_normals
 
 CLOUD_POINTS = 5_000_000

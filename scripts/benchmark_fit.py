@@ -26,7 +26,7 @@ from tqdm import tqdm
 
 from fitmesh.api import Fitter
 from fitmesh.geometry.shape import Shape
-from fitmesh.io.formats import read_shape
+from fitmesh.io.meshes import read_shape
 
 FASTER_THAN = {"trimesh": 50, "MeshMonk": 15}  # Over all the cases on which the peers run.
 HARDEST_OVER_NEAR = 3

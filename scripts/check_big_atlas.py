@@ -17,7 +17,7 @@ import numpy as np
 from examples import bust
 
 import fitmesh
-from fitmesh.io.run_data import as_json, write_data
+from fitmesh.runs.record import as_json, write_data
 
 LIMIT = 2048  # MiB
 

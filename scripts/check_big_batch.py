@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from examples import fox
 
-from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.meshes.ply import new_ply
 
 JOBS, VERTICES = 200, 1000
 MOST_GROWTH = 0.05  # Of resident memory, from the second tenth of a run to its last.

@@ -25,7 +25,7 @@ from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths, spans, unit, vertex_areas
-from fitmesh.io.formats import read_shape
+from fitmesh.io.meshes import read_shape
 
 # Lengths are shares of the mesh's diagonal.
 TIPS, THICKEST_LIMB, LANDMARKS = 7, 0.07, 10

@@ -24,7 +24,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from fitmesh.api import Fitter
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 
 MESH_SUFFIXES = (".off", ".obj", ".ply")
 WRONG, RIGHT = 8, 3  # The errors beyond which a verdict is judged.

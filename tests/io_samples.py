@@ -16,10 +16,10 @@ from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.inputs import read_source
-from fitmesh.io.run import Run
-from fitmesh.io.run_config import settings
 from fitmesh.registration.options import Options
 from fitmesh.registration.records import Fit
+from fitmesh.runs.config import settings
+from fitmesh.runs.run import Run
 
 
 @lru_cache

@@ -15,9 +15,9 @@ import fitmesh
 from fitmesh.api import Fitter
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.io import inputs
-from fitmesh.io.formats import read_file
-from fitmesh.io.formats.ply import new_ply
-from fitmesh.io.run_folder import load_run, read_config
+from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes.ply import new_ply
+from fitmesh.runs.folder import load_run, read_config
 from io_samples import NAMES, obj, rows, tree, write
 
 VERTICES, FACES = fox.mesh(1500)

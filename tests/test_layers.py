@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "app" / "fitmesh"
 LAYERS = ["ops", "geometry", "deformation", "energies", "solvers", "registration"]
-LAYERS += ["transfer", "io", "visuals", "study", "api", "cli"]
+LAYERS += ["transfer", "io", "runs", "visuals", "study", "api", "cli"]
 
 
 def imported(path):

@@ -15,8 +15,17 @@ import numpy as np
 
 from fitmesh.errors import InputError, check_torch
 from fitmesh.io import inputs
-from fitmesh.io.apply import Mover
-from fitmesh.io.carried import (
+from fitmesh.io.colours import Colours, Palette
+from fitmesh.io.keys import LANDMARK_KEYS
+from fitmesh.io.normals import carry_normals
+from fitmesh.io.objects import ShapeObject
+from fitmesh.io.reading import as_path, counted, refusal
+from fitmesh.io.regions import KINDS, group_names, read_regions
+from fitmesh.io.shape_file import ShapeFile
+from fitmesh.registration.options import Options, parse_options, unknown_key
+from fitmesh.registration.records import Watcher
+from fitmesh.runs.apply import Mover
+from fitmesh.runs.carried import (
     Carried,
     described,
     list_files_of,
@@ -26,18 +35,9 @@ from fitmesh.io.carried import (
     read_blendshapes,
     transfer_of,
 )
-from fitmesh.io.colours import Colours, Palette
-from fitmesh.io.keys import LANDMARK_KEYS
-from fitmesh.io.normals import carry_normals
-from fitmesh.io.objects import ShapeObject
-from fitmesh.io.reading import as_path, counted, refusal
-from fitmesh.io.regions import KINDS, group_names, read_regions
-from fitmesh.io.run import Run
-from fitmesh.io.run_config import files_among, origin, settings
-from fitmesh.io.run_folder import VISUALS, check_output, save_run
-from fitmesh.io.shape_file import ShapeFile
-from fitmesh.registration.options import Options, parse_options, unknown_key
-from fitmesh.registration.records import Watcher
+from fitmesh.runs.config import files_among, origin, settings
+from fitmesh.runs.folder import VISUALS, check_output, save_run
+from fitmesh.runs.run import Run
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
 _KEYS_OF_ONE_FIT = ("source_landmarks", "target_landmarks", "manual_landmarks", "output", "start", "watch")

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from fitmesh.cli import worker
 from fitmesh.cli.ledger import Ledger
-from fitmesh.io.formats import read_shape
+from fitmesh.io.meshes import read_shape
 from fitmesh.registration import pipeline
 from fitmesh.registration.preprocess import template
 from visuals.made_runs import made_run

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fitmesh.io.formats import read_shape
+from fitmesh.io.meshes import read_shape
 from fitmesh.registration import pipeline
 
 FIT = "source=fox.obj", "target=scans/a.obj", "visuals=none"

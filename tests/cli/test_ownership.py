@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fitmesh.io.run_folder import load_run
+from fitmesh.runs.folder import load_run
 from io_samples import tree
 
 pytestmark = pytest.mark.usefixtures("studio", "in_process")

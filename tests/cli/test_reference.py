@@ -9,8 +9,8 @@ from fitmesh.cli.console import Exit
 from fitmesh.cli.schema import DEFAULTS, GROUPS, KEYS
 from fitmesh.cli.subcommands import SUBCOMMANDS
 from fitmesh.cli.usage import USAGE
-from fitmesh.io.run_folder import RESERVED, VISUALS
 from fitmesh.registration.options import CHOICES
+from fitmesh.runs.folder import RESERVED, VISUALS
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")

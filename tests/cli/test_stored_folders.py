@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fitmesh.io.run_folder import load_run
+from fitmesh.runs.folder import load_run
 from fitmesh.visuals.viewer.browsing import worst_first
 
 STORED = Path(__file__).parents[1] / "stored" / "054d34f"

@@ -9,8 +9,8 @@ import pytest
 import trimesh
 from examples import bust
 
-from fitmesh.io.formats import read_file
 from fitmesh.io.landmarks import point_list, specimens_in
+from fitmesh.io.meshes import read_file
 from fitmesh.study import convert
 
 ONE = "source=templates/a.ply", "source_landmarks=landmarks/a.csv", "target=scans", "output=out", "visuals=none"

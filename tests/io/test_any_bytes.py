@@ -12,11 +12,11 @@ import pytest
 from fitmesh import InputError
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.colours import Palette
-from fitmesh.io.formats import read_file
 from fitmesh.io.inputs import read_source, read_target
+from fitmesh.io.meshes import read_file
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.regions import read_regions
-from fitmesh.io.run_folder import load_run, read_config
+from fitmesh.runs.folder import load_run, read_config
 from io_samples import (
     CLOUDS,
     LISTS,

@@ -6,10 +6,10 @@ from fitmesh import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.colours import Palette
-from fitmesh.io.formats import read_file
-from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.shape_file import Paint
-from fitmesh.io.staging import write_files
+from fitmesh.runs.staging import write_files
 from io_samples import MESHES, glb, gltf_parts, npy, png, rows, write
 
 

@@ -3,7 +3,7 @@ from scipy.spatial.transform import Rotation
 
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, unit
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 from fitmesh.io.normals import carry_normals
 from io_samples import NORMALS, TRIANGLES, VERTICES, bend, rows, write
 

@@ -9,8 +9,8 @@ from PIL import Image
 from fitmesh import InputError
 from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
-from fitmesh.io.formats import read_file
 from fitmesh.io.inputs import read_source
+from fitmesh.io.meshes import read_file
 from fitmesh.io.objects import read_object
 from io_samples import COLOURS, NORMALS, QUADS, TRIANGLES, UV, VERTICES, bend, made_result
 

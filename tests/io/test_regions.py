@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 from fitmesh.io.regions import read_regions
 from io_samples import npy, write
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 from io_samples import COLOURS, NORMALS, VERTICES, rows, write
 
 COUNT = len(VERTICES)

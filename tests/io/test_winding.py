@@ -13,10 +13,10 @@ from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, unit
 from fitmesh.io import words
-from fitmesh.io.apply import apply_file
-from fitmesh.io.carried import Carried, read_blendshapes
-from fitmesh.io.formats import read_file
 from fitmesh.io.inputs import read_source
+from fitmesh.io.meshes import read_file
+from fitmesh.runs.apply import apply_file
+from fitmesh.runs.carried import Carried, read_blendshapes
 from io_samples import (
     CLOUDS,
     MESHES,

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 import fitmesh
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 from fitmesh.transfer.blendshapes import DeformationTransfer
 from io_samples import made_result
 

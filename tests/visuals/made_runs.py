@@ -7,8 +7,8 @@ from examples import fox
 from scipy.spatial import KDTree
 
 from fitmesh.geometry.shape import Shape
-from fitmesh.io.run import Run
 from fitmesh.registration.records import Fit, Landmarks
+from fitmesh.runs.run import Run
 
 WHY_POOR = "A third of the target is not covered, so a limb probably went astray. Add landmarks."
 

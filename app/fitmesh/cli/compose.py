@@ -161,7 +161,7 @@ def _replayed(settings: Settings) -> Values:
     path = path_value(settings.get("config", ""))
     if path is None:
         return {}
-    from fitmesh.io.run_folder import read_config
+    from fitmesh.runs.folder import read_config
 
     def chosen_anew(key: str) -> bool:
         if key == "rigidity.weight":  # No file of the rigidity group sets it.

@@ -9,8 +9,8 @@ from pathlib import Path
 from fitmesh.cli.fingerprint import digest, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.errors import InputError
-from fitmesh.io.ownership import DATA, set_aside
-from fitmesh.io.run_data import read_about
+from fitmesh.runs.ownership import DATA, set_aside
+from fitmesh.runs.record import read_about
 
 
 def other_target(folder: Path, job: Job) -> Path | None:

@@ -15,8 +15,8 @@ from fitmesh.cli.schema import DEFAULTS, PATH_KEYS
 from fitmesh.cli.table import read_jobs
 from fitmesh.cli.targets import LandmarkFiles, find_targets
 from fitmesh.errors import InputError
-from fitmesh.io.formats import MESH_SUFFIXES
 from fitmesh.io.keys import INPUT_KEYS, KEYS_OF_A_TARGET, REGION_KEYS
+from fitmesh.io.meshes import MESH_SUFFIXES
 from fitmesh.io.paths import list_files, names_many, path_value
 from fitmesh.io.reading import same_file, stem_and_suffix
 from fitmesh.registration.options import Options, parse_options

@@ -14,10 +14,10 @@ from typing import Any
 
 from fitmesh.cli.job import COMMAND_KEYS, Job
 from fitmesh.cli.schema import DEFAULTS
-from fitmesh.io.carried import blendshape_files
 from fitmesh.io.keys import INPUT_KEYS, REGION_KEYS
 from fitmesh.io.regions import group_names
-from fitmesh.io.run_folder import is_finished
+from fitmesh.runs.carried import blendshape_files
+from fitmesh.runs.folder import is_finished
 
 # A batch that was fitted before these keys existed is still up to date.
 _LATER_KEYS: tuple[str, ...] = (

@@ -23,8 +23,8 @@ from fitmesh.errors import InputError
 from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import names_many, path_value
 from fitmesh.io.regions import group_names
-from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import complain, first_few
+from fitmesh.runs.folder import PICKED
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from fitmesh.cli.earlier import other_target, set_aside_run
 from fitmesh.cli.hydra_jobs import as_hydra_job
 from fitmesh.cli.job import Job
 from fitmesh.errors import InputError
-from fitmesh.io.ownership import published_files, run_files
 from fitmesh.io.reading import counted
-from fitmesh.io.run_folder import RESERVED
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.registration.records import Progress
+from fitmesh.runs.folder import RESERVED
+from fitmesh.runs.ownership import published_files, run_files
 
 if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live
@@ -64,7 +64,7 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
 
 
 def _open_window(job: Job) -> Live:
-    from fitmesh.io.formats import read_shape
+    from fitmesh.io.meshes import read_shape
     from fitmesh.visuals.viewer import Live
 
     return Live(read_shape(job.values["source"]), read_shape(job.values["target"], is_scan=True))

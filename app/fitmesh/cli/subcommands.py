@@ -22,7 +22,7 @@ def _view(run: Path) -> None:
 
 
 def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None:
-    from fitmesh.io.formats import read_shape
+    from fitmesh.io.meshes import read_shape
     from fitmesh.io.reading import counted
     from fitmesh.visuals.viewer import pick
 
@@ -32,7 +32,7 @@ def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None
 
 
 def _paint(mesh: Path, file: Path) -> None:
-    from fitmesh.io.formats import read_file
+    from fitmesh.io.meshes import read_file
     from fitmesh.visuals.viewer import paint
 
     count = paint(read_file(mesh, is_scan=True), file)
@@ -41,8 +41,8 @@ def _paint(mesh: Path, file: Path) -> None:
 
 
 def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false") -> None:
-    from fitmesh.io.apply import apply_file
-    from fitmesh.io.run_folder import is_finished
+    from fitmesh.runs.apply import apply_file
+    from fitmesh.runs.folder import is_finished
 
     if is_finished(run) or not ((run / "jobs.json").exists() or (run / "summary.csv").exists()):
         written, warnings = apply_file(run, file, out, rigid == "true")
@@ -57,7 +57,7 @@ def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false")
 
 
 def _convert(given: Path, out: Path, mesh: Path | None = None) -> None:
-    from fitmesh.io.convert import convert
+    from fitmesh.runs.convert import convert
 
     _say_written(convert(given, out, mesh))
 

@@ -22,8 +22,8 @@ from fitmesh.cli.naming import default_output
 from fitmesh.cli.plan import Plan, absolute, make_plan
 from fitmesh.cli.schema import PATH_KEYS
 from fitmesh.errors import InputError
-from fitmesh.io.run_folder import is_finished, load_run
 from fitmesh.io.terminal import say
+from fitmesh.runs.folder import is_finished, load_run
 from fitmesh.study import summarise
 
 

@@ -14,7 +14,7 @@ from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import list_files
 from fitmesh.io.reading import MOST_LIST_BYTES, read_bytes
 from fitmesh.io.regions import group_names
-from fitmesh.io.table import Table
+from fitmesh.io.tables.table import Table
 from fitmesh.io.terminal import complain
 
 _FOR_THE_WHOLE_BATCH = ("jobs", "sequence", "live", "hydra")

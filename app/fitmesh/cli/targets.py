@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fitmesh.errors import InputError
-from fitmesh.io.formats import TARGET_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
+from fitmesh.io.meshes import TARGET_SUFFIXES
 from fitmesh.io.paths import list_files, split_pattern
 from fitmesh.io.reading import stem_and_suffix
-from fitmesh.io.run_folder import RESERVED, is_finished
+from fitmesh.runs.folder import RESERVED, is_finished
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")

@@ -16,7 +16,7 @@ from fitmesh.cli.fingerprint import content, digest, fingerprint, kept_status
 from fitmesh.cli.job import Job
 from fitmesh.cli.ledger import Chain, Ledger
 from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
-from fitmesh.io.run_folder import load_run
+from fitmesh.runs.folder import load_run
 from fitmesh.study.job_list import Outcome
 
 _prepared: list[tuple[Any, Fitter]] = []  # Only the last source, so that memory stays flat.

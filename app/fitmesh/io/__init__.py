@@ -1,1 +1,1 @@
-"""Mesh formats, landmarks, regions and the run folder."""
+"""Users' files and objects: meshes, landmarks, tables and regions."""

@@ -13,7 +13,7 @@ from fitmesh.geometry.search import TriangleIndex
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.bake import Baked, bake
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Paint, ShapeFile
 

@@ -13,11 +13,11 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.colours import Palette
-from fitmesh.io.formats import read_file
 from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.landmarks import pair_lists, point_list
 from fitmesh.io.landmarks.pairing import check_on_the_source, pair_up, partner_rows
 from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.meshes import read_file
 from fitmesh.io.objects import as_array, batch_size, read_object
 from fitmesh.io.reading import refusal, stem_and_suffix
 from fitmesh.io.regions import read_region

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.ply import new_ply
+from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
 from fitmesh.io.winding import REVERSED

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.formats.npy import read_array
+from fitmesh.io.meshes.npy import read_array
 from fitmesh.io.objects import as_array
 from fitmesh.io.reading import as_path, read_bytes, refusal
-from fitmesh.io.staging import staged
-from fitmesh.io.table import Table
+from fitmesh.io.tables.table import Table
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words
 from fitmesh.registration.options import unknown_key
@@ -26,7 +25,6 @@ from fitmesh.registration.records import Regions
 
 KINDS = tuple(entry.name for entry in fields(Regions))
 Groups = Callable[[], dict[str, np.ndarray]]
-_PAINTED = "# A region painted in fit-mesh, version 1, of {} vertices numbered from 0"
 _TO_SPACES = bytes.maketrans(b',;|"[]', b" " * 6)
 _UNSEPARATED_ROW = re.compile(rb'(?<![^\r\n])[ "]*\d[^,;\t\r\n]*(?![^\r\n])')
 _VERTEX = re.compile(r"(?i)\W*((source|target)?\W?_?(vert\w*|point\w*)|v?id|idx|index|v)\W*")
@@ -73,21 +71,6 @@ def read_region(value: Any, origin: str, count: int, groups: Groups = dict, side
     if wrong.any():
         raise refusal(origin, out_of_range.format(array[wrong][0]))
     return np.unique(array.astype(np.int64))
-
-
-def read_painted(path: Path, count: int) -> np.ndarray:
-    """(N,) flags. Any file but an earlier painting of this shape is refused, since it is about to be rewritten."""
-    if not os.path.lexists(path):
-        return np.zeros(count, bool)
-    if as_utf8(read_bytes(path))[0].splitlines()[:1] != [_PAINTED.format(count).encode()]:
-        raise refusal(path, "it exists, and is not a region that was painted on this shape. Paint into another file.")
-    return np.isin(np.arange(count), read_region(path, "", count))
-
-
-def write_painted(path: Path, flags: np.ndarray) -> None:
-    with staged(path.parent, path.name) as stage:
-        lines = [_PAINTED.format(len(flags)), *map(str, np.flatnonzero(flags).tolist())]
-        (stage / path.name).write_text("\n".join(lines) + "\n")
 
 
 def _members(names: str, origin: str, groups: dict[str, np.ndarray], side: str) -> np.ndarray:

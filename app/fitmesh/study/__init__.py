@@ -1,6 +1,6 @@
 """What is made of a batch's fits together: its summary, its tables of landmarks, and an atlas."""
 
-from fitmesh.io.convert import convert
+from fitmesh.runs.convert import convert
 from fitmesh.study.apply import apply_to_batch
 from fitmesh.study.atlas import build_atlas
 from fitmesh.study.consensus import combine

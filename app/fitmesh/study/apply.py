@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from fitmesh.errors import InputError
-from fitmesh.io.apply import apply_file, default_name
 from fitmesh.io.reading import as_path, stem_and_suffix
 from fitmesh.io.terminal import first_few
+from fitmesh.runs.apply import apply_file, default_name
 from fitmesh.study.rows import read_rows
 
 

@@ -15,21 +15,21 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.procrustes import centroid_size, superimposed
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.inputs import read_source
+from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.normals import carry_normals
-from fitmesh.io.ownership import check_replaceable, published_files, publishing
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path, counted, stem_and_suffix
 from fitmesh.io.regions import KINDS, read_regions
-from fitmesh.io.run import Run
-from fitmesh.io.run_folder import load_run
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.io.spreadsheet import csv_bytes, guarded
-from fitmesh.io.staging import check_writable, write_files
+from fitmesh.io.tables.spreadsheet import csv_bytes, guarded
 from fitmesh.io.terminal import first_few
 from fitmesh.registration.options import Options, parse_options
 from fitmesh.registration.records import Regions
+from fitmesh.runs.folder import load_run
+from fitmesh.runs.ownership import check_replaceable, published_files, publishing
+from fitmesh.runs.run import Run
+from fitmesh.runs.staging import check_writable, write_files
 from fitmesh.study.rows import read_rows
 from fitmesh.study.shape_model import ShapeModel, Stack, aligned, procrustes_mean, shape_model
 from fitmesh.visuals.atlas_page import ShapeSpace, atlas_page

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.carried import LANDMARKS, positions_in
 from fitmesh.io.landmarks import list_bytes, point_list
 from fitmesh.io.landmarks.pairing import partner_rows
 from fitmesh.io.landmarks.plain import new_specimens
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.landmarks.tps import new_tps
-from fitmesh.io.ownership import run_files
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import stem_and_suffix
-from fitmesh.io.spreadsheet import csv_bytes, guarded
+from fitmesh.io.tables.spreadsheet import csv_bytes, guarded
 from fitmesh.io.terminal import first_few
+from fitmesh.runs.carried import LANDMARKS, positions_in
+from fitmesh.runs.ownership import run_files
 from fitmesh.study.consensus import combine
 from fitmesh.visuals.summary_rows import Row
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.geometry.procrustes import superimposed
-from fitmesh.io.formats.ply import new_ply
 from fitmesh.io.heat import heat_colours
-from fitmesh.io.run_folder import load_run
+from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.terminal import first_few
+from fitmesh.runs.folder import load_run
 from fitmesh.study.shape_model import Stack, procrustes_mean
 from fitmesh.visuals.summary_rows import Row
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from fitmesh.errors import InputError
 from fitmesh.io.keys import KEYS_OF_A_TARGET, flatten
-from fitmesh.io.ownership import DATA
 from fitmesh.io.paths import natural_order
-from fitmesh.io.run_data import read_about
-from fitmesh.io.run_folder import is_finished
+from fitmesh.runs.folder import is_finished
+from fitmesh.runs.ownership import DATA
+from fitmesh.runs.record import read_about
 from fitmesh.study.job_list import Entry, JobList
 from fitmesh.visuals.summary_rows import MEASURES, Row
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from fitmesh.errors import InputError
 from fitmesh.io.keys import INPUT_KEYS
-from fitmesh.io.ownership import check_replaceable, edited_files, published_files, publishing
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path
-from fitmesh.io.run_folder import is_finished, load_run
-from fitmesh.io.staging import write_files
 from fitmesh.io.terminal import first_few
+from fitmesh.runs.folder import is_finished, load_run
+from fitmesh.runs.ownership import check_replaceable, edited_files, published_files, publishing
+from fitmesh.runs.staging import write_files
 from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes

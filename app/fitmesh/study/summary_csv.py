@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from fitmesh.io.spreadsheet import csv_bytes
+from fitmesh.io.tables.spreadsheet import csv_bytes
 from fitmesh.visuals.summary_rows import MEASURES, Row, worst_pair
 
 _FIRST_COLUMNS = ("run", "status", "source", "target")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fitmesh.io.run import Run
+from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, Sheet, shortened
 from fitmesh.visuals.preview import against_target

@@ -10,11 +10,11 @@ import numpy as np
 
 from fitmesh.io.heat import RAMP, heat_colours
 from fitmesh.io.keys import flatten
-from fitmesh.io.run import Run
-from fitmesh.io.run_config import can_be_repeated
-from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import command_line
 from fitmesh.registration.records import CROSSING, FOLDED
+from fitmesh.runs.config import can_be_repeated
+from fitmesh.runs.folder import PICKED
+from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.charts import Series, chart, histogram
 from fitmesh.visuals.html import as_base64, document, packed_indices, packed_positions

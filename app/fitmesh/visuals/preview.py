@@ -10,7 +10,7 @@ from PIL import Image
 
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_colours
-from fitmesh.io.run import Run
+from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, Sheet, shortened, warning_lines
 from fitmesh.visuals.render import NO_FACES, Layer, frame, render, render_with_coats, turn

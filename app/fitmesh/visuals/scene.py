@@ -11,9 +11,9 @@ import numpy as np
 
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, lengths, weld
-from fitmesh.io.carried import positions_in
 from fitmesh.io.heat import distance_top
-from fitmesh.io.run import Run
+from fitmesh.runs.carried import positions_in
+from fitmesh.runs.run import Run
 from fitmesh.visuals.render import turn
 from fitmesh.visuals.upright import carried, upright
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fitmesh.io.run import Run
+from fitmesh.runs.run import Run
 from fitmesh.visuals.animation import write_animation
 from fitmesh.visuals.page import page
 from fitmesh.visuals.preview import preview

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from fitmesh.io.run_data import write_data
+from fitmesh.runs.record import write_data
 from fitmesh.visuals.viewer.panel import PAPER
 from fitmesh.visuals.viewer.window import PANEL
 

@@ -4,7 +4,7 @@ import trimesh
 from examples import fox
 
 from fitmesh import InputError
-from fitmesh.io.formats import read_file
+from fitmesh.io.meshes import read_file
 from fitmesh.io.regions import read_region
 from fitmesh.visuals.scene import LANDMARK_COLOUR, SOURCE_COLOUR
 from fitmesh.visuals.viewer import paint

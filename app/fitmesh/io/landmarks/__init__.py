@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.io.formats.npy import array_bytes, read_array
 from fitmesh.io.landmarks.meshlab import new_meshlab, read_meshlab
 from fitmesh.io.landmarks.plain import from_array, new_table, read_pairs, read_specimens, read_table
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.landmarks.slicer import is_fcsv, new_fcsv, new_markups, read_fcsv, read_markups
 from fitmesh.io.landmarks.tps import new_tps, read_tps
 from fitmesh.io.landmarks.wrap import new_json, read_wrap
+from fitmesh.io.meshes.npy import array_bytes, read_array
 from fitmesh.io.objects import as_array
 from fitmesh.io.reading import (
     MOST_LIST_BYTES,
@@ -28,7 +28,7 @@ from fitmesh.io.reading import (
     refusing_malformed,
     stem_and_suffix,
 )
-from fitmesh.io.table import Table
+from fitmesh.io.tables.table import Table
 
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xyz", ".pts", ".asc")
 LANDMARK_SUFFIXES = (".pp", ".mrk.json", ".json", ".fcsv", ".tps", ".npy", *TABLE_SUFFIXES)

@@ -9,8 +9,8 @@ import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
-from fitmesh.io.spreadsheet import FORMULA, csv_bytes, csv_text, guarded
-from fitmesh.io.table import Table
+from fitmesh.io.tables.spreadsheet import FORMULA, csv_bytes, csv_text, guarded
+from fitmesh.io.tables.table import Table
 from fitmesh.io.words import decimals_for, number_texts
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
-from fitmesh.io.spreadsheet import csv_text
-from fitmesh.io.table_layout import find_layout
+from fitmesh.io.tables.layout import find_layout
+from fitmesh.io.tables.spreadsheet import csv_text
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words, decimals_for, number_texts
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.io.heat import heat_colours
-from fitmesh.io.run import Run
-from fitmesh.io.run_folder import is_finished, load_run
 from fitmesh.io.terminal import say
+from fitmesh.runs.folder import is_finished, load_run
+from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.preview import target_layer

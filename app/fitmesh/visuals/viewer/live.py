@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.geometry.shape import Shape
-from fitmesh.io.run import Run
 from fitmesh.registration.records import Progress
+from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.preview import target_layer
 from fitmesh.visuals.render import Layer

@@ -9,8 +9,8 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.surface import lengths
-from fitmesh.io.regions import read_painted, write_painted
 from fitmesh.io.shape_file import ShapeFile
+from fitmesh.runs.painted import read_painted, write_painted
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.scene import LANDMARK_COLOUR, SOURCE_COLOUR
 from fitmesh.visuals.viewer.orbit import MOUSE_KEYS

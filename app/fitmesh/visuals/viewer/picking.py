@@ -9,9 +9,9 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
-from fitmesh.io.run import Run
-from fitmesh.io.run_folder import PICKED
 from fitmesh.io.terminal import command_line, say
+from fitmesh.runs.folder import PICKED
+from fitmesh.runs.run import Run
 from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.scene import SOURCE_COLOUR, TARGET_COLOUR
 from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, pins

@@ -1,0 +1,58 @@
+"""One file a format. To add one, subclass ShapeFile and list it here."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.geometry.shape import Shape
+from fitmesh.io.meshes.foreign import READERS, ForeignFile
+from fitmesh.io.meshes.gltf import GltfFile
+from fitmesh.io.meshes.npy import NpyFile
+from fitmesh.io.meshes.obj import ObjFile
+from fitmesh.io.meshes.off import OffFile
+from fitmesh.io.meshes.pcd import PcdFile
+from fitmesh.io.meshes.ply import PlyFile
+from fitmesh.io.meshes.stl import StlFile
+from fitmesh.io.meshes.vtk import VtkFile
+from fitmesh.io.meshes.vtp import VtpFile
+from fitmesh.io.meshes.xyz import XyzFile
+from fitmesh.io.reading import as_path, file_size, refusal, refusing_without_memory, stem_and_suffix
+from fitmesh.io.shape_file import ShapeFile
+
+_MESHES = {".obj": ObjFile, ".ply": PlyFile, ".stl": StlFile, ".off": OffFile, ".glb": GltfFile, ".gltf": GltfFile}
+_MESHES |= {".vtk": VtkFile, ".vtp": VtpFile}
+_CLOUDS = {".pcd": PcdFile, ".npy": NpyFile} | dict.fromkeys(
+    (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".txt", ".csv", ".tsv"), XyzFile
+)
+_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **dict.fromkeys(READERS, ForeignFile)}
+_CONVERSIONS = {
+    ".blend .max .ma .mb .c4d .ztl .zpr .skp .abc": "Export it as OBJ or GLB from the program that made it.",
+    ".step .stp .iges .igs .3dm .sldprt": "Mesh it, for example with FreeCAD, and export STL or OBJ.",
+    ".nii .nrrd .dcm .mha .mhd .tif .tiff": "This is an image. Segment it, for example in 3D Slicer, and export a PLY.",
+    ".vtu .vti .vts .vtm": "In ParaView, apply Extract Surface and save a VTP.",
+    ".zip .7z .rar .tar .bz2 .xz": "Unpack it first.",
+}
+
+MESH_SUFFIXES = tuple(_MESHES)
+TARGET_SUFFIXES = tuple(_FORMATS)
+
+
+def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile:
+    path = as_path(given)
+    file_size(path)
+    suffix = stem_and_suffix(path)[1]
+    if suffix not in _FORMATS:
+        advice = next((how for kinds, how in _CONVERSIONS.items() if suffix in kinds.split()), None)
+        advice = advice or "Convert it to PLY, for example with MeshLab, CloudCompare or Blender."
+        raise refusal(path, f"the format is unknown. {advice} These can be read: {' '.join(TARGET_SUFFIXES)}")
+    with refusing_without_memory(path), np.errstate(all="ignore"):  # Whatever is not finite is dealt with by name.
+        file = _FORMATS[suffix](path)
+        file.check(is_scan)
+    return file
+
+
+def read_shape(path: str | Path, is_scan: bool = False) -> Shape:
+    return read_file(path, is_scan).shape

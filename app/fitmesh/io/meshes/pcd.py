@@ -1,0 +1,115 @@
+"""The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import struct
+from pathlib import Path
+
+import lzf
+import numpy as np
+
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.meshes.records import Binary, Body, Column, Element, Property, Text, locate
+from fitmesh.io.reading import HEAD_BYTES, MOST_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile
+from fitmesh.io.text import decoded
+from fitmesh.io.words import Words
+
+_KINDS = {code: np.dtype("<" + code) for code in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]}
+_MOST_VALUES = 10_000  # Of one point. The longest descriptors have about 2,000.
+_MOST_LZF_GAIN = 88  # Three bytes stand for at most 264.
+
+
+class PcdFile(ShapeFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        head = read_bytes(path, HEAD_BYTES)
+        end = re.search(rb"(?i)[\r\n][ \t]*DATA[ \t]+(ascii|binary_compressed|binary)[ \t]*(\r?\n|\r)", head)
+        if end is None:
+            raise refusal(path, "this is not a PCD file, or it is cut off: its header has no DATA line.")
+        self._header, self._encoding = head[: end.end()], end[1].lower()
+        points = _parse_header(path, self._header)
+        least = points.count * points.least_size(text=self._encoding == b"ascii")
+        if self._encoding != b"binary_compressed" and end.end() + least > file_size(path):
+            raise cut_off(path, f"{points.count:,} points")
+        check_size(path, points.count)
+        data = read_bytes(path)
+        self._body: Body
+        if self._encoding == b"binary_compressed":  # It stores one field after the other.
+            self._body = Binary(path, _unpack(path, data[end.end() :], least), 0)
+            found = locate(self._body, [Element(p.name, points.count, [p]) for p in points.properties])[0]
+            self._fields = {name: columns[name] for name, columns in found.items()}
+        else:
+            text = self._encoding == b"ascii"
+            self._body = Text(Words(path, data, end.end())) if text else Binary(path, data, end.end())
+            found, left_over = locate(self._body, [points])
+            self._fields = found.get(points.name, {})
+            if left_over:
+                self.warn("it holds more data than its header lists. The rest was not used.")
+        if points.count and not self._columns("x", "y", "z"):
+            raise refusal(path, "it has no fields x, y and z.")
+        if points.count:
+            self.vertices = self._body.table(self._columns("x", "y", "z"))
+
+    def normals(self) -> Normals | None:
+        columns = self._columns("normal_x", "normal_y", "normal_z")
+        return Normals(self._body.table(columns)) if columns else None
+
+    def paint(self) -> Paint:
+        """A colour is three bytes of a 32-bit number, which is often passed off as a float."""
+        column = self._fields.get("rgb") or self._fields.get("rgba")
+        if column is None or column.kind.itemsize != 4:
+            return Paint()
+        values = self._body.peek(column)
+        if isinstance(self._body, Text):
+            values = np.nan_to_num(values, posinf=0, neginf=0)
+            whole = np.array_equal(values, np.floor(values)) and np.abs(values).max() < 2**32
+            values = values.astype(np.int64).astype("<u4") if whole else values.clip(-3e38, 3e38).astype("<f4")
+        return Paint(np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)[:, 2::-1])
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        normal = self._columns("normal_x", "normal_y", "normal_z")
+        data = self._body.rewritten(self._columns("x", "y", "z"), vertices, (normal, normals))
+        return self._header + _pack(data) if self._encoding == b"binary_compressed" else data
+
+    def _columns(self, *names: str) -> list[Column]:
+        return [self._fields[name] for name in names] if set(names) <= set(self._fields) else []
+
+
+def _parse_header(path: Path, header: bytes) -> Element:
+    rows = [decoded(line).split() for line in header.lower().splitlines()]
+    entries = {row[0]: row[1:] for row in rows if row}
+    try:
+        names = entries.get("fields") or entries["columns"]
+        sizes, types, counts = (
+            entries.get(k, [v] * len(names)) for k, v in [("size", "4"), ("type", "f"), ("count", "1")]
+        )
+        count = (
+            int(entries["points"][0]) if "points" in entries else int(entries["width"][0]) * int(entries["height"][0])
+        )
+        repeats = [int(repeat) for repeat in counts]
+        kinds = [_KINDS[kind + size] for kind, size in zip(types, sizes)]
+    except (IndexError, KeyError, ValueError):
+        raise refusal(path, "its header needs valid FIELDS, SIZE, TYPE and POINTS lines.") from None
+    if not len(names) == len(kinds) == len(repeats) or min(count, *repeats) < 0 or sum(repeats) > _MOST_VALUES:
+        raise refusal(path, "the FIELDS, SIZE, TYPE, COUNT and POINTS lines of its header do not agree.")
+    fields = zip(names, kinds, repeats)
+    return Element("point", count, [Property(name, kind) for name, kind, repeat in fields for _ in range(repeat)])
+
+
+def _unpack(path: Path, data: bytes, size: int) -> bytes:
+    packed = data[8 : 8 + int.from_bytes(data[:4], "little")]
+    with contextlib.suppress(ValueError):
+        if (
+            size < min(_MOST_LZF_GAIN * len(packed), MOST_BYTES)
+            and len(out := lzf.decompress(packed, size) or b"") == size
+        ):
+            return out
+    raise refusal(path, "its compressed data is damaged or cut off.")
+
+
+def _pack(data: bytes) -> bytes:
+    packed = lzf.compress(data, 2 * len(data) + 16)
+    return struct.pack("<II", len(packed), len(data)) + packed

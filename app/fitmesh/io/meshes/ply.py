@@ -1,0 +1,194 @@
+"""Stanford PLY, as text or in either byte order. Only x y z, nx ny nz and a mirror image's corners are rewritten."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.geometry.polygons import runs, strip_triangles
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.meshes.records import Binary, Column, Element, Property, Reversal, Text, locate
+from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.text import decoded
+from fitmesh.io.winding import reversed_corners
+from fitmesh.io.words import Words
+
+_TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
+_TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
+_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_POSITION, _NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
+_OF_THE_FACE = re.compile(r"(face_?)?(normals?|colou?rs?|rgba?)")  # As long as a triangle's corners only by chance.
+
+
+class PlyFile(ShapeFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        header = _header(path)
+        encoding, elements = _parse_header(path, header)
+        room = file_size(path) - len(header)
+        for element in elements:
+            room -= element.count * element.least_size(text=encoding == "ascii")
+            if room < 0:
+                raise cut_off(path, f"{element.count:,} of the element '{element.name}'")
+            check_size(path, element.count * (element.name == "vertex"), element.count * (element.name == "face"))
+        data = read_bytes(path)
+        self._body = Text(Words(path, data, len(header))) if encoding == "ascii" else Binary(path, data, len(header))
+        columns, left_over = locate(self._body, elements)
+        if left_over:
+            self.warn("it holds more data than its header lists. The rest was not used.")
+        self._vertex, self._face = columns.get("vertex", {}), columns.get("face", {})
+        self._texture_names = [decoded(name) for name in re.findall(rb"(?i)comment +TextureFile +(.*\S)", header)]
+        self._textures: list[tuple[str, bytes] | None] = []
+        self.space = space_in(header)
+
+        if not self._has(_POSITION):
+            raise refusal(path, "it has no element 'vertex' with the properties x, y and z.")
+        self.vertices = self._body.table([self._vertex[name] for name in _POSITION])
+        self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
+        self._strips: Column | None = None
+        if self._polygons and self._polygons.sizes is not None:
+            self._places = self.split_polygons(self._corners(self._polygons, 0), self._polygons.sizes)
+        elif "vertex_indices" in columns.get("tristrips", {}):
+            self._strips = columns["tristrips"]["vertex_indices"]
+            self.faces = strip_triangles(self._corners(self._strips, -1))
+        elif any(element.name == "face" and element.count for element in elements):
+            raise refusal(path, "its faces have no list called vertex_indices or vertex_index.")
+
+    def line_of(self, vertex: int) -> int | None:
+        return self._body.line_of(self._vertex["x"], vertex)
+
+    def read_side_files(self) -> None:
+        self._textures = [self.read_texture(name) for name in self._texture_names]
+
+    def normals(self) -> Normals | None:
+        columns = self._normal_columns()
+        return Normals(self._body.table(columns)) if columns else None
+
+    def paint(self) -> Paint:
+        channels = self._first_of(*([f"{p}{c}" for c in ("red", "green", "blue")] for p in ("", "diffuse_")), "rgb")
+        colours = as_colours(np.stack([self._body.read(c) for c in channels], axis=1)) if channels else None
+        uv = materials = None
+        wedges, sizes = self._face.get("texcoord"), self._polygons.sizes if self._polygons else None
+        if wedges and wedges.sizes is not None and sizes is not None and np.array_equal(wedges.sizes, 2 * sizes):
+            uv = self._body.read(wedges).reshape(-1, 2)[self._places]
+            number = self._face.get("texnumber")
+            if number and number.sizes is None:
+                materials = np.repeat(self._body.whole(number), np.maximum(sizes - 2, 0))
+        elif pair := self._first_of("st", "uv", ("texture_u", "texture_v")):
+            uv = self._body.table(pair)[self.faces]
+        return Paint(colours, uv, materials, [texture and texture[1] for texture in self._textures])
+
+    def rounding(self, vertices: np.ndarray) -> float:
+        return self._body.rounding(self._vertex["x"], vertices)
+
+    def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        position = [self._vertex[name] for name in _POSITION]
+        reversal = self._reversal() if mirrored else None
+        data = self._body.rewritten(position, vertices, (self._normal_columns(), normals), reversal=reversal)
+        for reference, texture in zip(self._texture_names, self._textures):
+            if texture and (name := bundle.add(*texture)) != reference:
+                data = data.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
+        return data
+
+    def _reversal(self) -> Reversal:
+        if self._strips:
+            return self._strip_reversal(self._strips)
+        reversal = Reversal()
+        if self._polygons and (sizes := self._polygons.sizes) is not None:
+            for name, column in self._face.items():
+                if column.sizes is not None and (width := _values_a_corner(name, column.sizes, sizes)):
+                    corners = reversed_corners(column.sizes // width)
+                    reversal.orders.append((column, runs(width * corners, np.full(len(corners), width))))
+        return reversal
+
+    def _strip_reversal(self, strips: Column) -> Reversal:
+        if strips.sizes is None or strips.counters is None:
+            raise refusal(self.path, "its strips are not a list, so they cannot be reversed for a mirror image.")
+        ends = np.flatnonzero(np.append(self._body.whole(strips), -1) < 0)
+        starts = np.append(0, ends[:-1] + 1)
+        starts = starts[ends - starts > 2]
+        sizes = strips.sizes + np.diff(np.searchsorted(starts, np.cumsum(strips.sizes)), prepend=0)
+        if sizes.max() > np.iinfo(strips.counters.kind).max:
+            raise refusal(self.path, "its strips are too long to be reversed for a mirror image. Save it as triangles.")
+        return Reversal(doubled=[strips.part(starts)], counts=[(strips.counters, sizes)])
+
+    def _has(self, names: tuple[str, ...] | list[str] | str) -> bool:
+        return all(name in self._vertex and self._vertex[name].sizes is None for name in names)
+
+    def _first_of(self, *choices: tuple[str, ...] | list[str] | str) -> list[Column]:
+        return next(([self._vertex[name] for name in names] for names in choices if self._has(names)), [])
+
+    def _normal_columns(self) -> list[Column]:
+        return self._first_of(_NORMAL, ("normal_x", "normal_y", "normal_z"))
+
+    def _corners(self, column: Column, least: int) -> np.ndarray:
+        corners = self._body.whole(column)
+        wrong = (corners < least) | (corners >= len(self.vertices))
+        if wrong.any():
+            first = int(wrong.argmax())
+            cause = out_of_range(f"vertex {corners[first]}", len(self.vertices))
+            raise refusal(self.path, cause, self._body.line_of(column, first))
+        return corners
+
+
+def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, **values: np.ndarray) -> bytes:
+    """A binary PLY of our own, with further float properties of the vertices."""
+    columns = [("double", name, axis) for name, axis in zip(_POSITION, vertices.T)]
+    if colours is not None:
+        columns += [("uchar", name, channel) for name, channel in zip(("red", "green", "blue"), colours.T)]
+    columns += [("float", name, value) for name, value in values.items()]
+    rows = np.empty(len(vertices), [(name, "<" + _TYPES[kind]) for kind, name, _ in columns])
+    for _, name, column in columns:
+        rows[name] = column
+    triangles = np.empty(len(faces), [("size", "u1"), ("corners", "<i4", 3)])
+    triangles["size"], triangles["corners"] = 3, faces
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property {kind} {name}" for kind, name, _ in columns]
+    header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
+    return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
+
+
+def _values_a_corner(name: str, lengths: np.ndarray, sizes: np.ndarray) -> int:
+    """Of a list on faces with these sizes; 0 if it is not of their corners. A face may leave its list empty."""
+    width = int((lengths // np.maximum(sizes, 1)).max())
+    fits = ((lengths == width * sizes) | (lengths == 0)).all()
+    return width if fits and not (width == 1 and _OF_THE_FACE.fullmatch(name)) else 0
+
+
+def _header(path: Path) -> bytes:
+    head = read_bytes(path, HEAD_BYTES)
+    if not re.match(rb"(?i)\W*ply\s", head):
+        raise refusal(path, "this is not a PLY file, which starts with 'ply' in plain ASCII.")
+    # After a bare CR, an LF belongs to the binary data.
+    line_end = rb"\r" if re.match(rb"[^\n\r]*\r(?!\n)", head) else rb"(?:\r?\n|\r)"
+    end = re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*" + line_end, head)
+    if end is None:
+        raise refusal(path, "its header has no 'end_header'. Is the file cut off?")
+    return head[: end.end()]
+
+
+def _parse_header(path: Path, header: bytes) -> tuple[str, list[Element]]:
+    encoding, order, elements = "", "=", []
+    for number, line in enumerate(header.lower().splitlines(), 1):
+        key, *rest = decoded(line).split() or [""]
+        try:
+            if key == "format":
+                encoding, order = rest[0], _ORDERS[rest[0]]
+            elif key == "element":
+                name, count = rest
+                if not count.isdigit():
+                    raise ValueError(count)
+                elements.append(Element(name, int(count), []))
+            elif key == "property":
+                kinds = [np.dtype(order + _TYPES[kind]) for kind in rest[rest[0] == "list" : -1]]
+                if len(kinds) != 1 + (rest[0] == "list") or (len(kinds) == 2 and kinds[0].kind == "f"):
+                    raise ValueError(kinds)
+                elements[-1].properties.append(Property(rest[-1], *kinds[::-1]))
+        except (IndexError, KeyError, ValueError):
+            raise refusal(path, f"the header line {decoded(line.strip()[:60])!r} is not valid PLY.", number) from None
+    if not encoding:
+        raise refusal(path, "its header has no 'format' line.")
+    return encoding, elements

@@ -1,0 +1,215 @@
+"""Carrying a fit over to whatever lives near the source: meshes, clouds and landmark lists."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.errors import InputError
+from fitmesh.geometry.procrustes import superimposition
+from fitmesh.geometry.surface import unit
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.keys import LANDMARK_KEYS
+from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, point_list
+from fitmesh.io.landmarks.plain import last_three
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.slicer import is_fcsv
+from fitmesh.io.meshes import TARGET_SUFFIXES, read_file
+from fitmesh.io.meshes.npy import read_array
+from fitmesh.io.meshes.xyz import position_columns
+from fitmesh.io.normals import carry_normals
+from fitmesh.io.objects import as_array, read_object
+from fitmesh.io.reading import (
+    MOST_LIST_BYTES,
+    as_path,
+    check_not_an_input,
+    file_size,
+    is_gzipped,
+    read_bytes,
+    refusal,
+    stem_and_suffix,
+)
+from fitmesh.io.shape_file import NO_FACES, ShapeFile
+from fitmesh.io.tables.table import Table
+from fitmesh.runs.config import files_among
+from fitmesh.runs.folder import RESERVED, is_finished, load_run
+from fitmesh.runs.ownership import run_files
+from fitmesh.runs.run import Run
+from fitmesh.runs.staging import check_writable, recover, staged, write_files
+from fitmesh.transfer.carrier import Carrier
+from fitmesh.transfer.pieces import unbent
+
+_FAR = 0.25  # Of the source's diagonal. Most of a file lying farther off suggests another frame or unit.
+
+
+def apply_file(
+    folder: str | os.PathLike[str],
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    rigid: bool = False,
+) -> tuple[Path, list[str]]:
+    """Writes `file` as the run in `folder` moves it. Returns the new file, and warnings."""
+    run = load_run(folder)
+    inputs = files_among({key: run.config.get(key) for key in ("source", "target", *LANDMARK_KEYS)})
+    written, warnings = Mover(run, rigid).write(as_path(file), as_path(folder if out is None else out), tuple(inputs))
+    if run.fit.report["status"] != "ok":
+        warnings.insert(0, "This run's fit is poor, so what it carries is probably misplaced too.")
+    return written, warnings
+
+
+class Mover:
+    """With `rigid`, each connected piece moves as a whole."""
+
+    def __init__(self, run: Run, rigid: bool = False) -> None:
+        self._run, self._rigid, self._mirrored = run, rigid, run.mirrored
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_carrier"}
+
+    def value(self, given: Any) -> tuple[Any, list[str]]:
+        """A moved copy of the same kind, and warnings. A file gives its (N,3) positions."""
+        if isinstance(given, Mapping):
+            points, warnings = self._list(point_list(given, "the points"))
+            return dict(zip(given, points)), warnings
+        if isinstance(given, (str, os.PathLike)):
+            thing = _read(as_path(given))
+            return self._list(thing) if isinstance(thing, PointList) else self._shape(thing)[::2]
+        if getattr(given, "ndim", 0) == 1 or (isinstance(given, (list, tuple)) and all(np.isscalar(x) for x in given)):
+            one, warnings = self.value(given[None] if hasattr(given, "ndim") else as_array(given, "the point")[None])
+            return one[0], warnings
+        shape = read_object(given, "the points", may_have_gaps=True)
+        vertices, normals, warnings = self._shape(shape)
+        return shape.rebuilt(vertices, normals, self._mirrored), warnings
+
+    def write(self, path: Path, out: Path, inputs: tuple[Path, ...]) -> tuple[Path, list[str]]:
+        """`out` is a file or a folder."""
+        thing = _read(path)
+        if os.path.isdir(out) or not out.suffix:
+            out = out / default_name(path, thing)
+        if isinstance(thing, ShapeFile):
+            thing.check_writable()
+            thing.read_side_files()
+            inputs += tuple(thing.side_files)
+        check_not_an_input(out, (path, *inputs))
+        if is_finished(out.parent) and out.name.lower() in (*RESERVED, *run_files(out.parent)):
+            raise refusal(out, "this name belongs to the run in that folder. Choose another.")
+        if os.path.lexists(out) and not _could_be_moved(out, thing, self._mirrored):  # As after `apply RUN *.obj`.
+            raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh, cloud or list.")
+        check_writable(out.parent)
+
+        bundle = Bundle(out.parent, frozenset([out.name.lower(), *RESERVED]))
+        if isinstance(thing, PointList):
+            points, warnings = self.landmarks(thing)
+            content = list_bytes(out, thing, points, self._run.spaces[1], stem_and_suffix(path)[1])
+        elif out.suffix.lower() != thing.suffix:
+            raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
+        else:
+            vertices, normals, warnings = self._shape(thing)
+            content = thing.encode(vertices, normals, bundle, self._mirrored)
+            warnings += thing.warnings + thing.rounding_warnings(vertices)
+        recover(out.parent, out.name)
+        with staged(out.parent, out.name) as stage:
+            write_files(stage, {**bundle.files, out.name: content})
+        return out, warnings
+
+    @cached_property
+    def _carrier(self) -> Carrier:
+        return Carrier(self._run.source.vertices, self._run.source.faces, self._run.fit.vertices, self._mirrored)
+
+    def _shape(self, shape: ShapeFile) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+        """The new vertices and normals, and warnings."""
+        normals = None if len(shape.faces) else shape.normals()
+        if self._rigid:
+            bent, _, heights = self._carrier.move(shape.vertices)
+            vertices = unbent(shape.vertices, shape.faces, bent, self._mirrored)
+            turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
+            if normals and len(normals.values) == len(vertices):
+                hand, known = -1 if self._mirrored else 1, shape.usable
+                turn = superimposition(hand * shape.vertices[known], vertices[known])[:3, :3]
+                turned = unit(hand * normals.values @ turn.T)
+            return vertices, turned, self._far(heights, shape.path)
+        if normals and len(normals.values) == len(shape.vertices):  # A cloud's normals turn with the space.
+            vertices, turned, heights = self._carrier.move(shape.vertices, normals.values)
+            return vertices, turned, self._far(heights, shape.path)
+        vertices, _, heights = self._carrier.move(shape.vertices)
+        turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
+        return vertices, turned, self._far(heights, shape.path)
+
+    def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the target's frame and coordinate system."""
+        source, (source_space, target_space) = self._run.source, self._run.spaces
+        if points.kind != "position":
+            faces = source.faces if self._run.fans is None else self._run.fans
+            return points.positions(self._run.fit.vertices, faces, target_space, "the source"), []
+        before = points.positions(source.vertices, source.faces, source_space, "")
+        moved, _, heights = self._carrier.move(before)
+        return unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved, self._far(
+            heights, points.origin
+        )
+
+    def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the list's own coordinate system, if it names one."""
+        moved, warnings = self.landmarks(points)
+        return moved * points.signs(self._run.spaces[1]), warnings
+
+    def _far(self, heights: np.ndarray, name: object) -> list[str]:
+        limit = _FAR * np.linalg.norm(np.ptp(self._run.source.vertices, axis=0))
+        if (heights > limit).sum() <= (heights <= limit).sum():
+            return []
+        return [f"{name}: it lies far from the source. It must be in the source's frame and units, not the target's."]
+
+
+def _read(path: Path) -> ShapeFile | PointList:
+    suffix, size = stem_and_suffix(path)[1], file_size(path)
+    if suffix in TARGET_SUFFIXES and suffix in LANDMARK_SUFFIXES:
+        is_list = size <= MOST_LIST_BYTES and not is_gzipped(path) and _is_list(path)
+    else:
+        is_list = suffix in LANDMARK_SUFFIXES
+    return point_list(path, "") if is_list else read_file(path)
+
+
+def _could_be_moved(out: Path, thing: ShapeFile | PointList, mirrored: bool) -> bool:
+    """Whether an existing file could be an earlier result for the same thing."""
+    try:
+        if isinstance(thing, PointList):
+            other = point_list(out, "")
+            is_nameless = out.suffix.lower() in (".npy", ".tps")
+            return len(other.values) == len(thing.values) and (is_nameless or other.labels() == thing.labels())
+        shape = read_file(out)
+    except InputError:
+        return False
+    found, own = shape.numbered_faces, thing.numbered_faces
+    is_reversed = mirrored and np.array_equal(_corner_sets(found), _corner_sets(thing.wound(own, mirrored)))
+    return len(shape.vertices) == len(thing.vertices) and (is_reversed or np.array_equal(found, own))
+
+
+def _corner_sets(faces: np.ndarray) -> np.ndarray:
+    """Each triangle's sorted corners. Empty triangles are left out, since a reversed strip has one more."""
+    corners = np.sort(faces, axis=1)
+    return corners[np.diff(corners).all(axis=1)]
+
+
+def _is_list(path: Path) -> bool:
+    """Tables and arrays can be either. They are a cloud if they hold more than positions and names."""
+    if path.suffix.lower() == ".npy":
+        shape = read_array(path).shape
+        return len(shape) == 1 or (len(shape) == 2 and shape[1] in (1, 3))
+    data = read_bytes(path)
+    if is_fcsv(data):
+        return True
+    table = Table(path, data)
+    if table.named("x", "y", "z"):
+        return not table.named("nx", "ny", "nz") and not table.named("normalx", "normaly", "normalz")
+    is_slicer = table.named("l", "p", "s") or table.named("r", "a", "s")
+    return bool(is_slicer) or len(table.numeric) < 3 or position_columns(table) == last_three(table)
+
+
+def default_name(path: Path, thing: ShapeFile | PointList | None = None) -> str:
+    (stem, suffix), thing = stem_and_suffix(path), thing or _read(path)
+    has_form = isinstance(thing, ShapeFile) or thing.rewrite or suffix == ".tps"
+    return f"{stem}-moved{suffix if has_form else '.csv'}"

@@ -1,0 +1,132 @@
+"""What a run holds beside the fitted mesh: the source's landmarks and blendshapes, carried onto the fit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitmesh.io.bundle import Bundle
+from fitmesh.io.landmarks import list_bytes
+from fitmesh.io.landmarks.plain import new_table
+from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.meshes import MESH_SUFFIXES, read_file
+from fitmesh.io.normals import carry_normals
+from fitmesh.io.objects import read_object
+from fitmesh.io.paths import list_files, names_many
+from fitmesh.io.reading import as_path, refusal, same_file, stem_and_suffix
+from fitmesh.io.shape_file import ShapeFile
+from fitmesh.runs.run import Run
+from fitmesh.transfer.blendshapes import DeformationTransfer
+
+LANDMARKS, BLENDSHAPES = "landmarks.csv", "blendshapes"
+
+
+@dataclass(frozen=True)
+class Carried:
+    lists: dict[str, bytes] = field(default_factory=dict)  # Landmark files by name.
+    blendshapes: tuple[ShapeFile, ...] = ()
+
+    def names(self) -> list[str]:
+        return [*self.lists, *map(_place, self.blendshapes)]
+
+    def files(self, run: Run, folder: Path, earlier: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        yield from self.lists.items()
+        if self.blendshapes:
+            transfer, prefix = transfer_of(run), f"{BLENDSHAPES}/"
+            own = [_place(shape).removeprefix(prefix).lower() for shape in self.blendshapes]
+            bundle = Bundle(
+                folder / BLENDSHAPES, own, [name[len(prefix) :] for name in earlier if name.startswith(prefix)]
+            )
+            for shape in self.blendshapes:
+                vertices = transfer(shape.vertices)
+                normals = carry_normals(shape, vertices, run.mirrored)
+                yield _place(shape), shape.encode(vertices, normals, bundle, run.mirrored)
+            yield from ((prefix + name, content) for name, content in bundle.files.items())
+
+
+def transfer_of(run: Run) -> DeformationTransfer:
+    return DeformationTransfer(run.source.vertices, run.source.faces, run.fit.vertices, run.mirrored)
+
+
+def blendshape_files(given: str | os.PathLike[str]) -> list[Path]:
+    path = as_path(given)
+    found = list_files(str(path)) if names_many(str(path)) else [path]
+    return [file for file in found if file == path or stem_and_suffix(file)[1] in MESH_SUFFIXES]
+
+
+def read_blendshapes(given: Any, source: ShapeFile) -> tuple[ShapeFile, ...]:
+    if given is None:
+        return ()
+    if not isinstance(given, (str, os.PathLike)):
+        raise refusal("blendshapes", "name a file, a folder or a glob. For arrays, use result.transfer.")
+    shapes = tuple(
+        read_blendshape(path, source) for path in blendshape_files(given) if not same_file(path, source.path)
+    )
+    if not shapes:
+        raise refusal(given, f"it holds no blendshape. They end in {', '.join(MESH_SUFFIXES)}.")
+    if len({_place(shape).casefold() for shape in shapes}) < len(shapes):
+        raise refusal(given, "two of its blendshapes have the same file name.")
+    for shape in shapes:
+        shape.check_writable()
+        shape.read_side_files()
+    return shapes
+
+
+def read_blendshape(given: Any, source: ShapeFile) -> ShapeFile:
+    shape = read_file(given) if isinstance(given, (str, os.PathLike)) else read_object(given, "the blendshape")
+    if len(shape.vertices) != len(source.vertices) or not shape.usable.all():
+        counts = f"it has {shape.usable.sum():,} vertices and the source has {len(source.vertices):,}"
+        raise refusal(shape.path, f"{counts}. A blendshape has the source's vertices, in their order.")
+    # The polygons may be split otherwise, but most edges must be the source's.
+    if len(shape.faces) and np.isin(_edges(shape), _edges(source)).mean() < 0.5:
+        raise refusal(shape.path, "its vertices are in another order than the source's. Export it with the order kept.")
+    return shape
+
+
+def list_names(given: Any) -> list[str]:
+    """The landmark files of a run: the plain table, and the list in its own format."""
+    suffix = stem_and_suffix(given)[1] if isinstance(given, (str, os.PathLike)) else None
+    return [LANDMARKS, *([] if suffix is None else [f"landmarks{'.own' * (suffix == '.csv')}{suffix}"])]
+
+
+def list_files_of(given: Any, points: PointList, positions: np.ndarray, space: str) -> dict[str, bytes]:
+    files = {LANDMARKS: new_table(".csv", points.labels(), positions)}
+    for name in list_names(given)[1:]:
+        files[name] = list_bytes(Path(name), points, positions, space, stem_and_suffix(name)[1])
+    return files
+
+
+def described(points: PointList, positions: np.ndarray, manual: np.ndarray | None, space: str) -> dict[str, Any]:
+    """For report.json. What is undefined is null."""
+
+    def plain(value: np.ndarray) -> Any:
+        return value.tolist() if np.isfinite(value).all() else None
+
+    carried = [{"name": name, "position": plain(point)} for name, point in zip(points.labels(), positions)]
+    if manual is None:
+        return {"carried": carried, "space": space}
+    errors = np.linalg.norm(positions - manual, axis=1)
+    for entry, point, error in zip(carried, manual, errors):
+        entry.update(manual=plain(point), error=plain(error))
+    known = errors[np.isfinite(errors)]
+    return {"carried": carried, "space": space, "manual_error": float(known.mean()) if len(known) else None}
+
+
+def positions_in(report: dict[str, Any], key: str = "position") -> dict[str, np.ndarray]:
+    """The carried landmarks of a report, or their "manual" twins. NaN for one that is undefined."""
+    carried = report.get("landmarks", {}).get("carried", [])
+    return {entry["name"]: np.array(entry.get(key) or [np.nan] * 3, float) for entry in carried}
+
+
+def _place(shape: ShapeFile) -> str:
+    return f"{BLENDSHAPES}/{stem_and_suffix(shape.path)[0]}{shape.suffix}"
+
+
+def _edges(shape: ShapeFile) -> np.ndarray:
+    faces = shape.faces
+    return np.sort([faces, faces[:, [1, 2, 0]]], axis=0).reshape(2, -1).T @ [len(shape.vertices), 1]

@@ -1,0 +1,30 @@
+"""The file of a region that is painted in the viewer."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from fitmesh.io.reading import read_bytes, refusal
+from fitmesh.io.regions import read_region
+from fitmesh.io.text import as_utf8
+from fitmesh.runs.staging import staged
+
+_PAINTED = "# A region painted in fit-mesh, version 1, of {} vertices numbered from 0"
+
+
+def read_painted(path: Path, count: int) -> np.ndarray:
+    """(N,) flags. Any file but an earlier painting of this shape is refused, since it is about to be rewritten."""
+    if not os.path.lexists(path):
+        return np.zeros(count, bool)
+    if as_utf8(read_bytes(path))[0].splitlines()[:1] != [_PAINTED.format(count).encode()]:
+        raise refusal(path, "it exists, and is not a region that was painted on this shape. Paint into another file.")
+    return np.isin(np.arange(count), read_region(path, "", count))
+
+
+def write_painted(path: Path, flags: np.ndarray) -> None:
+    with staged(path.parent, path.name) as stage:
+        lines = [_PAINTED.format(len(flags)), *map(str, np.flatnonzero(flags).tolist())]
+        (stage / path.name).write_text("\n".join(lines) + "\n")
