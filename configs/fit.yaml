@@ -1,4 +1,4 @@
-# The keys, their types and their defaults are in fitmesh/cli/schema.py; docs/reference.md explains them.
+# The keys, their types and their defaults are in fitmesh/batch/schema.py; docs/reference.md explains them.
 defaults:
   - schema
   - rigidity: spokes_and_rims

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from fitmesh.batch.compose import Composer
 from fitmesh.cli.arguments import parse_command
-from fitmesh.cli.compose import Composer
 from fitmesh.cli.subcommands import SUBCOMMANDS
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "app" / "fitmesh"
 LAYERS = ["ops", "geometry", "deformation", "energies", "solvers", "registration"]
-LAYERS += ["transfer", "io", "runs", "visuals", "study", "api", "cli"]
+LAYERS += ["transfer", "io", "runs", "visuals", "study", "api", "batch", "cli"]
 
 
 def imported(path):
@@ -18,11 +18,11 @@ def imported(path):
             yield from (alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-2])
+@pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_a_layer_imports_none_of_the_later_ones(layer):
     later, files = (
         [["fitmesh", name] for name in LAYERS[LAYERS.index(layer) + 1 :]],
-        list((PACKAGE / layer).rglob("*.py")),
+        [*(PACKAGE / layer).rglob("*.py"), *PACKAGE.glob(f"{layer}.py")],
     )
     assert files
     assert not [(path.name, name) for path in files for name in imported(path) if name.split(".")[:2] in later]

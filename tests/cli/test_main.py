@@ -208,7 +208,7 @@ def test_only_an_interrupted_batch_speaks_of_going_on(studio, command, monkeypat
         raise KeyboardInterrupt
 
     monkeypatch.setattr("fitmesh.visuals.viewer.view", interrupt)
-    monkeypatch.setattr("fitmesh.cli.batch.launch", interrupt)
+    monkeypatch.setattr("fitmesh.cli.many.launch", interrupt)
     viewed, fitted = command("view", "run"), command(*FIT, "target=scans")
     assert (viewed.status, viewed.err) == (130, "fit-mesh: Interrupted.\n")
     assert fitted.status == 130 and "run the same command" in fitted.err

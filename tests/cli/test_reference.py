@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
+from fitmesh.batch.schema import DEFAULTS, GROUPS, KEYS
 from fitmesh.cli.arguments import flag_parser, parse_command
 from fitmesh.cli.console import Exit
-from fitmesh.cli.schema import DEFAULTS, GROUPS, KEYS
 from fitmesh.cli.subcommands import SUBCOMMANDS
 from fitmesh.cli.usage import USAGE
 from fitmesh.registration.options import CHOICES

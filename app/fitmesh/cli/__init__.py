@@ -1,1 +1,1 @@
-"""The fit-mesh command. Only this package knows Hydra."""
+"""The fit-mesh command: from words to calls."""

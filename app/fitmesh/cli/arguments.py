@@ -8,24 +8,8 @@ import os
 from dataclasses import dataclass
 from typing import NoReturn
 
-from fitmesh.cli.schema import GROUPS, KEYS, is_own_term
+from fitmesh.batch.schema import GROUPS, KEYS, Settings, check_key
 from fitmesh.errors import InputError
-from fitmesh.registration.options import unknown_key
-
-Settings = dict[str, str]  # Keys with their values as typed. A key to delete keeps its "~".
-
-# Words that people reach for, and that no spelling check would lead to our key.
-SYNONYMS = {
-    "input": "source",
-    "src": "source",
-    "template": "source",
-    "scan": "target",
-    "tgt": "target",
-    "stiffness": "rigidity.weight",
-    "weight": "rigidity.weight",
-    "launcher": "hydra/launcher",
-    "n_jobs": "hydra.launcher.n_jobs",
-}
 
 
 @dataclass(frozen=True)
@@ -66,16 +50,6 @@ def parse_command(words: list[str]) -> Command:
         raise InputError("--resolve and --package go with --cfg job, --cfg hydra or --cfg all.")
     settings = dict(map(_setting, rest))
     return Command(settings, flags.multirun, flags.cfg, flags.config_dir, flags.resolve, flags.package, flags.info)
-
-
-def check_key(key: str) -> None:
-    if key in KEYS or is_own_term(key) or key.startswith(("hydra.", "hydra/")):
-        return
-    children = [known for known in KEYS if known.startswith(f"{key}.")]
-    if children:
-        raise InputError(f"'{key}' is a group of keys. Set one of {', '.join(children)}.")
-    same_ending = [known for known in KEYS if known.endswith(f".{key}") and not known.startswith("terms.")]
-    raise unknown_key(key, [SYNONYMS[key.lower()]] if key.lower() in SYNONYMS else same_ending or KEYS)
 
 
 def _setting(word: str) -> tuple[str, str]:

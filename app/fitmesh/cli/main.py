@@ -75,7 +75,7 @@ def _fit(words: list[str]) -> Exit:
     if not (command.show or command.info or command.multirun) and os.path.isfile(command.settings.get("target", "")):
         libtorch.load_meanwhile()  # Only for a single fit, since those of a batch run in other processes.
 
-    from fitmesh.cli.compose import Composer
+    from fitmesh.batch.compose import Composer
 
     composer = Composer(command.config_dir)
     if command.show:
@@ -104,7 +104,7 @@ def _carry_out(plan: Plan) -> Exit:
 
         return fit_one(plan.jobs[0], plan.folder, plan.is_default)
 
-    from fitmesh.cli.batch import fit_many
+    from fitmesh.cli.many import fit_many
 
     imports_are_done()
     return fit_many(plan)

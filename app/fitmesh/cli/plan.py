@@ -12,13 +12,13 @@ from typing import Any
 
 from hydra.types import RunMode
 
-from fitmesh.cli.arguments import Command, Settings, check_key
-from fitmesh.cli.compose import Composer
-from fitmesh.cli.expansion import Expander
-from fitmesh.cli.hydra_jobs import is_used
-from fitmesh.cli.job import Job
-from fitmesh.cli.naming import default_output, name_jobs
-from fitmesh.cli.schema import PATH_KEYS
+from fitmesh.batch.compose import Composer
+from fitmesh.batch.expansion import Expander
+from fitmesh.batch.hydra_jobs import is_used
+from fitmesh.batch.job import Job
+from fitmesh.batch.naming import default_output, name_jobs
+from fitmesh.batch.schema import PATH_KEYS, Settings, check_key
+from fitmesh.cli.arguments import Command
 from fitmesh.errors import InputError
 from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import names_many, path_value

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
+from fitmesh.batch.job import Job
+from fitmesh.batch.ledger import Ledger
 from fitmesh.cli.console import progress_bar
-from fitmesh.cli.job import Job
-from fitmesh.cli.ledger import Ledger
 from fitmesh.io.terminal import complain
 
 _POLL_SECONDS = 0.25

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitmesh.api import Fitter
+from fitmesh.batch.earlier import other_target, set_aside_run
+from fitmesh.batch.hydra_jobs import as_hydra_job
+from fitmesh.batch.job import Job
 from fitmesh.cli.console import Exit, imports_are_done, progress_bar
-from fitmesh.cli.earlier import other_target, set_aside_run
-from fitmesh.cli.hydra_jobs import as_hydra_job
-from fitmesh.cli.job import Job
 from fitmesh.errors import InputError
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say

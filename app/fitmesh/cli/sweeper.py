@@ -15,12 +15,12 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 
+from fitmesh.batch.compose import Composer, escaped
+from fitmesh.batch.naming import default_output
+from fitmesh.batch.schema import PATH_KEYS
 from fitmesh.cli.arguments import Command, parse_command
-from fitmesh.cli.compose import Composer, escaped
 from fitmesh.cli.console import Exit
-from fitmesh.cli.naming import default_output
 from fitmesh.cli.plan import Plan, absolute, make_plan
-from fitmesh.cli.schema import PATH_KEYS
 from fitmesh.errors import InputError
 from fitmesh.io.terminal import say
 from fitmesh.runs.folder import is_finished, load_run

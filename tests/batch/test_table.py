@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitmesh import InputError
-from fitmesh.cli.table import read_jobs
+from fitmesh.batch.table import read_jobs
 
 CLEAN = "target,rigidity.weight,colours\nzoë.ply,0.5,true\nb.ply,,false\n"
 SPELLINGS = {

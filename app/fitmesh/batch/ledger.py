@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fitmesh.cli.job import Job
+from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
 from fitmesh.study.job_list import LEDGER_VERSION, Entry, JobList, Outcome
 

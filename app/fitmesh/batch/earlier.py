@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from fitmesh.cli.fingerprint import digest, kept_status
-from fitmesh.cli.job import Job
+from fitmesh.batch.fingerprint import digest, kept_status
+from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
 from fitmesh.runs.ownership import DATA, set_aside
 from fitmesh.runs.record import read_about

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fitmesh.cli import worker
-from fitmesh.cli.ledger import Ledger
+from fitmesh.batch import worker
+from fitmesh.batch.ledger import Ledger
 from fitmesh.io.meshes import read_shape
 from fitmesh.registration import pipeline
 from fitmesh.registration.preprocess import template

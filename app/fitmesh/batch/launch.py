@@ -21,10 +21,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
-from fitmesh.cli.compose import escaped
-from fitmesh.cli.hydra_jobs import without
-from fitmesh.cli.ledger import Chain, Ledger
-from fitmesh.cli.worker import end_with, run_chain
+from fitmesh.batch.compose import escaped
+from fitmesh.batch.hydra_jobs import without
+from fitmesh.batch.ledger import Chain, Ledger
+from fitmesh.batch.worker import end_with, run_chain
 from fitmesh.errors import InputError
 from fitmesh.study.job_list import Outcome
 

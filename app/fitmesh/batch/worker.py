@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from fitmesh.api import Fitter
-from fitmesh.cli.fingerprint import content, digest, fingerprint, kept_status
-from fitmesh.cli.job import Job
-from fitmesh.cli.ledger import Chain, Ledger
+from fitmesh.batch.fingerprint import content, digest, fingerprint, kept_status
+from fitmesh.batch.job import Job
+from fitmesh.batch.ledger import Chain, Ledger
 from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from fitmesh.runs.folder import load_run
 from fitmesh.study.job_list import Outcome
@@ -59,7 +59,7 @@ def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -
     try:
         if job.hydra is None:
             return Outcome(fit())
-        from fitmesh.cli.hydra_jobs import as_hydra_job  # A worker seldom needs Hydra.
+        from fitmesh.batch.hydra_jobs import as_hydra_job  # A worker seldom needs Hydra.
 
         return Outcome(as_hydra_job(job, folder, fit))
     except InputError as refusal:

@@ -12,8 +12,8 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from fitmesh.cli.job import COMMAND_KEYS, Job
-from fitmesh.cli.schema import DEFAULTS
+from fitmesh.batch.job import COMMAND_KEYS, Job
+from fitmesh.batch.schema import DEFAULTS
 from fitmesh.io.keys import INPUT_KEYS, REGION_KEYS
 from fitmesh.io.regions import group_names
 from fitmesh.runs.carried import blendshape_files

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fitmesh.cli.arguments import Settings
-from fitmesh.cli.compose import Composer, Values
-from fitmesh.cli.job import Job
-from fitmesh.cli.schema import DEFAULTS, PATH_KEYS
-from fitmesh.cli.table import read_jobs
-from fitmesh.cli.targets import LandmarkFiles, find_targets
+from fitmesh.batch.compose import Composer, Values
+from fitmesh.batch.job import Job
+from fitmesh.batch.schema import DEFAULTS, PATH_KEYS, Settings
+from fitmesh.batch.table import read_jobs
+from fitmesh.batch.targets import LandmarkFiles, find_targets
 from fitmesh.errors import InputError
 from fitmesh.io.keys import INPUT_KEYS, KEYS_OF_A_TARGET, REGION_KEYS
 from fitmesh.io.meshes import MESH_SUFFIXES

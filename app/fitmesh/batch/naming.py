@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fitmesh.cli.job import Job
-from fitmesh.cli.schema import PATH_KEYS
+from fitmesh.batch.job import Job
+from fitmesh.batch.schema import PATH_KEYS
 from fitmesh.errors import InputError
 from fitmesh.io.keys import KEYS_OF_A_TARGET
 from fitmesh.io.paths import name_files, names_many, split_pattern

@@ -7,8 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from fitmesh.cli.arguments import SYNONYMS, Settings, check_key
-from fitmesh.cli.schema import KEYS, PATH_KEYS, is_own_term
+from fitmesh.batch.schema import KEYS, PATH_KEYS, SYNONYMS, Settings, check_key, is_own_term
 from fitmesh.errors import InputError
 from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import list_files

@@ -21,8 +21,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fitmesh.cli.arguments import Settings
-from fitmesh.cli.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, is_own_term
+from fitmesh.batch.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, Settings, is_own_term
 from fitmesh.errors import InputError
 from fitmesh.io.keys import flatten, nest
 from fitmesh.io.paths import path_value, split_paths

@@ -14,8 +14,8 @@ from hydra.core.utils import JobReturn, run_job
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
-from fitmesh.cli.compose import Composer, escaped
-from fitmesh.cli.job import Job
+from fitmesh.batch.compose import Composer, escaped
+from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
 from fitmesh.io.reading import refusal
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fitmesh.api import Fitter
+from fitmesh.batch.earlier import set_aside_in_batch
+from fitmesh.batch.fingerprint import digest, kept_status
+from fitmesh.batch.hydra_jobs import as_multirun
+from fitmesh.batch.job import Job
+from fitmesh.batch.launch import launch
+from fitmesh.batch.ledger import Chain, Ledger
 from fitmesh.cli.console import Exit
-from fitmesh.cli.earlier import set_aside_in_batch
-from fitmesh.cli.fingerprint import digest, kept_status
-from fitmesh.cli.hydra_jobs import as_multirun
-from fitmesh.cli.job import Job
-from fitmesh.cli.launch import launch
-from fitmesh.cli.ledger import Chain, Ledger
 from fitmesh.cli.plan import Plan
 from fitmesh.cli.progress import showing_progress
 from fitmesh.errors import InputError, check_torch

@@ -1,0 +1,1 @@
+"""Jobs: how settings expand into them, their names, resuming and launching."""

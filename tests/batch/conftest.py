@@ -1,0 +1,1 @@
+from command_fixtures import *  # noqa: F403
