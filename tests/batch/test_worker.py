@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-CHILD = "import sys, time; from fitmesh.batch.worker import end_with; end_with(int(sys.argv[1])); time.sleep(60); print('on')"
+CHILD = "import sys, time; from fitmesh.batch.worker import end_with; "
+CHILD += "end_with(int(sys.argv[1])); time.sleep(60); print('on')"
 PARENT = f"""
 import os, subprocess, sys, time
 subprocess.Popen([sys.executable, "-c", {CHILD!r}, str(os.getpid())])

@@ -169,22 +169,7 @@ def test_an_easy_fit_imports_no_more_of_scipy_than_its_sparse_matrices(studio):
     assert {"scipy.sparse", "scipy.linalg", "scipy.spatial", "scipy.optimize"} & set(imported) == {"scipy.sparse"}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux loads torch's library early.")
-def test_torchs_library_is_loaded_before_torch_is_imported(studio):
-    script = """
-import sys, threading
-from fitmesh.cli.main import main
-main(["source=missing.obj", "target=scans/a.obj"])
-[thread.join() for thread in threading.enumerate()[1:] if not thread.daemon]
-print("torch" in sys.modules, "libtorch_cpu" in open("/proc/self/maps").read())
-import torch
-print(torch.ones(3).sum().item())
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["False", "True", "3.0"]
-
-
-def test_the_quick_exit_loses_nothing_that_a_users_term_wrote(studio):
+def test_the_exit_loses_nothing_that_a_users_term_wrote(studio):
     Path("noting.py").write_text(
         "import atexit\nnotes = open('notes.txt', 'w')\nnotes.write('begun ')\natexit.register(notes.write, 'ended')\n"
         "def term(state):\n    return 0 * state.vertices.sum()\n"

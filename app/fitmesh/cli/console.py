@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import gc
 import shutil
 from typing import TYPE_CHECKING, Any
 
@@ -25,14 +24,3 @@ def progress_bar(total: float, layout: str, **style: Any) -> tqdm:
 
     width = min(shutil.get_terminal_size().columns or 80, 80) - 1  # Some terminals say 0, which would hide the bar.
     return tqdm(total=total, bar_format=layout, disable=None, leave=False, ncols=width, nrows=20, **style)
-
-
-def imports_are_done() -> None:
-    """Garbage collection is off while the command imports, where it finds nothing and takes a third of the time.
-
-    What exists by now is never collected, not even at the exit. So this comes before any user's code is imported, whose
-    open files would else not be closed.
-    """
-    if not gc.isenabled():
-        gc.freeze()
-        gc.enable()

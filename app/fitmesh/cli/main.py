@@ -5,15 +5,13 @@ Imports are late throughout, so that --help and refusals do not wait for Hydra, 
 
 from __future__ import annotations
 
-import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from fitmesh.cli import libtorch
-from fitmesh.cli.console import Exit, imports_are_done
+from fitmesh.cli.console import Exit
 from fitmesh.cli.usage import USAGE
 from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError, is_out_of_memory
 from fitmesh.io.terminal import complain, say
@@ -22,12 +20,9 @@ if TYPE_CHECKING:
     from fitmesh.cli.plan import Plan
 
 
-def run() -> int:
-    """The command as a process of its own, which has to exit with the result."""
-    gc.disable()
-    status = main()
-    libtorch.skip_unloading(status)
-    return status
+def run() -> NoReturn:
+    """The command as a process of its own."""
+    sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,7 +58,6 @@ def _dispatch(words: list[str]) -> Exit:
     from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
 
     if words[0] in SUBCOMMANDS:
-        imports_are_done()
         return run_subcommand(words[0], words[1:])
     return _fit(words)
 
@@ -72,8 +66,6 @@ def _fit(words: list[str]) -> Exit:
     from fitmesh.cli.arguments import parse_command
 
     command = parse_command(words)  # Refuses a mistyped key before Hydra is imported.
-    if not (command.show or command.info or command.multirun) and os.path.isfile(command.settings.get("target", "")):
-        libtorch.load_meanwhile()  # Only for a single fit, since those of a batch run in other processes.
 
     from fitmesh.batch.compose import Composer
 
@@ -93,7 +85,6 @@ def _fit(words: list[str]) -> Exit:
         from fitmesh.cli.sweeper import is_steered, sweep
 
         if is_steered(command, composer):
-            imports_are_done()
             return sweep(command, composer, _carry_out)
     return _carry_out(make_plan(command, composer))
 
@@ -106,5 +97,4 @@ def _carry_out(plan: Plan) -> Exit:
 
     from fitmesh.cli.many import fit_many
 
-    imports_are_done()
     return fit_many(plan)

@@ -10,7 +10,7 @@ from fitmesh.api import Fitter
 from fitmesh.batch.earlier import other_target, set_aside_run
 from fitmesh.batch.hydra_jobs import as_hydra_job
 from fitmesh.batch.job import Job
-from fitmesh.cli.console import Exit, imports_are_done, progress_bar
+from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
@@ -28,8 +28,6 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
     other = other_target(folder, job) if is_default else None
     if other and job.hydra:  # Hydra writes into the folder before the fit.
         say(set_aside_run(folder, other))
-    if job.hydra:
-        imports_are_done()
     return as_hydra_job(job, folder, lambda: _fit(job, folder, None if job.hydra else other), single=True)
 
 
@@ -39,7 +37,6 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
         def show(progress: Progress) -> None:
-            imports_are_done()
             bar.set_description_str(progress.stage, refresh=False)
             bar.update(max(progress.done - bar.n, 0.0))
             if window:
