@@ -28,8 +28,8 @@ class Colours:
     vertices: np.ndarray  # (N,3) uint8
     baked: Baked | None  # If the source has texture coordinates.
 
-    def files(self, vertices: np.ndarray, faces: np.ndarray, bundle: Bundle) -> dict[str, bytes]:
-        files = {"coloured.ply": new_ply(vertices, faces, self.vertices)}
+    def files(self, vertices: np.ndarray, faces: np.ndarray, bundle: Bundle, space: str = "LPS") -> dict[str, bytes]:
+        files = {"coloured.ply": new_ply(vertices, faces, self.vertices, space)}
         return files if self.baked is None else {**files, "textured.obj": self.baked.obj(vertices, faces, bundle)}
 
 

@@ -80,6 +80,13 @@ class ShapeFile:
         """Like `encode`, and the rig follows the new positions."""
         raise NotImplementedError
 
+    def labelled(self, data: bytes, space: str) -> bytes:
+        """What `encode` gave, with a header that says LPS or RAS, if the format has a place for that."""
+        return data
+
+    def check_holds(self, points: np.ndarray) -> None:
+        """Refuses (N,3) positions that the format cannot store. Before a fit, the target's bounds stand for them."""
+
     def wound(self, corners: np.ndarray, mirrored: bool) -> np.ndarray:
         """The faces, or any (M,3,...) values at their corners, in the order in which `encode` writes them."""
         if not mirrored:

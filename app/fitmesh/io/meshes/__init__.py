@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.geometry.shape import Shape
+from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.foreign import READERS, ForeignFile
 from fitmesh.io.meshes.gltf import GltfFile
 from fitmesh.io.meshes.npy import NpyFile
@@ -19,6 +20,7 @@ from fitmesh.io.meshes.stl import StlFile
 from fitmesh.io.meshes.vtk import VtkFile
 from fitmesh.io.meshes.vtp import VtpFile
 from fitmesh.io.meshes.xyz import XyzFile
+from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import as_path, file_size, refusal, refusing_without_memory, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
 
@@ -52,6 +54,29 @@ def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile
         file = _FORMATS[suffix](path)
         file.check(is_scan)
     return file
+
+
+def moved_bytes(
+    file: ShapeFile,
+    vertices: np.ndarray,
+    bundle: Bundle,
+    mirrored: bool = False,
+    space: str | None = None,
+    *,
+    rig: bool = False,
+    normals: np.ndarray | None = None,
+) -> bytes:
+    """The file with new positions, which are in `space`. The files that it refers to are added to `bundle`.
+
+    A mesh's normals turn with its surface, unless new ones are given. With `rig`, joints and morph targets follow.
+    """
+    file.check_holds(vertices)
+    if rig and isinstance(file, GltfFile) and file.is_rigged:
+        return file.encode_rigged(vertices, mirrored, bundle)
+    if normals is None and len(file.faces):
+        normals = carry_normals(file, vertices, mirrored)
+    data = file.encode(vertices, normals, bundle, mirrored)
+    return data if space in (None, file.space) else file.labelled(data, str(space))
 
 
 def read_shape(path: str | Path, is_scan: bool = False) -> Shape:

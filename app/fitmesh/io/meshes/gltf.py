@@ -46,7 +46,7 @@ class GltfFile(ShapeFile):
             self._store = Store(self)
             self._read_scene()
             self._normals, self._tangents = self._directions("NORMAL", 3), self._directions("TANGENT", 4)
-            self.is_rigged = bool(self._store.document.get("skins")) or any("targets" in p for _, p, _ in self._drawn)
+            self.is_rigged = bool(self._store.document.get("skins")) or any(p.get("targets") for _, p, _ in self._drawn)
 
     def read_side_files(self) -> None:
         with refusing_malformed(self.path, "glTF"):

@@ -134,7 +134,9 @@ class PlyFile(ShapeFile):
         return corners
 
 
-def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, **values: np.ndarray) -> bytes:
+def new_ply(
+    vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, space: str = "LPS", **values: np.ndarray
+) -> bytes:
     """A binary PLY of our own, with further float properties of the vertices."""
     columns = [("double", name, axis) for name, axis in zip(_POSITION, vertices.T)]
     if colours is not None:
@@ -145,7 +147,12 @@ def new_ply(vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None 
         rows[name] = column
     triangles = np.empty(len(faces), [("size", "u1"), ("corners", "<i4", 3)])
     triangles["size"], triangles["corners"] = 3, faces
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        *["comment SPACE=RAS"] * (space == "RAS"),
+        f"element vertex {len(vertices)}",
+    ]
     header += [f"property {kind} {name}" for kind, name, _ in columns]
     header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
     return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
