@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import logging
+import math
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It takes an empty text for one that it could not decode.
+from charset_normalizer import from_bytes
 
-_UNMARKED = ("utf-8", "cp1252", "latin-1")  # For text without a byte-order mark. The last takes any bytes.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # The last takes any bytes.
 
 
 @dataclass(frozen=True)
@@ -16,16 +17,18 @@ class Encoding:
     mark: bytes
 
     def restored(self, utf8: bytes) -> bytes:
-        return self.mark + (utf8 if self.name == "utf-8" else utf8.decode().encode(self.name, "replace"))
+        return self.mark + (utf8 if self.name == "utf_8" else utf8.decode().encode(self.name, "replace"))
 
 
 def as_utf8(data: bytes) -> tuple[bytes, Encoding]:
     """Any text as UTF-8 without a mark, and the way back to exactly these bytes."""
-    from bs4.dammit import UnicodeDammit
-
-    found = UnicodeDammit(data, user_encodings=_UNMARKED)
-    encoding = Encoding(found.original_encoding or "utf-8", data[: len(data) - len(found.markup)])
-    return (found.unicode_markup or "").encode(), encoding
+    body = data.removeprefix(BOM_UTF8)  # Exporters write this mark before Latin-1 comments too.
+    # Numbers are no prose. With a sample of one letter, the encoding goes by what is valid, not by what reads well.
+    found = from_bytes(
+        body, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )[0]
+    name = found.encoding + (("_le" if body[0] == 0xFF else "_be") if found.encoding in ("utf_16", "utf_32") else "")
+    return str(found).encode(), Encoding(name, BOM_UTF8 * (body != data) + ("\ufeff" * found.bom).encode(name))
 
 
 def decoded(data: bytes) -> str:
