@@ -142,14 +142,14 @@ def refusing_without_memory(name: object) -> Iterator[None]:
 
 @contextmanager
 def refusing_malformed(path: Path, kind: str) -> Iterator[None]:
-    """For walks through JSON, where any entry may be missing or of the wrong type."""
+    """For walks through JSON or XML, where any entry may be missing or of the wrong type."""
     try:
         yield
     except InputError:
         raise
     except KeyError as problem:
         raise refusal(path, f"this is not valid {kind}: {problem} is missing or unknown.") from None
-    except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as problem:
+    except (ArithmeticError, AttributeError, IndexError, RecursionError, SyntaxError, TypeError, ValueError) as problem:
         raise refusal(path, f"this is not valid {kind} ({problem}).") from None
 
 

@@ -17,10 +17,16 @@ from fitmesh.geometry.polygons import fans, triangulated
 from fitmesh.geometry.shape import MOST_COORDINATE, Shape
 from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
 from fitmesh.io.reading import check_size, counted, read_bytes, refusal, stem_and_suffix
+from fitmesh.io.text import as_utf8
 from fitmesh.io.winding import REVERSED, reversed_triangles
 
 NO_FACES = np.zeros((0, 3), np.int64)
-_VISIBLE_ROUNDING = 1e-4  # As a share of the diagonal: about the distance that a good fit leaves.
+# As shares of the diagonal. Beyond the first, a number type is widened. The second is about the distance that a good
+# fit leaves.
+HARMLESS_ROUNDING, VISIBLE_ROUNDING = 1e-5, 1e-4
+SURPLUS = "it holds more data than its header lists. The rest was not used."
+HEADER_LETTERS = 1000  # Of a text format whose header is only its first comments.
+_SPACE = re.compile(rb"(?i)SPACE\s*=\s*(RAS|LPS)")
 
 
 @dataclass(frozen=True)
@@ -95,16 +101,7 @@ class ShapeFile:
         return corners[rows].take(REVERSED, axis=1)
 
     def rounding_warnings(self, vertices: np.ndarray) -> list[str]:
-        if not self.rounding(vertices) > _VISIBLE_ROUNDING * np.linalg.norm(np.ptp(vertices, axis=0)):
-            return []
-        return [
-            f"{self.path.name}: its number type rounds the new positions by up to {self.rounding(vertices):.2g}. "
-            "Move the target near the origin, or use a format with more digits, such as OBJ."
-        ]
-
-    def rounding(self, vertices: np.ndarray) -> float:
-        """How far the file's number type may shift these positions."""
-        return 0.0
+        return []
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -217,7 +214,32 @@ def out_of_range(index: str, count: int) -> str:
 
 
 def space_in(header: bytes) -> str:
-    return "RAS" if re.search(rb"SPACE\s*=\s*RAS", header, re.IGNORECASE) else "LPS"
+    found = _SPACE.search(header)
+    return found[1].upper().decode() if found else "LPS"
+
+
+def with_space(header: bytes, space: str, place: bytes, note: bytes) -> bytes:
+    """The header with its SPACE changed. If it names none, `note` replaces the first match of `place`."""
+    header, count = _SPACE.subn(label := f"SPACE={space}".encode(), header)
+    return header if count else re.sub(place, note % label, header, count=1)
+
+
+def text_with_space(data: bytes, space: str, place: bytes, note: bytes) -> bytes:
+    text, encoding = as_utf8(data)
+    return encoding.restored(with_space(text[:HEADER_LETTERS], space, place, note) + text[HEADER_LETTERS:])
+
+
+def rounding(points: np.ndarray, kind: Any = np.float32) -> float:
+    """How far a floating-point type may shift (N,3) points, as a share of their diagonal."""
+    points = points[np.isfinite(points).all(axis=1)]
+    size = np.linalg.norm(np.ptp(points, axis=0)) if len(points) else 0
+    return float(np.abs(points).max() / size) * float(np.finfo(kind).eps) / 2 if size else 0.0
+
+
+def needs_doubles(points: np.ndarray, *kinds: Any) -> bool:
+    return any(
+        k.kind != "f" or (k.itemsize < 8 and rounding(points, k) > HARMLESS_ROUNDING) for k in map(np.dtype, kinds)
+    )
 
 
 def as_colours(values: np.ndarray) -> np.ndarray:
@@ -226,10 +248,6 @@ def as_colours(values: np.ndarray) -> np.ndarray:
     top = values.max(initial=0)
     scale = 255 if values.dtype.kind == "f" and top < 1.5 else 1 / 257 if top > 256 else 1
     return np.clip(np.rint(values * np.float32(scale)), 0, 255).astype(np.uint8)
-
-
-def single_rounding(vertices: np.ndarray) -> float:
-    return float(np.abs(vertices).max()) * 2.0**-24
 
 
 def from_linear(values: np.ndarray) -> np.ndarray:

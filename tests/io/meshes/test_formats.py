@@ -1,5 +1,6 @@
 """What holds for every format."""
 
+import json
 import subprocess
 import sys
 
@@ -11,9 +12,25 @@ from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, unit
 from fitmesh.io import reading
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes import moved_bytes, read_file
 from fitmesh.io.shape_file import as_colours
-from io_samples import CLOUDS, COLOURS, MESHES, NORMALS, TRIANGLES, VERTICES, bend, made_result, npy, obj, ply, write
+from io_samples import (
+    CLOUDS,
+    COLOURS,
+    MESHES,
+    NORMALS,
+    TRIANGLES,
+    TURNED,
+    VERTICES,
+    bend,
+    gltf,
+    gltf_parts,
+    made_result,
+    npy,
+    obj,
+    ply,
+    write,
+)
 
 EVERYTHING = MESHES | CLOUDS
 CORNERS = VERTICES[TRIANGLES]
@@ -39,9 +56,9 @@ def test_a_cloud_is_read_with_its_colours(tmp_path, name):
 def test_new_positions_and_then_the_old_ones_give_the_same_file_back(tmp_path, name):
     original = write(tmp_path, name, EVERYTHING[name])
     before = read_file(original)
-    moved = read_file(write(tmp_path, f"moved/{name}", before.encode(bend(VERTICES), None, Bundle(tmp_path, ()))))
-    assert np.allclose(moved.vertices, bend(VERTICES), atol=1e-6)
-    restored = moved.encode(before.vertices.astype(float), None, Bundle(tmp_path, ()))
+    bent = read_file(write(tmp_path, f"moved/{name}", before.encode(bend(VERTICES), None, Bundle(tmp_path, ()))))
+    assert np.allclose(bent.vertices, bend(VERTICES), atol=1e-6)
+    restored = bent.encode(before.vertices.astype(float), None, Bundle(tmp_path, ()))
     if name == "packed.pcd":  # The same data, in runs of another length.
         assert np.array_equal(read_file(write(tmp_path, name, restored)).paint().colours, COLOURS)
     else:
@@ -69,18 +86,65 @@ def test_stl_keeps_its_encoding_and_gets_new_facet_normals(tmp_path):
     assert (lines[0], lines[-1]) == ("solid vertex tube", "endsolid vertex tube")
 
 
-@pytest.mark.parametrize("name", ["tube.obj", "text.ply", "big.ply", "text.stl", "tube.off"])
-def test_a_million_units_from_the_origin_nothing_is_lost(tmp_path, name):
-    result = made_result(write(tmp_path, name, MESHES[name]), lambda points: bend(points) + 1e6)
-    assert np.abs(read_file(result.save(tmp_path / "fit")).vertices - result.vertices).max() < 1e-9
-    assert not read_file(tmp_path / name).rounding_warnings(result.vertices)
+FAR = np.array([500_000.0, 5_400_000.0, 300.0])
 
 
-@pytest.mark.parametrize("name", ["little.ply", "binary.stl", "tube.glb"])
-def test_single_precision_far_from_the_origin_is_warned_of(tmp_path, name):
-    file = read_file(write(tmp_path, name, MESHES[name]))
-    assert "rounds the new positions" in file.rounding_warnings(file.vertices + 1e6)[0]
-    assert not file.rounding_warnings(file.vertices + 10)
+def moved(folder, name, content, vertices=None, **how):
+    file = read_file(write(folder, name, content))
+    vertices = file.vertices.astype(float) if vertices is None else vertices(file.vertices)
+    return read_file(write(folder, f"moved/{name}", moved_bytes(file, vertices, Bundle(folder, ()), **how))), file
+
+
+@pytest.mark.parametrize("name", [name for name in EVERYTHING if name != "binary.stl"])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_far_from_the_origin_nothing_is_lost(tmp_path, name, mirrored):
+    far, near = moved(tmp_path, name, EVERYTHING[name], lambda points: bend(points) + FAR, mirrored=mirrored)
+    found, meant = far.vertices, bend(near.vertices) + FAR
+    if len(near.faces):
+        found, meant = found[far.faces], meant[near.wound(near.faces, mirrored)]
+    assert np.abs(found - meant).max() < (1e-6 if "gl" in name else 1e-8)
+    assert np.array_equal(far.paint().colours, near.paint().colours) and not far.warnings
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_a_ply_far_from_the_origin_has_doubles_and_all_else_as_it_was(tmp_path, encoding):
+    file = read_file(write(tmp_path, "a.ply", ply(encoding)))
+    far, twin = (read_file(write(tmp_path, "b.ply", ply(encoding, kind))) for kind in ("float", "double"))
+    assert far.encode(VERTICES + FAR, None, None) == twin.encode(VERTICES + FAR, None, None)
+    assert b"double" not in file.encode(VERTICES + 100, None, None)
+
+
+def test_whole_numbers_become_doubles(tmp_path):
+    head = b"ply\nformat binary_little_endian 1.0\nelement vertex 3\n"
+    head += b"property short x\nproperty short y\nproperty uchar z\nproperty char label\nend_header\n"
+    bent, file = moved(tmp_path, "a.ply", head + bytes(range(18)), bend)
+    assert np.array_equal(bent.vertices, bend(file.vertices)) and bent.path.read_bytes()[-1] == 17
+
+
+def test_a_gltf_far_from_the_origin_hangs_under_a_translation_and_keeps_its_nodes(tmp_path):
+    far, near = moved(tmp_path, "a.gltf", gltf(*gltf_parts(TURNED)), lambda points: points + FAR)
+    *nodes, root = json.loads(far.path.read_text())["nodes"]
+    assert nodes == TURNED and root["children"] == [0] and np.abs(root["translation"] - FAR).max() < 10
+    assert np.abs(far.vertices - near.vertices - FAR).max() < 1e-6
+    back = moved(tmp_path / "back", "a.gltf", far.path.read_bytes(), lambda points: points - FAR)[0]
+    assert np.abs(back.vertices - near.vertices).max() < 1e-6
+
+
+def test_a_binary_stl_refuses_what_it_cannot_hold(tmp_path):
+    assert moved(tmp_path, "a.stl", MESHES["binary.stl"], lambda points: points + 1000)[0].vertices.min() > 999
+    with pytest.raises(InputError, match="a.stl: a binary STL holds about 7 digits"):
+        moved(tmp_path, "a.stl", MESHES["binary.stl"], lambda points: points + FAR)
+
+
+@pytest.mark.parametrize("name", [name for name in MESHES if "gl" not in name] + ["wide.obj"])
+def test_a_header_takes_the_space_of_the_new_positions(tmp_path, name):
+    content = MESHES.get(name) or obj().encode("utf-16")
+    for space in "RAS", "LPS", "RAS":
+        new, old = moved(tmp_path, name, content, space=space)
+        content = new.path.read_bytes()
+        assert new.space == space and content.replace(b"\0", b"").count(b"SPACE") == 1 and not new.warnings
+        assert np.array_equal(new.vertices[new.faces], old.vertices[old.faces])
+    assert b"SPACE" not in moved(tmp_path, "a.obj", obj(), space="LPS")[0].path.read_bytes()
 
 
 RESPELLINGS = {

@@ -5,7 +5,7 @@ import pytest
 
 from fitmesh import InputError
 from fitmesh.geometry.surface import area_vectors
-from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes import moved_bytes, read_file
 from io_samples import COLOURS, TRIANGLES, VERTICES, bend, made_result, write
 
 pytest.importorskip("vtkmodules")
@@ -33,9 +33,9 @@ def through(step, data):
     return step.GetOutput()
 
 
-def poly_data():
+def poly_data(kind=np.float64):
     data, points, cells = vtkCommonDataModel.vtkPolyData(), vtkCommonCore.vtkPoints(), vtkCommonDataModel.vtkCellArray()
-    points.SetData(numpy_to_vtk(VERTICES, deep=True))
+    points.SetData(numpy_to_vtk(VERTICES.astype(kind), deep=True))
     for face in TRIANGLES.tolist():
         cells.InsertNextCell(3, face)
     data.SetPoints(points)
@@ -173,3 +173,25 @@ def test_an_unstructured_grid_is_read_if_it_is_a_surface(tmp_path):
     grid.GetCellData().Initialize()
     with pytest.raises(InputError, match="volume cells.*Extract Surface"):
         read_file(saved(tmp_path / "a.vtk", grid, writer))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_floats_far_from_the_origin_become_doubles_in_the_targets_space(tmp_path, name):
+    path, far = saved(tmp_path / name, poly_data(np.float32), **FORMS[name]), bend(VERTICES) + 5e6
+    for space in "RAS", "LPS":
+        path.write_bytes(moved_bytes(read_file(path), far, None, space=space))
+        reader = vtkIOLegacy.vtkPolyDataReader() if name.endswith("vtk") else None
+        data = loaded(path, reader)
+        assert np.abs(vtk_to_numpy(data.GetPoints().GetData()) - far).max() < 1e-8
+        assert np.array_equal(vtk_to_numpy(data.GetPointData().GetArray("points")), np.arange(18))
+        label = reader.GetHeader() if reader else "SPACE=" + data.GetFieldData().GetAbstractArray("SPACE").GetValue(0)
+        assert label.startswith(f"SPACE={space}") and read_file(path).space == space
+
+
+@pytest.mark.parametrize("name", ["text.vtk", "binary5.vtk"])
+def test_an_array_whose_name_only_ends_in_normals_stays(tmp_path, name):
+    data, walls = poly_data(), numpy_to_vtk(np.full((18, 3), 0.25), deep=True)
+    walls.SetName("wall_normals")
+    data.GetPointData().AddArray(walls)
+    fitted = loaded(made_result(saved(tmp_path / name, data, **FORMS[name])).save(tmp_path / "fit"))
+    assert (vtk_to_numpy(fitted.GetPointData().GetArray("wall_normals")) == 0.25).all()

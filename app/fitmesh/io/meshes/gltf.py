@@ -18,7 +18,7 @@ from fitmesh.geometry.procrustes import superimposition, transformed
 from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.gltf_paint import read_paint
-from fitmesh.io.meshes.gltf_rig import fit_morph_targets, fit_skeleton, place_scene, reflect_rig
+from fitmesh.io.meshes.gltf_rig import can_be_placed, fit_morph_targets, fit_skeleton, place_scene, reflect_rig
 from fitmesh.io.meshes.gltf_scene import (
     Part,
     morph_offsets,
@@ -30,7 +30,7 @@ from fitmesh.io.meshes.gltf_scene import (
 from fitmesh.io.meshes.gltf_store import Store, data_uri, relink
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, refusal, refusing_malformed
-from fitmesh.io.shape_file import NO_FACES, Normals, Paint, ShapeFile
+from fitmesh.io.shape_file import HARMLESS_ROUNDING, NO_FACES, Normals, Paint, ShapeFile
 from fitmesh.transfer.gradients import carry_tangents
 
 _GEOMETRY = ("POSITION", "NORMAL", "TANGENT")
@@ -72,25 +72,30 @@ class GltfFile(ShapeFile):
                     found[str(owner["name"])].append(triangles.ravel() + part.rows.start)
         return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
 
-    def rounding(self, vertices: np.ndarray) -> float:
-        reach = (np.abs(part.local(vertices)).max() * np.abs(part.to_world[:, :3, :3]).max() for part in self._parts)
-        return float(max(reach)) * 2.0**-24
-
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         with refusing_malformed(self.path, "glTF"):
-            return self._encoded(self._editable(), self._parts, vertices, normals, bundle, mirrored)
+            store, origins = self._editable(), [part.to_world[0, :3, 3] for part in self._parts]
+            reach = max(np.abs(vertices[part.rows] - origin).max() for part, origin in zip(self._parts, origins))
+            # Positions are floats, but a node's translation has all the digits that a place far away needs.
+            if reach * 2.0**-24 > HARMLESS_ROUNDING * np.linalg.norm(np.ptp(vertices, axis=0)) and can_be_placed(store):
+                shift = vertices.mean(axis=0) - np.mean(origins, axis=0)
+                place_scene(store, translation=shift.tolist())
+                vertices = vertices - shift
+            return self._encoded(store, self._parts, vertices, normals, bundle, mirrored)
 
     def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
         # The rig is fitted in the source's frame, which its animations speak of. A new root leads to the target's.
         before, used = -self.vertices if mirrored else self.vertices, np.unique(self.faces)
-        placement = superimposition(before[used], vertices[used])
-        vertices = transformed(np.linalg.inv(placement), vertices)
         with refusing_malformed(self.path, "glTF"):
             store = self._editable()
+            if not len(used) or not can_be_placed(store):
+                return self.encode(vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)
+            placement = superimposition(before[used], vertices[used])
+            vertices = transformed(np.linalg.inv(placement), vertices)
             parts = reflect_rig(store, self._parts) if mirrored else self._parts
             parts = fit_skeleton(store, parts, before, self.faces, vertices)
             parts = fit_morph_targets(store, self._parts, parts, self, vertices, mirrored)
-            place_scene(store, placement)
+            place_scene(store, matrix=placement.T.ravel().tolist())
             return self._encoded(store, parts, vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)
 
     def _editable(self) -> Store:

@@ -127,12 +127,19 @@ def fit_morph_targets(
     return [replace(part, morphs=morphs(part)) for part in new]
 
 
-def place_scene(store: Store, placement: np.ndarray) -> None:
+def can_be_placed(store: Store) -> bool:
+    """Whether the scene holds the joints of its skins, as it should. A new root would not move any others."""
+    scene = dict(world_matrices(store))
+    skins = [node["skin"] for number in scene if "skin" in (node := store.entry("nodes", number))]
+    return all(scene.keys() >= set(store.entry("skins", skin)["joints"]) for skin in skins)
+
+
+def place_scene(store: Store, **transform: list[float]) -> None:
     """Hangs the scene under a new node. A skinned mesh stays a root, since only its joints place it."""
     nodes, roots = store.document["nodes"], roots_of(store)
     apart = [root for root in roots if "skin" in nodes[root] and "children" not in nodes[root]]
     children = [root for root in roots if root not in apart]
-    nodes.append({"name": "fit-mesh", "matrix": placement.T.ravel().tolist(), "children": children})
+    nodes.append({"name": "fit-mesh", **transform, "children": children})
     for scene in store.document.get("scenes", []):
         if set(scene.get("nodes", [])) & set(children):
             scene["nodes"] = [len(nodes) - 1, *(root for root in scene["nodes"] if root not in children)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, needs_doubles
 
 
 class NpyFile(ShapeFile):
@@ -32,7 +32,9 @@ class NpyFile(ShapeFile):
         return Paint(as_colours(self._rows[:, columns]) if columns else None)
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        array = self._array.astype(self._array.dtype if self._array.dtype.kind == "f" else np.float64, order="C")
+        array = self._array.astype(
+            np.float64 if needs_doubles(vertices, self._array.dtype) else self._array.dtype, order="C"
+        )
         rows = self._rows_of(array)
         for columns, values in (slice(3), vertices), (self._triple(is_normal=True), normals):
             if values is not None:

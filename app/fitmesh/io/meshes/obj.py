@@ -13,7 +13,16 @@ from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.mtl import Library, find_libraries
 from fitmesh.io.reading import check_size, counted, read_bytes
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.shape_file import (
+    HEADER_LETTERS,
+    Normals,
+    Paint,
+    ShapeFile,
+    as_colours,
+    out_of_range,
+    space_in,
+    text_with_space,
+)
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
@@ -28,7 +37,7 @@ class ObjFile(ShapeFile):
         self._rows = {key: words.find(key, words.firsts) for key in (*_PARTS, "f")}
         self._libraries: dict[bytes, list[Library]] = {}  # By the text of the statement that names them.
         check_size(path, len(self._rows["v"]))
-        self.space = space_in(words.data[:1000])
+        self.space = space_in(words.data[:HEADER_LETTERS])
         self.vertices = words.numbers(self._values("v", 3))
         self._sizes = words.counts[self._rows["f"]] - 1
         self._corners = runs(words.firsts[self._rows["f"]] + 1, self._sizes)
@@ -97,6 +106,9 @@ class ObjFile(ShapeFile):
         rename = partial(_LIBRARY_LINE.sub, lambda line: line[1] + renamed.get(line[2], line[2]))
         words = self._words.reordered(self._corners, reversed_corners(self._sizes)) if mirrored else self._words
         return words.replaced(*changes, edit=rename if renamed else bytes)
+
+    def labelled(self, data: bytes, space: str) -> bytes:
+        return text_with_space(data, space, rb"^", b"# %s\n")
 
     def _values(self, key: str, count: int) -> np.ndarray:
         """(K,count) the words after each `key`."""

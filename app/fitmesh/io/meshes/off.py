@@ -10,7 +10,17 @@ import numpy as np
 from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.shape_file import (
+    HEADER_LETTERS,
+    SURPLUS,
+    Normals,
+    Paint,
+    ShapeFile,
+    as_colours,
+    out_of_range,
+    space_in,
+    text_with_space,
+)
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
@@ -21,7 +31,7 @@ class OffFile(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._words = words = Words(path, read_bytes(path), statements=True)
-        self.space = space_in(words.data[:1000])
+        self.space = space_in(words.data[:HEADER_LETTERS])
         # The keyword may be left out, or stand on the line of the counts, even with no space before them.
         head = " ".join(words.text(word)[:30] for word in range(min(len(words), 3))).upper()
         start = re.match(r"(?:((?:ST|[CN]){0,3})OFF ?)?([0-9]+) ([0-9]+)\b", head)
@@ -32,7 +42,7 @@ class OffFile(ShapeFile):
         if body + points + polygons > len(words.firsts):
             raise cut_off(path, f"{points:,} vertices and {polygons:,} faces")
         if body + points + polygons < len(words.firsts):
-            self.warn("it holds more data than its header lists. The rest was not used.")
+            self.warn(SURPLUS)
         check_size(path, points, polygons)
 
         self._firsts, self._counts = words.firsts[body : body + points], words.counts[body : body + points]
@@ -70,3 +80,6 @@ class OffFile(ShapeFile):
             changes.append((self._firsts[:, None] + self._normal_at + _XYZ, normals, NORMAL_DECIMALS))
         words = self._words.reordered(self._corners, reversed_corners(self._sizes)) if mirrored else self._words
         return words.replaced(*changes)
+
+    def labelled(self, data: bytes, space: str) -> bytes:
+        return text_with_space(data, space, rb"\r\n?|\n", rb"\g<0># %s\g<0>")

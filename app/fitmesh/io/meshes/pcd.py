@@ -11,9 +11,9 @@ import lzf
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes.records import Binary, Body, Column, Element, Property, Text, locate
+from fitmesh.io.meshes.records import Binary, Body, Column, Element, Property, Text, geometry_changes, locate
 from fitmesh.io.reading import HEAD_BYTES, MOST_BYTES, check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile
+from fitmesh.io.shape_file import SURPLUS, Normals, Paint, ShapeFile, needs_doubles
 from fitmesh.io.text import decoded
 from fitmesh.io.words import Words
 
@@ -47,7 +47,7 @@ class PcdFile(ShapeFile):
             found, left_over = locate(self._body, [points])
             self._fields = found.get(points.name, {})
             if left_over:
-                self.warn("it holds more data than its header lists. The rest was not used.")
+                self.warn(SURPLUS)
         if points.count and not self._columns("x", "y", "z"):
             raise refusal(path, "it has no fields x, y and z.")
         if points.count:
@@ -70,22 +70,42 @@ class PcdFile(ShapeFile):
         return Paint(np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)[:, 2::-1])
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
+        header, position = self._header, self._columns("x", "y", "z")
+        if widens := needs_doubles(vertices, *(column.kind for column in position)):
+            header = _with_doubles(header)
         normal = self._columns("normal_x", "normal_y", "normal_z")
-        data = self._body.rewritten(self._columns("x", "y", "z"), vertices, (normal, normals))
-        return self._header + _pack(data) if self._encoding == b"binary_compressed" else data
+        data = self._body.rewritten(geometry_changes(position, vertices, normal, normals, widens))
+        return header + (_pack(data) if self._encoding == b"binary_compressed" else data[len(self._header) :])
 
     def _columns(self, *names: str) -> list[Column]:
         return [self._fields[name] for name in names] if set(names) <= set(self._fields) else []
 
 
+def _entries(header: bytes) -> dict[str, list[str]]:
+    entries = {row[0]: row[1:] for row in map(str.split, decoded(header.lower()).splitlines()) if row}
+    names = entries.get("fields") or entries.get("columns", [])
+    return {
+        "size": ["4"] * len(names),
+        "type": ["f"] * len(names),
+        "count": ["1"] * len(names),
+        **entries,
+        "fields": names,
+    }
+
+
+def _with_doubles(header: bytes) -> bytes:
+    entries, lines = _entries(header), ""
+    for key, double in ("size", "8"), ("type", "f"):
+        values = [double if name in ("x", "y", "z") else old for name, old in zip(entries["fields"], entries[key])]
+        lines += f"\n{key} {' '.join(values)}".upper()
+    header = re.sub(rb"(?i)[\r\n]+[ \t]*(size|type)\s[^\r\n]*", b"", header)
+    return re.sub(rb"(?i)(?<![^\r\n])[ \t]*(fields|columns)\s[^\r\n]*", rb"\g<0>" + lines.encode(), header)
+
+
 def _parse_header(path: Path, header: bytes) -> Element:
-    rows = [decoded(line).split() for line in header.lower().splitlines()]
-    entries = {row[0]: row[1:] for row in rows if row}
+    entries = _entries(header)
+    names, sizes, types, counts = (entries[key] for key in ("fields", "size", "type", "count"))
     try:
-        names = entries.get("fields") or entries["columns"]
-        sizes, types, counts = (
-            entries.get(k, [v] * len(names)) for k, v in [("size", "4"), ("type", "f"), ("count", "1")]
-        )
         count = (
             int(entries["points"][0]) if "points" in entries else int(entries["width"][0]) * int(entries["height"][0])
         )
@@ -93,7 +113,7 @@ def _parse_header(path: Path, header: bytes) -> Element:
         kinds = [_KINDS[kind + size] for kind, size in zip(types, sizes)]
     except (IndexError, KeyError, ValueError):
         raise refusal(path, "its header needs valid FIELDS, SIZE, TYPE and POINTS lines.") from None
-    if not len(names) == len(kinds) == len(repeats) or min(count, *repeats) < 0 or sum(repeats) > _MOST_VALUES:
+    if not len(names) == len(kinds) == len(repeats) or min([count, *repeats]) < 0 or sum(repeats) > _MOST_VALUES:
         raise refusal(path, "the FIELDS, SIZE, TYPE, COUNT and POINTS lines of its header do not agree.")
     fields = zip(names, kinds, repeats)
     return Element("point", count, [Property(name, kind) for name, kind, repeat in fields for _ in range(repeat)])

@@ -3,15 +3,36 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fitmesh.geometry.polygons import runs, strip_triangles
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes.records import Binary, Column, Element, Property, Reversal, Text, locate
+from fitmesh.io.meshes.records import (
+    Binary,
+    Change,
+    Column,
+    Element,
+    Property,
+    Text,
+    as_array,
+    geometry_changes,
+    locate,
+)
 from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range, space_in
+from fitmesh.io.shape_file import (
+    SURPLUS,
+    Normals,
+    Paint,
+    ShapeFile,
+    as_colours,
+    needs_doubles,
+    out_of_range,
+    space_in,
+    with_space,
+)
 from fitmesh.io.text import decoded
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import Words
@@ -20,13 +41,15 @@ _TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _POSITION, _NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
+_VERTEX_ELEMENT = re.compile(rb"(?is)[\r\n]\s*element\s+vertex\s.*?(?=[\r\n]\s*(?:element|end_header))")
+_POSITION_TYPE = re.compile(rb"(?i)(property\s+)\w+(?=\s+[xyz](?!\S))")
 _OF_THE_FACE = re.compile(r"(face_?)?(normals?|colou?rs?|rgba?)")  # As long as a triangle's corners only by chance.
 
 
 class PlyFile(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        header = _header(path)
+        self._header = header = _header(path, read_bytes(path, HEAD_BYTES))
         encoding, elements = _parse_header(path, header)
         room = file_size(path) - len(header)
         for element in elements:
@@ -38,15 +61,15 @@ class PlyFile(ShapeFile):
         self._body = Text(Words(path, data, len(header))) if encoding == "ascii" else Binary(path, data, len(header))
         columns, left_over = locate(self._body, elements)
         if left_over:
-            self.warn("it holds more data than its header lists. The rest was not used.")
+            self.warn(SURPLUS)
         self._vertex, self._face = columns.get("vertex", {}), columns.get("face", {})
         self._texture_names = [decoded(name) for name in re.findall(rb"(?i)comment +TextureFile +(.*\S)", header)]
         self._textures: list[tuple[str, bytes] | None] = []
         self.space = space_in(header)
 
-        if not self._has(_POSITION):
+        if not (position := self._first_of(_POSITION)):
             raise refusal(path, "it has no element 'vertex' with the properties x, y and z.")
-        self.vertices = self._body.table([self._vertex[name] for name in _POSITION])
+        self.vertices = self._body.table(position)
         self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
         self._strips: Column | None = None
         if self._polygons and self._polygons.sizes is not None:
@@ -81,30 +104,35 @@ class PlyFile(ShapeFile):
             uv = self._body.table(pair)[self.faces]
         return Paint(colours, uv, materials, [texture and texture[1] for texture in self._textures])
 
-    def rounding(self, vertices: np.ndarray) -> float:
-        return self._body.rounding(self._vertex["x"], vertices)
-
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        position = [self._vertex[name] for name in _POSITION]
-        reversal = self._reversal() if mirrored else None
-        data = self._body.rewritten(position, vertices, (self._normal_columns(), normals), reversal=reversal)
+        header, position = self._header, self._first_of(_POSITION)
+        if widens := needs_doubles(vertices, *(column.kind for column in position)):
+            header = _VERTEX_ELEMENT.sub(lambda lines: _POSITION_TYPE.sub(rb"\1double", lines[0]), header, count=1)
         for reference, texture in zip(self._texture_names, self._textures):
             if texture and (name := bundle.add(*texture)) != reference:
-                data = data.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
-        return data
+                header = header.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
+        changes = geometry_changes(position, vertices, self._normal_columns(), normals, widens)
+        if mirrored and self._strips:
+            firsts, lengths = self._strip_reversal(self._strips)
+            data = self._body.rewritten([*changes, lengths], doubled=firsts)
+        else:
+            data = self._body.rewritten(changes, self._reversals() if mirrored else ())
+        return header + data[len(self._header) :]
 
-    def _reversal(self) -> Reversal:
-        if self._strips:
-            return self._strip_reversal(self._strips)
-        reversal = Reversal()
+    def labelled(self, data: bytes, space: str) -> bytes:
+        header = _header(self.path, data[:HEAD_BYTES])
+        return with_space(header, space, rb"(?i)\sformat\s.*?(\r\n?|\n)", rb"\g<0>comment %s\1") + data[len(header) :]
+
+    def _reversals(self) -> Iterator[tuple[Column, np.ndarray]]:
+        """Each list that has values at the faces' corners, and the order that reverses it."""
         if self._polygons and (sizes := self._polygons.sizes) is not None:
             for name, column in self._face.items():
                 if column.sizes is not None and (width := _values_a_corner(name, column.sizes, sizes)):
                     corners = reversed_corners(column.sizes // width)
-                    reversal.orders.append((column, runs(width * corners, np.full(len(corners), width))))
-        return reversal
+                    yield column, runs(width * corners, np.full(len(corners), width))
 
-    def _strip_reversal(self, strips: Column) -> Reversal:
+    def _strip_reversal(self, strips: Column) -> tuple[Column, Change]:
+        """The strips' first vertices, which are written twice, and the lists' new lengths."""
         if strips.sizes is None or strips.counters is None:
             raise refusal(self.path, "its strips are not a list, so they cannot be reversed for a mirror image.")
         ends = np.flatnonzero(np.append(self._body.whole(strips), -1) < 0)
@@ -113,13 +141,11 @@ class PlyFile(ShapeFile):
         sizes = strips.sizes + np.diff(np.searchsorted(starts, np.cumsum(strips.sizes)), prepend=0)
         if sizes.max() > np.iinfo(strips.counters.kind).max:
             raise refusal(self.path, "its strips are too long to be reversed for a mirror image. Save it as triangles.")
-        return Reversal(doubled=[strips.part(starts)], counts=[(strips.counters, sizes)])
+        return Column(strips.kind, as_array(strips.places)[starts]), Change(strips.counters, sizes)
 
-    def _has(self, names: tuple[str, ...] | list[str] | str) -> bool:
-        return all(name in self._vertex and self._vertex[name].sizes is None for name in names)
-
-    def _first_of(self, *choices: tuple[str, ...] | list[str] | str) -> list[Column]:
-        return next(([self._vertex[name] for name in names] for names in choices if self._has(names)), [])
+    def _first_of(self, *choices: Sequence[str]) -> list[Column]:
+        plain = {name: column for name, column in self._vertex.items() if column.sizes is None}
+        return next(([plain[name] for name in names] for names in choices if plain.keys() >= set(names)), [])
 
     def _normal_columns(self) -> list[Column]:
         return self._first_of(_NORMAL, ("normal_x", "normal_y", "normal_z"))
@@ -165,8 +191,7 @@ def _values_a_corner(name: str, lengths: np.ndarray, sizes: np.ndarray) -> int:
     return width if fits and not (width == 1 and _OF_THE_FACE.fullmatch(name)) else 0
 
 
-def _header(path: Path) -> bytes:
-    head = read_bytes(path, HEAD_BYTES)
+def _header(path: Path, head: bytes) -> bytes:
     if not re.match(rb"(?i)\W*ply\s", head):
         raise refusal(path, "this is not a PLY file, which starts with 'ply' in plain ASCII.")
     # After a bare CR, an LF belongs to the binary data.

@@ -1,4 +1,4 @@
-"""Tables of typed records, as text or binary: the body of a PLY, PCD or VTK file.
+"""Tables of typed records, as text or binary: the body of a PLY or PCD file.
 
 A place in the body is a byte's offset in a binary file and a word's number in a text file.
 """
@@ -6,14 +6,15 @@ A place in the body is a byte's offset in a binary file and a word's number in a
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional, Union
+from typing import Union
 
 import numpy as np
 
 from fitmesh.geometry.polygons import runs
-from fitmesh.io.reading import cut_off, refusal
+from fitmesh.io.reading import cut_off
 from fitmesh.io.words import NORMAL_DECIMALS, Where, Words, decimals_for
 
 
@@ -44,20 +45,25 @@ class Column:
     sizes: np.ndarray | None = None  # For a list: its length in each record,
     counters: Column | None = None  # and where those lengths lie.
 
-    def part(self, rows: np.ndarray) -> Column:
-        return Column(self.kind, _as_array(self.places)[rows])
-
 
 @dataclass(frozen=True)
-class Reversal:
-    """The edits that reverse a body's faces."""
+class Change:
+    column: Column
+    values: np.ndarray  # NaN leaves a value as it is.
+    decimals: int = 0
+    widens: bool = False  # Whether the column becomes one of doubles.
 
-    orders: list[tuple[Column, np.ndarray]] = field(default_factory=list)  # Each column's values take this order.
-    doubled: list[Column] = field(default_factory=list)  # The first vertices of strips, which are written twice.
-    counts: list[tuple[Column, np.ndarray]] = field(default_factory=list)  # The lengths and offsets that this changes.
 
-
-Vectors = tuple[list[Column], Optional[np.ndarray]]  # Three columns, and their new values if they have any.
+def geometry_changes(
+    position: list[Column], vertices: np.ndarray, normal: list[Column], normals: np.ndarray | None, widens: bool
+) -> list[Change]:
+    changes = [Change(*pair, decimals_for(vertices), widens) for pair in zip(position, vertices.T)]
+    for column, values in zip(normal, () if normals is None else normals.T):
+        is_whole = column.kind.kind != "f"  # Such normals are scaled to the type's range.
+        changes.append(
+            Change(column, np.rint(values * np.iinfo(column.kind).max) if is_whole else values, NORMAL_DECIMALS)
+        )
+    return changes
 
 
 class Binary:
@@ -73,8 +79,7 @@ class Binary:
     def read(self, column: Column) -> np.ndarray:
         return _everywhere(self._data, column.kind)[column.places]
 
-    def peek(self, column: Column) -> np.ndarray:
-        return self.read(column)
+    peek = read
 
     def whole(self, column: Column) -> np.ndarray:
         return self.read(column).astype(np.int64)
@@ -89,113 +94,68 @@ class Binary:
     def has_more(self, starts: list[Where], end: int) -> bool:
         return bool(self._data[end : end + 4096].strip(b"\0\r\n \x1a"))
 
-    def rounding(self, column: Column, values: np.ndarray) -> float:
-        return float(np.abs(values).max() * np.finfo(column.kind).eps / 2) if column.kind.kind == "f" else 0.5
-
     def rewritten(
-        self, position: list[Column], vertices: np.ndarray, *normals: Vectors, reversal: Reversal | None = None
+        self, changes: list[Change], orders: Iterable[tuple[Column, np.ndarray]] = (), doubled: Column | None = None
     ) -> bytes:
-        data = bytearray(self._data)
-        for columns, vectors in (position, vertices), *normals:
-            for column, values in zip(columns, [] if vectors is None else vectors.T):
-                values = _storable(self.path, column, np.where(np.isnan(values), self.read(column), values))
-                _everywhere(data, column.kind)[column.places] = values
-        if reversal is None:
-            return bytes(data)
-        for column, values in (
-            *((column, self.read(column)[order]) for column, order in reversal.orders),
-            *reversal.counts,
-        ):
-            _everywhere(data, column.kind)[column.places] = values
-        letters = np.frombuffer(data, np.uint8)
-        for column in reversal.doubled[::-1]:  # From the back, so that the other places hold.
-            places = _as_array(column.places)[:, None].repeat(column.kind.itemsize, axis=1)
-            letters = np.insert(letters, places.ravel(), letters[places + np.arange(column.kind.itemsize)].ravel())
-        return letters.tobytes()
+        """The file with the `changes`, with columns' values in new `orders`, and with the `doubled` values twice."""
+        new = [(column, self.read(column)[order]) for column, order in orders]
+        new += [] if doubled is None else [(doubled, self.read(doubled).repeat(2))]
+        for change in changes:
+            kind = np.dtype(change.column.kind.byteorder + "f8") if change.widens else change.column.kind
+            values = np.where(np.isnan(change.values), self.read(change.column), change.values)
+            new.append((change.column, values.astype(kind)))
+        data, ends, surplus = bytearray(self._data), [], []
+        for column, values in new:  # The bytes that do not fit into a value's place are inserted after it.
+            size, places = column.kind.itemsize, as_array(column.places)
+            letters = values.view(np.uint8).reshape(len(places), values.nbytes // max(len(places), 1) or size)
+            _everywhere(data, column.kind)[places] = letters[:, :size].copy().view(column.kind)[:, 0]
+            ends.append((places + size).repeat(letters.shape[1] - size))
+            surplus.append(letters[:, size:].ravel())
+        return np.insert(np.frombuffer(data, np.uint8), np.hstack(ends), np.hstack(surplus)).tobytes()
 
 
 class Text:
     def __init__(self, words: Words) -> None:
-        self.path, self.begin, self.end, self._words = words.path, 0, len(words), words
+        self.path, self.begin, self.end, self.words = words.path, 0, len(words), words
 
     def size(self, kind: np.dtype) -> int:
         return 1
 
     def length_at(self, kind: np.dtype, place: int) -> int:
-        word = self._words.text(place)
+        word = self.words.text(place)
         if not (word.isascii() and word.isdigit() and len(word) < 10):
-            raise self._words.refusal(
-                place, f"{word[:40]!r} is not the length of a list. Does the header fit the data?"
-            )
+            raise self.words.refusal(place, f"{word[:40]!r} is not the length of a list. Does the header fit the data?")
         return int(word)
 
     def read(self, column: Column) -> np.ndarray:
-        return self._words.numbers(column.places) if column.kind.kind == "f" else self.whole(column)
+        return self.words.numbers(column.places) if column.kind.kind == "f" else self.whole(column)
 
     def peek(self, column: Column) -> np.ndarray:
-        return self._words.parse(column.places)[0]
+        return self.words.parse(column.places)[0]
 
     def whole(self, column: Column) -> np.ndarray:
-        return self._words.whole_numbers(column.places)
+        return self.words.whole_numbers(column.places)
 
     def table(self, columns: list[Column]) -> np.ndarray:
-        return np.stack([self._words.numbers(column.places) for column in columns], axis=1)
+        return np.stack([self.words.numbers(column.places) for column in columns], axis=1)
 
     def line_of(self, column: Column, record: int) -> int:
-        return self._words.line(_as_array(column.places)[record])
+        return self.words.line(as_array(column.places)[record])
 
     def has_more(self, starts: list[Where], end: int) -> bool:
         """Also refuses records that have slipped against the lines."""
-        if end == self.end:
-            return False
-        for places in map(_as_array, [*starts, np.array([end])]):
-            slipped = ~np.isin(places, self._words.firsts)
-            self._words.refuse_any(places - 1, slipped, "the values up to {} do not match what the header lists.")
-        return True
-
-    def by_lines(self, elements: list[Element]) -> dict[str, dict[str, Column]] | None:
-        """The columns, if each record has a line to itself and some lines hold surplus values."""
-        words, found, first, has_surplus = self._words, dict[str, dict[str, Column]](), 0, False
-        if len(words.firsts) != sum(element.count for element in elements):
-            return None
-        for element in elements:
-            lines, first = slice(first, first + element.count), first + element.count
-            places, ends = words.firsts[lines], words.firsts[lines] + words.counts[lines]
-            for entry in element.properties:
-                if (places >= ends).any():
-                    return None
-                places = (
-                    places + 1 + (0 if entry.counter is None else self.whole(Column(entry.counter, places)).clip(0))
-                )
-            if (places > ends).any():
-                return None
-            has_surplus |= bool((places < ends).any())
-        firsts = np.split(words.firsts, np.cumsum([element.count for element in elements]))
-        for element, starts in zip(elements, firsts) if has_surplus else ():
-            found.setdefault(element.name, _columns(self, element, starts))
-        return found or None
-
-    def rounding(self, column: Column, values: np.ndarray) -> float:
-        return 0.0 if column.kind.kind == "f" else 0.5
+        for places in map(as_array, [*starts, np.array([end])] if end < self.end else []):
+            slipped = ~np.isin(places, self.words.firsts)
+            self.words.refuse_any(places - 1, slipped, "the values up to {} do not match what the header lists.")
+        return end < self.end
 
     def rewritten(
-        self, position: list[Column], vertices: np.ndarray, *normals: Vectors, reversal: Reversal | None = None
+        self, changes: list[Change], orders: Iterable[tuple[Column, np.ndarray]] = (), doubled: Column | None = None
     ) -> bytes:
-        groups = [(position, vertices, decimals_for(vertices))]
-        groups += [(columns, values, NORMAL_DECIMALS) for columns, values in normals if values is not None]
-        changes = []
-        for columns, values, decimals in groups:
-            places = np.stack([_as_array(column.places) for column in columns], axis=1)
-            stored = np.stack([_storable(self.path, column, axis) for column, axis in zip(columns, values.T)], axis=1)
-            changes.append((places, stored, decimals))
-        words = self._words
-        if reversal is not None:
-            for column, order in reversal.orders:
-                words = words.reordered(_as_array(column.places), order)
-            for column in reversal.doubled:
-                words = words.doubled(_as_array(column.places))
-            changes += [(_as_array(column.places), values, 0) for column, values in reversal.counts]
-        return words.replaced(*changes)
+        words = self.words if doubled is None else self.words.doubled(as_array(doubled.places))
+        for column, order in orders:
+            words = words.reordered(as_array(column.places), order)
+        return words.replaced(*((as_array(c.column.places), c.values, c.decimals) for c in changes))
 
 
 Body = Union[Binary, Text]
@@ -204,15 +164,25 @@ Body = Union[Binary, Text]
 def locate(body: Body, elements: list[Element]) -> tuple[dict[str, dict[str, Column]], bool]:
     """The columns of each element by name, and whether data is left over."""
     elements = [element for element in elements if element.count and element.properties]
-    if isinstance(body, Text) and (by_lines := body.by_lines(elements)):
-        return by_lines, True
     found: dict[str, dict[str, Column]] = {}
+    counts, has_more = [element.count for element in elements], False
+    if isinstance(body, Text) and len(body.words.firsts) == sum(counts):  # Each record has a line to itself.
+        lines = (np.split(values, np.cumsum(counts)) for values in (body.words.firsts, body.words.counts))
+        for element, firsts, lengths in zip(elements, *lines):
+            columns, ends = _columns(body, element, firsts, firsts + lengths)
+            found.setdefault(element.name, columns)
+            has_more |= bool((ends < firsts + lengths).any())
+        return found, has_more
     place, all_starts = body.begin, []
     for element in elements:
         starts, place = _record_starts(body, element, place)
         all_starts.append(starts)
-        found.setdefault(element.name, _columns(body, element, starts))
+        found.setdefault(element.name, _columns(body, element, starts)[0])
     return found, body.has_more(all_starts, place)
+
+
+def as_array(places: Where) -> np.ndarray:
+    return np.arange(places.start, places.stop, places.step) if isinstance(places, slice) else places
 
 
 def _record_starts(body: Body, element: Element, begin: int) -> tuple[Where, int]:
@@ -250,38 +220,36 @@ def _record_starts(body: Body, element: Element, begin: int) -> tuple[Where, int
     return starts, begin
 
 
-def _columns(body: Body, element: Element, places: Where) -> dict[str, Column]:
+def _columns(
+    body: Body, element: Element, places: Where, line_ends: np.ndarray | None = None
+) -> tuple[dict[str, Column], Where]:
+    """Also where the records end, which must be within their lines."""
+
+    def check(is_short: np.ndarray) -> None:
+        if isinstance(body, Text) and line_ends is not None:
+            body.words.refuse_any(line_ends - 1, is_short, "it has fewer values than the header lists. Is it cut off?")
+
     columns = {}
     for entry in element.properties:
+        if line_ends is not None:
+            check(places >= line_ends)
         if entry.counter is None:
-            columns[entry.name] = Column(entry.kind, places)
-            places = _shifted(places, body.size(entry.kind))
+            columns[entry.name], size = Column(entry.kind, places), body.size(entry.kind)
+            places = (
+                slice(places.start + size, places.stop + size, places.step)
+                if isinstance(places, slice)
+                else places + size
+            )
         else:
             counters = Column(np.dtype(entry.counter.str.replace("i", "u")), places)
-            sizes = body.whole(counters)
-            firsts = _as_array(places) + body.size(entry.counter)
-            columns[entry.name] = Column(entry.kind, runs(firsts, sizes, body.size(entry.kind)), sizes, counters)
+            sizes, firsts = body.whole(counters), as_array(places) + body.size(entry.counter)
             places = firsts + sizes * body.size(entry.kind)
-    return columns
+            if line_ends is not None:
+                check((sizes < 0) | (places > line_ends))
+            columns[entry.name] = Column(entry.kind, runs(firsts, sizes, body.size(entry.kind)), sizes, counters)
+    return columns, places
 
 
 def _everywhere(data: bytes | bytearray, kind: np.dtype) -> np.ndarray:
     """The value that starts at each byte."""
     return np.ndarray((max(len(data) - kind.itemsize + 1, 0),), kind, data, strides=(1,))
-
-
-def _shifted(places: Where, by: int) -> Where:
-    return slice(places.start + by, places.stop + by, places.step) if isinstance(places, slice) else places + by
-
-
-def _as_array(places: Where) -> np.ndarray:
-    return np.arange(places.start, places.stop, places.step) if isinstance(places, slice) else places
-
-
-def _storable(path: Path, column: Column, values: np.ndarray) -> np.ndarray:
-    if column.kind.kind == "f":
-        return values
-    limits, values = np.iinfo(column.kind), np.rint(values)
-    if (values < limits.min).any() or (values > limits.max).any():
-        raise refusal(path, f"it stores positions as {column.kind.name}, which cannot hold the result. Use float.")
-    return values

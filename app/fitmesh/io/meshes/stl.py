@@ -10,7 +10,16 @@ import numpy as np
 from fitmesh.geometry.surface import area_vectors, unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import ShapeFile, single_rounding, space_in
+from fitmesh.io.shape_file import (
+    HEADER_LETTERS,
+    SURPLUS,
+    VISIBLE_ROUNDING,
+    ShapeFile,
+    rounding,
+    space_in,
+    text_with_space,
+    with_space,
+)
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
@@ -26,27 +35,35 @@ class StlFile(ShapeFile):
         count = int.from_bytes(head[80:_HEADER_BYTES], "little")
         promised = _HEADER_BYTES + count * _FACET.itemsize
         text = as_utf8(head)[0]
-        self.space = space_in(text[:200])
         self._words: Words | None = None
         # Binary files start with "solid" too, so it is the size and the content that tell.
         if size != promised and (re.search(rb"(?i)outer\s+loop", text) or (b"solid" in text and b"\0" not in text)):
+            self.space = space_in(text[:HEADER_LETTERS])
             self._read_text()
         elif size < promised:
             raise cut_off(path, f"{count:,} facets")
         else:
             count = count or (size - _HEADER_BYTES) // _FACET.itemsize  # Streaming writers leave the count at 0.
             check_size(path, 3 * count, count)
-            self._data = read_bytes(path)
+            self._data, self.space = read_bytes(path), space_in(head[:80])
             self.vertices = np.frombuffer(self._data, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
             if size >= _HEADER_BYTES + (count + 1) * _FACET.itemsize:
-                self.warn("it holds more data than its header lists. The rest was not used.")
+                self.warn(SURPLUS)
         self.faces = np.arange(len(self.vertices)).reshape(-1, 3)
 
     def line_of(self, vertex: int) -> int | None:
         return self._words.line(self._corners[vertex]) if self._words else None
 
-    def rounding(self, vertices: np.ndarray) -> float:
-        return 0.0 if self._words else single_rounding(vertices)
+    def check_holds(self, points: np.ndarray) -> None:
+        if not self._words and rounding(points) > VISIBLE_ROUNDING:
+            reach = np.nanmax(np.abs(points))
+            cause = f"a binary STL holds about 7 digits, too few for a result {reach:,.0f} from the origin."
+            raise refusal(self.path, f"{cause} Save it as PLY, OBJ or text STL, or move the target near the origin.")
+
+    def labelled(self, data: bytes, space: str) -> bytes:
+        if self._words:
+            return text_with_space(data, space, rb"(?i)solid", rb"\g<0> %s")
+        return with_space(data[:80], space, rb"^", b"%s ")[:80].ljust(80) + data[80:]
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         if mirrored:  # A facet has no vertex numbers to reverse, so its vertices change places.

@@ -11,6 +11,7 @@ from fitmesh.geometry.surface import area_vectors, dots, sum_by, unit
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
 from fitmesh.io.winding import reversed_corners
+from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
 # VTK's cell types. Those below TRIANGLE are points and lines.
 LINE, TRIANGLE, STRIP, POLYGON, PIXEL, QUAD = 4, 5, 6, 7, 8, 9
@@ -20,8 +21,7 @@ Cells = tuple[np.ndarray, np.ndarray, np.ndarray]  # Their joined corners, their
 class PolyData(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.arrays: dict[str, np.ndarray] = {}  # Any of "normals", "cell normals", "colours" and "uv".
-        self._cell_of_face = np.zeros(0, np.int64)
+        self.arrays: dict[str, np.ndarray] = {}  # Any of "points", "normals", "cell normals", "colours" and "uv".
 
     def normals(self) -> Normals | None:
         return Normals(self.arrays["normals"]) if "normals" in self.arrays else None
@@ -30,10 +30,12 @@ class PolyData(ShapeFile):
         colours, uv = self.arrays.get("colours"), self.arrays.get("uv")
         return Paint(None if colours is None else as_colours(colours), None if uv is None else uv[self.faces, :2])
 
-    def set_cells(self, groups: list[Cells]) -> None:
-        """In the order in which cell data counts them."""
+    def set_geometry(self, groups: list[Cells]) -> None:
+        """The `groups` stand in the order in which cell data counts them."""
+        points = self.arrays.get("points", self.vertices)
+        self.vertices = points.astype(np.float32 if points.dtype.str[1:] == "f4" else np.float64, copy=False)
         corners, sizes, types = (np.concatenate([np.zeros(0, int), *(g[k] for g in groups)]) for k in range(3))
-        if len(types) != len(sizes) or (sizes < 0).any() or sizes.sum() != len(corners):
+        if any(len(g[2]) != len(g[1]) or g[1].sum() != len(g[0]) for g in groups) or (sizes < 0).any():
             raise refusal(self.path, "its cells do not match their counts.")
         if (types > QUAD).any():
             raise refusal(self.path, "it holds volume cells. In ParaView, apply Extract Surface and save that.")
@@ -52,24 +54,35 @@ class PolyData(ShapeFile):
             if len(values) != (len(sizes) if name == "cell normals" else len(self.vertices)):
                 del self.arrays[name]
 
-    def cell_normals(self, vertices: np.ndarray, mirrored: bool) -> np.ndarray | None:
-        """Each on the side that it was on. NaN for a cell without an area."""
-        old = self.arrays.get("cell normals")
-        if old is None:
-            return None
-        before, after = (
-            sum_by(self._cell_of_face, area_vectors(points, faces), len(old))
-            for points, faces in ((self.vertices, self.faces), (vertices, self.wound(self.faces, mirrored)))
-        )
-        sides = np.where(dots(before, old) < 0, -1, 1)[:, None]
-        return np.where(after.any(axis=1, keepdims=True), sides * unit(after), np.nan)
+    def new_arrays(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> dict[str, np.ndarray]:
+        """Those that change. A cell's normal stays on the side that it was on."""
+        new = {"points": vertices} if normals is None else {"points": vertices, "normals": normals}
+        if (old := self.arrays.get("cell normals")) is not None:
+            before, after = (
+                sum_by(self._cell_of_face, area_vectors(points, faces), len(old))
+                for points, faces in ((self.vertices, self.faces), (vertices, self.wound(self.faces, mirrored)))
+            )
+            sides = np.where(dots(before, old) < 0, -1, 1)[:, None]
+            new["cell normals"] = np.where(after.any(axis=1, keepdims=True), sides * unit(after), np.nan)
+        return {name: np.where(np.isnan(values), self.arrays[name], values) for name, values in new.items()}
 
 
-def cell_reversal(sizes: np.ndarray, types: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the joined corners that reverses the polygons, and which cells are strips, which it cannot."""
+def reversed_cells(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Their corners and sizes. A strip gets its first vertex twice."""
+    corners, sizes, types = cells
     around, is_flat = _around(sizes, types), (types >= TRIANGLE) & (types != STRIP)
-    order = np.where(is_flat.repeat(sizes), around[reversed_corners(sizes)[around]], np.arange(len(around)))
-    return order, (types == STRIP) & (sizes > 2)
+    corners = np.where(is_flat.repeat(sizes), corners[around[reversed_corners(sizes)[around]]], corners)
+    is_strip = (types == STRIP) & (sizes > 2)
+    firsts = (np.cumsum(sizes) - sizes)[is_strip]
+    return np.insert(corners, firsts, corners[firsts]), sizes + is_strip
+
+
+def as_text(values: np.ndarray, are_points: bool = False, row_sizes: np.ndarray | None = None) -> bytes:
+    """Rows of numbers. They are written over zeros, since `Words` does that far faster than Python formats them."""
+    zeros = np.tile(np.frombuffer(b"0 ", np.uint8), (values.size, 1))
+    zeros[np.cumsum([values[:1].size] * len(values) if row_sizes is None else row_sizes, dtype=int) - 1, 1] = ord("\n")
+    decimals = decimals_for(values) if are_points else NORMAL_DECIMALS
+    return Words(Path(), zeros.tobytes()[:-1]).replaced((np.arange(values.size), values, decimals))
 
 
 def _around(sizes: np.ndarray, types: np.ndarray) -> np.ndarray:

@@ -7,18 +7,17 @@ import lzma
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.parsers import expat
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.markup import parse_xml, tag_end
-from fitmesh.io.meshes.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData, cell_reversal
+from fitmesh.io.meshes.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData, as_text, reversed_cells
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal, refusing_malformed
-from fitmesh.io.shape_file import single_rounding
+from fitmesh.io.shape_file import needs_doubles
 from fitmesh.io.words import Words
 
 _CELLS = {"Verts": LINE, "Lines": LINE, "Polys": POLYGON, "Strips": STRIP}
@@ -28,187 +27,151 @@ _CODECS: dict[str, Any] = {
     "vtkLZMADataCompressor": (lzma.compress, lzma.LZMADecompressor),
 }
 _BLOCK_BYTES = 2**15
-
-
-@dataclass(frozen=True)
-class _Array:
-    parent: str
-    roles: dict[str, str]  # The parent's attributes, which name its normals, scalars and texture coordinates.
-    piece: int
-    attributes: dict[str, str]
-    start: int  # Of its tag.
+_SPACE = "*[@Name='SPACE']"  # The array of field data in which 3D Slicer says LPS or RAS.
 
 
 class VtpFile(PolyData):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._data = data = read_bytes(path)
-        appended = _APPENDED.search(data)
-        self._base = appended.end() if appended else len(data)
-        self._is_raw = bool(appended and b"raw" in appended[0])
-        self._file: dict[str, str] = {}
-        self._pieces: list[dict[str, str]] = []
-        self._all: list[_Array] = []
-        self._parent: tuple[str, dict[str, str]] = "", {}
-        parse_xml(path, data[: appended.start()] + b"</VTKFile>" if appended else data, self._note)
-        if self._file.get("type") != "PolyData":
-            raise refusal(path, "it holds no VTK polygon data. In ParaView, apply Extract Surface and save a VTP.")
-        if self._file.get("compressor", "") not in ("", *_CODECS):
-            raise refusal(path, f"{self._file['compressor']!r:.40} cannot be unpacked. Save it with zlib compression.")
-        self._order: Any = ">" if self._file.get("byte_order") == "BigEndian" else "<"
-        self._changing: dict[str, list[_Array]] = {}
-        self._surfaces: list[
-            tuple[_Array, _Array, int]
-        ] = []  # The connectivity, offsets and type of polygons or strips.
+        self._data = read_bytes(path)
         with refusing_malformed(path, "VTP"):
-            self._counter = np.dtype(self._order + ("u8" if self._file.get("header_type") == "UInt64" else "u4"))
-            self._read_pieces()
-
-    def rounding(self, vertices: np.ndarray) -> float:
-        return single_rounding(vertices) if self._kind(self._changing["points"][0]).itemsize == 4 else 0.0
+            file = _Document(path, self._data)
+            counts = [int(piece.attrib["NumberOfPoints"]) for piece in file.pieces]
+            check_size(path, sum(counts))
+            if any(b"RAS" in file.content(array) for array in file.root.iterfind(f".//FieldData/{_SPACE}")):
+                self.space = "RAS"
+            self.arrays = {role: np.vstack([*map(file.read, arrays)]) for role, arrays in file.roles().items()}
+            if self.arrays["points"].shape != (sum(counts), 3):
+                raise cut_off(path, f"{sum(counts):,} points")
+            firsts = dict(zip(file.pieces, np.cumsum(counts) - counts))
+            self.set_geometry([(cells[0] + firsts[piece], *cells[1:]) for piece, _, cells in file.cells()])
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        edits: list[tuple[int, int, bytes]] = []
-        ranges: dict[int, np.ndarray] = {}
-        changes = {"points": vertices, "normals": normals, "cell normals": self.cell_normals(vertices, mirrored)}
-        for name, new in changes.items():
-            for array in [] if new is None else self._changing[name]:
-                old = self._values(array)
-                own, new = np.split(np.asarray(new), [len(old)])
-                own = np.where(np.isnan(own), old, own).astype(self._kind(array))
-                ranges[array.start] = np.linalg.norm(own, axis=1)
-                edits.append((*self._span(array), self._encoded(array, own)))
-        for array, numbers in self._reversed_cells() if mirrored else ():
-            ranges[array.start] = numbers
-            edits.append((*self._span(array), self._encoded(array, numbers[:, None].astype(self._kind(array)))))
-        growth = [(start - self._base, len(new) - (end - start)) for start, end, new in edits if start >= self._base]
-        for array in self._all:
-            end = tag_end(self._data, array.start)
-            tag, values = self._data[array.start : end], dict[str, float]()
-            if "offset" in array.attributes:
-                offset = int(array.attributes["offset"])
-                values["offset"] = offset + sum(more for start, more in growth if start < offset)
-            if len(lengths := ranges.get(array.start, np.zeros(0))):
-                values |= {"RangeMin": lengths.min().item(), "RangeMax": lengths.max().item()}
-            for key, value in values.items():
-                tag = re.sub(rf"""(\s{key}\s*=\s*["'])[^"']*""".encode(), rf"\g<1>{value}".encode(), tag)
-            edits.append((array.start, end, tag))
-        pieces, done = [], 0
-        for start, end, content in sorted(edits):
-            pieces += [self._data[done:start], content]
-            done = end
-        return b"".join([*pieces, self._data[done:]])
+        file = _Document(self.path, self._data)
+        for role, values in self.new_arrays(vertices, normals, mirrored).items():
+            for array in file.roles()[role]:
+                own, values = np.split(values, [len(file.read(array))])
+                if role == "points" and needs_doubles(vertices, file.kind(array)):
+                    array.set("type", "Float64")
+                file.write(array, own, role == "points")
+        for _, (connectivity, offsets), cells in file.cells() if mirrored else ():
+            corners, sizes = reversed_cells(cells)
+            file.write(connectivity, corners[:, None])
+            file.write(offsets, np.cumsum(sizes)[:, None])
+        return file.encode()
 
-    def _reversed_cells(self) -> Iterator[tuple[_Array, np.ndarray]]:
-        """The arrays that change, with their new numbers."""
-        for connectivity, offsets, kind in self._surfaces:
-            corners, ends = self._whole(connectivity), self._whole(offsets)
-            sizes = np.diff(ends, prepend=0)
-            order, is_strip = cell_reversal(sizes, np.full(len(sizes), kind))
-            firsts = (ends - sizes)[is_strip]
-            yield connectivity, np.insert(corners[order], firsts, corners[firsts])
-            if len(firsts):
-                yield offsets, ends + np.cumsum(is_strip)
+    def labelled(self, data: bytes, space: str) -> bytes:
+        file = _Document(self.path, data)
+        polygons = file.root.findall("PolyData")[0]
+        if polygons.find("FieldData") is None:
+            polygons.insert(0, Element("FieldData"))
+        fields = polygons.findall("FieldData")[0]
+        for array in fields.findall(_SPACE):
+            fields.remove(array)
+        array = ElementTree.SubElement(fields, "Array", type="String", Name="SPACE", NumberOfTuples="1", format="ascii")
+        array.text = " ".join(map(str, [*space.encode(), 0]))
+        return file.encode()
 
-    def _note(self, tag: str, attributes: dict[str, str], parser: expat.XMLParserType) -> None:
-        if tag == "VTKFile":
-            self._file = attributes
-        elif tag == "Piece":
-            self._pieces.append(attributes)
-        elif tag in ("DataArray", "Array"):
-            self._all.append(_Array(*self._parent, len(self._pieces) - 1, attributes, parser.CurrentByteIndex))
-        elif tag in ("FieldData", "PointData", "CellData", "Points", *_CELLS):
-            self._parent = tag, attributes
 
-    def _read_pieces(self) -> None:
-        counts = [int(piece["NumberOfPoints"]) for piece in self._pieces]
-        check_size(self.path, sum(counts))
-        for array in self._all:
-            if role := _role(array):
-                self._changing.setdefault(role, []).append(array)
-            if array.attributes.get("Name") == "SPACE" and b"RAS" in self._bytes(array):
-                self.space = "RAS"
-        self.arrays = {name: np.vstack([*map(self._values, arrays)]) for name, arrays in self._changing.items()}
-        self.vertices = self.arrays.pop("points")
-        if self.vertices.shape != (sum(counts), 3):
-            raise cut_off(self.path, f"{sum(counts):,} points")
-        if self._kind(self._changing["points"][0]).kind != "f":
-            self.unwritable = "it stores positions as whole numbers, which cannot hold the result. Use Float32."
-        cells: list[Cells] = []
-        for piece, first in enumerate(np.cumsum(counts) - counts):
-            for parent, kind in _CELLS.items():
-                if int(self._pieces[piece].get(f"NumberOf{parent}", 0)):
-                    own = {a.attributes.get("Name"): a for a in self._all if (a.piece, a.parent) == (piece, parent)}
-                    corners, ends = self._whole(own["connectivity"]), self._whole(own["offsets"])
-                    if kind != LINE:
-                        self._surfaces.append((own["connectivity"], own["offsets"], kind))
-                    cells.append((corners + first, np.diff(ends, prepend=0), np.full(len(ends), kind)))
-        self.set_cells(cells)
+class _Document:
+    def __init__(self, path: Path, data: bytes) -> None:
+        self._path, tail = path, b""
+        if appended := _APPENDED.search(data):  # What follows may be raw bytes, which are no XML.
+            data, tail = data[: appended.end()] + b"</AppendedData></VTKFile>", data[appended.end() :]
+            tail = tail[: tail.rindex(b"</AppendedData")]
+        if b"<!ENTITY" in data:
+            raise refusal(path, "it declares an XML entity, and those are never expanded.")
+        self.root = root = ElementTree.fromstring(data, ElementTree.XMLParser(encoding="utf-8"))
+        if root.get("type") != "PolyData":
+            raise refusal(path, "it holds no VTK polygon data. In ParaView, apply Extract Surface and save a VTP.")
+        if root.get("compressor", "") not in ("", *_CODECS):
+            raise refusal(path, f"{root.get('compressor')!r:.40} cannot be unpacked. Save it with zlib compression.")
+        self.pieces, self._codec = root.findall("PolyData/Piece"), _CODECS.get(root.get("compressor", ""))
+        self._order: Any = ">" if root.get("byte_order") == "BigEndian" else "<"
+        self._counter = np.dtype(self._order + ("u8" if root.get("header_type") == "UInt64" else "u4"))
+        self._is_raw = root.find("AppendedData[@encoding='raw']") is not None
+        starts = {array: int(array.attrib["offset"]) for array in root.iterfind(".//*[@format='appended']")}
+        bounds = sorted({*starts.values(), len(tail)})
+        self._appended = {array: tail[start : bounds[bounds.index(start) + 1]] for array, start in starts.items()}
 
-    def _kind(self, array: _Array) -> np.dtype:
-        return np.dtype(array.attributes["type"].lower()).newbyteorder(self._order)
+    def roles(self) -> dict[str, list[Element]]:
+        """The arrays that are used, piece by piece."""
+        found: dict[str, list[Element]] = {}
+        for parent in (parent for piece in self.pieces for parent in piece):
+            for array in parent.iterfind("DataArray"):
+                if role := _role(parent, array):
+                    found.setdefault(role, []).append(array)
+        return found
 
-    def _span(self, array: _Array) -> tuple[int, int]:
-        if array.attributes["format"] != "appended":
-            start = tag_end(self._data, array.start) + 1
-            content = self._data[start : self._data.index(b"<", start)]
-            return start + len(content) - len(content.lstrip()), start + max(len(content.rstrip()), 0)
-        start, last = self._base + int(array.attributes["offset"]), self._data.rfind(b"</AppendedData")
-        if last < start:
-            raise cut_off(self.path, "appended data")
-        starts = (self._base + int(other.attributes.get("offset", -1)) for other in self._all)
-        return start, min((other for other in starts if other > start), default=last)
+    def cells(self) -> Iterator[tuple[Element, list[Element], Cells]]:
+        """Each group's piece, its connectivity and offsets, and its cells."""
+        for piece in self.pieces:
+            for tag in (tag for tag in _CELLS if int(piece.get(f"NumberOf{tag}", 0))):
+                arrays = [piece.findall(f"{tag}/*[@Name='{name}']")[0] for name in ("connectivity", "offsets")]
+                corners, ends = (self.read(array)[:, 0].astype(np.int64) for array in arrays)
+                yield piece, arrays, (corners, np.diff(ends, prepend=0), np.full(len(ends), _CELLS[tag]))
 
-    def _values(self, array: _Array) -> np.ndarray:
-        if array.attributes["format"] == "ascii":
-            values = Words(self.path, self._data[slice(*self._span(array))]).numbers(slice(None))
+    def kind(self, array: Element) -> np.dtype:
+        return np.dtype(array.attrib["type"].lower()).newbyteorder(self._order)
+
+    def read(self, array: Element) -> np.ndarray:
+        if array.attrib["format"] == "ascii":
+            values = Words(self._path, (array.text or "").encode()).numbers(slice(None))
         else:
-            kind = self._kind(array)
-            values = np.frombuffer(self._bytes(array), kind).astype(kind.newbyteorder("="))
-        return values.reshape(-1, int(array.attributes.get("NumberOfComponents", 1)))
+            values = np.frombuffer(self.content(array), self.kind(array)).astype(self.kind(array).newbyteorder("="))
+        return values.reshape(-1, int(array.get("NumberOfComponents", 1)))
 
-    def _whole(self, array: _Array) -> np.ndarray:
-        return self._values(array)[:, 0].astype(np.int64)
-
-    def _bytes(self, array: _Array) -> bytes:
-        if array.attributes["format"] == "ascii":
-            return self._values(array).astype(np.uint8).tobytes()
-        data, size = self._data[slice(*self._span(array))], self._counter.itemsize
-        if not (self._is_raw and array.attributes["format"] == "appended"):
+    def content(self, array: Element) -> bytes:
+        if array.attrib["format"] == "ascii":
+            return self.read(array).astype(np.uint8).tobytes()
+        data, size = self._appended.get(array, (array.text or "").encode()), self._counter.itemsize
+        if not (self._is_raw and array in self._appended):
             data = b"".join(map(base64.b64decode, re.findall(rb"[^=]+=*", data)))  # The header may be padded apart.
         count = int(np.frombuffer(data, self._counter, 1)[0])
-        if not self._file.get("compressor"):
+        if not self._codec:
             if size + count > len(data):
-                raise cut_off(self.path, f"an array of {count:,} bytes")
+                raise cut_off(self._path, f"an array of {count:,} bytes")
             return data[size : size + count]
         _, whole, _, *packed = np.frombuffer(data, self._counter, 3 + count).tolist()
-        ends, unpacker = np.cumsum([size * (3 + count), *packed]), _CODECS[self._file["compressor"]][1]
+        ends = np.cumsum([size * (3 + count), *packed])
         try:
-            return b"".join(unpacker().decompress(data[a:b], max(whole, 1)) for a, b in zip(ends, ends[1:]))
+            return b"".join(self._codec[1]().decompress(data[a:b], max(whole, 1)) for a, b in zip(ends, ends[1:]))
         except (zlib.error, lzma.LZMAError) as problem:
-            raise refusal(self.path, f"its compressed data is damaged ({problem}).") from None
+            raise refusal(self._path, f"its compressed data is damaged ({problem}).") from None
 
-    def _encoded(self, array: _Array, values: np.ndarray) -> bytes:
-        if array.attributes["format"] == "ascii":
-            return "\n".join(map(" ".join, values.astype(str))).encode()
-        data = values.tobytes()
+    def write(self, array: Element, values: np.ndarray, are_points: bool = False) -> None:
+        if "RangeMin" in array.attrib and len(lengths := np.linalg.norm(values, axis=1)):
+            array.attrib.update(RangeMin=str(lengths.min()), RangeMax=str(lengths.max()))
+        if array.attrib["format"] == "ascii":
+            array.text = f"\n{as_text(values, are_points).decode()}\n"
+            return
+        data = values.astype(self.kind(array)).tobytes()
         parts = [np.array(len(data), self._counter).tobytes() + data]
-        if name := self._file.get("compressor"):
-            blocks = [_CODECS[name][0](data[k : k + _BLOCK_BYTES]) for k in range(0, len(data), _BLOCK_BYTES)]
+        if self._codec:
+            blocks = [self._codec[0](data[k : k + _BLOCK_BYTES]) for k in range(0, len(data), _BLOCK_BYTES)]
             header = [len(blocks), _BLOCK_BYTES, len(data) % _BLOCK_BYTES, *map(len, blocks)]
             parts = [np.array(header, self._counter).tobytes(), b"".join(blocks)]
-        is_raw = self._is_raw and array.attributes["format"] == "appended"
-        return b"".join(parts if is_raw else map(base64.b64encode, parts))
+        if array in self._appended:
+            self._appended[array] = b"".join(parts if self._is_raw else map(base64.b64encode, parts))
+        else:
+            array.text = b"".join(map(base64.b64encode, parts)).decode()
+
+    def encode(self) -> bytes:
+        tail = bytearray()
+        for array in self.root.iterfind(".//*[@format='appended']"):
+            array.set("offset", str(len(tail)))
+            tail += self._appended[array]
+        text = b'<?xml version="1.0"?>\n' + ElementTree.tostring(self.root, "unicode").encode() + b"\n"
+        return _APPENDED.sub(lambda start: start[0] + tail, text)
 
 
-def _role(array: _Array) -> str | None:
-    attributes, name = array.attributes, array.attributes.get("Name", "")
-    width = attributes.get("NumberOfComponents")
-    if array.parent == "Points":
+def _role(parent: Element, array: Element) -> str | None:
+    name, width = array.get("Name", ""), array.get("NumberOfComponents")
+    if parent.tag == "Points":
         return "points"
-    if name == array.roles.get("Normals", "Normals") and width == "3":
-        return {"PointData": "normals", "CellData": "cell normals"}.get(array.parent)
-    if array.parent == "PointData" and name == array.roles.get("TCoords") and width in ("2", "3"):
+    if name == parent.get("Normals", "Normals") and width == "3":
+        return {"PointData": "normals", "CellData": "cell normals"}.get(parent.tag)
+    if parent.tag == "PointData" and name == parent.get("TCoords") and width in ("2", "3"):
         return "uv"
-    is_colour = attributes["type"] == "UInt8" and width in ("3", "4") and name == array.roles.get("Scalars", name)
-    return "colours" if array.parent == "PointData" and is_colour else None
+    is_colour = array.get("type") == "UInt8" and width in ("3", "4") and name == parent.get("Scalars", name)
+    return "colours" if parent.tag == "PointData" and is_colour else None
