@@ -16,6 +16,7 @@ from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.inputs import read_source
+from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.registration.options import Options
 from fitmesh.registration.records import Fit
 from fitmesh.runs.config import settings
@@ -62,7 +63,9 @@ def write(folder, name, content):
 
 
 def tree(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Every file but our records of ownership."""
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.match(".fit-mesh/*.json"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def png(pixels=None):
@@ -244,8 +247,16 @@ def made_result(source, motion=bend, visuals="none"):
     """What `fit` would return if it found exactly `motion`."""
     file = read_source(source)
     fitted, zeros = motion(file.vertices), np.zeros(len(file.vertices))
-    report = {"version": 1, "status": "ok", "warnings": list(file.warnings), "distance": {"mean": 0.0}}
-    fit = Fit(fitted, file.vertices, zeros + 0.25, zeros, np.zeros((1, len(zeros), 3), np.float32), report)
+    report = {
+        "version": 1,
+        "status": "ok",
+        "warnings": list(file.warnings),
+        "mirrored": False,
+        "distance": {"mean": 0.0},
+    }
+    frames, defects = np.zeros((1, len(zeros), 3), np.float32), zeros.astype(np.uint8)
+    fit = Fit(fitted, file.vertices, zeros + 0.25, zeros, frames, report, zeros, defects)
     config = {"source": str(file.path), "visuals": visuals, "colours": False, **settings(Options())}
+    config |= {"rig": False, "target": None, **dict.fromkeys(LANDMARK_KEYS)}
     run = Run(file.shape, Shape(fitted, file.faces), None, fit, config)
     return Result(run, file, None, (file.path, *file.side_files))

@@ -55,7 +55,7 @@ def test_a_broken_target_is_named_and_stops_no_other(command, fits, monkeypatch)
     assert "2 ok, 1 failed" in ending.out and "Failed: a2: scans/a2.obj, line 2" in ending.err
     assert {name: row["status"] for name, row in summary().items()} == {"a": "ok", "a2": "failed", "b": "ok"}
     files = ["a", "b", "jobs.json", "mean_shape.ply", "stacked_vertices.npy", "summary.csv", "summary.html"]
-    assert sorted(os.listdir("out")) == [".fit-mesh.json", *files]
+    assert sorted(os.listdir("out")) == [".fit-mesh", *files]
 
     written = Path("out/summary.csv").read_bytes()
     Path("out/summary.csv").unlink()

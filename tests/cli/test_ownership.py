@@ -26,13 +26,13 @@ def test_a_mesh_called_fitted_makes_no_folder_ours(command, touch):
     assert command(*BATCH, "target=scans/a.obj").status == 2 and tree(Path("out")) == before
 
 
-def test_apply_replaces_only_what_could_be_its_own_result(command):
+def test_apply_replaces_only_its_own_result(command):
     command(*BATCH, "target=scans/a.obj")
     for name, text in (
         ("a.csv", "nose,0,0.7,0.2"),
-        ("b.csv", "tail,0,0.3,-0.3"),
+        ("b.csv", "nose,0,0.3,-0.3"),
         ("a.xyz", "0 0 1"),
-        ("b.xyz", "0 0 1\n0 1 0"),
+        ("b.xyz", "0 1 0"),
     ):
         Path(name).write_text(text + "\n")
     for first, second in ("a.csv", "b.csv"), ("a.xyz", "b.xyz"), ("a.csv", "out/config.yaml"):

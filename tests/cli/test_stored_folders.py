@@ -41,7 +41,7 @@ def test_the_viewer_finds_and_opens_each_run_of_a_version_1_folder(folder):
     assert [run.fit.report["status"] for run in runs] == ["ok", "ok"]
 
 
-def test_a_version_1_folder_resumes_without_fitting_again(folder, command, in_process):
-    fitted = {path: path.read_bytes() for path in folder.glob("*/fitted.obj")}
-    assert "(2 done before)" in command(*COMMANDS[folder.name], f"output={folder}").out
-    assert all(path.read_bytes() == content for path, content in fitted.items())
+def test_a_version_1_folder_is_fitted_again_and_keeps_its_earlier_files(folder, command, in_process):
+    fitted = {path.parent: path.read_bytes() for path in folder.glob("*/fitted.obj")}
+    assert "done before" not in command(*COMMANDS[folder.name], f"output={folder}").out
+    assert all((run / "earlier/fitted.obj").read_bytes() == content for run, content in fitted.items())

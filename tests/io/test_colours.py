@@ -9,7 +9,7 @@ from fitmesh.io.colours import Palette
 from fitmesh.io.meshes import read_file
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.shape_file import Paint
-from fitmesh.runs.staging import write_files
+from fitmesh.runs.publishing import write_files
 from io_samples import MESHES, glb, gltf_parts, npy, png, rows, write
 
 

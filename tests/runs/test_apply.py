@@ -147,13 +147,13 @@ def test_values_come_back_as_they_went_in(tmp_path):
         result.apply(result.vertices)
 
 
-def test_an_earlier_result_is_replaced_but_another_mesh_is_not(tmp_path, run):
-    shirt, sock = (
-        write(tmp_path, "shirt.obj", obj()),
-        write(tmp_path, "sock.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"),
-    )
-    assert apply_file(run, shirt, tmp_path / "moved.obj") == apply_file(run, shirt, tmp_path / "moved.obj")
+def test_only_an_unchanged_earlier_output_is_replaced(tmp_path, run):
+    shirt, sibling = write(tmp_path, "shirt.obj", obj()), write(tmp_path, "smile.obj", obj("# By hand.\n"))
+    out = apply_file(run, shirt, tmp_path / "moved.obj")[0]
+    assert b"# By hand." in apply_file(run, sibling, out)[0].read_bytes()
+    out.write_bytes(out.read_bytes() + b"# Mended.\n")
     before = tree(tmp_path)
-    with pytest.raises(InputError, match="sock.obj: the moved shirt.obj would overwrite"):
-        apply_file(run, shirt, sock)
+    for taken in out, sibling:
+        with pytest.raises(InputError, match=f"{taken.name}: the result would overwrite it"):
+            apply_file(run, shirt, taken)
     assert tree(tmp_path) == before

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
-from fitmesh.io.meshes import read_file
-from fitmesh.registration.options import parse_options
-from fitmesh.runs import record, staging
-from fitmesh.runs.apply import apply_file
+from fitmesh.runs import ownership, record
 from fitmesh.runs.folder import is_finished, load_run, read_config
-from fitmesh.runs.staging import recover, staged
-from fitmesh.visuals.write import write_visuals
-from io_samples import MESHES, made_result, npy, obj, png, tree, write
+from fitmesh.runs.publishing import publishing, recover
+from io_samples import MESHES, made_result, obj, png, tree, write
 
 FILES = {"fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "look.mtl", "maps/skin.png"}
+SINGLE = (
+    b"ply\nformat binary_little_endian 1.0\nelement vertex 4\nproperty float x\nproperty float y\nproperty float z\n"
+    b"element face 2\nproperty list uchar uchar vertex_indices\nend_header\n"
+) + b"".join([np.eye(4, 3, dtype="<f4").tobytes(), bytes([3, 0, 1, 2, 3, 0, 3, 1])])
 
 
 @pytest.fixture
@@ -77,6 +77,40 @@ def test_inputs_and_the_users_files_are_never_overwritten(tmp_path, result):
     assert tree(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", sorted(FILES - {"look.mtl", "maps/skin.png"}))
+def test_a_changed_file_of_the_earlier_result_is_not_replaced(tmp_path, result, name):
+    result.save(tmp_path / "fit")
+    write(tmp_path / "fit", name, (tmp_path / "fit" / name).read_bytes()[::-1])
+    before = tree(tmp_path)
+    with pytest.raises(InputError, match=f"{name}: the result would overwrite it"):
+        result.save(tmp_path / "fit")
+    assert tree(tmp_path) == before
+
+
+def test_a_changed_file_is_not_removed_and_a_change_in_the_middle_of_a_large_one_shows(tmp_path, result, other):
+    write(tmp_path, "in/maps/skin.png", texture := png() + bytes(3 * 2**20))
+    made_result(tmp_path / "in/a.obj").save(tmp_path / "fit")
+    mine = write(tmp_path, "fit/maps/skin.png", retouched := texture[: 3 * 2**19] + b"!" + texture[3 * 2**19 + 1 :])
+    other.save(tmp_path / "fit")
+    assert mine.read_bytes() == retouched and not (tmp_path / "fit/look.mtl").exists()
+
+
+def test_a_config_that_was_edited_to_fit_again_stays(tmp_path, result):
+    result.save(tmp_path / "fit")
+    config = tmp_path / "fit/config.yaml"
+    config.write_text(text := "# Stiffer.\n" + config.read_text().replace("rings: 2", "rings: 3"))
+    result.run.config["rigidity"]["rings"] = 3
+    result.save(tmp_path / "fit")
+    assert config.read_text() == text and load_run(tmp_path / "fit").config["rigidity"]["rings"] == 3
+
+
+def test_a_file_of_the_earlier_result_that_is_an_input_stays(tmp_path, result, other):
+    result.save(tmp_path / "fit")
+    other.inputs += (tmp_path / "fit/maps/skin.png",)
+    other.save(tmp_path / "fit")
+    assert (tmp_path / "fit/maps/skin.png").exists() and not (tmp_path / "fit/look.mtl").exists()
+
+
 def failing_at(step, error):
     """Patches that make the step-th write, flush or rename fail."""
     calls = iter(range(10**6))
@@ -94,35 +128,39 @@ def failing_at(step, error):
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")], ids=repr)
-@pytest.mark.parametrize("folder", ["new", "earlier", "earlier with notes"])
-def test_a_failure_at_any_step_changes_nothing(tmp_path, result, other, error, folder):
+@pytest.mark.parametrize("folder", ["new", "earlier with notes"])
+def test_a_failure_changes_nothing_until_all_is_written_and_then_leaves_the_new_result(
+    tmp_path, result, other, error, folder
+):
     if folder != "new":
         other.save(tmp_path / "fit")
-    if "notes" in folder:
         write(tmp_path, "fit/notes.txt", "mine")
     before, entries = tree(tmp_path), set(tmp_path.rglob("*"))
     for step in range(100):
         with pytest.MonkeyPatch.context() as patch:
             for change in failing_at(step, error):
                 patch.setattr(*change)
-            try:
+            with pytest.raises((KeyboardInterrupt, InputError)) as problem:
                 result.save(tmp_path / "fit")
-                break
-            except (KeyboardInterrupt, InputError) as problem:
-                assert problem is error or "No space left" in str(problem)
-        assert tree(tmp_path) == before and set(tmp_path.rglob("*")) == entries, step
-    assert step > 10 and set(tree(tmp_path / "fit")) - {"notes.txt"} == FILES
+        if tree(tmp_path) != before:
+            break
+        assert set(tmp_path.rglob("*")) == entries, step
+        assert problem.value is error or "(No space left on device). Nothing there was changed" in str(problem.value)
+    assert "Nothing there" not in str(problem.value)
+    assert step > 2 * len(FILES) and set(tree(tmp_path / "fit")) - {"notes.txt"} == FILES
+    assert set(ownership.own_files(tmp_path / "fit", "run")) == FILES
 
 
 KILLED_AT_EACH_STEP = """
 import os, shutil, sys
+import filelock
 from io_samples import made_result
 result = made_result("in/a.obj")
 for step in range(100):
     shutil.copytree("fit", f"{step}/fit")
     if os.fork() == 0:
         calls = iter(range(1000))
-        watched = ("os.rename", "os.remove", "os.mkdir", "ctypes.dlopen")
+        watched = ("os.rename", "os.remove", "os.rmdir")
         sys.addaudithook(lambda event, _: event in watched and next(calls) == step and os.kill(os.getpid(), 9))
         result.save(f"{step}/fit")
         os._exit(0)
@@ -132,50 +170,51 @@ print(step)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks, and relies on the exchange of folders")
-@pytest.mark.parametrize("notes", [{}, {"notes.txt": b"mine"}])
-def test_a_kill_at_any_step_leaves_one_whole_result(tmp_path, result, other, notes):
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_kill_at_any_step_leaves_one_whole_result_and_no_scratch(tmp_path, result, other):
     other.save(tmp_path / "fit")
     result.save(tmp_path / "fresh")
-    for name, content in notes.items():
-        write(tmp_path / "fit", name, content)
-    old, new = tree(tmp_path / "fit"), tree(tmp_path / "fresh") | notes
+    write(tmp_path, "fit/notes.txt", "mine")
+    old, new = tree(tmp_path / "fit"), tree(tmp_path / "fresh") | {"notes.txt": b"mine"}
     script = KILLED_AT_EACH_STEP.replace('"in/a.obj"', repr(str(tmp_path / "in/a.obj")))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     steps = int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment))
     assert 10 < steps < 99
     for folder in (tmp_path / f"{step}/fit" for step in range(steps)):
-        assert notes or is_finished(folder)  # Among the user's files there is a moment with no report.json.
+        seen = {name: data for name, data in tree(folder).items() if not name.startswith(".")}
+        assert seen in (old, new) or not is_finished(folder)
         load_run(folder)
-        assert {name: data for name, data in tree(folder).items() if not name.startswith(".")} in (old, new)
-        result.save(folder)
-        assert tree(folder.parent) == {f"fit/{name}": data for name, data in new.items()}
+        assert tree(folder) in (old, new) and os.listdir(folder / ".fit-mesh") == ["run.json"]
+        assert set(ownership.own_files(folder, "run")) == set(tree(folder)) - {"notes.txt"}
 
 
-def test_a_writer_at_work_is_not_taken_for_a_dead_one(tmp_path):
-    with staging.staged(tmp_path / "fit", "done") as stage:
+def test_a_writer_at_work_is_neither_taken_for_a_dead_one_nor_joined(tmp_path, result):
+    with publishing(tmp_path / "fit", "run") as stage:
         (stage / "done").write_text("whole")
-        staging.recover(tmp_path / "fit", "done")
-    assert tree(tmp_path) == {"fit/done": b"whole"}
+        recover(tmp_path / "fit")
+        with pytest.raises(InputError, match="another fit-mesh is writing there"):
+            result.save(tmp_path / "fit")
+    assert tree(tmp_path / "fit") == {"done": b"whole"}
 
 
-def test_a_forged_list_of_files_removes_nothing_outside(tmp_path, result):
+def test_a_record_that_names_files_outside_removes_none(tmp_path, result):
     result.save(tmp_path / "fit")
-    record.write_data(tmp_path / "fit/run.npz", result.run, [*FILES, "../in/b.txt", str(tmp_path / "in/b.txt")])
     theirs = write(tmp_path, "in/b.txt", "mine")
+    files = dict.fromkeys(["../in/b.txt", str(theirs)], ownership.content(theirs))
+    ownership.write_record(tmp_path / "fit/.fit-mesh/run.json", ownership.recorded(tmp_path / "fit", "run") | files)
     result.save(tmp_path / "fit")
     assert theirs.exists()
 
 
 def test_newer_versions_are_refused(tmp_path, result, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(record, "VERSION", 2)
+        patch.setattr(record, "VERSION", 3)
         result.save(tmp_path / "data")
     result.report["version"] = 2
     result.save(tmp_path / "report")
     config = write(tmp_path, "config.yaml", "version: 2\nsource: a.obj\n")
     for read, path in (load_run, tmp_path / "data"), (load_run, tmp_path / "report"), (read_config, config):
-        with pytest.raises(InputError, match="format version 2, and this release reads up to 1. Upgrade"):
+        with pytest.raises(InputError, match=r"format version (2.*up to 1|3.*up to 2)\. Upgrade"):
             read(path)
 
 
@@ -185,28 +224,6 @@ def test_what_is_no_whole_run_is_refused(tmp_path, result):
     for name, cause in ("fit", "damaged"), ("in", "not the folder of a finished run"), ("gone", "no such folder"):
         with pytest.raises(InputError, match=cause):
             load_run(tmp_path / name)
+    (tmp_path / "fit/run.npz").unlink()
     result.save(tmp_path / "fit")
     assert load_run(tmp_path / "fit").fit.report == result.report
-
-
-def test_a_version_1_run_folder_still_opens(tmp_path):
-    """The first release wrote this folder, for a small fox with four landmarks. Never write it again."""
-    folder = Path(__file__).parents[1] / "stored" / "054d34f" / "run"
-    run = load_run(folder)
-    assert run.fit.report == json.loads((folder / "report.json").read_bytes())
-    assert np.allclose(run.fit.vertices, read_file(folder / "fitted.obj").vertices)
-    misses = np.linalg.norm(run.landmarks.on(run.fit.vertices) - run.landmarks.points, axis=1)
-    assert np.allclose(misses, [pair["miss"] for pair in run.fit.report["landmarks"]["pairs"]], atol=1e-4)
-    write_visuals(run, tmp_path, "default")
-    assert "left ear" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    moved, _ = apply_file(folder, write(tmp_path, "points.npy", npy(run.source.vertices)), tmp_path / "moved.npy")
-    assert np.allclose(np.load(moved), run.fit.vertices, atol=1e-5)
-    config = read_config(folder)
-    assert parse_options({key: config[key] for key in ("align", "rigidity", "solver", "terms")}).rigidity.weight == 0.5
-
-
-def test_recovery_leaves_a_live_writers_folder_alone(tmp_path):
-    with staged(tmp_path / "fit", "done") as stage:
-        (stage / "done").write_text("whole")
-        recover(tmp_path / "fit", "done")
-    assert tree(tmp_path) == {"fit/done": b"whole"} and len(list(tmp_path.iterdir())) == 1

@@ -27,6 +27,8 @@ def made_run(source, target, fitted, placed=None, landmarks=None, warnings=(), s
     report = {
         "version": 1,
         "status": status,
+        "confidence": 0.9 if status == "ok" else 0.2,
+        "mirrored": False,
         "warnings": list(warnings),
         "repairs": [],
         "distance": spread(distances),
@@ -46,7 +48,8 @@ def made_run(source, target, fitted, placed=None, landmarks=None, warnings=(), s
     }
     frames = np.stack([share * (fitted - placed) for share in (0.2, 0.4, 0.6, 0.8)]).astype(np.float32)
     config = {"source": source.name, "target": target.name, "landmarks": None, "rigidity": {"weight": 1.5}}
-    return Run(source, target, landmarks, Fit(fitted, placed, distances, stretch, frames, report), config)
+    fit = Fit(fitted, placed, distances, stretch, frames, report, 0 * stretch, np.zeros(len(fitted), np.uint8))
+    return Run(source, target, landmarks, fit, config)
 
 
 def fox_run(poor=False, cloud=False, count=1500, target="waving.ply", names=("nose", "right paw", "tail tip")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from fitmesh.batch.fingerprint import digest, kept_status
 from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
-from fitmesh.runs.ownership import DATA, set_aside
 from fitmesh.runs.record import read_about
 
 
@@ -20,7 +20,7 @@ def other_target(folder: Path, job: Job) -> Path | None:
 
 
 def set_aside_run(folder: Path, target: Path) -> str:
-    return f"  set aside  {set_aside(folder, target.parent.name)} is the earlier fit, to {target}"
+    return f"  set aside  {_set_aside(folder, target.parent.name)} is the earlier fit, to {target}"
 
 
 def set_aside_in_batch(folder: Path, jobs: Sequence[Job]) -> list[str]:
@@ -34,8 +34,14 @@ def set_aside_in_batch(folder: Path, jobs: Sequence[Job]) -> list[str]:
     places = [{(source, target.parent) for source, target in pairs} for pairs in (earlier, map(_files, jobs))]
     if earlier and not moved and not places[0] & places[1]:
         scans = min(earlier)[1].parent
-        return [f"  set aside  {set_aside(folder, scans.parent.name)} is the earlier batch, on {scans}"]
+        return [f"  set aside  {_set_aside(folder, scans.parent.name)} is the earlier batch, on {scans}"]
     return [set_aside_run(folder / name, target) for name, target in others.items() if name not in moved]
+
+
+def _set_aside(folder: Path, hint: str) -> Path:
+    """Renames a folder, and returns its new path."""
+    names = (f"{folder.name}-{hint[:40] or 'earlier'}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+    return folder.rename(next(path for path in map(folder.with_name, names) if not os.path.lexists(path)))
 
 
 def _files(job: Job) -> tuple[Path, Path]:
@@ -44,6 +50,6 @@ def _files(job: Job) -> tuple[Path, Path]:
 
 def _files_of(folder: Path) -> tuple[Path, Path] | None:
     try:
-        return _files(Job(read_about(folder / DATA)["config"]))
-    except (InputError, KeyError):
+        return _files(Job(read_about(folder).config))
+    except InputError:
         return None

@@ -16,14 +16,14 @@ from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
-from fitmesh.runs.ownership import published_files, run_files
+from fitmesh.runs.ownership import SUMMARY, recorded, run_files
 
 if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live
 
 
 def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
-    if "summary.csv" in published_files(folder):  # It could not resume after this.
+    if recorded(folder, SUMMARY) and (folder / "summary.csv").exists():  # It could not resume after this.
         raise InputError(f"{folder} holds a batch or sweep. A single fit has a folder of its own.")
     other = other_target(folder, job) if is_default else None
     if other and job.hydra:  # Hydra writes into the folder before the fit.

@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.errors import InputError
 from fitmesh.geometry.procrustes import superimposition
 from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, point_list
 from fitmesh.io.landmarks.plain import last_three
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
 from fitmesh.io.landmarks.slicer import is_fcsv
-from fitmesh.io.meshes import TARGET_SUFFIXES, read_file
+from fitmesh.io.meshes import TARGET_SUFFIXES, moved_bytes, read_file
 from fitmesh.io.meshes.npy import read_array
 from fitmesh.io.meshes.xyz import position_columns
 from fitmesh.io.normals import carry_normals
@@ -38,9 +37,8 @@ from fitmesh.io.shape_file import NO_FACES, ShapeFile
 from fitmesh.io.tables.table import Table
 from fitmesh.runs.config import files_among
 from fitmesh.runs.folder import RESERVED, is_finished, load_run
-from fitmesh.runs.ownership import run_files
+from fitmesh.runs.publishing import publish_files
 from fitmesh.runs.run import Run
-from fitmesh.runs.staging import check_writable, recover, staged, write_files
 from fitmesh.transfer.carrier import Carrier
 from fitmesh.transfer.pieces import unbent
 
@@ -55,7 +53,7 @@ def apply_file(
 ) -> tuple[Path, list[str]]:
     """Writes `file` as the run in `folder` moves it. Returns the new file, and warnings."""
     run = load_run(folder)
-    inputs = files_among({key: run.config.get(key) for key in ("source", "target", *LANDMARK_KEYS)})
+    inputs = files_among({key: run.config[key] for key in ("source", "target", *LANDMARK_KEYS)})
     written, warnings = Mover(run, rigid).write(as_path(file), as_path(folder if out is None else out), tuple(inputs))
     if run.fit.report["status"] != "ok":
         warnings.insert(0, "This run's fit is poor, so what it carries is probably misplaced too.")
@@ -96,11 +94,8 @@ class Mover:
             thing.read_side_files()
             inputs += tuple(thing.side_files)
         check_not_an_input(out, (path, *inputs))
-        if is_finished(out.parent) and out.name.lower() in (*RESERVED, *run_files(out.parent)):
+        if is_finished(out.parent) and out.name.lower() in RESERVED:
             raise refusal(out, "this name belongs to the run in that folder. Choose another.")
-        if os.path.lexists(out) and not _could_be_moved(out, thing, self._mirrored):  # As after `apply RUN *.obj`.
-            raise refusal(out, f"the moved {path.name} would overwrite this, which is another mesh, cloud or list.")
-        check_writable(out.parent)
 
         bundle = Bundle(out.parent, frozenset([out.name.lower(), *RESERVED]))
         if isinstance(thing, PointList):
@@ -110,11 +105,12 @@ class Mover:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
         else:
             vertices, normals, warnings = self._shape(thing)
-            content = thing.encode(vertices, normals, bundle, self._mirrored)
-            warnings += thing.warnings + thing.rounding_warnings(vertices)
-        recover(out.parent, out.name)
-        with staged(out.parent, out.name) as stage:
-            write_files(stage, {**bundle.files, out.name: content})
+            rig = bool(self._run.config["rig"])
+            content = moved_bytes(
+                thing, vertices, bundle, self._mirrored, self._run.spaces[1], rig=rig, normals=normals
+            )
+            warnings += thing.warnings
+        publish_files(out, {**bundle.files, out.name: content})
         return out, warnings
 
     @cached_property
@@ -123,22 +119,27 @@ class Mover:
 
     def _shape(self, shape: ShapeFile) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
         """The new vertices and normals, and warnings."""
-        normals = None if len(shape.faces) else shape.normals()
+        stored, signs = None if len(shape.faces) else shape.normals(), self._signs(shape)
+        normals = stored.values if stored and len(stored.values) == len(shape.vertices) else None
+        # A cloud's normals turn with the space, and a mesh's with its surface.
+        vertices, turned, heights = self._carrier.move(
+            shape.vertices * signs, None if normals is None else normals * signs
+        )
         if self._rigid:
-            bent, _, heights = self._carrier.move(shape.vertices)
-            vertices = unbent(shape.vertices, shape.faces, bent, self._mirrored)
-            turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
-            if normals and len(normals.values) == len(vertices):
+            vertices = unbent(shape.vertices, shape.faces, vertices, self._mirrored)
+            if normals is not None:
                 hand, known = -1 if self._mirrored else 1, shape.usable
-                turn = superimposition(hand * shape.vertices[known], vertices[known])[:3, :3]
-                turned = unit(hand * normals.values @ turn.T)
-            return vertices, turned, self._far(heights, shape.path)
-        if normals and len(normals.values) == len(shape.vertices):  # A cloud's normals turn with the space.
-            vertices, turned, heights = self._carrier.move(shape.vertices, normals.values)
-            return vertices, turned, self._far(heights, shape.path)
-        vertices, _, heights = self._carrier.move(shape.vertices)
-        turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
+                turned = unit(hand * normals @ superimposition(hand * shape.vertices[known], vertices[known])[:3, :3].T)
+        if normals is None:
+            turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
         return vertices, turned, self._far(heights, shape.path)
+
+    def _signs(self, shape: ShapeFile) -> np.ndarray:
+        """Between LPS and RAS. A file that names no system counts as LPS but may be either, so nearness decides."""
+        if shape.space == self._run.spaces[0]:
+            return np.ones(3)
+        sample = shape.shape.vertices[:: len(shape.vertices) // 1000 + 1]
+        return min(np.ones(3), RAS_TO_LPS, key=lambda signs: self._carrier.move(sample * signs)[2].mean())
 
     def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the target's frame and coordinate system."""
@@ -148,9 +149,8 @@ class Mover:
             return points.positions(self._run.fit.vertices, faces, target_space, "the source"), []
         before = points.positions(source.vertices, source.faces, source_space, "")
         moved, _, heights = self._carrier.move(before)
-        return unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved, self._far(
-            heights, points.origin
-        )
+        moved = unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved
+        return moved, self._far(heights, points.origin)
 
     def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the list's own coordinate system, if it names one."""
@@ -171,27 +171,6 @@ def _read(path: Path) -> ShapeFile | PointList:
     else:
         is_list = suffix in LANDMARK_SUFFIXES
     return point_list(path, "") if is_list else read_file(path)
-
-
-def _could_be_moved(out: Path, thing: ShapeFile | PointList, mirrored: bool) -> bool:
-    """Whether an existing file could be an earlier result for the same thing."""
-    try:
-        if isinstance(thing, PointList):
-            other = point_list(out, "")
-            is_nameless = out.suffix.lower() in (".npy", ".tps")
-            return len(other.values) == len(thing.values) and (is_nameless or other.labels() == thing.labels())
-        shape = read_file(out)
-    except InputError:
-        return False
-    found, own = shape.numbered_faces, thing.numbered_faces
-    is_reversed = mirrored and np.array_equal(_corner_sets(found), _corner_sets(thing.wound(own, mirrored)))
-    return len(shape.vertices) == len(thing.vertices) and (is_reversed or np.array_equal(found, own))
-
-
-def _corner_sets(faces: np.ndarray) -> np.ndarray:
-    """Each triangle's sorted corners. Empty triangles are left out, since a reversed strip has one more."""
-    corners = np.sort(faces, axis=1)
-    return corners[np.diff(corners).all(axis=1)]
 
 
 def _is_list(path: Path) -> bool:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fitmesh.errors import InputError
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.colours import Colours
 from fitmesh.io.heat import distance_top, heat_colours
-from fitmesh.io.meshes import MESH_SUFFIXES
+from fitmesh.io.meshes import MESH_SUFFIXES, moved_bytes
 from fitmesh.io.meshes.ply import new_ply
-from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import as_path, refusal, same_file
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.runs.carried import BLENDSHAPES, Carried
 from fitmesh.runs.config import config_text, parse_config
-from fitmesh.runs.ownership import DATA, REPORT, check_replaceable, run_files
-from fitmesh.runs.record import as_json, read_data, write_data
+from fitmesh.runs.ownership import RUN, check_replaceable, own_files
+from fitmesh.runs.publishing import REPORT, files_in, publishing, recover, write_files
+from fitmesh.runs.record import DATA, as_json, read_data, write_data
 from fitmesh.runs.run import Run
-from fitmesh.runs.staging import check_writable, files_in, recover, staged, write_files
 
 CONFIG = "config.yaml"
 PICKED = "picked.csv"  # Landmarks from the viewer. They are the user's, so a new result leaves them.
@@ -29,10 +30,10 @@ VISUALS = {
     "default": ("preview.png", "report.html"),
     "animation": ("preview.png", "report.html", "animation.gif"),
 }
-_ALWAYS = (REPORT, DATA, CONFIG, "distance.ply")
+_ALWAYS = (REPORT, DATA, "distance.ply")
 _COLOURED = ("coloured.ply", "textured.obj")
 _FITTED = tuple(f"fitted{suffix}" for suffix in MESH_SUFFIXES)
-RESERVED = frozenset((*_ALWAYS, *_COLOURED, *_FITTED, *VISUALS["animation"]))
+RESERVED = frozenset((*_ALWAYS, CONFIG, *_COLOURED, *_FITTED, *VISUALS["animation"]))
 
 
 def is_finished(folder: str | os.PathLike[str]) -> bool:
@@ -40,16 +41,14 @@ def is_finished(folder: str | os.PathLike[str]) -> bool:
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    folder = as_path(folder)
-    if not is_finished(folder):
-        recover(folder, REPORT)
+    recover(folder := as_path(folder))
     if not os.path.isdir(folder):
         raise refusal(folder, "it is not a folder." if os.path.exists(folder) else "there is no such folder.")
     if not is_finished(folder):
         inside = next((report.parent for report in sorted(folder.glob(f"[!.]*/{REPORT}"))), None)
         hint = f" Name one of those in it, such as {inside}." if inside else ""
         raise refusal(folder, f"this is not the folder of a finished run, which holds {REPORT} and {DATA}.{hint}")
-    return read_data(folder / DATA)
+    return read_data(folder)
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -62,11 +61,11 @@ def check_output(
     folder: Path, source: ShapeFile, config: dict[str, Any], inputs: Iterable[Path], more: Iterable[str] = ()
 ) -> list[str]:
     """Refuses a folder where saving would fail or cost the user a file. Returns the earlier result's files."""
-    check_writable(folder)
-    recover(folder, REPORT)
+    recover(folder)
+    earlier, inputs = own_files(folder, RUN), list(inputs)
     names = [f"fitted{source.suffix}", *_ALWAYS, *VISUALS[config["visuals"]], *(_COLOURED if config["colours"] else ())]
-    earlier, inputs = run_files(folder, names), list(inputs)
-    check_replaceable(folder, [*names, *more, *RESERVED.intersection(earlier)], earlier, inputs)
+    names += [*more, *RESERVED.intersection(earlier), *[CONFIG] * (not _describes(folder, config))]
+    check_replaceable(folder, names, earlier, inputs)
     return [name for name in earlier if not any(same_file(folder / name, path) for path in inputs)]
 
 
@@ -80,23 +79,29 @@ def save_run(
     carried: Carried,
 ) -> Path:
     """Returns the fitted file."""
-    earlier = check_output(folder, source, run.config, inputs, carried.names())
+    earlier, space = check_output(folder, source, run.config, inputs := list(inputs), carried.names()), run.spaces[1]
     fit, faces, fitted = run.fit, source.wound(run.source.faces, run.mirrored), f"fitted{source.suffix}"
     bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
-    with staged(folder, REPORT, earlier) as stage:
-        if run.config.get("rig"):
-            (stage / fitted).write_bytes(source.encode_rigged(fit.vertices, run.mirrored, bundle))
-        else:
-            normals = carry_normals(source, fit.vertices, run.mirrored)
-            (stage / fitted).write_bytes(source.encode(fit.vertices, normals, bundle, run.mirrored))
+    with publishing(folder, RUN, inputs) as stage:
+        rig = bool(run.config["rig"])
+        (stage / fitted).write_bytes(moved_bytes(source, fit.vertices, bundle, run.mirrored, space, rig=rig))
         for name, content in carried.files(run, folder, earlier):
             write_files(stage, {name: content})
         heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))
-        (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, distance=fit.distances))
+        (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, space, distance=fit.distances))
         if colours:
-            write_files(stage, colours.files(fit.vertices, faces, bundle))
-        write_files(stage, {**bundle.files, CONFIG: config_text(run.config)})
+            write_files(stage, colours.files(fit.vertices, faces, bundle, space))
+        if CONFIG in earlier or not _describes(folder, run.config):
+            (stage / CONFIG).write_bytes(config_text(run.config))
+        write_files(stage, bundle.files)
         write_visuals(stage)
         write_data(stage / DATA, run, sorted([*files_in(stage), DATA, REPORT]))
         (stage / REPORT).write_bytes(as_json(fit.report, indent=2) + b"\n")
     return folder / fitted
+
+
+def _describes(folder: Path, config: dict[str, Any]) -> bool:
+    """Whether config.yaml holds just this config, as when the user edited it to fit again. It then stays."""
+    with suppress(InputError):
+        return parse_config(folder / CONFIG) == config
+    return False

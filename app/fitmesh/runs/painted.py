@@ -10,7 +10,7 @@ import numpy as np
 from fitmesh.io.reading import read_bytes, refusal
 from fitmesh.io.regions import read_region
 from fitmesh.io.text import as_utf8
-from fitmesh.runs.staging import staged
+from fitmesh.runs.publishing import rewrite
 
 _PAINTED = "# A region painted in fit-mesh, version 1, of {} vertices numbered from 0"
 
@@ -25,6 +25,5 @@ def read_painted(path: Path, count: int) -> np.ndarray:
 
 
 def write_painted(path: Path, flags: np.ndarray) -> None:
-    with staged(path.parent, path.name) as stage:
-        lines = [_PAINTED.format(len(flags)), *map(str, np.flatnonzero(flags).tolist())]
-        (stage / path.name).write_text("\n".join(lines) + "\n")
+    lines = [_PAINTED.format(len(flags)), *map(str, np.flatnonzero(flags).tolist()), ""]
+    rewrite(path, "\n".join(lines).encode())

@@ -10,6 +10,9 @@ import numpy as np
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.records import Fit, Landmarks
 
+# The version of the method. A release whose fits differ from the last one's raises it, so that no batch mixes the two.
+METHOD = 3
+
 
 @dataclass(frozen=True)
 class Run:
@@ -20,8 +23,9 @@ class Run:
     config: dict[str, Any]  # The resolved config, as plain data.
     spaces: tuple[str, ...] = ("LPS", "LPS")  # What 3D Slicer takes the source's and the target's axes to be.
     fans: np.ndarray | None = None  # The source's triangles as landmark files number them, where that differs.
+    method: int = METHOD
 
     @property
     def mirrored(self) -> bool:
-        """Whether the fit is the source's mirror image. Reports of the first release do not say."""
-        return bool(self.fit.report.get("mirrored"))
+        """Whether the fit is the source's mirror image."""
+        return bool(self.fit.report["mirrored"])

@@ -16,8 +16,8 @@ from fitmesh.geometry.procrustes import centroid_size, superimposed
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.inputs import read_source
+from fitmesh.io.meshes import moved_bytes
 from fitmesh.io.meshes.ply import new_ply
-from fitmesh.io.normals import carry_normals
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path, counted, stem_and_suffix
 from fitmesh.io.regions import KINDS, read_regions
@@ -27,9 +27,9 @@ from fitmesh.io.terminal import first_few
 from fitmesh.registration.options import Options, parse_options
 from fitmesh.registration.records import Regions
 from fitmesh.runs.folder import load_run
-from fitmesh.runs.ownership import check_replaceable, published_files, publishing
+from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
+from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.runs.run import Run
-from fitmesh.runs.staging import check_writable, write_files
 from fitmesh.study.rows import read_rows
 from fitmesh.study.shape_model import ShapeModel, Stack, aligned, procrustes_mean, shape_model
 from fitmesh.visuals.atlas_page import ShapeSpace, atlas_page
@@ -64,8 +64,8 @@ def build_atlas(
     mean_name = f"mean{file.suffix if file else '.ply'}"
     if (out / "report.json").exists():
         raise InputError(f"{out} holds the fit of a target that is called atlas. Rename that target.")
-    check_writable(out)
-    check_replaceable(out, (*_FILES, mean_name), ours := published_files(out))
+    recover(out)
+    check_replaceable(out, (*_FILES, mean_name), ours := own_files(out, ATLAS))
     with tempfile.TemporaryDirectory(prefix=".atlas-", dir=folder) as scratch:  # The system's may be held in memory.
         stack = Stack(Path(scratch, "fits.npy"), len(rows), len(first.source.vertices))
         for place, row in enumerate(rows):
@@ -83,9 +83,9 @@ def build_atlas(
     if outliers := [name for name, score in zip(names, model.outlier_scores) if score > OUTLIER]:
         notes.append(f"Unusually far from the mean, so look at their fits: {first_few(outliers, 100)}.")
     atlas, mean = Atlas(out, names, sizes, model, notes), superimposed(model.mean, first.source.vertices)
-    with publishing(out) as stage:
+    with publishing(out, ATLAS) as stage:
         bundle, faces = Bundle(out, (*_FILES, mean_name), ours), first.source.faces
-        content = file.encode(mean, carry_normals(file, mean), bundle) if file else new_ply(mean, faces)
+        content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.spaces[0])
         write_files(stage, {**bundle.files, mean_name: content})
         _write_model(stage, atlas, rows, faces, mean_name)
     return atlas

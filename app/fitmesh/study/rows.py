@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fitmesh.errors import InputError
 from fitmesh.io.keys import KEYS_OF_A_TARGET, flatten
 from fitmesh.io.paths import natural_order
 from fitmesh.runs.folder import is_finished
-from fitmesh.runs.ownership import DATA
+from fitmesh.runs.publishing import recover
 from fitmesh.runs.record import read_about
 from fitmesh.study.job_list import Entry, JobList
-from fitmesh.visuals.summary_rows import MEASURES, Row
+from fitmesh.visuals.summary_rows import Row
 
 
 def read_rows(folder: Path) -> list[Row]:
@@ -30,7 +29,7 @@ def read_rows(folder: Path) -> list[Row]:
 def _entries_from_configs(folder: Path) -> list[Entry]:
     """For runs that were made one by one, or from Python. The keys that differ between them count as swept."""
     runs = sorted((run for run in folder.iterdir() if run.name[0] != "." and is_finished(run)), key=natural_order)
-    configs = {run.name: flatten(read_about(run / DATA)["config"]) for run in runs}
+    configs = {run.name: flatten(read_about(run).config) for run in runs}
     keys = dict.fromkeys(
         key
         for config in configs.values()
@@ -39,25 +38,23 @@ def _entries_from_configs(folder: Path) -> list[Entry]:
     )
     swept = [key for key in keys if len({str(config.get(key)) for config in configs.values()}) > 1]
     return [
-        Entry(name, c.get("source") or "", c.get("target") or name, {key: str(c.get(key, "")) for key in swept}, None)
+        Entry(name, c["source"], c["target"], {key: str(c.get(key, "")) for key in swept}, None)
         for name, c in configs.items()
     ]
 
 
 def _row(folder: Path, entry: Entry) -> Row:
-    def row(status: str, message: str, report: dict[str, Any] | None = None) -> Row:
-        return Row(entry.name, entry.source, entry.target, entry.labels, status, message, report)
+    def row(status: str, message: str) -> Row:
+        return Row(entry.name, entry.source, entry.target, entry.labels, status, message)
 
-    run = folder / entry.name
+    recover(run := folder / entry.name)
     if entry.outcome and entry.outcome.status == "failed":
         return row("failed", entry.outcome.message)  # Even if an earlier result is still there.
     if not is_finished(run) or (entry.outcome is None and (folder / "jobs.json").exists()):
         return row("unfinished", "Run the command again to finish it.")
     try:
-        report = json.loads((run / "report.json").read_bytes())
-        report.pop("history", None)  # The bulk of a report, and of no use here.
-        for measure in MEASURES:
-            measure.read(report)
-        return row(report["status"], " ".join(report["warnings"]), report)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return row("failed", f"{run / 'report.json'} is damaged.")
+        method, report, _ = read_about(run)
+    except InputError as problem:
+        return row("failed", str(problem))
+    del report["history"]  # The bulk of a report, and of no use here.
+    return replace(row(report["status"], " ".join(report["warnings"])), report=report, method=method)

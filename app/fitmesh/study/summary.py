@@ -13,8 +13,8 @@ from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.folder import is_finished, load_run
-from fitmesh.runs.ownership import check_replaceable, edited_files, published_files, publishing
-from fitmesh.runs.staging import write_files
+from fitmesh.runs.ownership import SUMMARY, check_replaceable, own_files, recorded
+from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
@@ -46,12 +46,13 @@ def check_folder(folder: Path, inputs: Iterable[Path] = (), more: Iterable[str] 
         raise InputError(f"{folder} is a file, not a folder.")
     if is_finished(folder):
         raise InputError(f"{folder} holds a single fit. A batch or sweep has a folder of its own.")
-    ours = published_files(folder)
+    recover(folder)
+    ours = own_files(folder, SUMMARY)
     replaced = {os.path.realpath(folder / name) for name in ("jobs.json", *FILES, *ours)}
     for given in inputs:
         if os.path.realpath(given) in replaced:
             raise InputError(f"The summary would overwrite the input {given}. Choose another output.")
-    lists = [name for name in edited_files(folder) if "/" in name]  # Such as landmarks that were mended in Slicer.
+    lists = [name for name in recorded(folder, SUMMARY) if "/" in name]  # Such as landmarks that were mended in Slicer.
     check_replaceable(folder, (*FILES, *more, *(lists if more else ())), ours)
 
 
@@ -66,7 +67,7 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
         ready = JobList(folder).picture(row.name)
         return ready.read_bytes() if ready.exists() else thumbnail(load_run(folder / row.name))
 
-    with publishing(folder) as stage:
+    with publishing(folder, SUMMARY) as stage:
         stacked, notes = write_shapes(folder, rows, stage)
         tables, remarks = landmark_files(folder, rows)
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})

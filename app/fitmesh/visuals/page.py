@@ -155,7 +155,7 @@ def _scene_data(scene: Scene) -> dict[str, Any]:
         "distance": as_base64(heat_colours(scene.distances, scene.distance_top).tobytes()),
         "stretch": as_base64(heat_colours(scene.stretch, STRETCH_TOP).tobytes()),
         # The heat map's scale is a root, which would make a faint doubt look grave.
-        "doubt": "" if scene.doubt is None else as_base64(heat_colours(scene.doubt**2, 1.0).tobytes()),
+        "doubt": "" if np.isnan(scene.doubt).all() else as_base64(heat_colours(scene.doubt**2, 1.0).tobytes()),
         "target": packed_positions(scene.target.vertices),
         "targetFaces": packed_indices(scene.target.faces),
         "pointRadius": target_layer(scene.target).radius,

@@ -72,7 +72,7 @@ class Scene:
     distances: np.ndarray  # (n,) in the target's units
     distance_top: float
     stretch: np.ndarray  # (n,)
-    doubt: np.ndarray | None  # (n,)
+    doubt: np.ndarray  # (n,) NaN where it is not known
     defects: np.ndarray  # (n,) as a Fit has them
     target: Shape
     spots: np.ndarray  # (S,K,3) the landmarks on each step
@@ -118,8 +118,7 @@ def build_scene(run: Run) -> Scene:
         spots = np.hstack([spots, steps[:, nearest] - steps[-1, nearest] + ends])
         goals = np.vstack([goals, np.where(np.isnan(hints), spots[-1, len(names) :], hints)])
     defects = np.zeros(len(source.kept) + 1, np.uint8)
-    if fit.defects is not None:
-        np.bitwise_or.at(defects, source.stand_in[fit.defects > 0], fit.defects[fit.defects > 0])
+    np.bitwise_or.at(defects, source.stand_in[fit.defects > 0], fit.defects[fit.defects > 0])
     times = np.cumsum([0, *(lengths(np.diff(steps[:, ::8], axis=0)).mean(axis=1) + 1e-6) ** 0.6])
     return Scene(
         faces=source.faces,
@@ -129,7 +128,7 @@ def build_scene(run: Run) -> Scene:
         distances=source.worst(fit.distances),
         distance_top=distance_top(fit.vertices[run.source.faces[:, 0]]),
         stretch=source.worst(fit.stretch),
-        doubt=None if fit.doubt is None else source.worst(fit.doubt),
+        doubt=source.worst(fit.doubt),
         target=Shape(points, target.faces, run.target.name),
         spots=spots,
         goals=goals,

@@ -45,7 +45,7 @@ def summary_page(
             "key": key,
             "picture": drawn.get(key) or (as_base64(draw(row)) if draw and row.report else ""),
             "remark": remark(row.report) if row.report else "",
-            "repairs": row.report.get("repairs", []) if row.report else [],
+            "repairs": row.report["repairs"] if row.report else [],
             "worst_pair": worst_pair(row.report)["name"] if row.report else "",
         }
 

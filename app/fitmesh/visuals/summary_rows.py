@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from fitmesh.runs.run import METHOD
+
 _WORST_FIRST = ("failed", "unfinished", "poor", "ok")
 
 
@@ -18,10 +20,11 @@ class Row:
     status: str  # ok, poor, failed or unfinished
     message: str  # Why it failed, or its warnings.
     report: dict[str, Any] | None = None  # None unless it has a result.
+    method: int = METHOD
 
     @property
     def mirrored(self) -> bool:
-        return bool(self.report and self.report.get("mirrored"))
+        return bool(self.report and self.report["mirrored"])
 
     def badness(self) -> tuple[int, float]:
         """Sorts the worst first."""
@@ -61,6 +64,6 @@ MEASURES = (
     Measure("landmarks.count", "Landmarks", lambda report: report["landmarks"]["count"], on_page=False),
     Measure("landmarks.largest_miss", "Landmark miss", lambda report: worst_pair(report)["miss"]),
     Measure("seconds", "Seconds", lambda report: report["timings"]["total"]),
-    Measure("confidence", "Confidence, %", lambda report: report.get("confidence"), 100),
+    Measure("confidence", "Confidence, %", lambda report: report["confidence"], 100),
     Measure("landmarks.manual_error", "From manual", lambda report: report["landmarks"].get("manual_error")),
 )

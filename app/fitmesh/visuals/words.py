@@ -54,7 +54,7 @@ def verdict(report: dict[str, Any]) -> str:
 def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
     """The headline measures, as labels and values."""
     return [
-        *([("Confidence", f"{report['confidence']:.0%}")] if "confidence" in report else []),
+        *([("Confidence", f"{report['confidence']:.0%}")] if report["confidence"] is not None else []),
         *((label, number(report["distance"][key])) for key, label in DISTANCES.items()),
         ("Target covered", percent(report["coverage"]["target"])),
         ("Mean stretch", percent(report["stretch"]["mean"])),
@@ -64,7 +64,7 @@ def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
 
 def remark(report: dict[str, Any]) -> str:
     """That a fit is mirrored, and why a good fit to a partial scan has red on it."""
-    sentences = ["The fit is the source's mirror image."] if report.get("mirrored") else []
+    sentences = ["The fit is the source's mirror image."] if report["mirrored"] else []
     unseen = 1 - report["coverage"]["source"]
     if report["status"] == "ok" and unseen >= PARTIAL:
         sentences.append(f"{unseen:.0%} of the source has no target near it. What a scan missed shows red.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.heat import heat_colours
 from fitmesh.io.terminal import say
 from fitmesh.runs.folder import is_finished, load_run
+from fitmesh.runs.record import read_about
 from fitmesh.runs.run import Run
 from fitmesh.visuals import words
 from fitmesh.visuals.drawing import MUTED, POOR
@@ -55,8 +55,8 @@ def worst_first(folder: Path) -> list[Path]:
         return [folder]
     runs = []
     for parent, children, _ in os.walk(folder):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        runs += [Path(parent)] * is_finished(Path(parent))
+        runs += [Path(parent)] * (is_run := is_finished(parent))
+        children[:] = [] if is_run else sorted(name for name in children if not name.startswith("."))
     if not runs:
         raise InputError(f"{folder}: there is no finished run in it.")
     return sorted(runs, key=_badness, reverse=True)
@@ -64,9 +64,9 @@ def worst_first(folder: Path) -> list[Path]:
 
 def _badness(folder: Path) -> tuple[bool, float]:
     try:
-        report = json.loads((folder / "report.json").read_bytes())
+        report = read_about(folder).report
         return report["status"] != "ok", float(report["distance"]["mean"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except InputError:
         return True, np.inf
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.io.text import decoded
+from fitmesh.runs.publishing import rewrite
 
 HEADER = ["name", "source_vertex", "x", "y", "z"]
 
@@ -43,13 +44,6 @@ def read_pairs(path: Path, vertex_count: int) -> list[Pair]:
 
 
 def write_pairs(path: Path, pairs: list[Pair]) -> None:
-    """Replaces the file whole or not at all."""
     table = io.StringIO()
     csv.writer(table, lineterminator="\n").writerows([HEADER, *([p.name, p.vertex, *p.point.tolist()] for p in pairs)])
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(table.getvalue().encode())
-        draft.replace(path)
-    except OSError as problem:
-        raise InputError(f"{path} cannot be written ({problem.strerror}).") from None
+    rewrite(path, table.getvalue().encode())

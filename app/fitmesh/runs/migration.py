@@ -1,0 +1,70 @@
+"""What older releases stored, in today's form. Only this file knows their formats, and it changes nothing on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import MutableMapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Optional
+from zipfile import BadZipFile
+
+import numpy as np
+
+Record = dict[str, Optional[str]]  # Each file's SHA-256. None: we wrote the file, but cannot tell that it is unchanged.
+
+_MANIFEST, _SAMPLE = ".fit-mesh.json", 2**20
+_FIRST_SUMMARY = ("summary.html", "stacked_vertices.npy", "mean_shape.ply", "summary.csv")
+
+
+def about_run(about: dict[str, Any]) -> dict[str, Any]:
+    """The JSON in run.npz. Version 1 was written by methods 1 and 2, of which only the second had a confidence."""
+    if about["version"] > 1:
+        return about
+    report, config = about["report"], about["config"]
+    added = {"manual_landmarks": None, "blendshapes": None, "texture_size": "auto", "rig": False, "mirror": False}
+    added["features"] = {"curvature": 1.0, "colour": 1.0}
+    return about | {
+        "method": 2 if "confidence" in report else 1,
+        "report": {"confidence": None, "self_intersections": None, "mirrored": False} | report,
+        "config": added | config | {"regions": {"target_ignore": None} | config["regions"]},
+    }
+
+
+def run_arrays(arrays: MutableMapping[str, np.ndarray], method: int) -> None:
+    if method == 1:
+        count = len(arrays["fit_vertices"])
+        arrays["fit_doubt"], arrays["fit_defects"] = np.full(count, np.nan), np.zeros(count, np.uint8)
+
+
+def atlas_runs(model: Any, stamp: str, methods: set[int]) -> str:
+    """The stamp of the runs in a model.npz. Version 1 has none, and is taken to be of any runs as old as itself."""
+    return str(model["runs"]) if model["version"] > 1 else stamp * (max(methods, default=0) <= 2)
+
+
+def record(folder: Path, kind: str) -> Record:
+    """For a folder that has no record of today's. The file that shows the others comes last, so it is removed last."""
+    with suppress(OSError, EOFError, LookupError, TypeError, ValueError, BadZipFile):
+        if kind == "run":
+            with np.load(folder / "run.npz") as arrays:
+                names = json.loads(arrays["about"].tobytes())["files"]
+            return dict.fromkeys(sorted(map(str, names), key=lambda name: name == "run.npz"))
+        if kind in ("summary", "atlas") and (folder / _MANIFEST).exists():
+            stamps = json.loads(manifest := (folder / _MANIFEST).read_bytes())["files"]
+            if f"{kind}.html" in stamps:
+                hashes = {name: _hash_if_stamped(folder / name, stamp) for name, stamp in stamps.items()}
+                return hashes | {_MANIFEST: hashlib.sha256(manifest).hexdigest()}
+        elif kind == "summary" and (folder / "jobs.json").exists() and (folder / "summary.csv").exists():
+            return dict.fromkeys(_FIRST_SUMMARY)
+    return {}
+
+
+def _hash_if_stamped(path: Path, stamp: str) -> str | None:
+    """A stamp covers only a file's size and its two ends. Empty if the file has been changed."""
+    with suppress(OSError), open(path, "rb") as file:
+        start, size = file.read(_SAMPLE), file.seek(0, 2)
+        file.seek(max(size - _SAMPLE, 0))
+        if stamp == f"{size}:{hashlib.sha256(start + file.read()).hexdigest()[:16]}":
+            return hashlib.sha256(start).hexdigest() if size <= _SAMPLE else None
+    return ""
