@@ -8,7 +8,6 @@ import pytest
 import trimesh
 
 from fitmesh import InputError
-from fitmesh.geometry.surface import area_vectors
 from fitmesh.io.inputs import read_source
 from fitmesh.io.meshes import read_file
 from io_samples import CLOUDS, COLOURS, MESHES, TRIANGLES, VERTICES, glb, gltf_parts, write
@@ -36,26 +35,6 @@ def usd(path):
         mesh.CreateFaceVertexCountsAttr([3] * len(TRIANGLES))
     mesh.MakeInvisible()
     stage.Export(str(path))
-
-
-def vrml(path):
-    pytest.importorskip("vtkmodules")
-    points = ", ".join(" ".join(map(str, row)) for row in VERTICES.tolist())
-    faces = " ".join(f"{a} {b} {c} -1" for a, b, c in TRIANGLES)
-    shape = f"Shape {{ geometry IndexedFaceSet {{ coord Coordinate {{ point [{points}] }} coordIndex [{faces}] }} }}"
-    path.write_text(f"#VRML V2.0 utf8\nTransform {{ translation 10 20 30 children [ {shape} ] }}\n")
-
-
-def fbx(path):
-    pytest.importorskip("assimp_py")
-    corners = np.c_[TRIANGLES[:, :2], ~TRIANGLES[:, 2]]
-    points, faces = (f"*{a.size} {{\na: {','.join(map(str, a.ravel().tolist()))}\n}}" for a in (VERTICES, corners))
-    path.write_text(
-        "; FBX 7.4.0 project file\nFBXHeaderExtension: {\nFBXVersion: 7400\n}\nObjects: {\n"
-        f'Geometry: 1, "Geometry::a", "Mesh" {{\nVertices: {points}\nPolygonVertexIndex: {faces}\n}}\n'
-        'Model: 2, "Model::a", "Mesh" {\nProperties70: {\nP: "Lcl Translation", "Lcl Translation", "", "A",10,20,30\n'
-        '}\n}\n}\nConnections: {\nC: "OO",2,0\nC: "OO",1,2\n}\n'
-    )
 
 
 def draco(path):
@@ -89,22 +68,25 @@ SURFACES = {
     ".3mf": by_trimesh,
     ".usda": usd,
     ".usdc": usd,
-    ".wrl": vrml,
-    ".fbx": fbx,
     ".glb": draco,
 }
 SCANS = {".las": las, ".laz": las, ".e57": e57}
+
+
+def assert_draws(file, corners):
+    """The same triangles, facing the same way, in any order."""
+    found, meant = (
+        np.c_[points.mean(axis=1), np.cross(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])]
+        for points in (file.vertices[file.faces], corners)
+    )
+    assert len(found) == len(meant) and np.linalg.norm(found[:, None] - meant, axis=2).min(axis=0).max() < 1e-3
 
 
 @pytest.mark.parametrize("suffix", SURFACES)
 def test_a_surface_is_read_where_it_is_drawn_and_only_as_a_target(tmp_path, suffix):
     SURFACES[suffix](path := tmp_path / f"a{suffix}")
     file = read_file(path)
-    found, meant = (
-        np.c_[points[faces].mean(axis=1), area_vectors(points, faces)]
-        for points, faces in ((file.vertices, file.faces), (VERTICES + SHIFT, TRIANGLES))
-    )
-    assert len(found) == len(meant) and np.linalg.norm(found[:, None] - meant, axis=2).min(axis=0).max() < 1e-3
+    assert_draws(file, (VERTICES + SHIFT)[TRIANGLES])
     assert len(file.paint().uv) == len(TRIANGLES)
     with pytest.raises(InputError, match="can only be a target. Export it"):
         read_source(path)
@@ -142,3 +124,63 @@ def test_a_refusal_says_what_to_install_or_how_to_convert(tmp_path, monkeypatch)
     ):
         with pytest.raises(InputError, match=advice):
             read_file(write(tmp_path, name, gzip.compress(b"content")))
+
+
+@pytest.mark.parametrize("holder", ["def Scope", "over"])
+def test_usd_instances_are_drawn_where_they_are_placed_and_left_handed_faces_point_outwards(tmp_path, holder):
+    pytest.importorskip("pxr")
+    text = f"""#usda 1.0
+        def Mesh "part" {{
+            uniform token orientation = "leftHanded"
+            point3f[] points = {[*map(tuple, VERTICES.tolist())]}
+            int[] faceVertexIndices = {TRIANGLES[:, ::-1].ravel().tolist()}
+            int[] faceVertexCounts = {[3] * len(TRIANGLES)}
+        }}
+        def PointInstancer "row" {{
+            double3 xformOp:translate = (0, 0, 100)
+            uniform token[] xformOpOrder = ["xformOp:translate"]
+            rel prototypes = </row/all/one>
+            int[] protoIndices = [0, 0, 0]
+            int64[] invisibleIds = [1]
+            point3f[] positions = [(10, 0, 0), (20, 0, 0), (30, 0, 0)]
+            float3[] scales = [(1, 1, 1), (1, 1, 1), (2, 2, 2)]
+            {holder} "all" {{
+                def Xform "one" {{
+                    double3 xformOp:translate = (0, 5, 0)
+                    uniform token[] xformOpOrder = ["xformOp:translate"]
+                    def "copy" (references = </part>) {{
+                    }}
+                }}
+            }}
+        }}
+    """
+    copies = VERTICES, VERTICES + (10, 5, 100), 2 * VERTICES + (30, 10, 100)
+    assert_draws(read_file(write(tmp_path, "a.usda", text)), np.vstack([copy[TRIANGLES] for copy in copies]))
+
+
+@pytest.mark.parametrize("top, darker", [(65535, 2), (65535, 255), (4095, 2)])
+def test_e57_colours_are_read_within_their_limits(tmp_path, top, darker):
+    library = pytest.importorskip("pye57")
+    nodes, colours = library.libe57, COLOURS // darker + 1
+    with library.E57(str(tmp_path / "a.e57"), mode="w") as file:
+        image = file.image_file
+        scan, record, limits = (nodes.StructureNode(image) for _ in range(3))
+        columns = {f"cartesian{axis}": values.copy() for axis, values in zip("XYZ", VERTICES.T)}
+        for name in columns:
+            record.set(name, nodes.FloatNode(image, 0.0))
+        for name, values in zip(("colorRed", "colorGreen", "colorBlue"), colours.T):
+            record.set(name, nodes.IntegerNode(image, 0, 0, top))
+            limits.set(f"{name}Maximum", nodes.IntegerNode(image, top))
+            columns[name] = np.rint(values / 255 * top)
+        points = nodes.CompressedVectorNode(image, record, nodes.VectorNode(image, True))
+        scan.set("colorLimits", limits)
+        scan.set("points", points)
+        file.data3d.append(scan)
+        buffers = nodes.VectorSourceDestBuffer()
+        for name, values in columns.items():
+            buffers.append(nodes.SourceDestBuffer(image, name, values, len(values), True, True))
+        writer = points.writer(buffers)
+        writer.write(len(VERTICES))
+        writer.close()
+    cloud = read_file(tmp_path / "a.e57")
+    assert np.allclose(cloud.vertices, VERTICES) and np.array_equal(cloud.paint().colours, colours)

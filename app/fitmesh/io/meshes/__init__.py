@@ -9,6 +9,7 @@ import numpy as np
 
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
+from fitmesh.io.meshes.fbx import FbxFile
 from fitmesh.io.meshes.foreign import READERS, ForeignFile
 from fitmesh.io.meshes.gltf import GltfFile
 from fitmesh.io.meshes.npy import NpyFile
@@ -17,6 +18,7 @@ from fitmesh.io.meshes.off import OffFile
 from fitmesh.io.meshes.pcd import PcdFile
 from fitmesh.io.meshes.ply import PlyFile
 from fitmesh.io.meshes.stl import StlFile
+from fitmesh.io.meshes.vrml import VrmlFile
 from fitmesh.io.meshes.vtk import VtkFile
 from fitmesh.io.meshes.vtp import VtpFile
 from fitmesh.io.meshes.xyz import XyzFile
@@ -29,7 +31,8 @@ _MESHES |= {".vtk": VtkFile, ".vtp": VtpFile}
 _CLOUDS = {".pcd": PcdFile, ".npy": NpyFile} | dict.fromkeys(
     (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".txt", ".csv", ".tsv"), XyzFile
 )
-_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **dict.fromkeys(READERS, ForeignFile)}
+_SCENES = {".fbx": FbxFile, ".wrl": VrmlFile, ".vrml": VrmlFile} | dict.fromkeys(READERS, ForeignFile)
+_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **_SCENES}
 _CONVERSIONS = {
     ".blend .max .ma .mb .c4d .ztl .zpr .skp .abc": "Export it as OBJ or GLB from the program that made it.",
     ".step .stp .iges .igs .3dm .sldprt": "Mesh it, for example with FreeCAD, and export STL or OBJ.",
