@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,11 @@ import pytest
 from examples import fox
 
 from fitmesh.batch.compose import Composer
+from fitmesh.batch.plan import make_plan
 from fitmesh.batch.worker import run_chain
 from fitmesh.cli import many
 from fitmesh.cli.arguments import parse_command
 from fitmesh.cli.main import main
-from fitmesh.cli.plan import make_plan
 from fitmesh.registration import pipeline
 
 
@@ -85,10 +85,11 @@ def dust(studio, monkeypatch):
     register = pipeline.register
 
     def judged(template, target, *arguments, **options):
-        fit = register(template, target, *arguments, **options)
-        if "dust" in target.name:
-            fit.report.update(status="poor", warnings=["This is dust."])
-        return fit
+        if "dust" not in target.name:
+            return register(template, target, *arguments, **options)
+        fit = register(template, template.shape, *arguments, **options)  # A search among the dust would take long.
+        fit.report.update(status="poor", warnings=["This is dust."])
+        return replace(fit, vertices=target.vertices[: len(fit.vertices)])
 
     monkeypatch.setattr(pipeline, "register", judged)
     np.save("scans/dust.npy", np.random.default_rng(0).random((2000, 3)))
@@ -102,4 +103,8 @@ def composer():
 
 @pytest.fixture
 def plan(composer):
-    return lambda *words: make_plan(parse_command(list(words)), composer)
+    def make(*words):
+        command = parse_command(list(words))
+        return make_plan(command.settings, composer, command.multirun)
+
+    return make

@@ -1,8 +1,10 @@
 """`fit` from end to end, with the real solver."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,8 +94,20 @@ def test_a_poor_fit_warns_and_its_reason_comes_first():
         report = fitmesh.fit((VERTICES, FACES), cloud, regions=held).report
     assert report["status"] == "poor" and str(caught[-1].message) == report["warnings"][0]
     assert "dropped" in report["warnings"][-1]
-    with pytest.raises(RuntimeError):
+    with pytest.raises(RuntimeError, match=re.escape(report["warnings"][0])):
         fitmesh.fit((VERTICES, FACES), cloud, regions=held, strict=True)
+
+
+def test_a_rig_follows_unless_it_is_told_not_to(tmp_path):
+    source = Path(__file__).parent / "stored/6b2cf5a/fox.glb"
+    shape = read_file(source)
+    written = {}
+    for name, options in {"default": {}, "true": {"rig": True}, "false": {"rig": False}}.items():
+        result = fitmesh.fit(source, (2 * shape.vertices, shape.faces), visuals="none", **options)
+        written[name] = result.save(tmp_path / name).read_bytes()
+        assert result.report["warnings"] == []
+    assert written["default"] == written["true"] != written["false"]
+    assert load_run(tmp_path / "default").config["rig"] == "auto"  # So that it can be repeated with another source.
 
 
 REFUSALS = """

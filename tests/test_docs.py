@@ -15,8 +15,10 @@ from pathlib import Path
 import pytest
 
 from fitmesh.batch.compose import Composer
+from fitmesh.batch.schema import Config
 from fitmesh.cli.arguments import parse_command
 from fitmesh.cli.subcommands import SUBCOMMANDS
+from fitmesh.registration.options import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -58,9 +60,8 @@ def test_commands_that_are_not_run_use_real_keys(page):
             words = shlex.split(line, comments=True)
             if words[0] not in (*SUBCOMMANDS, "--help", "--version"):
                 composer, settings = Composer(), parse_command(words).settings
-                composer.values(
-                    {key: composer.choices(key, text)[0] for key, text in settings.items() if key != "config"}
-                )
+                first = {key: composer.choices(key, text)[0] for key, text in settings.items() if key != "config"}
+                parse(Config, composer.values(first))
 
 
 @named(PAGES)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,9 @@ from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import ShapeObject
 from fitmesh.io.reading import as_path, counted, refusal
-from fitmesh.io.regions import KINDS, group_names, read_regions
+from fitmesh.io.regions import group_names, read_regions
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.registration.options import Options, parse_options, unknown_key
+from fitmesh.registration.options import FitOptions, RegionOptions, parse
 from fitmesh.registration.records import Watcher
 from fitmesh.runs.apply import Mover
 from fitmesh.runs.carried import (
@@ -36,14 +36,11 @@ from fitmesh.runs.carried import (
     transfer_of,
 )
 from fitmesh.runs.config import files_among, origin, settings
-from fitmesh.runs.folder import VISUALS, check_output, save_run
+from fitmesh.runs.folder import check_output, save_run
 from fitmesh.runs.run import Run
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
-_KEYS_OF_ONE_FIT = ("source_landmarks", "target_landmarks", "manual_landmarks", "output", "start", "watch")
-_OUTPUTS = {"visuals": "default", "colours": False, "texture_size": "auto", "rig": False, "blendshapes": None}
-_TEXTURE_SIZES = range(16, 8193)
-_KEYS_OF_THE_SOLVER = tuple(entry.name for entry in fields(Options) if entry.name != "own_terms")
+_KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "watch")
 
 
 @contextmanager
@@ -77,16 +74,21 @@ class Fitter:
 
     @_quietly()
     def __init__(self, source: Any, **options: Any) -> None:
-        regions, outputs, self._options = _split_options(options)
+        for key in options.keys() & _KEYS_OF_ONE_FIT:
+            raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
+        given = parse(FitOptions, options, _KEYS_OF_ONE_FIT)
         self._source = file = inputs.read_source(source)
-        self._target_ignore = regions.pop("target_ignore", None)
+        if given.rig is True and not file.is_rigged:
+            raise refusal(file.path, "rig=true needs a glTF or GLB with a skin or morph targets, and it has none.")
+        regions = dict(vars(given.regions))
+        self._target_ignore = regions.pop("target_ignore")
         self._regions, region_warnings = read_regions(regions, len(file.vertices), file.groups)
-        self._blendshapes = read_blendshapes(outputs["blendshapes"], file)
-        self._warnings = file.warnings + region_warnings + _rig_warnings(file, outputs["rig"])
+        self._blendshapes = read_blendshapes(given.blendshapes, file)
+        self._warnings = file.warnings + region_warnings
         self._origins = {"source": origin(source)}
         region_origins = {kind: group_names(value) or origin(value) for kind, value in regions.items()}
-        outputs["blendshapes"] = origin(outputs["blendshapes"])
-        self._settings: dict[str, Any] = {"regions": region_origins, **outputs, **settings(self._options)}
+        self._options = replace(given, regions=RegionOptions(**region_origins), blendshapes=origin(given.blendshapes))
+        self._settings = settings(self._options)
         read = [path for shape in self._blendshapes for path in (shape.path, *shape.side_files)]
         self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, (*file.side_files, *read))]
         self._layout = layout = self._source.paint()
@@ -121,7 +123,7 @@ class Fitter:
         marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
         ignored = self._target_ignore if target_ignore is None else target_ignore
         scan = inputs.read_target(
-            target, source, self._settings["colours"], *marks.values(), painted=self._painted, ignored=ignored
+            target, source, self._options.colours, *marks.values(), painted=self._painted, ignored=ignored
         )
         start = None if start is None else inputs.read_start(start, source)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
@@ -147,9 +149,9 @@ class Fitter:
             self._template, scan.shape, scan.landmarks, self._options, start=start, colours=paints, watch=watch
         )
 
-        colours, notes = None, [*self._warnings, *scan.warnings, *source.rounding_warnings(found.vertices)]
-        if scan.palette and self._settings["colours"]:
-            side = self._settings["texture_size"]
+        colours, notes = None, [*self._warnings, *scan.warnings]
+        if scan.palette and self._options.colours:
+            side = self._options.texture_size
             mirrored, uv = found.report["mirrored"], self._layout.uv
             shape = replace(source.shape, faces=source.wound(source.faces, mirrored))
             layout = replace(self._layout, uv=None if uv is None else source.wound(uv, mirrored))
@@ -249,37 +251,3 @@ class Result:
             from fitmesh.visuals.write import write_visuals
 
             write_visuals(self.run, stage, self.run.config["visuals"], home)
-
-
-def _rig_warnings(source: ShapeFile, rig: bool) -> list[str]:
-    if rig and not source.is_rigged:
-        raise refusal(source.path, "rig=true needs a glTF or GLB source with a skin or morph targets, and it has none.")
-    advice = f"{source.path.name}: its joints and morph targets stay where they were. Set rig=true to bring them along."
-    return [advice] * (source.is_rigged and not rig)
-
-
-def _split_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], Options]:
-    """The regions, what is to be written, and the solver's options."""
-    regions = given.pop("regions", None) or {}
-    outputs: dict[str, Any] = {key: given.pop(key, default) for key, default in _OUTPUTS.items()}
-    visuals, size = outputs["visuals"], outputs["texture_size"]
-    if not isinstance(regions, Mapping):
-        raise InputError(f"'regions' is a group with the keys {', '.join(KINDS)}, so it cannot be {regions!r:.60}.")
-    dotted = {key.partition(".")[2]: given.pop(key) for key in list(given) if key.startswith("regions.")}
-    visuals = outputs["visuals"] = "none" if visuals is None or visuals is False else visuals
-    if not isinstance(visuals, str) or visuals not in VISUALS:
-        raise InputError(f"visuals must be one of {', '.join(VISUALS)}, not {visuals!r}.")
-    for key in "colours", "rig":
-        if not isinstance(outputs[key], bool):
-            raise InputError(f"{key} must be true or false, not {outputs[key]!r}.")
-    if size != "auto" and not (isinstance(size, int) and size in _TEXTURE_SIZES):
-        raise InputError(
-            f"texture_size must be auto, or from {_TEXTURE_SIZES[0]} to {_TEXTURE_SIZES[-1]}, not {size!r}."
-        )
-    for key in given:
-        if key in _KEYS_OF_ONE_FIT or key == "landmarks":
-            raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
-        if key.partition(".")[0] not in _KEYS_OF_THE_SOLVER:
-            others = "rigidity.weight", "landmarks", "regions", *_OUTPUTS
-            raise unknown_key(key, (*_KEYS_OF_THE_SOLVER, *_KEYS_OF_ONE_FIT, *others))
-    return {**dict.fromkeys(KINDS), **regions, **dotted}, outputs, parse_options(given)

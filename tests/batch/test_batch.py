@@ -28,7 +28,8 @@ def fits(monkeypatch):
 
     def register(prepared, target, *arguments, start=None, **options):
         done.append((Path(target.name).stem, start))
-        return made_run(prepared.shape, target, target.vertices).fit
+        is_alike = len(target.vertices) == len(prepared.shape.vertices)
+        return made_run(prepared.shape, target, (target if is_alike else prepared.shape).vertices).fit
 
     monkeypatch.setattr(pipeline, "register", register)
     return done
@@ -63,6 +64,19 @@ def test_a_broken_target_is_named_and_stops_no_other(command, fits, monkeypatch)
     assert Path("out/summary.csv").read_bytes() == written
 
 
+def test_a_batch_prints_its_warnings_with_like_ones_in_a_line(command, fits, write_fox):
+    for name, lost in ("b", 2), ("c7", 3), ("d", 0):
+        cloud = np.vstack([write_fox("fox.obj"), np.full((lost, 3), np.nan)])
+        np.save(f"scans/{name}.npy", cloud)
+    Path("fox.obj").write_text("mtllib lost.mtl\n" + Path("fox.obj").read_text())
+    for _ in "fitted", "kept":
+        ending = command(*BATCH, "target=scans/*.npy")
+        material, dropped = (line for line in ending.err.splitlines() if line.startswith("Warning"))
+        assert ending.status == 0 and material.startswith("Warning for b, c7, d: ") and "lost.mtl" in material
+        assert dropped.startswith("Warning for b, c7: ") and "finite" in dropped and "as for b" in dropped
+        assert "as for" not in material
+
+
 def test_a_bug_in_one_job_stops_no_other(command, fits, monkeypatch):
     register = pipeline.register
     monkeypatch.setattr(
@@ -91,6 +105,17 @@ def test_running_again_does_only_what_is_missing_or_changed(command, fits, write
     assert redone(fits) == ["a"]
     command(*BATCH, "target=scans/a*", "rigidity.weight=2")
     assert redone(fits) == ["a"]
+
+
+def test_a_batch_of_another_version_is_fitted_again_and_loses_nothing(command, fits):
+    shutil.copytree(Path(__file__).parents[1] / "stored/6b2cf5a", ".", dirs_exist_ok=True)
+    old = Path("sequence/frame2/fitted.obj").read_bytes()
+    words = "source=fox.obj", "target=frames", "output=sequence", "sequence=true", "visuals=none"
+    ending = command(*words)
+    assert ending.status == 0 and "done again: frame1, frame2, frame3" in ending.err
+    assert redone(fits) == ["frame1", "frame2", "frame3"]
+    assert old in [path.read_bytes() for path in Path("sequence/frame2").glob("*/fitted.obj")]
+    assert "done again" not in command(*words).err and not fits
 
 
 @pytest.mark.parametrize("file", ["fox.mtl", "marks/a.csv", "held.txt", "pull.py"])

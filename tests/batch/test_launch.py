@@ -11,6 +11,8 @@ import joblib
 import pytest
 import submitit
 
+from fitmesh.cli.main import main
+
 pytestmark = pytest.mark.usefixtures("studio")
 BATCH = "source=fox.obj", "output=out", "visuals=none"
 
@@ -46,10 +48,22 @@ def test_a_killed_job_stops_no_other(command, monkeypatch, launcher, cause):
     assert set(os.listdir()) - {"__pycache__"} == {"fatal.py", "fox.obj", "jobs.csv", "out", "scans"}
 
 
-def test_joblib_shares_out_the_threads(command):
+def test_a_worker_that_is_slow_to_exit_loses_nothing_and_prints_no_traceback(capfd):
+    Path("noting.py").write_text(
+        "import atexit, time\nnotes = open('notes.txt', 'w')\nnotes.write('begun ')\n"
+        "atexit.register(lambda: (time.sleep(0.5), notes.write('ended'), notes.close()))\n"
+        "def term(state):\n    return 0 * state.vertices.sum()\n"
+    )
+    words = *BATCH, "target=scans/a*", "+terms.own._target_=noting.term"
+    assert (main(words), capfd.readouterr().err) == (0, "[1/1] a: ok\n")
+    assert Path("notes.txt").read_text() == "begun ended"
+
+
+def test_joblib_shares_out_the_threads(command, monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
     words = "-m", "target=scans/a.obj,scans/b.obj", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     assert command(*BATCH, *words).status == 0
-    assert [report(name)["path"]["threads"] for name in "ab"] == [max(joblib.cpu_count() // 2, 1)] * 2
+    assert [report(name)["path"]["threads"] for name in "ab"] == [3, 3]
 
 
 def test_the_slurm_config_asks_for_an_array_and_a_refused_one_is_explained(command, monkeypatch):

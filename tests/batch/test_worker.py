@@ -1,16 +1,20 @@
 import subprocess
 import sys
 
-CHILD = "import sys, time; from fitmesh.batch.worker import end_with; "
-CHILD += "end_with(int(sys.argv[1])); time.sleep(60); print('on')"
-PARENT = f"""
-import os, subprocess, sys, time
-subprocess.Popen([sys.executable, "-c", {CHILD!r}, str(os.getpid())])
-time.sleep(2)
+CHILD = """
+import os, sys, time
+from fitmesh.batch.worker import end_with
+end_with(os.getppid())
+time.sleep(0.3)
+print("with its command", flush=True)
+time.sleep(60)
+print("without it")
 """
+PARENT = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {CHILD!r}])"
 
 
-def test_a_worker_ends_with_its_command():
-    """The pipe closes only when the worker has ended too."""
-    ended = subprocess.run([sys.executable, "-c", PARENT], capture_output=True, text=True)
-    assert ended.stdout == "" and ended.stderr == ""
+def test_a_worker_lives_as_long_as_its_command():
+    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE, text=True) as command:
+        assert command.stdout.readline() == "with its command\n"
+        command.kill()
+        assert command.stdout.read() == ""  # The pipe closes only when the worker has ended too.

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -59,6 +60,18 @@ def test_folders_are_named_after_the_command_line(plan, touch):
     )
     made = plan("-m", *ONE, "rigidity.weight=1,2", "hydra.sweep.subdir=${hydra.job.num}-w${rigidity.weight}")
     assert [job.name for job in made.jobs] == ["0-w1.0", "1-w2.0"]
+
+
+def test_now_is_one_moment_for_a_whole_sweep(plan):
+    folders = "hydra.sweep.dir=${now:%f}", "hydra.sweep.subdir=${now:%f}-${hydra.job.num}"
+    made = plan("-m", *ONE, "rigidity.weight=1,2", *folders)
+    assert [job.name for job in made.jobs] == [f"{made.folder}-0", f"{made.folder}-1"]
+
+
+def test_a_callback_that_fails_is_named_and_stops_nothing(command):
+    Path("failing.py").write_text(f"{CALLBACK}\nclass Failing(Callback):\n    on_job_start = None\n")
+    ending = command(*ONE, "+hydra.callbacks.mine._target_=failing.Failing")
+    assert ending.status == 0 and "Failing.on_job_start raised TypeError" in ending.err
 
 
 @pytest.mark.parametrize(
@@ -117,9 +130,9 @@ def test_a_sweeper_plugin_gets_each_trials_error():
 
 def test_running_out_of_memory_is_one_sentence(command, monkeypatch):
     def exhausted(*_, **__):
-        raise RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes.")
+        np.empty(2**60, np.uint8)
 
     monkeypatch.setattr(pipeline, "register", exhausted)
     for target, status in ("scans/a.obj", 2), ("scans", 1):
         ending = command(*ONE, f"target={target}")
-        assert ending.status == status and "not enough memory" in ending.err and "RuntimeError" not in ending.err
+        assert ending.status == status and "not enough memory" in ending.err and "MemoryError" not in ending.err

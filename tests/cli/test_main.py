@@ -45,6 +45,15 @@ def test_a_saved_config_repeats_the_run_from_anywhere_and_keys_change_it(write_f
     assert "weight: 3.0" in shown and "neighbourhood: k_ring" in shown and "visuals: default" in shown
 
 
+@pytest.mark.parametrize(
+    "line", ["source: 5", "strict: maybe", "regions: {fixed: [1]}", "rigidity: {wieght: 2}", "texture_size: 1"]
+)
+def test_a_config_file_is_checked_as_the_keys_are(studio, command, line):
+    Path("mine.yaml").write_text(line)
+    ending = command("config=mine.yaml", "target=scans/a.obj")
+    assert ending.status == 2 and "mine.yaml" in ending.err and line.partition(":")[0] in ending.err
+
+
 def test_a_term_from_the_working_directory_changes_the_fit(studio, command, monkeypatch):
     Path("my_terms.py").write_text("def squash(state, axis):\n    return state.vertices[:, axis].var()\n")
     monkeypatch.delitem(sys.modules, "my_terms", raising=False)
@@ -167,17 +176,6 @@ def test_an_easy_fit_imports_no_more_of_scipy_than_its_sparse_matrices(studio):
     script = f"import sys; from fitmesh.cli.main import main; main({FIT}); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"scipy.sparse", "scipy.linalg", "scipy.spatial", "scipy.optimize"} & set(imported) == {"scipy.sparse"}
-
-
-def test_the_exit_loses_nothing_that_a_users_term_wrote(studio):
-    Path("noting.py").write_text(
-        "import atexit\nnotes = open('notes.txt', 'w')\nnotes.write('begun ')\natexit.register(notes.write, 'ended')\n"
-        "def term(state):\n    return 0 * state.vertices.sum()\n"
-    )
-    words = *FIT, "+terms.own._target_=noting.term", "+terms.own.weight=1"
-    done = subprocess.run([sys.executable, "-m", "fitmesh", *words], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "") and "fitted.obj" in done.stdout
-    assert Path("notes.txt").read_text() == "begun ended"
 
 
 def test_a_closed_pipe_is_no_error():

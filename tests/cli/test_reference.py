@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import fields
 from pathlib import Path
 
 from fitmesh.batch.schema import DEFAULTS, GROUPS, KEYS
@@ -9,7 +10,7 @@ from fitmesh.cli.arguments import flag_parser, parse_command
 from fitmesh.cli.console import Exit
 from fitmesh.cli.subcommands import SUBCOMMANDS
 from fitmesh.cli.usage import USAGE
-from fitmesh.registration.options import CHOICES
+from fitmesh.registration.options import FitOptions, RigidityOptions, SolverOptions, TermOptions
 from fitmesh.runs.folder import RESERVED, VISUALS
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +30,11 @@ def test_every_key_is_listed_with_its_default():
 
 def test_every_choice_is_listed():
     files = [path.stem for group in (*GROUPS, "hydra/launcher") for path in (ROOT / "configs" / group).glob("*.yaml")]
-    for choice in (*files, *VISUALS, *(choice for choices in CHOICES.values() for choice in choices)):
+    groups = FitOptions, RigidityOptions, SolverOptions, TermOptions
+    rules = {entry.name: entry.metadata.get("wanted", "") for group in groups for entry in fields(group)}
+    choices = {name: rule.removeprefix("one of ").split(", ") for name, rule in rules.items() if "one of" in rule}
+    assert set(choices["visuals"]) == set(VISUALS)
+    for choice in (*files, *(choice for listed in choices.values() for choice in listed)):
         assert f"`{choice}`" in section("Keys")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import datetime
 import os
 import re
 from collections.abc import Iterator
@@ -21,11 +22,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fitmesh.batch.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, Settings, is_own_term
+from fitmesh.batch.schema import DEFAULTS, GROUPS, PATH_KEYS, Config, Settings
 from fitmesh.errors import InputError
 from fitmesh.io.keys import flatten, nest
 from fitmesh.io.paths import path_value, split_paths
-from fitmesh.registration.options import BUILT_IN_TERMS, unknown_key
+from fitmesh.registration.options import BUILT_IN_TERMS, parse
+from fitmesh.runs.folder import read_config
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
 
@@ -37,15 +39,14 @@ class Composer:
         GlobalHydra.instance().clear()
         ConfigStore.instance().store(name="schema", node=Config)
         initialize_config_module("fitmesh.configs", version_base="1.3")
+        began = datetime.datetime.now()  # Every config of a command gets the same ${now:...}.
+        OmegaConf.register_new_resolver("now", lambda pattern: began.strftime(pattern), replace=True)
         self.loader = GlobalHydra.instance().config_loader()
         self.application: Any = GlobalHydra.instance().hydra
         self.config_dir = config_dir and os.path.abspath(config_dir)
         self._parser = OverridesParser.create(config_loader=self.loader)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
-        self._search: list[str] = []
-        if config_dir:
-            place = QuotedString(f"file://{os.path.abspath(config_dir)}", Quote.single)
-            self._search.append(f"hydra.searchpath=[{place.with_quotes()}]")
+        self._search = [f"hydra.searchpath=[{quoted(f'file://{self.config_dir}')}]"] if config_dir else []
 
     def whole(self, settings: Settings) -> DictConfig:
         """The config with Hydra's own node, as the groups among the settings make it."""
@@ -55,17 +56,19 @@ class Composer:
                 self._composed[lines] = self.loader.load_configuration("fit", [*self._search, *lines], RunMode.RUN)
         return self._composed[lines]
 
-    def config(self, settings: Settings, values: Values, mode: RunMode = RunMode.RUN) -> DictConfig:
-        """As Hydra itself composes all the settings. Paths and what `config=` chose are then set, as plain text."""
+    def config(self, settings: Settings, values: Values | None = None, number: int | None = None) -> DictConfig:
+        """As Hydra itself composes all the settings, for a single run or for the job with that `number` in a sweep.
+
+        Paths and what `config=` chose are then set, as plain text.
+        """
+        values, mode = values or self.values(settings), RunMode.RUN if number is None else RunMode.MULTIRUN
         lines = self.overrides(settings)
         with _refusing(" ".join(lines)):
             config = self.loader.load_configuration("fit", lines, mode)
-        if self._composed:
-            OmegaConf.copy_cache(next(iter(self._composed.values())), config)  # So that ${now:...} is one moment.
         for key in (*PATH_KEYS, *_replayed(settings)):
             if key in values:
                 OmegaConf.update(config, key, escaped(values[key]), force_add=True)
-        config.hydra.mode = mode
+        config.hydra.mode, config.hydra.job.num, config.hydra.job.id = mode, number or 0, str(number or 0)
         return config
 
     def overrides(self, settings: Settings) -> list[str]:
@@ -74,19 +77,18 @@ class Composer:
         )
         return [*self._search, *lines]
 
-    def resolved(self, config: DictConfig, key: str) -> str:
+    def resolved(self, settings: Settings, key: str, values: Values | None = None, number: int | None = None) -> str:
+        config = self.config(settings, values, number)
         with _refusing(key):
-            HydraConfig.instance().set_config(copy.deepcopy(config))
-            value = OmegaConf.select(config, key, throw_on_missing=True)
-            OmegaConf.copy_cache(config, next(iter(self._composed.values())))
-        return "" if value is None else str(value)
+            HydraConfig.instance().set_config(config)
+            return str(OmegaConf.select(config, key, throw_on_missing=True))
 
     def values(self, settings: Settings) -> Values:
         whole = self.whole(settings)
         paths = {key: path_value(text) for key, text in settings.items() if key in PATH_KEYS and key != "config"}
         if any("${" in text for key, text in settings.items() if key not in PATH_KEYS and not _goes_to_hydra(key)):
             HydraConfig.instance().set_config(copy.deepcopy(whole))  # For ${hydra:...}.
-        config = OmegaConf.create({key: whole._get_node(key) for key in map(str, whole) if key != "hydra"})
+        config = OmegaConf.merge(Config, OmegaConf.masked_copy(whole, [k for k in map(str, whole) if k != "hydra"]))
         for key, text in settings.items():
             if key in paths:
                 OmegaConf.update(config, key, escaped(paths[key]))
@@ -135,6 +137,10 @@ class Composer:
         return self._parser.parse_overrides([f"{key}={text}"])[0]
 
 
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
 def escaped(value: Any) -> Any:
     """So that OmegaConf interpolates nothing in it, and does not take a file called ??? for a missing value."""
     if value == "???":
@@ -150,9 +156,8 @@ def _line(key: str, text: str) -> str:
     """A group's choice is quoted, so that rigidity=2 is refused as a name that the group lacks."""
     if key.startswith("~"):
         return key
-    return (
-        f"{key}='{text}'" if key in GROUPS and re.fullmatch(r"[-+\w.]+", text) and text != "null" else f"{key}={text}"
-    )
+    is_name = key in GROUPS and re.fullmatch(r"[-+\w.]+", text) and text != "null"
+    return f"{key}={quoted(text) if is_name else text}"
 
 
 def _replayed(settings: Settings) -> Values:
@@ -160,7 +165,6 @@ def _replayed(settings: Settings) -> Values:
     path = path_value(settings.get("config", ""))
     if path is None:
         return {}
-    from fitmesh.runs.folder import read_config
 
     def chosen_anew(key: str) -> bool:
         if key == "rigidity.weight":  # No file of the rigidity group sets it.
@@ -168,12 +172,8 @@ def _replayed(settings: Settings) -> Values:
         return any(f"{key}.".startswith(f"{given.lstrip('~')}.") for given in settings)
 
     saved = {"solver.name" if key == "solver" else key: value for key, value in flatten(read_config(path)).items()}
-    for key, value in saved.items():
-        if key not in DEFAULTS and not is_own_term(key):
-            raise InputError(f"{path}: {unknown_key(key, DEFAULTS)}")
-        kind = bool if isinstance(DEFAULTS.get(key), bool) else (str, type(None)) if key in PATH_KEYS else object
-        if not isinstance(value, kind):
-            raise InputError(f"{path}: {key} must be {'true or false' if kind is bool else 'a path'}, not {value!r}.")
+    with _refusing(path):
+        parse(Config, saved)
     return {key: value for key, value in saved.items() if value != DEFAULTS.get(key) and not chosen_anew(key)}
 
 

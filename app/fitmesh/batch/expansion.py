@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fitmesh.batch.compose import Composer, Values
 from fitmesh.batch.job import Job
-from fitmesh.batch.schema import DEFAULTS, PATH_KEYS, Settings
+from fitmesh.batch.schema import DEFAULTS, PATH_KEYS, Config, Settings
 from fitmesh.batch.table import read_jobs
 from fitmesh.batch.targets import LandmarkFiles, find_targets
 from fitmesh.errors import InputError
@@ -18,7 +18,7 @@ from fitmesh.io.keys import INPUT_KEYS, KEYS_OF_A_TARGET, REGION_KEYS
 from fitmesh.io.meshes import MESH_SUFFIXES
 from fitmesh.io.paths import list_files, names_many, path_value
 from fitmesh.io.reading import same_file, stem_and_suffix
-from fitmesh.registration.options import Options, parse_options
+from fitmesh.registration.options import parse
 
 
 class Expander:
@@ -97,4 +97,4 @@ def _check(values: Values) -> None:
     for key in "source", "target":
         if not values[key]:
             raise InputError(f"There is no {key}. Write fit-mesh source=template.obj target=scan.ply, or see --help.")
-    parse_options({key: value for key, value in Job(values).options.items() if hasattr(Options(), key)})
+    parse(Config, values)

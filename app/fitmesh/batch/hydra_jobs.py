@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.utils import JobReturn, run_job
+from hydra.core.utils import run_job
 from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
+from hydra.experimental.callback import Callback
+from hydra.types import HydraContext
+from hydra.utils import instantiate
 
 from fitmesh.batch.compose import Composer, escaped
 from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
 from fitmesh.io.reading import refusal
+from fitmesh.io.terminal import complain
 
 Outcome = TypeVar("Outcome")
 
@@ -28,22 +30,12 @@ def is_used(config: Any) -> bool:
     return bool(hydra.output_subdir is not None or hydra.job.chdir or hydra.job.env_set or hydra.callbacks or logs)
 
 
-def without(config: Any) -> Any:
-    """For a launcher, whose tasks are not the jobs."""
-    config = copy.deepcopy(config)
-    hydra = config.hydra
-    hydra.output_subdir, hydra.job.chdir, hydra.job.env_set, hydra.callbacks = None, False, {}, {}
-    hydra.job_logging, hydra.sweep.subdir = {"version": 1, "root": None}, ""
-    return config
-
-
 def as_hydra_job(job: Job, folder: Path, task: Callable[[], Outcome], single: bool = False) -> Outcome:
     if job.hydra is None:
         return task()
     composer = _composer(job.hydra["config_dir"])
-    config = composer.config(job.hydra["settings"], job.values, RunMode.RUN if single else RunMode.MULTIRUN)
+    config = composer.config(job.hydra["settings"], job.values, None if single else job.number)
     config.hydra.run.dir = escaped(str(folder))
-    config.hydra.job.num, config.hydra.job.id = job.number, str(job.number)
     if config.hydra.output_subdir is not None:
         saved = folder / config.hydra.output_subdir
         if saved.resolve() == folder.resolve():
@@ -54,9 +46,7 @@ def as_hydra_job(job: Job, folder: Path, task: Callable[[], Outcome], single: bo
     if single:
         callbacks.on_run_start(config=config, config_name="fit")
     try:
-        ended: JobReturn = run_job(
-            lambda _: task(), config, "hydra.run.dir", None, HydraContext(composer.loader, callbacks)
-        )
+        ended = run_job(lambda _: task(), config, "hydra.run.dir", None, HydraContext(composer.loader, callbacks))
     except OSError as problem:
         raise refusal(folder, f"Hydra cannot write there ({problem.strerror or problem}).") from None
     if single:
@@ -72,11 +62,21 @@ def as_multirun(config: Any) -> Iterator[None]:
     callbacks.on_multirun_end(config=config, config_name="fit")
 
 
-def _callbacks(config: Any) -> Callbacks:
+def _callbacks(config: Any) -> Any:
+    """The user's callbacks as one. As in Hydra, they end in reverse order, and one that fails stops nothing."""
     try:
-        return Callbacks(config)
+        callbacks = [instantiate(settings) for settings in config.hydra.callbacks.values()]
     except HydraException as problem:
         raise InputError(f"hydra.callbacks cannot be used: {str(problem).splitlines()[0]}") from None
+
+    def notify(event: str, **details: Any) -> None:
+        for callback in reversed(callbacks) if event.endswith("end") else callbacks:
+            try:
+                getattr(callback, event)(**details)
+            except Exception as problem:
+                complain(f"Warning: {type(callback).__name__}.{event} raised {problem!r}")
+
+    return SimpleNamespace(**{name: functools.partial(notify, name) for name in vars(Callback) if name[:3] == "on_"})
 
 
 _composer = functools.lru_cache(1)(Composer)

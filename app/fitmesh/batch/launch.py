@@ -9,30 +9,34 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 
 from fitmesh.batch.compose import escaped
-from fitmesh.batch.hydra_jobs import without
+from fitmesh.batch.job import Job
 from fitmesh.batch.ledger import Chain, Ledger
 from fitmesh.batch.worker import end_with, run_chain
 from fitmesh.errors import InputError
-from fitmesh.study.job_list import Outcome
 
 _LARGEST_ARRAY = 1000  # SLURM's default MaxArraySize admits no more tasks.
 
 
 def launch(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     """Returns when every job has ended."""
+    config = copy.deepcopy(config)
+    hydra = config.hydra  # A launcher's tasks are not the jobs, so Hydra's job machinery is off for them.
+    hydra.output_subdir, hydra.job.chdir, hydra.job.env_set, hydra.callbacks = None, False, {}, {}
+    hydra.job_logging = {"version": 1, "root": None}
+    hydra.sweep.dir, hydra.sweep.subdir = escaped(str(ledger.folder)), ""
     kind = config.hydra.launcher._target_.rpartition(".")[2]
     if kind == "BasicLauncher":
         _run_in_a_worker(chains, ledger)
@@ -42,30 +46,26 @@ def launch(chains: list[Chain], ledger: Ledger, config: Any) -> None:
         _run_with_submitit(chains, ledger, config, local=kind == "LocalLauncher")
     else:
         _send(chains, ledger, config)
-        _fail_the_rest(chains, ledger, "The launcher did not run it.")
+        ledger.fail(chains, "The launcher did not run it.")
 
 
 def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
-    while chains := _unfinished(chains, ledger):
+    while chains := ledger.unfinished(chains):
         worker = multiprocessing.get_context("spawn").Process(target=_work, args=(chains, ledger, os.getpid()))
         with _starting_workers():
             worker.start()
         try:
-            while worker.is_alive() and _unfinished(chains, ledger):  # Its exit may take long, and is of no interest.
-                worker.join(0.2)
-        finally:
+            worker.join()
+        finally:  # Only an interrupt finds it still alive.
             worker.terminate()
             worker.join(2)
             worker.kill()
-        ended = ledger.numbers("ended")
-        culprit = next((job for chain in chains for job in chain if job.number not in ended), None)
-        if culprit:
-            ledger.end(culprit, Outcome("failed", _cause_of_death(worker.exitcode or 0)))
+        ledger.fail(chains, _cause_of_death(worker.exitcode or 0), most=1)
 
 
 @contextlib.contextmanager
 def _starting_workers() -> Iterator[None]:
-    """Processes that start now inherit a deaf ear for Ctrl-C, so that only the command answers it."""
+    """Processes that start now ignore Ctrl-C, so that only the command answers it."""
     if sys.platform == "win32":
         on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
         undo = functools.partial(signal.signal, signal.SIGINT, on_interrupt)
@@ -83,8 +83,11 @@ def _starting_workers() -> Iterator[None]:
 def _work(chains: list[Chain], ledger: Ledger, command: int) -> None:
     end_with(command)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lets a save under way clear up.
-    for chain in chains:
-        run_chain(chain, ledger)
+    try:
+        for chain in chains:
+            run_chain(chain, ledger)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Python would print an exception that interrupts its exit.
 
 
 def _cause_of_death(code: int) -> str:
@@ -96,7 +99,6 @@ def _cause_of_death(code: int) -> str:
 
 def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     import joblib
-    from joblib.externals.loky import get_reusable_executor
     from joblib.externals.loky.backend import resource_tracker as loky_tracker
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
@@ -105,10 +107,9 @@ def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
     workers = min(joblib.effective_n_jobs(config.hydra.launcher.n_jobs), len(chains))
     if workers == 1:
         return _run_in_a_worker(chains, ledger)  # joblib would use the command's own process.
-    config = copy.deepcopy(config)
     config.hydra.launcher.n_jobs, config.hydra.launcher.batch_size = workers, "1"
     chains = _with_threads(chains, joblib.cpu_count() // workers)
-    while chains := _unfinished(chains, ledger):
+    while chains := ledger.unfinished(chains):
         try:
             loky_tracker.ensure_running()
             with _starting_workers():  # joblib keeps this pool, and starts none while it serves.
@@ -116,10 +117,8 @@ def _run_with_joblib(chains: list[Chain], ledger: Ledger, config: Any) -> None:
             _send(chains, ledger, config, workers)
         except TerminatedWorkerError:
             # One death ends the whole pool. Running each job that was under way alone shows whose it was.
-            started, chains = ledger.numbers("started"), _unfinished(chains, ledger)
-            suspects = [chain for chain in chains if any(job.number in started for job in chain)]
-            _run_in_a_worker(suspects or chains[:1], ledger)
-    get_reusable_executor(reuse=True).shutdown(kill_workers=True)  # Unloading torch in good order takes a second.
+            taken, chains = ledger.numbers("taken"), ledger.unfinished(chains)
+            _run_in_a_worker([chain for chain in chains if chain[0].number in taken] or chains[:1], ledger)
 
 
 def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: bool) -> None:
@@ -128,7 +127,7 @@ def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: 
 
     cores = config.hydra.launcher.cpus_per_task or 1
     at_once = max(joblib.cpu_count() // cores, 1) if local else _LARGEST_ARRAY  # The local executor has no queue.
-    logs = Path(_aimed_at(config, ledger).hydra.launcher.submitit_folder.partition("%")[0])
+    logs = Path(config.hydra.launcher.submitit_folder.partition("%")[0])
     for first in range(0, len(chains), at_once):
         part, earlier = _with_threads(chains[first : first + at_once], cores), set(logs.rglob("*_submitted.pkl"))
         try:
@@ -145,7 +144,7 @@ def _run_with_submitit(chains: list[Chain], ledger: Ledger, config: Any, local: 
                         os.waitpid(int(name), 0)
                 else:
                     submitit.SlurmJob(task.parent, name).wait()
-        _fail_the_rest(part, ledger, f"Its task was killed, or ran out of time or memory. The logs are in {logs}.")
+        ledger.fail(part, f"Its task was killed, or ran out of time or memory. The logs are in {logs}.")
 
 
 def _send(chains: list[Chain], ledger: Ledger, config: Any, workers: int = 0) -> None:
@@ -159,8 +158,7 @@ def _send(chains: list[Chain], ledger: Ledger, config: Any, workers: int = 0) ->
     numbers = [chain[0].number for chain in chains]
     shares = [numbers] * workers or [[number] for number in numbers]
     task = functools.partial(_task, ledger, shares, os.getcwd(), os.getpid() if workers else None)
-    config = _aimed_at(config, ledger)
-    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+    context = HydraContext(GlobalHydra.instance().config_loader(), cast(Any, Callback()))
     launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=config)
     for result in launcher.launch([[] for _ in shares], initial_job_idx=0):
         result.return_value  # noqa: B018  Raises what the task raised.
@@ -176,29 +174,10 @@ def _task(ledger: Ledger, shares: list[list[int]], working_directory: str, comma
         run_chain(ledger.take_over(number), ledger)
 
 
-def _aimed_at(config: Any, ledger: Ledger) -> Any:
-    config = without(config)
-    config.hydra.sweep.dir = escaped(str(ledger.folder))
-    return config
-
-
 def _with_threads(chains: list[Chain], share: int) -> list[Chain]:
     """threads=auto is the worker's share of the cores."""
-    return [
-        [
-            replace(job, values={**job.values, "threads": max(share, 1)}) if job.values["threads"] == "auto" else job
-            for job in chain
-        ]
-        for chain in chains
-    ]
 
+    def shared(job: Job) -> Job:
+        return replace(job, values={**job.values, "threads": max(share, 1)}) if job.values["threads"] == "auto" else job
 
-def _unfinished(chains: Sequence[Chain], ledger: Ledger) -> list[Chain]:
-    ended = ledger.numbers("ended")
-    return [chain for chain in chains if any(job.number not in ended for job in chain)]
-
-
-def _fail_the_rest(chains: list[Chain], ledger: Ledger, cause: str) -> None:
-    ended = ledger.numbers("ended")
-    for job in (job for chain in chains for job in chain if job.number not in ended):
-        ledger.end(job, Outcome("failed", cause))
+    return [list(map(shared, chain)) for chain in chains]

@@ -1,7 +1,7 @@
 """What a batch has to do and how far it is, kept in its folder.
 
-jobs.json lists the jobs. While they run, each leaves a note in .running/ when it starts and when it ends: files
-reach us from a process that was killed and from another machine alike. At the end the notes move into jobs.json.
+jobs.json lists the jobs. While they run, each leaves a note in .running/ when it ends: files reach us from a
+process that was killed and from another machine alike. At the end the notes move into jobs.json.
 """
 
 from __future__ import annotations
@@ -12,12 +12,11 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
-from fitmesh.study.job_list import LEDGER_VERSION, Entry, JobList, Outcome
+from fitmesh.runs.publishing import rewrite
+from fitmesh.study.job_list import Entry, JobList, Outcome
 
 Chain = list[Job]  # Jobs that run in order, each starting from the one before. Outside a sequence, one job.
 
@@ -50,7 +49,7 @@ class Ledger(JobList):
                 self._notes.rmdir()  # Windows keeps the lock's file until now.
 
     def hand_over(self, chain: Chain) -> None:
-        _write(self._notes / f"{chain[0].number}.chain", list(map(asdict, chain)))
+        rewrite(self._notes / f"{chain[0].number}.chain", json.dumps(list(map(asdict, chain))).encode())
 
     def take_over(self, number: int) -> Chain:
         """Empty if another worker was first."""
@@ -60,27 +59,23 @@ class Ledger(JobList):
             return []
         return [Job(**job) for job in json.loads(taken.read_bytes())]
 
-    def start(self, job: Job) -> None:
-        (self._notes / f"{job.number}.started").touch()
-
     def end(self, job: Job, outcome: Outcome) -> None:
-        _write(self._notes / f"{job.number}.ended", asdict(outcome))
+        rewrite(self._notes / f"{job.number}.ended", json.dumps(asdict(outcome)).encode())
 
     def numbers(self, state: str) -> set[int]:
-        """The jobs that have "started", or "ended"."""
+        """The jobs that have "ended", or the first of each chain that was "taken"."""
         return {int(name.partition(".")[0]) for name in os.listdir(self._notes) if name.endswith(f".{state}")}
 
+    def unfinished(self, chains: Sequence[Chain]) -> list[Chain]:
+        ended = self.numbers("ended")
+        return [chain for chain in chains if any(job.number not in ended for job in chain)]
+
+    def fail(self, chains: Sequence[Chain], cause: str, most: int | None = None) -> None:
+        """Ends the jobs that have not ended, or only the first `most` of them."""
+        ended = self.numbers("ended")
+        for job in [job for chain in chains for job in chain if job.number not in ended][:most]:
+            self.end(job, Outcome("failed", cause))
+
     def _write_list(self, jobs: Sequence[Job]) -> None:
-        entries = [
-            Entry(
-                job.name, job.values["source"] or "", job.values["target"] or "", job.labels, self.outcome(job.number)
-            )
-            for job in jobs
-        ]
-        _write(self._list, {"fit-mesh jobs": LEDGER_VERSION, "jobs": list(map(asdict, entries))})
-
-
-def _write(path: Path, content: Any) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps(content, indent=1))
-    draft.replace(path)
+        files = ([job.values[key] or "" for key in ("source", "target")] for job in jobs)
+        self.write([Entry(job.name, s, t, job.labels, self.outcome(job.number)) for job, (s, t) in zip(jobs, files)])

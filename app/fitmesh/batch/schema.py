@@ -1,77 +1,63 @@
-"""The typed config: the options of a fit, plus the files and switches that only the command has."""
+"""The command's structured config: the options of a fit, plus the files and switches that only the command has."""
 
-# No `from __future__ import annotations`: OmegaConf reads these types at run time, also on Python 3.9.
+# No `from __future__ import annotations`: OmegaConf reads these types at run time.
 from dataclasses import asdict, dataclass, field
 from typing import Any, Optional
 
 from fitmesh.errors import InputError
 from fitmesh.io.keys import INPUT_KEYS, flatten
-from fitmesh.registration.options import (
-    BUILT_IN_TERMS,
-    FeatureOptions,
-    Options,
-    RigidityOptions,
-    SolverOptions,
-    unknown_key,
-)
+from fitmesh.registration.options import BUILT_IN_TERMS, FitOptions, Options, RegionOptions, option, switch, unknown_key
 
+Settings = dict[str, str]  # Keys with their values as typed. A key to delete keeps its "~".
 PATH_KEYS = (*INPUT_KEYS, "output", "jobs", "config")
 GROUPS = ("rigidity", "solver", "terms", "experiment")  # Keys that choose a file in configs/.
 
-Settings = dict[str, str]  # Keys with their values as typed. A key to delete keeps its "~".
-
 # Words that people reach for, and that no spelling check would lead to our key.
 SYNONYMS = {
-    "input": "source",
-    "src": "source",
-    "template": "source",
-    "scan": "target",
-    "tgt": "target",
-    "stiffness": "rigidity.weight",
-    "weight": "rigidity.weight",
+    **dict.fromkeys(("input", "src", "template"), "source"),
+    **dict.fromkeys(("scan", "tgt"), "target"),
+    **dict.fromkeys(("stiffness", "weight"), "rigidity.weight"),
     "launcher": "hydra/launcher",
     "n_jobs": "hydra.launcher.n_jobs",
 }
 
 
-@dataclass
-class RegionFiles:
-    fixed: Optional[str] = None
-    ignore: Optional[str] = None
-    stiff: Optional[str] = None
-    target_ignore: Optional[str] = None
+def _path() -> Any:
+    return option(None, "a path", lambda value: value is None or isinstance(value, str))
 
 
 @dataclass
-class Config:
-    source: Optional[str] = None
-    target: Optional[str] = None
-    output: Optional[str] = None
-    landmarks: Optional[str] = None
-    source_landmarks: Optional[str] = None
-    target_landmarks: Optional[str] = None
-    manual_landmarks: Optional[str] = None
-    blendshapes: Optional[str] = None
-    rig: bool = False
-    regions: RegionFiles = field(default_factory=RegionFiles)
-    jobs: Optional[str] = None
-    sequence: bool = False
-    strict: bool = False
-    live: bool = False
-    visuals: str = "default"
-    colours: bool = False
-    texture_size: Any = "auto"
-    align: str = Options.align
-    mirror: Any = Options.mirror
-    device: str = Options.device
-    threads: Any = Options.threads
-    rigidity: RigidityOptions = field(default_factory=RigidityOptions)
-    solver: SolverOptions = field(default_factory=SolverOptions)
-    features: FeatureOptions = field(default_factory=FeatureOptions)
+class RegionFiles(RegionOptions):
+    fixed: Optional[str] = _path()
+    ignore: Optional[str] = _path()
+    stiff: Optional[str] = _path()
+    target_ignore: Optional[str] = _path()
+
+
+@dataclass
+class Files:
+    source: Optional[str] = _path()
+    target: Optional[str] = _path()
+    output: Optional[str] = _path()
+    landmarks: Optional[str] = _path()
+    source_landmarks: Optional[str] = _path()
+    target_landmarks: Optional[str] = _path()
+    manual_landmarks: Optional[str] = _path()
+    jobs: Optional[str] = _path()
+
+
+@dataclass
+class Config(FitOptions, Files):
     terms: dict[str, Any] = field(default_factory=dict)  # Filled by the `terms` group, and by the user's own.
+    regions: RegionFiles = field(default_factory=RegionFiles)
+    blendshapes: Optional[str] = _path()
+    sequence: bool = switch()
+    strict: bool = switch()
+    live: bool = switch()
 
 
-DEFAULTS = flatten({**asdict(Config()), "terms": asdict(Options())["terms"]})
+DEFAULTS = flatten(asdict(Config(terms=Options().terms)))
+del DEFAULTS["own_terms"]
 KEYS = (*DEFAULTS, *GROUPS, "config")
 
 

@@ -12,7 +12,8 @@ from fitmesh.io.landmarks import LANDMARK_SUFFIXES
 from fitmesh.io.meshes import TARGET_SUFFIXES
 from fitmesh.io.paths import list_files, split_pattern
 from fitmesh.io.reading import stem_and_suffix
-from fitmesh.runs.folder import RESERVED, is_finished
+from fitmesh.runs.folder import is_finished
+from fitmesh.runs.ownership import is_result
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
@@ -70,10 +71,10 @@ def find_targets(
         for path in list_files(pattern)
         if _whole(path) not in taken
         and path.suffix.lower() not in _COMPANIONS
-        and not _is_a_result(_whole(path), results, root)
+        and not _is_the_batchs_own(_whole(path), results, root)
     ]
     scans = [path for path in files if stem_and_suffix(path)[1] in TARGET_SUFFIXES]
-    scans = [path for path in scans if not _is_from_a_run(path)] or scans  # But fits/*/fitted.obj means them.
+    scans = [path for path in scans if not is_result(_whole(path))] or scans  # But fits/*/fitted.obj means them.
     stems = {path.with_suffix("") for path in scans}
     certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
     landmark_files = set(map(_whole, marks))
@@ -90,25 +91,10 @@ def find_targets(
     return scans, [path for path in files if path not in kept and _whole(path) not in landmark_files]
 
 
-def _is_summary_file(path: Path, output: Path) -> bool:
-    names = ("jobs.json", "summary.csv", "summary.html", "stacked_vertices.npy", "mean_shape.ply")
-    tables = ("landmarks.csv", "landmarks.tps", "specimens.csv", "landmark_uncertainty.csv")
-    return path.parent == output and (path.name in names or (path.name in tables and (output / "jobs.json").exists()))
-
-
-def _is_a_result(path: Path, output: Path, searched: Path) -> bool:
-    if output not in path.parents:
-        return False
-    if output not in (searched, *searched.parents):
-        return True
-    return _is_summary_file(path, output) or is_finished(path.parent)  # The scans share a folder with the results.
-
-
-def _is_from_a_run(path: Path) -> bool:
-    """Whether another fit or batch wrote it."""
-    if _is_summary_file(path, path.parent):
-        return (path.parent / "jobs.json").exists()
-    return path.name in RESERVED and is_finished(path.parent)
+def _is_the_batchs_own(path: Path, output: Path, searched: Path) -> bool:
+    if output in (searched, *searched.parents):  # The scans share a folder with the results.
+        return path == output / "jobs.json" or is_finished(path.parent) or is_result(path)
+    return output in path.parents
 
 
 def _whole(path: Path) -> Path:

@@ -3,45 +3,52 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fitmesh.api import Fitter
 from fitmesh.batch.fingerprint import content, digest, fingerprint, kept_status
+from fitmesh.batch.hydra_jobs import as_hydra_job
 from fitmesh.batch.job import Job
 from fitmesh.batch.ledger import Chain, Ledger
-from fitmesh.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
+from fitmesh.errors import OUT_OF_MEMORY, InputError
 from fitmesh.runs.folder import load_run
 from fitmesh.study.job_list import Outcome
 
 _prepared: list[tuple[Any, Fitter]] = []  # Only the last source, so that memory stays flat.
-_following = threading.Event()
+
+
+def due(chain: Chain, ledger: Ledger) -> Iterator[tuple[Job, str, Path | None]]:
+    """Ends the jobs that are up to date, and yields each other with its digest and the run that it starts from.
+
+    The caller ends a job before it asks for the next. A frame starts from the last that did not fail.
+    """
+    previous, before = None, ""
+    for job in chain:
+        folder, job_digest = ledger.folder / job.name, digest(job, before)
+        if ledger.outcome(job.number) is None:
+            if status := kept_status(folder, job_digest):
+                ledger.end(job, Outcome(status, kept=True))
+            else:
+                yield job, job_digest, previous
+        if (outcome := ledger.outcome(job.number)) and outcome.status != "failed":
+            previous, before = folder, job_digest
 
 
 def run_chain(chain: Chain, ledger: Ledger) -> None:
-    """Ends every job that has not ended yet. In a sequence, a frame starts from the last that did not fail."""
-    previous, before = None, ""
-    for job in chain:
-        outcome = ledger.outcome(job.number)
-        if outcome is None:
-            ledger.start(job)
-        folder, job_digest = ledger.folder / job.name, digest(job, before)
-        if outcome is None:
-            outcome = _attempt(job, ledger, job_digest, previous)
-            ledger.end(job, outcome)
-        if outcome.status != "failed":
-            previous, before = folder, job_digest
+    for job, job_digest, previous in due(chain, ledger):
+        ledger.end(job, _attempt(job, ledger, job_digest, previous))
 
 
 def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -> Outcome:
     folder = ledger.folder / job.name
-    if status := kept_status(folder, job_digest):
-        return Outcome(status, kept=True)
 
     def fit() -> str:
         start = load_run(previous).fit.vertices if previous else None
@@ -57,16 +64,12 @@ def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -
         return str(result.report["status"])
 
     try:
-        if job.hydra is None:
-            return Outcome(fit())
-        from fitmesh.batch.hydra_jobs import as_hydra_job  # A worker seldom needs Hydra.
-
         return Outcome(as_hydra_job(job, folder, fit))
     except InputError as refusal:
         return Outcome("failed", str(refusal))
+    except MemoryError:
+        return Outcome("failed", OUT_OF_MEMORY)
     except Exception as problem:  # A bug, ours or in a user's term, must stop no other job.
-        if is_out_of_memory(problem):
-            return Outcome("failed", OUT_OF_MEMORY)
         place = traceback.extract_tb(problem.__traceback__)[-1]
         return Outcome("failed", f"{type(problem).__name__} in {place.filename}, line {place.lineno}: {problem}")
 
@@ -80,6 +83,7 @@ def _fitter(job: Job) -> Fitter:
     return _prepared[0][1]
 
 
+@functools.cache  # A worker of joblib calls this for each task.
 def end_with(command: int) -> None:
     """Ends this process once the command's is gone, so that a killed batch does not work on unseen."""
 
@@ -94,6 +98,4 @@ def end_with(command: int) -> None:
                 time.sleep(0.1)
         os._exit(1)
 
-    if not _following.is_set():
-        _following.set()
-        threading.Thread(target=follow, daemon=True).start()
+    threading.Thread(target=follow, daemon=True).start()

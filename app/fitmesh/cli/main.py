@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, NoReturn
 
 from fitmesh.cli.console import Exit
 from fitmesh.cli.usage import USAGE
-from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError, is_out_of_memory
+from fitmesh.errors import OUT_OF_MEMORY, InputError, SetupError
 from fitmesh.io.terminal import complain, say
 
 if TYPE_CHECKING:
-    from fitmesh.cli.plan import Plan
+    from fitmesh.batch.plan import Plan
 
 
 def run() -> NoReturn:
@@ -35,9 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, SetupError) as refusal:
         complain(f"fit-mesh: {refusal}")
         return int(Exit.REFUSED)
-    except (MemoryError, RuntimeError) as problem:
-        if not is_out_of_memory(problem):
-            raise
+    except MemoryError:
         complain(f"fit-mesh: {OUT_OF_MEMORY}")
         return int(Exit.REFUSED)
     except KeyboardInterrupt as advice:
@@ -77,7 +75,7 @@ def _fit(words: list[str]) -> Exit:
         composer.show_info(command.settings, command.info)
         return Exit.OK
 
-    from fitmesh.cli.plan import make_plan
+    from fitmesh.batch.plan import make_plan
 
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # For a user's own terms. Last, so that their files shadow no library.
@@ -86,7 +84,7 @@ def _fit(words: list[str]) -> Exit:
 
         if is_steered(command, composer):
             return sweep(command, composer, _carry_out)
-    return _carry_out(make_plan(command, composer))
+    return _carry_out(make_plan(command.settings, composer, command.multirun))
 
 
 def _carry_out(plan: Plan) -> Exit:

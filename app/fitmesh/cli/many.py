@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -11,13 +12,14 @@ from tqdm import tqdm
 
 from fitmesh.api import Fitter
 from fitmesh.batch.earlier import set_aside_in_batch
-from fitmesh.batch.fingerprint import digest, kept_status
+from fitmesh.batch.fingerprint import is_of_another_method
 from fitmesh.batch.hydra_jobs import as_multirun
 from fitmesh.batch.job import Job
 from fitmesh.batch.launch import launch
 from fitmesh.batch.ledger import Chain, Ledger
+from fitmesh.batch.plan import Plan
+from fitmesh.batch.worker import due
 from fitmesh.cli.console import Exit
-from fitmesh.cli.plan import Plan
 from fitmesh.cli.progress import showing_progress
 from fitmesh.errors import InputError, check_torch
 from fitmesh.io.keys import INPUT_KEYS
@@ -25,7 +27,9 @@ from fitmesh.io.reading import counted
 from fitmesh.io.terminal import complain, first_few, say
 from fitmesh.study.job_list import Outcome
 from fitmesh.study.landmark_tables import TABLES
+from fitmesh.study.rows import read_rows
 from fitmesh.study.summary import check_folder, summarise
+from fitmesh.visuals.summary_rows import Row
 
 
 def fit_many(plan: Plan) -> Exit:
@@ -39,6 +43,8 @@ def fit_many(plan: Plan) -> Exit:
     try:
         with as_multirun(plan.config), ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)
+            if stale := [job.name for c in chains for job in c if is_of_another_method(plan.folder / job.name)]:
+                complain(f"Another version of the method fitted these, so they are done again: {first_few(stale)}")
             with showing_progress(plan.jobs, ledger):
                 if chains:
                     launch(chains, ledger, plan.config)
@@ -48,21 +54,36 @@ def fit_many(plan: Plan) -> Exit:
     except KeyboardInterrupt:
         raise KeyboardInterrupt("Finished results are intact; run the same command to go on.") from None
 
-    outcomes = {entry.name: entry.outcome for entry in ledger.entries() or [] if entry.outcome}
-    counts, kept = Counter(outcome.status for outcome in outcomes.values()), sum(o.kept for o in outcomes.values())
+    rows, kept = read_rows(plan.folder), sum(e.outcome.kept for e in ledger.entries() or [] if e.outcome)
+    counts = Counter(row.status for row in rows)
     verdicts = ", ".join(f"{counts[status]} {status}" for status in ("ok", "poor", "failed") if counts[status])
     already = f" ({kept} done before)" if kept else ""
-    say(f"{counted(len(outcomes), 'job')} in {tqdm.format_interval(time.perf_counter() - began)}: {verdicts}{already}")
+    say(f"{counted(len(rows), 'job')} in {tqdm.format_interval(time.perf_counter() - began)}: {verdicts}{already}")
     say("\n".join([str(written), *aside]))
-    poor = [job for job in plan.jobs if outcomes[job.name].status == "poor"]
+    _print_warnings(rows)
+    poor = [job for job, row in zip(plan.jobs, rows) if row.status == "poor"]
     if poor:
-        complain(f"Warning: these fits are poor, and the summary says why: {first_few([job.name for job in poor])}")
-    for name, outcome in outcomes.items():
-        if outcome.status == "failed":
-            complain(f"Failed: {name}: {outcome.message}")
+        complain(f"Warning: these fits are poor: {first_few([job.name for job in poor])}")
+    for row in rows:
+        if row.status == "failed":
+            complain(f"Failed: {row.name}: {row.message}")
     if counts["failed"]:
         return Exit.JOBS_FAILED
     return Exit.POOR if any(job.values["strict"] for job in poor) else Exit.OK
+
+
+def _print_warnings(rows: Sequence[Row]) -> None:
+    """Warnings that differ only in their numbers and in the scan's name share a line, which quotes the first."""
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for row in rows:
+        scan = "|".join(map(re.escape, (row.target, Path(row.target).name, Path(row.target).stem)))
+        for warning in row.report["warnings"] if row.report else ():
+            gist = re.sub(rf"(?<!\w)({scan})(?=[.:,])|[-+]?\d([\d.,]*\d)?(e[-+]?\d+)?", "#", warning)
+            alike.setdefault(gist, []).append((row.name, warning))
+    for group in alike.values():
+        names, (first, warning) = list(dict(group)), group[0]
+        example = f" (as for {first}; the summary has each)" if len({text for _, text in group}) > 1 else ""
+        complain(f"Warning for {first_few(names)}: {warning}{example}")
 
 
 def _check_shared_source(jobs: Sequence[Job]) -> None:
@@ -87,18 +108,5 @@ def _chains_to_run(jobs: Sequence[Job], ledger: Ledger) -> list[Chain]:
             ledger.end(job, Outcome("failed", job.refusal))
         else:
             chains.setdefault(job.sequence if job.values["sequence"] else job.number, []).append(job)
-    return [chain for chain in chains.values() if not _keep_what_is_done(chain, ledger)]
-
-
-def _keep_what_is_done(chain: Chain, ledger: Ledger) -> bool:
-    before = ""
-    for job in chain:
-        folder = ledger.folder / job.name
-        if not folder.exists():
-            return False  # Saves hashing every target of a new batch before the first fit.
-        before = digest(job, before)
-        status = kept_status(folder, before)
-        if status is None:
-            return False
-        ledger.end(job, Outcome(status, kept=True))
-    return True
+    # A new batch need not hash every target before its first fit.
+    return [c for c in chains.values() if not (ledger.folder / c[0].name).exists() or next(due(c, ledger), None)]

@@ -35,7 +35,7 @@ Keys, all optional
   source_landmarks=A               alone: place these on every scan. With
                                    folders for source and A, combine templates
   manual_landmarks=B               compare with these, without using them
-  blendshapes=FOLDER   rig=true    bring blendshapes, or a glTF's rig, along
+  blendshapes=FOLDER               bring blendshapes along, like a glTF's rig
   regions.fixed=FILE               vertex numbers, or names of groups; also
                                    .ignore, .stiff, and .target_ignore for scans
   rigidity.weight=2                stiffer; below 1 is softer

@@ -1,91 +1,143 @@
-"""The options of a fit, typed and checked. Imports nothing heavy, so that a mistyped key is refused at once."""
+"""The options of a fit. Each field declares its default and what it accepts, and `parse` alone checks them.
 
-from __future__ import annotations
+The same classes are Hydra's structured config. This imports nothing heavy, so that a mistyped key is refused at once.
+"""
 
+# No `from __future__ import annotations`: OmegaConf reads these types at run time.
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar
 
 from fitmesh.errors import InputError
 
-CHOICES = {
-    "align": ("auto", "none"),
-    "rigidity.neighbourhood": ("spokes_and_rims", "one_ring", "k_ring", "nearest"),
-    "rigidity.edge_weights": ("cotangent", "uniform"),
-    "solver.name": ("newton", "adam", "lbfgs"),
-    "robust": ("soft", "cauchy", "none"),
-}
+Group = TypeVar("Group")
 BUILT_IN_TERMS = ("point", "plane", "normal", "landmark")
+_DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
+
+
+def option(default: Any, wanted: str, accepts: Callable[[Any], Any], plain: Callable[[Any], Any] = lambda x: x) -> Any:
+    """A field. `wanted` completes "must be", and `plain` turns an accepted value into plain data."""
+    return field(default=default, metadata={"wanted": wanted, "accepts": accepts, "plain": plain})
+
+
+def choice(*choices: Any) -> Any:
+    """The first is the default."""
+    wanted = "one of " + ", ".join(map(str, choices)).lower()
+    return option(choices[0], wanted, lambda value: isinstance(value, (str, bool)) and value in choices)
+
+
+def switch() -> Any:
+    return option(False, "true or false", lambda value: isinstance(value, bool))
+
+
+def _input() -> Any:
+    """A file, or in Python a value, which its reader checks."""
+    return option(None, "", lambda value: True)
+
+
+def _number(default: float, zero: bool = False) -> Any:
+    whole = isinstance(default, int)
+    wanted = f"a {'whole ' * whole}number {'of 0 or more' if zero else 'above 0'}"
+    return option(default, wanted, lambda x: _is_number(x, whole) and (x > 0 or (zero and x == 0)), type(default))
+
+
+def _auto_or(wanted: str, least: int, most: float = math.inf) -> Any:
+    def accepts(value: Any) -> bool:
+        return least <= value <= most if _is_number(value, True) else str(value) == "auto"
+
+    return option("auto", f"auto, or a whole number {wanted}", accepts, lambda x: x if x == "auto" else int(x))
+
+
+def _is_number(value: Any, whole: bool) -> bool:
+    kind = numbers.Integral if whole else numbers.Real
+    return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)
 
 
 @dataclass
 class RigidityOptions:
-    weight: float = 1.0  # Stiffness, as a multiple of the default.
-    neighbourhood: str = "spokes_and_rims"
-    edge_weights: str = "cotangent"
-    rings: int = 2  # For k_ring.
-    neighbours: int = 8  # For nearest.
+    weight: float = _number(1.0)  # Stiffness, as a multiple of the default.
+    neighbourhood: str = choice("spokes_and_rims", "one_ring", "k_ring", "nearest")
+    edge_weights: str = choice("cotangent", "uniform")
+    rings: int = _number(2)  # For k_ring.
+    neighbours: int = _number(8)  # For nearest.
 
 
 @dataclass
 class SolverOptions:
-    name: str = "newton"
-    iterations: int = 0  # The most per-vertex iterations; 0 is the solver's own default.
-    step: float = 2e-4  # Adam's learning rate, as a share of the source's diagonal.
+    name: str = choice("newton", "adam", "lbfgs")
+    iterations: int = _number(0, zero=True)  # The most per-vertex iterations; 0 is the solver's own default.
+    step: float = _number(2e-4)  # Adam's learning rate, as a share of the source's diagonal.
 
 
 @dataclass
 class TermOptions:
-    weight: float = 1.0  # A multiple of the default; 0 turns the term off.
-    robust: str = "soft"  # The kernel by which far correspondences lose their weight.
+    weight: float = _number(1.0, zero=True)  # A multiple of the default; 0 turns the term off.
+    robust: str = choice("soft", "cauchy", "none")  # The kernel by which far correspondences lose their weight.
 
 
 @dataclass
 class FeatureOptions:
-    curvature: float = 1.0  # Each is a multiple of the default weight; 0 turns it off.
-    colour: float = 1.0
+    curvature: float = _number(1.0, zero=True)  # Each is a multiple of the default weight; 0 turns it off.
+    colour: float = _number(1.0, zero=True)
 
 
 @dataclass
 class Options:
-    align: str = "auto"
-    mirror: Any = "auto"  # False, True or "auto"
-    device: str = "auto"  # auto, cpu, cuda or cuda:N
-    threads: Any = "auto"  # auto or a count
+    """What the registration itself reads."""
+
+    align: str = choice("auto", "none")
+    mirror: Any = choice("auto", True, False)
+    device: str = option("auto", "auto, cpu, cuda or cuda:N", lambda value: _DEVICE.fullmatch(str(value)), str)
+    threads: Any = _auto_or("above 0", 1)
     rigidity: RigidityOptions = field(default_factory=RigidityOptions)
     solver: SolverOptions = field(default_factory=SolverOptions)
     features: FeatureOptions = field(default_factory=FeatureOptions)
     terms: dict[str, TermOptions] = field(default_factory=lambda: {name: TermOptions() for name in BUILT_IN_TERMS})
     # A user's own terms, by name: {"_target_": a callable or its dotted name, "weight": ..., its arguments}.
-    own_terms: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # They are given among `terms`, so this is no key.
+    own_terms: dict[str, dict[str, Any]] = field(default_factory=dict, metadata={"omegaconf_ignore": True})
+
+
+@dataclass
+class RegionOptions:
+    """Each is a file, names of groups, vertex numbers or a mask."""
+
+    fixed: Any = _input()
+    ignore: Any = _input()
+    stiff: Any = _input()
+    target_ignore: Any = _input()
+
+
+@dataclass
+class FitOptions(Options):
+    """All that a `Fitter` takes beside the source."""
+
+    regions: RegionOptions = field(default_factory=RegionOptions)
+    blendshapes: Any = _input()
+    rig: Any = choice("auto", True, False)
+    visuals: str = choice("default", "none", "animation")
+    colours: bool = switch()
+    texture_size: Any = _auto_or("from 16 to 8192", 16, 8192)
+
+
+def parse(kind: type[Group], given: Mapping[str, Any], others: Iterable[str] = ()) -> Group:
+    """From nested mappings or dotted keys. `others` are keys that the caller takes itself, to be suggested too."""
+    options: Any = kind()
+    _update(options, "", given, others)
+    for name, term in options.own_terms.items():
+        if "_target_" not in term:
+            nearest = unknown_key(f"terms.{name}", (f"terms.{built_in}" for built_in in BUILT_IN_TERMS))
+            raise InputError(f"{nearest} A term of your own needs _target_.")
+        term["weight"] = _update(TermOptions(), f"terms.{name}.", {"weight": term.get("weight", 1.0)}).weight
+    return options
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
-    """Options from nested mappings or dotted keys, as a config or `fit(**options)` holds them."""
-    options = Options()
-    for key, value in _nested(given).items():
-        if key == "terms":
-            for name, term in _mapping(key, value).items():
-                _set_term(options, name, term)
-        elif key in ("rigidity", "solver", "features"):
-            named = {"name": value} if key == "solver" and isinstance(value, str) else value
-            _set_fields(getattr(options, key), key, named)
-        elif key == "align":
-            options.align = _checked(key, value, options.align)
-        elif key == "mirror":
-            if not isinstance(value, (bool, str)) or value not in (False, True, "auto"):
-                raise InputError(f"mirror must be one of false, true, auto, not {value!r}.")
-            options.mirror = value
-        elif key == "device":
-            options.device = _device(str(value))
-        elif key == "threads":
-            options.threads = value if value == "auto" else _checked(key, value, 1)
-        else:
-            raise unknown_key(key, ("align", "mirror", "device", "threads", "rigidity", "solver", "features", "terms"))
-    return options
+    return parse(Options, given)
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
@@ -93,66 +145,40 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
     return InputError(f"There is no option '{key}'. Did you mean '{nearest[0]}'?")
 
 
-def _nested(given: Mapping[str, Any]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for key, value in given.items():
-        head, _, rest = key.partition(".")
-        value = {rest: value} if rest else {"name": value} if key == "solver" and isinstance(value, str) else value
-        if isinstance(value, Mapping) and isinstance(tree.get(head), Mapping):
-            value = {**tree[head], **value}
-        tree[head] = value
-    if isinstance(tree.get("terms"), Mapping):
-        tree["terms"] = _nested(tree["terms"])
-    return tree
+def _update(group: Any, prefix: str, given: Any, others: Iterable[str] = ()) -> Any:
+    rules = {entry.name: entry.metadata for entry in fields(group) if entry.name != "own_terms"}
+    for name, value in _entries(prefix, given):
+        key = prefix + name
+        if name not in rules:
+            raise unknown_key(key, [*(prefix + known for known in rules), "rigidity.weight", *others])
+        if key == "terms":
+            _update_terms(group, value)
+        elif is_dataclass(part := getattr(group, name)):
+            _update(part, f"{key}.", {"name": value} if key == "solver" and isinstance(value, str) else value)
+        elif rules[name]["accepts"](value):
+            setattr(group, name, rules[name]["plain"](value))
+        else:
+            raise InputError(f"{key} must be {rules[name]['wanted']}, not {value!r:.60}.")
+    return group
 
 
-def _mapping(key: str, value: Any) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"'{key}' is a group of options, so it cannot be {value!r}.")
-    return value
+def _update_terms(options: Options, given: Any) -> None:
+    for name, term in _entries("terms.", given):
+        if name in BUILT_IN_TERMS:
+            _update(options.terms.setdefault(name, TermOptions()), f"terms.{name}.", term)
+        else:
+            arguments = {"_target_": term} if callable(term) else _mapping(f"terms.{name}.", term)
+            options.own_terms.setdefault(name, {}).update(arguments)
 
 
-def _set_fields(group: Any, prefix: str, given: Any) -> None:
-    names = [entry.name for entry in fields(group)]
-    for name, value in _mapping(prefix, given).items():
-        if name not in names:
-            raise unknown_key(f"{prefix}.{name}", (f"{prefix}.{known}" for known in names))
-        setattr(group, name, _checked(f"{prefix}.{name}", value, getattr(group, name)))
+def _entries(prefix: str, given: Any) -> Iterator[tuple[str, Any]]:
+    """A group's names and values, with a dotted key as a group of one."""
+    for key, value in _mapping(prefix, given).items():
+        name, dot, rest = str(key).partition(".")
+        yield name, {rest: value} if dot else value
 
 
-def _set_term(options: Options, name: str, term: Any) -> None:
-    key = f"terms.{name}"
-    term = {"_target_": term} if callable(term) else _mapping(key, term)
-    if name in BUILT_IN_TERMS:
-        _set_fields(options.terms[name], key, term)
-    elif "_target_" in term:
-        options.own_terms[name] = {**term, "weight": _checked(f"{key}.weight", term.get("weight", 1.0), 1.0)}
-    else:
-        raise InputError(
-            f"{unknown_key(key, (f'terms.{t}' for t in BUILT_IN_TERMS))} A term of your own needs _target_."
-        )
-
-
-def _device(name: str) -> str:
-    kind, colon, number = name.partition(":")
-    if name not in ("auto", "cpu") and not (kind == "cuda" and (not colon or number.isdigit())):
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    return name
-
-
-def _checked(key: str, value: Any, default: Any) -> Any:
-    """`value`, if it is of the default's kind and in range."""
-    if isinstance(default, str):
-        choices = CHOICES.get(key) or CHOICES[key.rpartition(".")[2]]
-        if value not in choices:
-            raise InputError(f"{key} must be one of {', '.join(choices)}, not {value!r}.")
-        return value
-    whole, zero_allowed = (
-        isinstance(default, int),
-        key.startswith(("terms.", "features.")) or key == "solver.iterations",
-    )
-    is_number = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
-    if not is_number or not math.isfinite(value) or value < 0 or (value == 0 and not zero_allowed):
-        bound = "of 0 or more" if zero_allowed else "above 0"
-        raise InputError(f"{key} must be a {'whole ' if whole else ''}number {bound}, not {value!r}.")
-    return int(value) if whole else float(value)
+def _mapping(prefix: str, given: Any) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"'{prefix[:-1]}' is a group of options, so it cannot be {given!r:.60}.")
+    return given or {}

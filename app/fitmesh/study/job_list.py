@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from fitmesh.errors import InputError
+from fitmesh.runs.publishing import rewrite
 
 LEDGER_VERSION = 1
 
@@ -57,6 +58,14 @@ class JobList:
             ]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self._list} is not a list of jobs that this fit-mesh wrote. Move it away.") from None
+
+    def write(self, entries: list[Entry]) -> None:
+        stored = {"fit-mesh jobs": LEDGER_VERSION, "jobs": list(map(asdict, entries))}
+        rewrite(self._list, json.dumps(stored, indent=1).encode())
+
+    def mark(self, name: str, status: str) -> None:
+        """For a job that was fitted again outside its batch."""
+        self.write([replace(e, outcome=Outcome(status)) if e.name == name else e for e in self.entries() or []])
 
     def picture(self, name: str) -> Path:
         """Where a worker leaves a run's thumbnail, so that the summary need not draw them all on one core."""

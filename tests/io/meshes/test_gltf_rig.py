@@ -124,7 +124,6 @@ def test_joints_follow_a_taller_body_in_another_pose_and_the_clip_plays_on_it(so
     assert swell[:, 2].max() == pytest.approx(rigged.full_belly(played(source)[0]).max(), rel=0.2)
 
 
-def test_a_rig_is_named_without_the_key_and_the_key_needs_a_rig(source, tmp_path):
-    assert "Set rig=true" in fitmesh.fit(source, fox.mesh(800)).report["warnings"][-1]
+def test_rig_true_needs_a_rig(tmp_path):
     with pytest.raises(fitmesh.InputError, match="plain.glb: rig=true needs"):
         fitmesh.fit(write(tmp_path, "plain.glb", glb(*gltf_parts())), fox.mesh(800), rig=True)

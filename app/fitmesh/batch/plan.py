@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from fitmesh.batch.compose import Composer
 from fitmesh.batch.expansion import Expander
@@ -18,7 +19,6 @@ from fitmesh.batch.hydra_jobs import is_used
 from fitmesh.batch.job import Job
 from fitmesh.batch.naming import default_output, name_jobs
 from fitmesh.batch.schema import PATH_KEYS, Settings, check_key
-from fitmesh.cli.arguments import Command
 from fitmesh.errors import InputError
 from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import names_many, path_value
@@ -36,16 +36,13 @@ class Plan:
     is_default: bool  # Whether the user left the folder to us.
 
 
-def make_plan(command: Command, composer: Composer, is_trial: bool = False) -> Plan:
+def make_plan(settings: Settings, composer: Composer, multirun: bool = False, is_trial: bool = False) -> Plan:
     """A trial of a sweeper plugin is already inside a launcher and a job of Hydra's."""
-    choices, sweeping = (
-        ({key: [text] for key, text in command.settings.items()}, False) if is_trial else _choices(command, composer)
-    )
+    swept = None if is_trial else _swept_choices(settings, composer, multirun)
+    choices, sweeping = swept or {key: [text] for key, text in settings.items()}, swept is not None
     first = {key: values[0] for key, values in choices.items()}
     config, values = composer.whole({} if is_trial else first), composer.values(first)
-    single = not (
-        sweeping or values["jobs"] or any(values[key] and names_many(values[key]) for key in ("source", "target"))
-    )
+    single = not (sweeping or values["jobs"] or any(names_many(values[key] or "") for key in ("source", "target")))
     if single and config.hydra.runtime.choices["hydra/launcher"] != "basic":
         raise InputError("A launcher runs a batch or a sweep. Add -m to send this one fit through it.")
     if values["live"] and not single:
@@ -54,7 +51,7 @@ def make_plan(command: Command, composer: Composer, is_trial: bool = False) -> P
     folder = Path(named) if named else default_output(values, sweeping, len(choices.get("target", [])) > 1)
 
     expander = Expander(composer, folder)
-    jobs = [job for settings in _combinations(choices) for job in expander.jobs(settings, choices)]
+    jobs = [job for one in _combinations(choices) for job in expander.jobs(one, choices)]
     if all(job.refusal for job in jobs):
         raise InputError(jobs[0].refusal if jobs else "The only target is the only template. Name other scans.")
     if expander.left_out:
@@ -62,9 +59,8 @@ def make_plan(command: Command, composer: Composer, is_trial: bool = False) -> P
     for key, names in expander.without.items():
         complain(f"{key} has no file for these, which are fitted without: {first_few(list(names))}")
     if not single:
-        jobs = _with_picks(
-            name_jobs(_in_subdirs(jobs, composer) if _is_set(config, "sweep", "subdir") else jobs), folder
-        )
+        jobs = _in_subdirs(jobs, composer) if _is_set(config, "sweep", "subdir") else jobs
+        jobs = _with_picks(name_jobs(jobs), folder)
     if not is_used(config):
         jobs = [replace(job, hydra=None) for job in jobs]
     elif config.hydra.job.chdir:
@@ -80,18 +76,17 @@ def absolute(key: str, value: Any) -> Any:
 
 
 def _is_set(config: Any, group: str, name: str) -> bool:
-    return bool(config.hydra[group]._get_node(name)._value())
+    unresolved: Any = OmegaConf.to_container(config.hydra[group])
+    return bool(unresolved[name])
 
 
 def _hydras_folder(composer: Composer, choices: dict[str, list[str]], single: bool) -> str:
     """hydra.run.dir or hydra.sweep.dir, whichever is set, with its interpolations resolved."""
     first, last = ({key: values[end] for key, values in choices.items()} for end in (0, -1))
+    ends = [first] if first == last else [first, last]
     for group in ("run", "sweep") if single else ("sweep", "run"):
         if _is_set(composer.whole(first), group, "dir"):
-            configs = [
-                composer.config(one, composer.values(one)) for one in ([first] if first == last else [first, last])
-            ]
-            names = {composer.resolved(config, f"hydra.{group}.dir") for config in configs}
+            names = {composer.resolved(one, f"hydra.{group}.dir") for one in ends}
             if len(names) > 1:
                 raise InputError(f"hydra.{group}.dir differs from job to job. Put swept keys in hydra.sweep.subdir.")
             return names.pop()
@@ -99,14 +94,13 @@ def _hydras_folder(composer: Composer, choices: dict[str, list[str]], single: bo
 
 
 def _in_subdirs(jobs: list[Job], composer: Composer) -> list[Job]:
-    named = []
-    for number, job in enumerate(jobs):
-        if job.hydra and "output" not in job.labels:
-            config = composer.config(job.hydra["settings"], job.values, RunMode.MULTIRUN)
-            config.hydra.job.num, config.hydra.job.id = number, str(number)
-            job = replace(job, labels={**job.labels, "output": composer.resolved(config, "hydra.sweep.subdir")})
-        named.append(job)
-    return named
+    def named(number: int, job: Job) -> Job:
+        if not job.hydra or "output" in job.labels:
+            return job
+        name = composer.resolved(job.hydra["settings"], "hydra.sweep.subdir", job.values, number)
+        return replace(job, labels={**job.labels, "output": name})
+
+    return list(itertools.starmap(named, enumerate(jobs)))
 
 
 def _with_picks(jobs: list[Job], folder: Path) -> list[Job]:
@@ -129,26 +123,26 @@ def _holds_pairs(file: Path) -> bool:
         return False
 
 
-def _choices(command: Command, composer: Composer) -> tuple[dict[str, list[str]], bool]:
-    """Each setting's values, an experiment's included, and whether this is a sweep."""
-    given = {key: composer.choices(key, text) for key, text in command.settings.items()}
+def _swept_choices(settings: Settings, composer: Composer, multirun: bool) -> dict[str, list[str]] | None:
+    """Each setting's values, an experiment's included. None if this is no sweep."""
+    given = {key: composer.choices(key, text) for key, text in settings.items()}
     for key, values in given.items():
         if len(values) > 1 and key.lstrip("+").startswith("hydra"):
             raise InputError(f"{key} takes one value: Hydra's own settings cannot be swept.")
         if key.startswith("hydra.launcher.") and not given.keys() & {"hydra/launcher", "experiment"}:
             raise InputError(f"{key} needs a launcher: add hydra/launcher=joblib or hydra/launcher=slurm.")
     hydra = composer.whole({key: values[0] for key, values in given.items()}).hydra
-    if command.multirun or hydra.mode == RunMode.MULTIRUN:
+    if multirun or hydra.mode == RunMode.MULTIRUN:
         ready = {str(key).lstrip("+"): str(text) for key, text in (hydra.sweeper.params or {}).items()}
         for key in ready:
             check_key(key)
-        return {**{key: composer.choices(key, text) for key, text in ready.items()}, **given}, True
+        return {**{key: composer.choices(key, text) for key, text in ready.items()}, **given}
     for key, values in given.items():
         is_one_name = key in PATH_KEYS and not all(os.path.lexists(path_value(value) or "") for value in values)
         if len(values) > 1 and not is_one_name:
-            point = ", or write a decimal point" if re.fullmatch(r"\d+,\d+", command.settings[key]) else ""
-            raise InputError(f"{key}={command.settings[key]} lists several values. Add -m to sweep over them{point}.")
-    return {key: [text] for key, text in command.settings.items()}, False
+            point = ", or write a decimal point" if re.fullmatch(r"\d+,\d+", settings[key]) else ""
+            raise InputError(f"{key}={settings[key]} lists several values. Add -m to sweep over them{point}.")
+    return None
 
 
 def _combinations(choices: dict[str, list[str]]) -> Iterator[Settings]:

@@ -1,11 +1,12 @@
 """Which jobs a command means, before anything is read or fitted."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from fitmesh import InputError
-from fitmesh.registration.options import Options, parse_options
+from fitmesh.registration.options import FitOptions, parse
 
 ODD_NAMES = [
     "left,right.obj",
@@ -27,7 +28,7 @@ def names(plan):
 
 
 def options(job):
-    return parse_options({key: value for key, value in job.options.items() if hasattr(Options(), key)})
+    return parse(FitOptions, job.options)
 
 
 @pytest.mark.parametrize("flags", [[], ["-m"]])
@@ -50,7 +51,12 @@ def test_hydras_quotes_and_folder_keys_work_too(plan):
 
 
 def test_the_commands_defaults_are_those_of_python(plan):
-    assert options(plan("source=s", "target=t").jobs[0]) == Options()
+    assert options(plan("source=s", "target=t").jobs[0]) == FitOptions()
+
+
+def test_a_switch_takes_a_spreadsheets_spellings(plan):
+    values = plan("source=s", "target=t", "colours=yes", "strict=1", "sequence=0").jobs[0].values
+    assert values["colours"] is True and values["strict"] is True and values["sequence"] is False
 
 
 def test_groups_choose_and_keys_refine(plan):
@@ -98,10 +104,10 @@ def test_results_are_never_taken_for_scans(plan, touch):
 
 
 def test_other_runs_files_are_scans_only_if_nothing_else_is(plan, touch):
-    touch("scans/a.ply", "scans/old/jobs.json", "scans/old/mean_shape.ply")
-    touch(*(f"scans/old/a/{name}" for name in ["report.json", "run.npz", "fitted.ply", "distance.ply"]))
+    touch("scans/a.ply")
+    shutil.copytree(Path(__file__).parents[1] / "stored/6b2cf5a/study", "scans/old")
     assert names(plan("source=s", "target=scans/**/*.ply")) == ["a"]
-    assert names(plan("source=s", "target=scans/old/*/fitted.ply")) == ["fitted"]
+    assert names(plan("source=s", "target=scans/old/s1/fitted.*")) == ["fitted"]
 
 
 def test_targets_with_one_stem_get_different_folders(plan, touch):
@@ -168,10 +174,14 @@ def test_an_experiment_is_a_sweep(plan, experiment, key, count):
     assert len({job.values[key] for job in jobs if not job.refusal}) == count
 
 
-def test_a_bad_value_fails_only_its_own_job(plan):
-    good, bad = plan("-m", "source=s", "target=t", "rigidity.weight=1,-1").jobs
+@pytest.mark.parametrize(
+    ("values", "wanted"),
+    [("rigidity.weight=-1,1", "above 0"), ("visuals=all,none", "one of"), ("texture_size=8,16", "16")],
+)
+def test_a_bad_value_fails_only_its_own_job(plan, values, wanted):
+    bad, good = plan("-m", "source=s", "target=t", values).jobs
     assert good.refusal is None
-    assert "above 0" in bad.refusal
+    assert wanted in bad.refusal
 
 
 def test_a_missing_file_with_brackets_is_no_glob(plan):
