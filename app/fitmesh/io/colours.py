@@ -11,11 +11,12 @@ import numpy as np
 
 from fitmesh.geometry.search import TriangleIndex
 from fitmesh.geometry.shape import Shape
-from fitmesh.io.bake import Baked, bake
 from fitmesh.io.bundle import Bundle
+from fitmesh.io.meshes.obj import textured_obj
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Paint, ShapeFile
+from fitmesh.transfer.bake import Baked, bake
 
 _GREY = 180  # For a face of the target that has no colour.
 _CLOUD_NEIGHBOURS = 4
@@ -30,7 +31,11 @@ class Colours:
 
     def files(self, vertices: np.ndarray, faces: np.ndarray, bundle: Bundle, space: str = "LPS") -> dict[str, bytes]:
         files = {"coloured.ply": new_ply(vertices, faces, self.vertices, space)}
-        return files if self.baked is None else {**files, "textured.obj": self.baked.obj(vertices, faces, bundle)}
+        return (
+            files
+            if self.baked is None
+            else {**files, "textured.obj": textured_obj(vertices, faces, self.baked, bundle, space)}
+        )
 
 
 class Palette:
@@ -82,7 +87,12 @@ class Palette:
         side = side or int(
             np.clip(2 ** np.ceil(np.log2(self._detail or _TEXELS_A_VERTEX * len(target.vertices)) / 2), *_TEXTURE_SIDES)
         )
-        baked, warnings = bake(fitted, source.faces, layout, colours_at, side)
+        uv, warnings = layout.uv, []
+        baked = None if uv is None else bake(fitted[source.faces], uv, layout.materials, colours_at, side)
+        if baked is None:
+            warnings.append("The source has no texture coordinates, so the colours are at its vertices only.")
+        elif baked.overlaps:
+            warnings.append("Parts of the source's UV layout overlap, so they show the same baked colours.")
         return Colours(colours_at(fitted), baked), warnings
 
     def _in_cloud(self, tree: Any, points: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import defaultdict
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fitmesh.geometry.polygons import runs
+from fitmesh.geometry.surface import weld
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.mtl import Library, find_libraries
 from fitmesh.io.reading import check_size, counted, read_bytes
@@ -25,6 +27,7 @@ from fitmesh.io.shape_file import (
 )
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
+from fitmesh.transfer.bake import Baked
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
 _LIBRARY_LINE = re.compile(rb"(mtllib[ \t]+)([^\r\n]*[^\s])", re.IGNORECASE)
@@ -144,3 +147,22 @@ class ObjFile(ShapeFile):
             self.warn("it may be cut off, since its last line has no end and some vertices are in no face.")
         if short.any():
             self.warn(f"{counted(int(short.sum()), 'face')} with fewer than 3 corners took no part in the fit.")
+
+
+def textured_obj(vertices: np.ndarray, faces: np.ndarray, baked: Baked, bundle: Bundle, space: str) -> bytes:
+    """A mesh of our own that shows baked images. They and its material file are added to `bundle`."""
+    from PIL import Image
+
+    def lines(form: str, rows: np.ndarray) -> str:
+        return form * len(rows) % tuple(rows.ravel().tolist())
+
+    first, numbers = weld(uv := baked.uv.reshape(-1, 2))
+    corners, materials = np.stack([faces, numbers.reshape(-1, 3)], axis=2) + 1, ""
+    body = lines("v %r %r %r\n", vertices.round(min(decimals_for(vertices), 30))) + lines("vt %.7g %.7g\n", uv[first])
+    for page, image in enumerate(baked.images):
+        stream, name = io.BytesIO(), "texture" if len(baked.images) == 1 else f"texture-{page + 1}"
+        Image.fromarray(image).save(stream, "PNG", compress_level=2)
+        materials += f"newmtl baked{page}\nKd 1 1 1\nmap_Kd {bundle.add(name + '.png', stream.getvalue())}\n"
+        body += f"usemtl baked{page}\n" + lines("f %d/%d %d/%d %d/%d\n", corners[baked.pages == page])
+    head = "# SPACE=RAS\n" * (space == "RAS") + f"mtllib {bundle.add('textured.mtl', materials.encode())}\n"
+    return (head + body).encode()
