@@ -22,10 +22,12 @@ build() {
 build arm64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
   -DPython_INCLUDE_DIR="$(python -c "import sysconfig; print(sysconfig.get_path('include'))")" \
   -DCMAKE_CXX_FLAGS="-Wno-psabi -idirafter /usr/include"
-qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/arm64/check/check" "$work/arm64/ops/ops.baseline.so"
+qemu-aarch64 -L /usr/aarch64-linux-gnu "$work/arm64/check/check_baseline"
 
 [ -d "$work/python" ] || micromamba create -y -q -p "$work/python" --platform win-64 -c conda-forge "python=$version"
 build windows -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix \
   -DPython_INCLUDE_DIR="$work/python/include" -DPython_LIBRARY="$work/python/libs/python${version/./}.lib"
-(cd "$work/windows/ops" && WINEPREFIX=$work/wine WINEDEBUG=-all wine ../check/check.exe ./ops.{baseline,avx2,avx512}.so)
+for level in baseline avx2; do
+  WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/windows/check/check_$level.exe"
+done
 WINEPREFIX=$work/wine wineserver -w  # It still writes to its folder for a moment, which could then not be removed.

@@ -25,6 +25,11 @@ class Use(NamedTuple):
     registers: int
 
 
+def log_of(part: str) -> Path | None:
+    module = locate(part, "cuda")
+    return module and module.with_name(f"_{part}_cuda.log")
+
+
 def read(log: Path) -> list[Use]:
     text = subprocess.run(["c++filt"], input=log.read_text(), capture_output=True, text=True, check=True).stdout
     uses = []
@@ -40,7 +45,7 @@ def read(log: Path) -> list[Use]:
 
 
 def main() -> int:
-    logs = sorted(library.with_suffix(".so.log") for library in _libraries())
+    logs = [log for part in ("fit", "ops") if (log := log_of(part))]
     if not logs:
         print("The CUDA kernels were not built. Install with -C cmake.define.FITMESH_CUDA=ON to see why.")
         return 1
@@ -53,11 +58,6 @@ def main() -> int:
         registers = [str(max(use.registers for use in builds if use.gpu == gpu)) for gpu in gpus]
         print(f"| {' | '.join([*row, *registers])} | {max(use.spilled for use in builds)} |")
     return int(not uses or any(use.spilled for use in uses))
-
-
-def _libraries() -> list[Path]:
-    ops = locate("ops.cuda.so")
-    return list(ops.parent.glob("*.cuda.so")) if ops else []
 
 
 if __name__ == "__main__":

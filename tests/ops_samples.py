@@ -1,7 +1,12 @@
 """Inputs and builds that the tests of the ops, Rigidity and deform share. They need only torch, NumPy and SciPy."""
 
+import functools
+import importlib.util
 import shutil
 import subprocess
+import sys
+import sysconfig
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +18,8 @@ from scipy.spatial.transform import Rotation
 from fitmesh.ops.library import Library
 
 CSRC = Path(__file__).parents[1] / "csrc"
+_CXX = ["c++", "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wno-psabi"]
+_LINK = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
 
@@ -68,10 +75,28 @@ def assert_alike(found, expected, tolerance):
         torch.testing.assert_close(ours.cpu().double(), theirs.cpu().double(), rtol=0, atol=bound)
 
 
+@functools.cache
+def _nanobind():
+    """The flags that find its headers and Python's, and a folder with its compiled library."""
+    root, folder = Path(pytest.importorskip("nanobind").source_dir()).parent, tempfile.TemporaryDirectory()
+    includes = [
+        f"-I{path}" for path in (root / "include", root / "ext/robin_map/include", sysconfig.get_path("include"))
+    ]
+    subprocess.run([*_CXX, *includes, "-c", root / "src/nb_combined.cpp"], cwd=folder.name, check=True)
+    return includes, folder
+
+
 def compile_kernels(source, file, *flags):
-    """Builds a source file of a copy of csrc/ops, unoptimised, which is several times quicker."""
-    if not shutil.which("c++"):
-        pytest.skip("there is no C++ compiler")
-    command = ["c++", "-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-Wno-psabi", f"-I{source.parents[1]}"]
-    subprocess.run([*command, *flags, "-xc++", source, "-o", file], check=True)
-    return Library(file)
+    """Builds a source file of a copy of csrc/ops as the module of `file`. Unoptimised is several times quicker."""
+    on_gpu = file.stem.endswith("_cuda")
+    if not shutil.which("c++") or (on_gpu and not shutil.which("nvcc")):
+        pytest.skip("there is no compiler")
+    (includes, folder), code = _nanobind(), file.with_suffix(".o")
+    command = ["nvcc", "-std=c++17", "-arch=sm_75", "-Xcompiler=-fPIC"] if on_gpu else [*_CXX, "-xc++"]
+    settings = [*includes, f"-I{source.parents[1]}", f"-DFITMESH_MODULE={file.stem}", *flags]
+    subprocess.run([*command, *settings, "-c", source, "-o", code], check=True)
+    subprocess.run([command[0], "-shared", code, Path(folder.name, "nb_combined.o"), *_LINK, "-o", file], check=True)
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return Library(module)

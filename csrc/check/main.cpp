@@ -1,4 +1,4 @@
-// Loads built kernel libraries as Python does, and checks them and the thread pool: check ops.baseline.so [others]
+// Checks the ops' kernels at one instruction set, and the thread pool.
 #include <atomic>
 #include <cmath>
 #include <cstdio>
@@ -7,19 +7,14 @@
 #include <thread>
 #include <vector>
 
-#include "common/call.h"
 #include "common/parallel.h"
+#include "ops/cpu.h"
+#include "ops/rigidity.h"
+#include "ops/svd3.h"
 
-#if defined(_WIN32)
-#include <windows.h>
-static void* symbol(const char* file, const char* name) { return (void*)GetProcAddress(LoadLibraryA(file), name); }
-#else
-#include <dlfcn.h>
-static void* symbol(const char* file, const char* name) { return dlsym(dlopen(file, RTLD_NOW), name); }
-#endif
-
-using Entry = const char* (*)(const char*, const int64_t*);
 using Numbers = std::vector<int32_t>;
+
+static const fitmesh::Cpu kCpu{{3}};
 
 static void expect(bool holds, const char* what) {
   if (holds) return;
@@ -27,13 +22,17 @@ static void expect(bool holds, const char* what) {
   std::exit(1);
 }
 
-template <class T, class... Arrays>
-static void run(Entry entry, const char* kernel, int64_t batch, int64_t count, Arrays&... arrays) {
-  std::vector<int64_t> call{batch, count, sizeof(T), 3, 0, sizeof...(arrays)};
-  (call.insert(call.end(), {int64_t(arrays.data()), int64_t(arrays.size() * sizeof(arrays[0]))}), ...);
-  const char* error = entry(kernel, call.data());
-  expect(!error, error);
-}
+// A vector as an array of whatever trailing shape the kernel asks for.
+template <class T>
+struct Flat {
+  std::vector<T>& values;
+
+  template <class Scalar, int... Shape>
+  operator fitmesh::Array<Scalar, Shape...>() const { return {values.data(), int64_t(values.size()) / (Shape * ... * 1)}; }
+};
+
+template <class T>
+static Flat<T> flat(std::vector<T>& values) { return {values}; }
 
 template <class T>
 static std::vector<T> noise(size_t count) {
@@ -44,10 +43,10 @@ static std::vector<T> noise(size_t count) {
 }
 
 template <class T>
-static void check_svd(Entry entry, double tolerance) {
+static void check_svd(double tolerance) {
   constexpr int kCount = 5003;
   std::vector<T> a = noise<T>(9 * kCount), u(a.size()), s(3 * kCount), vh(a.size());
-  run<T>(entry, "svd3", 1, kCount, a, u, s, vh);
+  fitmesh::svd3<fitmesh::Cpu, T>(kCpu, flat(a), flat(u), flat(s), flat(vh));
   for (int i = 0; i < 9 * kCount; ++i) {
     const int m = i / 9, row = i / 3 % 3, column = i % 3;
     double product = 0, overlap = 0;
@@ -62,7 +61,7 @@ static void check_svd(Entry entry, double tolerance) {
 
 // Each vertex is joined to the next four. Turned and doubled, an edge's residual is as long as the edge was.
 template <class T>
-static void check_rigidity(Entry entry, int batch, double tolerance) {
+static void check_rigidity(int batch, double tolerance) {
   constexpr int kCount = 1501, kDegree = 4;
   std::vector<T> rest = noise<T>(3 * kCount), weights(kDegree * kCount, 1), x;
   Numbers offsets{0}, ends, owners, touch_offsets{0}, touches;
@@ -77,10 +76,9 @@ static void check_rigidity(Entry entry, int batch, double tolerance) {
   }
   for (int i = 0; i < batch * 3 * kCount; ++i) x.push_back(2 * rest[i / 3 % kCount * 3 + (i + 1) % 3]);
   std::vector<T> energies(batch * kCount), turns(9 * energies.size()), ones(energies.size(), 1), gradient(x.size());
-  run<T>(entry, "rigidity", batch, kCount, x, rest, weights, offsets, ends, owners, touch_offsets, touches, energies,
-         turns);
-  run<T>(entry, "rigidity_backward", batch, kCount, x, turns, ones, rest, weights, offsets, ends, owners, touch_offsets,
-         touches, gradient);
+  const fitmesh::CellArrays<T> cells{{}, flat(rest), flat(weights), flat(ends), flat(offsets), flat(owners), flat(touch_offsets), flat(touches)};
+  fitmesh::rigidity<fitmesh::Cpu, T>(kCpu, flat(x), cells, flat(energies), flat(turns));
+  fitmesh::rigidity_backward<fitmesh::Cpu, T, false>(kCpu, flat(x), cells, flat(turns), flat(ones), flat(gradient));
   for (int v = 0; v < batch * kCount; ++v) {
     double energy = 0, force = 0;
     for (int k = 1; k <= kDegree; ++k) {
@@ -116,18 +114,9 @@ static void check_threads() {
   expect(helped, "other threads take part");
 }
 
-int main(int count, char** files) {
-  expect(count > 1, "the baseline library is named");
+int main() {
   check_threads();
-  const auto widest = reinterpret_cast<int (*)()>(symbol(files[1], "fitmesh_vector_bytes"));
-  expect(widest, "the baseline library loads");
-  for (int level = 1; level < count && (8 << level) <= widest(); ++level) {
-    const auto entry = reinterpret_cast<Entry>(symbol(files[level], "fitmesh_run"));
-    expect(entry, "the library loads");
-    check_svd<float>(entry, 1e-5);
-    check_svd<double>(entry, 1e-13);
-    for (int batch : {1, 9}) check_rigidity<float>(entry, batch, 1e-6), check_rigidity<double>(entry, batch, 1e-13);
-    expect(entry("none", std::vector<int64_t>(6).data()), "an unknown kernel is an error");
-    std::printf("%s passed\n", files[level]);
-  }
+  check_svd<float>(1e-5), check_svd<double>(1e-13);
+  for (int batch : {1, 9}) check_rigidity<float>(batch, 1e-6), check_rigidity<double>(batch, 1e-13);
+  std::printf("Vectors of %d bytes passed\n", FITMESH_VECTOR_BYTES);
 }

@@ -1,7 +1,7 @@
 // Launches a functor as a CUDA kernel. Without nvcc, the same __global__ function runs through emulation.h.
 #pragma once
 
-#include "common/call.h"
+#include "common/array.h"
 #include "common/device.h"
 
 #if defined(__CUDACC__)
@@ -20,20 +20,19 @@ __global__ void __launch_bounds__(kBlockSize) for_each_thread(int64_t count, Ker
   if (item < count) kernel(item);
 }
 
-// Runs kernel(i) for each i in [0, count), on the call's device and stream. It does not wait for the GPU.
+// Runs kernel(i) for each i in [0, count), on the given device and stream. It does not wait for the GPU.
 template <class Kernel>
-void launch(const Call& call, int64_t count, const Kernel& kernel) {
+void launch([[maybe_unused]] const Launch& on, int64_t count, const Kernel& kernel) {
   if (count == 0) return;
   const auto blocks = static_cast<unsigned>((count + kBlockSize - 1) / kBlockSize);
 #if defined(__CUDACC__)
-  cudaError_t status = cudaSetDevice(static_cast<int>(call.workers));
+  cudaError_t status = cudaSetDevice(on.device);
   if (status == cudaSuccess) {
-    for_each_thread<<<blocks, kBlockSize, 0, reinterpret_cast<cudaStream_t>(call.stream)>>>(count, kernel);
+    for_each_thread<<<blocks, kBlockSize, 0, reinterpret_cast<cudaStream_t>(on.stream)>>>(count, kernel);
     status = cudaGetLastError();
   }
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 #else
-  (void)call;
   emulate_grid(blocks, kBlockSize, [&] { for_each_thread(count, kernel); });
 #endif
 }
@@ -42,9 +41,7 @@ struct DoNothing {
   FITMESH_HD void operator()(int64_t) const {}
 };
 
-}  // namespace fitmesh
+// Throws if this build cannot launch on the device, because the driver is too old, say.
+inline void probe(Launch on) { launch(on, 1, DoNothing{}); }
 
-// Null if this build can launch on the call's device, else why not (an old driver, say).
-FITMESH_EXPORT const char* fitmesh_probe(const char*, const fitmesh::Call* call) {
-  return fitmesh::error_of([&] { fitmesh::launch(*call, 1, fitmesh::DoNothing{}); });
-}
+}  // namespace fitmesh

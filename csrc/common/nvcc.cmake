@@ -1,8 +1,9 @@
-# Compiles SOURCE into LIBRARY. LIBRARY.log keeps nvcc's output: registers and spills, or why it failed.
-file(REMOVE "${LIBRARY}" "${LIBRARY}.log")
+# Compiles SOURCE into LIBRARY, the module NAME. LOG keeps nvcc's output: registers and spills, or why it failed.
+file(REMOVE "${LIBRARY}" "${LOG}")
+list(TRANSFORM INCLUDES PREPEND -I)
 execute_process(
-  COMMAND "${NVCC}" -std=c++17 -O2 -arch=compute_75 -code=${CODE} --shared --resource-usage
-          -Xcompiler=-fPIC,-fvisibility=hidden "-I${CMAKE_CURRENT_LIST_DIR}/.." "${SOURCE}" -o "${LIBRARY}"
+  COMMAND "${NVCC}" -std=c++17 -O2 -DNDEBUG -arch=compute_75 -code=${CODE} --shared --resource-usage
+          -Xcompiler=-fPIC,-fvisibility=hidden -DFITMESH_MODULE=${NAME} ${INCLUDES} "${SOURCE}" "${NANOBIND}" -o "${LIBRARY}"
   RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
 if(failed AND MODE STREQUAL "AUTO")
   file(REMOVE "${LIBRARY}")
@@ -10,4 +11,4 @@ if(failed AND MODE STREQUAL "AUTO")
 elseif(failed)
   message(FATAL_ERROR "nvcc failed:\n${log}")
 endif()
-file(WRITE "${LIBRARY}.log" "${log}")
+file(WRITE "${LOG}" "${log}")

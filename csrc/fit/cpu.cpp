@@ -6,8 +6,15 @@ namespace fitmesh::fit {
 
 class Launcher {
  public:
-  Launcher(const Call& call, Arguments& in)
-      : threads_(int(call.workers)), room_(in.size_of_next<Padded>()), scratch_(in.next<Padded>(1)) {}
+  static constexpr int64_t kPartialSums = 1024;
+
+  explicit Launcher(Launch on) : threads_(on.threads) {}
+
+  Launcher summing_in(Output<float, 4> partial_sums) const {
+    Launcher launcher = *this;
+    launcher.scratch_ = partial_sums.exactly(kPartialSums);
+    return launcher;
+  }
 
   template <class Item>
   void each(int64_t count, const Item& item, int64_t grain = kGrain) const {
@@ -17,7 +24,7 @@ class Launcher {
   // Partial sums belong to fixed chunks, so the total does not depend on the thread count.
   template <class Item>
   void sum(int64_t count, const Item& shared) const {
-    const int64_t grain = std::max(kGrain, count / room_ + 1);
+    const int64_t grain = std::max(kGrain, count / kPartialSums + 1);
     parallel_for(count, grain, threads_, [&](int64_t begin, int64_t end) {
       run_widest([&] {
         const Item item = shared;
@@ -34,10 +41,9 @@ class Launcher {
  private:
   static constexpr int64_t kGrain = 1024;
   int threads_;
-  int64_t room_;
-  Padded* scratch_;
+  Padded* scratch_ = nullptr;
 };
 
 }  // namespace fitmesh::fit
 
-FITMESH_ENTRY(fitmesh::fit::run_kernel<fitmesh::fit::Launcher>)
+FITMESH_KERNELS(module) { fitmesh::fit::bind_fit<fitmesh::fit::Launcher>(module); }

@@ -42,26 +42,37 @@ struct LastSum {
 
 class Launcher {
  public:
-  Launcher(const Call& call, Arguments& in) : call_(call), scratch_(in.next<Padded>(kLanes + kLanes * kLanes)) {}
+  static constexpr int64_t kPartialSums = kLanes + kLanes * kLanes;
+
+  explicit Launcher(Launch on) : on_(on) {}
+
+  Launcher summing_in(Output<float, 4> partial_sums) const {
+    Launcher launcher = *this;
+    launcher.scratch_ = partial_sums.exactly(kPartialSums);
+    return launcher;
+  }
 
   template <class Item>
   void each(int64_t count, const Item& item, int64_t = 0) const {
-    launch(call_, count, item);
+    launch(on_, count, item);
   }
 
   template <class Item>
   void sum(int64_t count, const Item& item) const {
     const int64_t threads = count < kLanes * kLanes ? count : kLanes * kLanes, lanes = int64_t(std::sqrt(double(threads)));
-    launch(call_, threads, StridedSum<Item>{item, count, threads, scratch_ + kLanes});
-    launch(call_, lanes, StridedSum<Stored>{{scratch_ + kLanes}, threads, lanes, scratch_});
-    launch(call_, 1, LastSum<Item>{item, lanes, scratch_});
+    launch(on_, threads, StridedSum<Item>{item, count, threads, scratch_ + kLanes});
+    launch(on_, lanes, StridedSum<Stored>{{scratch_ + kLanes}, threads, lanes, scratch_});
+    launch(on_, 1, LastSum<Item>{item, lanes, scratch_});
   }
 
  private:
-  const Call& call_;
-  Padded* scratch_;
+  Launch on_;
+  Padded* scratch_ = nullptr;
 };
 
 }  // namespace fitmesh::fit
 
-FITMESH_ENTRY(fitmesh::fit::run_kernel<fitmesh::fit::Launcher>)
+FITMESH_KERNELS(module) {
+  fitmesh::bind(module, "probe", fitmesh::probe);
+  fitmesh::fit::bind_fit<fitmesh::fit::Launcher>(module);
+}

@@ -32,7 +32,7 @@ struct Weights {
     float radius;  // Distances are to a disc around each sample, so that the samples' spacing pulls nothing sideways.
   };
 
-  const Settings* settings;
+  Settings settings;
   const float *areas, *chances, *distances, *cosines;
   const bool* rejected;
   const Vec3 *on_source, *on_target, *normals;
@@ -40,7 +40,7 @@ struct Weights {
   Vec3* offsets;
 
   FITMESH_HD void operator()(int64_t k) const {
-    const Settings s = *settings;
+    const Settings& s = settings;
     const float ratio = distances[k] / s.usual, facing = most(cosines[k], 0);
     const float posterior = chances[k] / (chances[k] + (1 - chances[k]) * (1 + ratio * ratio));  // As in overlap.py.
     weights[k] = rejected[k] ? 0 : s.factor * areas[k] * facing * facing * posterior;

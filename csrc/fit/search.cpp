@@ -87,13 +87,13 @@ void hidden(In<float> vertices, In<float> normals, In<int32_t> elements, Out<flo
   });
 }
 
-// A motion is a pose's rotation, place and scale.
 void k_nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, Out<int32_t> found, Out<float> squares) {
   const Tree tree = tree_of(vertices, normals, elements, nodes);
   const int k = int(found.shape(1));
   for (int64_t i = 0; i < tree.count; ++i) KNearest{tree, tree.vertices[i], k, found.data() + k * i, squares.data() + k * i}();
 }
 
+// A motion is a pose's rotation, place and scale.
 void rigid_icp(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> points, In<float> directions,
                In<float> areas, float far, float damping, bool rescale, int steps, Out<float> motions, Out<float> misfits, int threads) {
   const RigidIcp icp{tree_of(vertices, normals, elements, nodes), int64_t(points.shape(0)), vectors(points.data()),

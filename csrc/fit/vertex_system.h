@@ -147,7 +147,7 @@ struct Turn : VertexSystem {
 };
 
 template <class Launcher>
-void solve(const Launcher& launcher, const VertexSystem& system, int64_t iterations) {
+void conjugate_gradients(const Launcher& launcher, const VertexSystem& system, int64_t iterations) {
   launcher.sum(system.count, Assemble{system});
   for (int64_t iteration = 0; iteration <= iterations; ++iteration) {
     if (iteration) launcher.each(system.count, Turn{system});

@@ -81,15 +81,20 @@ struct ClosestRotationBackward {
   }
 };
 
-template <class Grid, class T = typename Grid::Real>
-void closest_rotation(Grid& grid) {
-  grid.for_each_tile(ClosestRotation<T>{read<Mat3<T>>(grid), write<Mat3<T>>(grid)});
+template <class Device, class T>
+void closest_rotation(Device device, Input<T, 3, 3> a, Output<T, 3, 3> rotation) {
+  device.template on_items<T>(a.size, [&](auto& grid) {
+    grid.for_each_tile(ClosestRotation<T>{read<Mat3<T>>(grid, a), write<Mat3<T>>(grid, rotation)});
+  });
 }
 
-template <class Grid, class T = typename Grid::Real>
-void closest_rotation_backward(Grid& grid) {
-  grid.for_each_tile(
-      ClosestRotationBackward<T>{read<Mat3<T>>(grid), read<Mat3<T>>(grid), read<Mat3<T>>(grid), write<Mat3<T>>(grid)});
+template <class Device, class T>
+void closest_rotation_backward(Device device, Input<T, 3, 3> a, Input<T, 3, 3> rotation, Input<T, 3, 3> grad_rotation,
+                               Output<T, 3, 3> grad_a) {
+  device.template on_items<T>(a.size, [&](auto& grid) {
+    grid.for_each_tile(ClosestRotationBackward<T>{read<Mat3<T>>(grid, a), read<Mat3<T>>(grid, rotation),
+                                                  read<Mat3<T>>(grid, grad_rotation), write<Mat3<T>>(grid, grad_a)});
+  });
 }
 
 }  // namespace fitmesh

@@ -21,32 +21,32 @@ struct OnTile {
 
 template <class T>
 struct CudaGrid : ScalarGrid<T> {
-  const Call& call;
+  Launch on;
 
-  explicit CudaGrid(const Call& call) : ScalarGrid<T>(call), call(call) {}
   template <class... Kernels>
   void for_each(const Kernels&... kernels) {
-    launch(call, call.batch * call.count, OnItem<Kernels...>{kernels..., call.count});
+    launch(on, this->batch * this->count, OnItem<Kernels...>{kernels..., this->count});
   }
   template <class Kernel>
   void for_each_tile(const Kernel& kernel) {
-    launch(call, call.batch * call.count, OnTile<T, Kernel>{kernel, call.count});
+    launch(on, this->batch * this->count, OnTile<T, Kernel>{kernel, this->count});
   }
 };
 
-template <class T>
-struct Cuda {
-  const Call& call;
+struct Cuda : Launch {
+  template <class T, class Op>
+  void on_items(int64_t count, const Op& op) const { on_meshes<T>(count, count, op); }
 
-  template <class Op>
-  void on_items(const Op& op) {
-    CudaGrid<T> grid(call);
+  template <class T, class Op>
+  void on_meshes(int64_t total, int64_t count, const Op& op) const {
+    CudaGrid<T> grid{{count ? total / count : 0, count}, *this};
     op(grid);
   }
-  template <class Op>
-  void on_meshes(const Op& op) { on_items(op); }
 };
 
 }  // namespace fitmesh
 
-FITMESH_ENTRY(fitmesh::run<fitmesh::Cuda>)
+FITMESH_KERNELS(module) {
+  fitmesh::bind(module, "probe", fitmesh::probe);
+  fitmesh::bind_ops<fitmesh::Cuda>(module);
+}

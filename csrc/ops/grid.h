@@ -1,20 +1,22 @@
-// What an op sees of the device. An op is a function of a grid of batch x count items, which offers:
+// What an op sees of the device. device.on_items(count, op) serves independent items, and device.on_meshes(total, count,
+// op) serves meshes of `count` vertices that look at their neighbours. Each calls op with a grid, which offers:
 //
 //   Real                    the number of one item: a scalar, or a pack with one mesh of the batch in each lane
 //   for_each(kernels...)    calls each kernel with each Item. A later one may read what an earlier wrote for that item.
 //   for_each_tile(kernel)   calls the kernel with Tiles: runs of items that fill the widest SIMD pack
 //
-// It takes the call's arrays in order:
+// These lay an array out for the grid, and refuse it unless it has an element for each item:
 //
-//   read, write    an element for each item, for the next loop alone. A kernel uses only its own, array[item.own].
+//   read, write    for the next loop alone. A kernel uses only its own, array[item.own].
 //   gather         the same, but a kernel may read that of any vertex v of its mesh, array[item.mesh + v].
 //   scratch        like gather, for one loop to write and the next to read
-//   shared         common to the whole batch, such as a list of neighbours
+//
+// What the whole batch shares, such as a list of neighbours, goes to the kernel as it is.
 #pragma once
 
 #include <type_traits>
 
-#include "common/call.h"
+#include "common/array.h"
 #include "ops/algebra.h"
 
 namespace fitmesh {
@@ -26,33 +28,38 @@ struct Item {
   int64_t mesh, vertex, own;
 };
 
-template <class Element, class Grid>
-const Element* gather(Grid& grid) { return grid.template whole_input<Element>(); }
-template <class Element, class Grid>
-const Element* read(Grid& grid) { return grid.template input<Element>(); }
-template <class Element, class Grid>
-Element* write(Grid& grid) { return grid.template output<Element>(); }
-template <class Element, class Grid>
-Element* scratch(Grid& grid) { return grid.template temporary<Element>(); }
-template <class Element, class Grid>
-const Element* shared(Grid& grid, int64_t at_least = 0) { return grid.arguments.template next<Element>(at_least); }
+template <class Grid>
+using RealOf = typename std::remove_reference_t<Grid>::Real;
 
-// The part of a grid that uses the call's arrays as they are.
+template <class Element, class Grid, class Scalar, int... Shape>
+Scalar* numbers_of(const Grid& grid, const Array<Scalar, Shape...>& array) {
+  static_assert(sizeof(Element) == (Shape * ... * 1) * sizeof(RealOf<Grid>), "the array's trailing shape is not that of this struct");
+  return array.exactly(grid.batch * grid.count).data;
+}
+
+template <class Element, class Grid, class Given>
+const Element* gather(Grid& grid, const Given& array) { return grid.template whole_input<Element>(numbers_of<Element>(grid, array)); }
+template <class Element, class Grid, class Given>
+const Element* read(Grid& grid, const Given& array) { return grid.template input<Element>(numbers_of<Element>(grid, array)); }
+template <class Element, class Grid, class Given>
+Element* write(Grid& grid, const Given& array) { return grid.template output<Element>(numbers_of<Element>(grid, array)); }
+template <class Element, class Grid, class Given>
+Element* scratch(Grid& grid, const Given& array) { return grid.template temporary<Element>(numbers_of<Element>(grid, array)); }
+
+// The part of a grid that uses the arrays as they are.
 template <class T>
 struct ScalarGrid {
   using Real = T;
   int64_t batch, count;
-  Arguments arguments;
 
-  explicit ScalarGrid(const Call& call) : batch(call.batch), count(call.count), arguments(call) {}
   template <class Element>
-  Element* input() { return arguments.next<Element>(batch * count); }
+  const Element* input(const T* array) { return reinterpret_cast<const Element*>(array); }
   template <class Element>
-  Element* whole_input() { return input<Element>(); }
+  const Element* whole_input(const T* array) { return input<Element>(array); }
   template <class Element>
-  Element* output() { return input<Element>(); }
+  Element* output(T* array) { return reinterpret_cast<Element*>(array); }
   template <class Element>
-  Element* temporary() { return input<Element>(); }
+  Element* temporary(T* array) { return output<Element>(array); }
 };
 
 // Up to `capacity` consecutive items, side by side in the lanes of one Wide number. On a GPU it is one item.

@@ -1,6 +1,7 @@
-// Every kernel, by name. cpu.cpp and cuda.cu both run this one table.
+// Every op's kernels, with the keywords by which Python passes their arguments. cpu.cpp and cuda.cu both bind this table.
 #pragma once
 
+#include "common/bind.h"
 #include "ops/closest_rotation.h"
 #include "ops/rigidity.h"
 #include "ops/svd3.h"
@@ -8,26 +9,26 @@
 
 namespace fitmesh {
 
-// on_items is for independent items. on_meshes is for kernels that look at a vertex's neighbours.
-template <class Device>
-void run_kernel(const std::string& name, Device device) {
-  if (name == "svd3") return device.on_items([](auto& grid) { svd3(grid); });
-  if (name == "svd3_backward") return device.on_items([](auto& grid) { svd3_backward(grid); });
-  if (name == "closest_rotation") return device.on_items([](auto& grid) { closest_rotation(grid); });
-  if (name == "closest_rotation_backward") return device.on_items([](auto& grid) { closest_rotation_backward(grid); });
-  if (name == "vertex_normals") return device.on_meshes([](auto& grid) { vertex_normals(grid); });
-  if (name == "vertex_normals_backward") return device.on_meshes([](auto& grid) { vertex_normals_backward(grid); });
-  if (name == "rigidity") return device.on_meshes([](auto& grid) { rigidity(grid); });
-  if (name == "rigidity_total") return device.on_meshes([](auto& grid) { rigidity_total(grid); });
-  if (name == "rigidity_backward") return device.on_meshes([](auto& grid) { rigidity_backward<false>(grid); });
-  if (name == "rigidity_rest_backward") return device.on_meshes([](auto& grid) { rigidity_backward<true>(grid); });
-  throw std::invalid_argument("there is no kernel of that name");
+template <class Device, class T>
+void bind_ops(nb::module_& module) {
+  bind(module, "svd3", svd3<Device, T>, "A", "U", "S", "Vh");
+  bind(module, "svd3_backward", svd3_backward<Device, T>, "U", "S", "Vh", "grad_U", "grad_S", "grad_Vh", "grad_A");
+  bind(module, "closest_rotation", closest_rotation<Device, T>, "A", "R");
+  bind(module, "closest_rotation_backward", closest_rotation_backward<Device, T>, "A", "R", "grad_R", "grad_A");
+  bind(module, "vertex_normals", vertex_normals<Device, T>, "xyz", "fans", "normals", "per_length");
+  bind(module, "vertex_normals_backward", vertex_normals_backward<Device, T>, "xyz", "fans", "normals", "per_length",
+       "grad_normals", "grad_sums", "grad_xyz");
+  bind(module, "rigidity", rigidity<Device, T>, "x", "cells", "energies", "rotations");
+  bind(module, "rigidity_total", rigidity_total<Device, T>, "x", "cells", "stencil", "rotations", "energies", "gradient");
+  bind(module, "rigidity_backward", rigidity_backward<Device, T, false>, "x", "cells", "rotations", "grad_energies", "gradient");
+  bind(module, "rigidity_rest_backward", rigidity_backward<Device, T, true>, "x", "cells", "rotations", "grad_energies",
+       "gradient");
 }
 
-template <template <class> class Device>
-void run(const std::string& name, const Call& call) {
-  if (call.scalar_size == sizeof(float)) return run_kernel(name, Device<float>{call});
-  run_kernel(name, Device<double>{call});
+// The two precisions are overloads of one Python function.
+template <class Device>
+void bind_ops(nb::module_& module) {
+  bind_ops<Device, float>(module), bind_ops<Device, double>(module);
 }
 
 }  // namespace fitmesh

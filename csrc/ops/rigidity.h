@@ -6,7 +6,7 @@
 
 namespace fitmesh {
 
-// The rest shape and the edges of every neighbourhood, common to the batch. `Cells` in rigidity.py holds the same.
+// The rest shape and the edges of every neighbourhood, common to the batch.
 template <class Real>
 struct Cells {
   using T = ScalarOf<Real>;
@@ -95,7 +95,7 @@ struct RigidityGradient {
   }
 };
 
-// The neighbourhoods' sums, gathered for each pair of vertices beforehand. `Stencil` in rigidity.py holds the same.
+// The neighbourhoods' sums, gathered for each pair of vertices beforehand.
 template <class Real>
 struct Stencil {
   using T = ScalarOf<Real>;
@@ -155,42 +155,77 @@ struct TotalGradient {
   }
 };
 
-template <class Grid, class Real = typename Grid::Real, class T = ScalarOf<Real>>
-Cells<Real> read_cells(Grid& grid) {
-  const Vec3<T>* rest = shared<Vec3<T>>(grid, grid.count);
-  const int64_t edges = grid.arguments.template size_of_next<T>();
-  return {rest,
-          shared<T>(grid),
-          shared<int32_t>(grid, grid.count + 1),
-          shared<Pair>(grid, edges),
-          shared<int32_t>(grid, edges),
-          shared<int32_t>(grid, grid.count + 1),
-          shared<int32_t>(grid, 2 * edges)};
+// `Cells` in rigidity.py
+template <class T>
+struct CellArrays : Record {
+  Input<T, 3> rest;
+  Input<T> weights;
+  Input<int32_t, 2> ends;
+  Input<int32_t> offsets, owners, touch_offsets, touches;
+
+  template <class Visit>
+  void fields(const Visit& visit) {
+    visit("rest", rest), visit("weights", weights), visit("offsets", offsets), visit("ends", ends), visit("owners", owners);
+    visit("touch_offsets", touch_offsets), visit("touches", touches);
+  }
+
+  template <class Real>
+  Cells<Real> checked() const {
+    const int64_t count = rest.size, edges = weights.size;
+    return {rest.all(), weights.all(), offsets.exactly(count + 1), ends.exactly(edges), owners.exactly(edges),
+            touch_offsets.exactly(count + 1), touches.exactly(2 * edges)};
+  }
+};
+
+// `Stencil` in rigidity.py
+template <class T>
+struct StencilArrays : Record {
+  Input<T, 3> covariances;
+  Input<T, 4> pulls;
+  Input<int32_t> offsets, columns;
+
+  template <class Visit>
+  void fields(const Visit& visit) {
+    visit("covariances", covariances), visit("pulls", pulls), visit("offsets", offsets), visit("columns", columns);
+  }
+
+  template <class Real>
+  Stencil<Real> checked(int64_t count) const {
+    return {covariances.exactly(columns.size), pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all()};
+  }
+};
+
+template <class Device, class T>
+void rigidity(Device device, Input<T, 3> x, CellArrays<T> cells, Output<T> energies, Output<T, 3, 3> rotations) {
+  device.template on_meshes<T>(x.size, cells.rest.size, [&](auto& grid) {
+    using Real = RealOf<decltype(grid)>;
+    grid.for_each_tile(Rigidity<Real>{gather<Vec3<Real>>(grid, x), cells.template checked<Real>(), write<Real>(grid, energies),
+                                      write<Mat3<Real>>(grid, rotations)});
+  });
 }
 
-template <class Grid, class Real = typename Grid::Real>
-void rigidity(Grid& grid) {
-  grid.for_each_tile(
-      Rigidity<Real>{gather<Vec3<Real>>(grid), read_cells(grid), write<Real>(grid), write<Mat3<Real>>(grid)});
+template <class Device, class T>
+void rigidity_total(Device device, Input<T, 3> x, CellArrays<T> cells, StencilArrays<T> stencil, Output<T, 3, 3> rotations,
+                    Output<T> energies, Output<T, 3> gradient) {
+  device.template on_meshes<T>(x.size, cells.rest.size, [&](auto& grid) {
+    using Real = RealOf<decltype(grid)>;
+    const Rigidity<Real> each{gather<Vec3<Real>>(grid, x), cells.template checked<Real>(), write<Real>(grid, energies),
+                              scratch<Mat3<Real>>(grid, rotations)};
+    const BestRotations<Real> first{each, stencil.template checked<Real>(grid.count)};
+    grid.for_each_tile(first);
+    grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid, gradient)});
+  });
 }
 
-template <class Grid, class Real = typename Grid::Real, class T = ScalarOf<Real>>
-void rigidity_total(Grid& grid) {
-  const Vec3<Real>* xyz = gather<Vec3<Real>>(grid);
-  const int64_t size = grid.arguments.template size_of_next<Vec3<T>>();
-  const Stencil<Real> stencil{shared<Vec3<T>>(grid), shared<Pull<T>>(grid, size), shared<int32_t>(grid, grid.count + 1),
-                              shared<int32_t>(grid, size)};
-  const Cells<Real> cells = read_cells(grid);
-  Mat3<Real>* rotations = scratch<Mat3<Real>>(grid);
-  const BestRotations<Real> first{{xyz, cells, write<Real>(grid), rotations}, stencil};
-  grid.for_each_tile(first);
-  grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid)});
-}
-
-template <bool ToRest, class Grid, class Real = typename Grid::Real>
-void rigidity_backward(Grid& grid) {
-  grid.for_each(RigidityGradient<Real, ToRest>{gather<Vec3<Real>>(grid), gather<Mat3<Real>>(grid),
-                                               gather<Real>(grid), read_cells(grid), write<Vec3<Real>>(grid)});
+template <class Device, class T, bool ToRest>
+void rigidity_backward(Device device, Input<T, 3> x, CellArrays<T> cells, Input<T, 3, 3> rotations, Input<T> grad_energies,
+                       Output<T, 3> gradient) {
+  device.template on_meshes<T>(x.size, cells.rest.size, [&](auto& grid) {
+    using Real = RealOf<decltype(grid)>;
+    grid.for_each(RigidityGradient<Real, ToRest>{gather<Vec3<Real>>(grid, x), gather<Mat3<Real>>(grid, rotations),
+                                                 gather<Real>(grid, grad_energies), cells.template checked<Real>(),
+                                                 write<Vec3<Real>>(grid, gradient)});
+  });
 }
 
 }  // namespace fitmesh

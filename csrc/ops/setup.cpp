@@ -1,44 +1,38 @@
 // What runs once, on any CPU: finding the instruction set, and building the lists that kernels gather over.
-// fitmesh/ops/adjacency.py calls these and has checked that every index is below call.count.
+// fitmesh/ops/adjacency.py calls these and has checked that every index is that of a vertex.
 #include <algorithm>
 #include <vector>
 
-#include "common/call.h"
-#include "ops/adjacency.h"
+#include "common/bind.h"
+#include "ops/rigidity.h"
 
 namespace fitmesh {
 namespace {
 
 // A stable counting sort: order[offsets[v] : offsets[v + 1]] are the places where `keys` holds v.
-void group(const Call& call) {
-  Arguments arguments(call);
-  const int64_t size = arguments.size_of_next<int32_t>();
-  const int32_t* keys = arguments.next<int32_t>();
-  int32_t* offsets = arguments.next<int32_t>(call.count + 1);
-  int32_t* order = arguments.next<int32_t>(size);
+void group(Launch, Input<int32_t> numbers, Output<int32_t> first, Output<int32_t> places) {
+  const int64_t size = numbers.size, count = first.size - 1;
+  const int32_t* keys = numbers.all();
+  int32_t *offsets = first.all(), *order = places.exactly(size);
 
-  std::fill_n(offsets, call.count + 1, 0);
+  std::fill_n(offsets, count + 1, 0);
   for (int64_t i = 0; i < size; ++i) ++offsets[keys[i]];
-  for (int64_t v = 0; v < call.count; ++v) offsets[v + 1] += offsets[v];
+  for (int64_t v = 0; v < count; ++v) offsets[v + 1] += offsets[v];
   for (int64_t i = size; i-- > 0;) order[--offsets[keys[i]]] = static_cast<int32_t>(i);
 }
 
 // The edges of the faces around each vertex: each spoke once and, with rims, the far side of each face.
 // sides[corner][k] becomes the edge that, in that corner's neighbourhood, lies opposite corner k of its face.
-template <bool WithRims>
-void fan_edges(const Call& call) {
-  Arguments arguments(call);
-  const int64_t corner_count = arguments.size_of_next<int32_t>();
-  const int32_t* faces = arguments.next<int32_t>();
-  const int32_t* corner_offsets = arguments.next<int32_t>(call.count + 1);
-  const int32_t* corners = arguments.next<int32_t>(corner_count);
-  int32_t* offsets = arguments.next<int32_t>(call.count + 1);
-  Pair* ends = arguments.next<Pair>(3 * corner_count);
-  int32_t* sides = arguments.next<int32_t>(3 * corner_count);
+void fan_edges(Launch, Input<int32_t, 3> triangles, Input<int32_t> first_corners, Input<int32_t> places, bool with_rims,
+               Output<int32_t> first_edges, Output<int32_t, 2> edge_ends, Output<int32_t, 3, 3> face_sides) {
+  const int64_t count = first_corners.size - 1;
+  const int32_t *faces = triangles.data, *corner_offsets = first_corners.all(), *corners = places.exactly(3 * triangles.size);
+  int32_t *offsets = first_edges.exactly(count + 1), *sides = face_sides.exactly(triangles.size).data;
+  Pair* ends = edge_ends.exactly(9 * triangles.size);
 
-  std::vector<int32_t> spoke_to(call.count, -1);  // The latest spoke that ends at each vertex
+  std::vector<int32_t> spoke_to(count, -1);  // The latest spoke that ends at each vertex
   int32_t edges = 0;
-  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+  for (int32_t vertex = 0; vertex < count; ++vertex) {
     offsets[vertex] = edges;
     const auto spoke = [&](int32_t other) {
       if (other == vertex) return -1;
@@ -51,29 +45,28 @@ void fan_edges(const Call& call) {
       int32_t* side = sides + 3 * static_cast<int64_t>(corner);
       side[previous] = spoke(face[next]);
       side[next] = spoke(face[previous]);
-      const bool is_rim = WithRims && side[previous] >= 0 && side[next] >= 0 && face[next] != face[previous];
+      const bool is_rim = with_rims && side[previous] >= 0 && side[next] >= 0 && face[next] != face[previous];
       side[own] = is_rim ? edges : -1;
       if (is_rim) ends[edges++] = {face[next], face[previous]};
     }
   }
-  offsets[call.count] = edges;
+  offsets[count] = edges;
 }
 
 // Chains the faces around each vertex into fans, and lists the wedges of those. The wedges from offsets[2 v] to
 // offsets[2 v + 1] hold each face of vertex v once; with those up to offsets[2 v + 2], each corner of these faces.
-void wedges(const Call& call) {
-  Arguments arguments(call);
-  const int64_t corner_count = arguments.size_of_next<Pair>();
-  const Pair* rims = arguments.next<Pair>();
-  const int32_t* rim_offsets = arguments.next<int32_t>(call.count + 1);
-  int32_t* offsets = arguments.next<int32_t>(2 * call.count + 1);
-  Wedge* list = arguments.next<Wedge>(3 * corner_count);
+void wedges(Launch, Input<int32_t, 2> far_sides, Input<int32_t> first_rims, Output<int32_t> first_wedges, Output<int32_t, 3> found) {
+  const int64_t corner_count = far_sides.size, count = first_rims.size - 1;
+  const Pair* rims = far_sides.all();
+  const int32_t* rim_offsets = first_rims.all();
+  int32_t* offsets = first_wedges.exactly(2 * count + 1);
+  Wedge* list = found.exactly(3 * corner_count);
 
-  std::vector<int32_t> rim_from(call.count, -1), fan;  // The latest rim that starts at each vertex
+  std::vector<int32_t> rim_from(count, -1), fan;  // The latest rim that starts at each vertex
   std::vector<bool> used(corner_count);
   std::vector<Wedge> others;
   int32_t size = 0;
-  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+  for (int32_t vertex = 0; vertex < count; ++vertex) {
     const int32_t begin = rim_offsets[vertex], end = rim_offsets[vertex + 1];
     for (int32_t k = begin; k < end; ++k) rim_from[rims[k].first] = k;
     offsets[2 * vertex] = size;
@@ -97,64 +90,48 @@ void wedges(const Call& call) {
     offsets[2 * vertex + 1] = size;
     for (const Wedge& wedge : others) list[size++] = wedge;
   }
-  offsets[2 * call.count] = size;
+  offsets[2 * count] = size;
 }
 
 // The lists of `Stencil` in rigidity.h, in double precision. Each row begins with its own vertex. A call without room
 // for the columns only counts them, into the offsets.
-void stencil(const Call& call) {
-  Arguments in(call);
-  const Vec3<double>* rest = in.next<Vec3<double>>(call.count);
-  const double* weights = in.next<double>();
-  const int32_t* owned = in.next<int32_t>(call.count + 1);
-  const Pair* ends = in.next<Pair>();
-  const int32_t *owners = in.next<int32_t>(), *touch_offsets = in.next<int32_t>(call.count + 1), *touches = in.next<int32_t>();
-  int32_t* offsets = in.next<int32_t>(call.count + 1);
-  const int64_t room = in.size_of_next<int32_t>();
-  int32_t* columns = in.next<int32_t>();
-  Vec3<double>* covariances = in.next<Vec3<double>>(room);
-  Pull<double>* pulls = in.next<Pull<double>>(room);
+void stencil(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> others, Output<double, 3> factors,
+             Output<double, 4> terms) {
+  const int64_t count = cells.rest.size, room = others.size;
+  const Cells<double> checked = cells.checked<double>();
+  const Vec3<double>* rest = checked.rest;
+  const double* weights = checked.weights;
+  const Pair* ends = checked.ends;
+  int32_t *offsets = first.exactly(count + 1), *columns = others.all();
+  Vec3<double>* covariances = factors.exactly(room);
+  Pull<double>* pulls = terms.exactly(room);
 
-  std::vector<int32_t> latest(call.count, -1);
+  std::vector<int32_t> latest(count, -1);
   int32_t size = 0;
-  for (int32_t vertex = 0; vertex < call.count; ++vertex) {
+  for (int32_t vertex = 0; vertex < count; ++vertex) {
     offsets[vertex] = size;
     const auto slot = [&](int32_t other) {
       if (latest[other] < offsets[vertex] && (latest[other] = size++) < room) columns[latest[other]] = other;
       return latest[other];
     };
     slot(vertex);
-    for (int32_t edge = owned[vertex]; edge < owned[vertex + 1]; ++edge) {
+    for (int32_t edge = checked.offsets[vertex]; edge < checked.offsets[vertex + 1]; ++edge) {
       const int32_t head = slot(ends[edge].first), tail = slot(ends[edge].second);
       if (!room) continue;
       const Vec3<double> weighted = (rest[ends[edge].first] - rest[ends[edge].second]) * weights[edge];
       covariances[head] = covariances[head] + weighted, covariances[tail] = covariances[tail] - weighted;
     }
-    for (int32_t k = touch_offsets[vertex]; k < touch_offsets[vertex + 1]; ++k) {
-      const int32_t edge = touches[k] >> 1, other = ends[edge].first ^ ends[edge].second ^ vertex;
-      const int32_t owner = slot(owners[edge]), far = slot(other);
+    for (int32_t k = checked.touch_offsets[vertex]; k < checked.touch_offsets[vertex + 1]; ++k) {
+      const int32_t edge = checked.touches[k] >> 1, other = ends[edge].first ^ ends[edge].second ^ vertex;
+      const int32_t owner = slot(checked.owners[edge]), far = slot(other);
       if (room) pulls[owner].rest = pulls[owner].rest + (rest[vertex] - rest[other]) * weights[edge], pulls[far].weight += weights[edge];
     }
   }
-  offsets[call.count] = size;
-}
-
-}  // namespace
-}  // namespace fitmesh
-
-FITMESH_EXPORT const char* fitmesh_setup(const char* name, const fitmesh::Call* call) {
-  return fitmesh::error_of([&] {
-    if (name == std::string("group")) return fitmesh::group(*call);
-    if (name == std::string("wedges")) return fitmesh::wedges(*call);
-    if (name == std::string("stencil")) return fitmesh::stencil(*call);
-    if (name == std::string("spokes")) return fitmesh::fan_edges<false>(*call);
-    if (name == std::string("spokes_and_rims")) return fitmesh::fan_edges<true>(*call);
-    throw std::invalid_argument("there is no list of that name");
-  });
+  offsets[count] = size;
 }
 
 // The widest vectors, in bytes, that this CPU and its operating system support.
-FITMESH_EXPORT int fitmesh_vector_bytes() {
+int vector_bytes() {
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 16;
   const bool avx512 =
@@ -163,4 +140,16 @@ FITMESH_EXPORT int fitmesh_vector_bytes() {
 #else
   return 16;
 #endif
+}
+
+}  // namespace
+}  // namespace fitmesh
+
+FITMESH_KERNELS(module) {
+  using namespace fitmesh;
+  bind(module, "group", group, "numbers", "offsets", "places");
+  bind(module, "fan_edges", fan_edges, "faces", "corner_offsets", "corners", "with_rims", "offsets", "ends", "sides");
+  bind(module, "wedges", wedges, "rims", "rim_offsets", "offsets", "wedges");
+  bind(module, "stencil", stencil, "cells", "offsets", "columns", "covariances", "pulls");
+  module.def("vector_bytes", vector_bytes);
 }

@@ -158,16 +158,21 @@ struct Svd3Backward {
   }
 };
 
-template <class Grid, class T = typename Grid::Real>
-void svd3(Grid& grid) {
-  grid.for_each_tile(Svd3<T>{read<Mat3<T>>(grid), write<Mat3<T>>(grid), write<Vec3<T>>(grid), write<Mat3<T>>(grid)});
+template <class Device, class T>
+void svd3(Device device, Input<T, 3, 3> a, Output<T, 3, 3> u, Output<T, 3> s, Output<T, 3, 3> vh) {
+  device.template on_items<T>(a.size, [&](auto& grid) {
+    grid.for_each_tile(Svd3<T>{read<Mat3<T>>(grid, a), write<Mat3<T>>(grid, u), write<Vec3<T>>(grid, s), write<Mat3<T>>(grid, vh)});
+  });
 }
 
-template <class Grid, class T = typename Grid::Real>
-void svd3_backward(Grid& grid) {
-  grid.for_each_tile(Svd3Backward<T>{read<Mat3<T>>(grid), read<Vec3<T>>(grid), read<Mat3<T>>(grid),
-                                     read<Mat3<T>>(grid), read<Vec3<T>>(grid), read<Mat3<T>>(grid),
-                                     write<Mat3<T>>(grid)});
+template <class Device, class T>
+void svd3_backward(Device device, Input<T, 3, 3> u, Input<T, 3> s, Input<T, 3, 3> vh, Input<T, 3, 3> grad_u, Input<T, 3> grad_s,
+                   Input<T, 3, 3> grad_vh, Output<T, 3, 3> grad_a) {
+  device.template on_items<T>(u.size, [&](auto& grid) {
+    grid.for_each_tile(Svd3Backward<T>{read<Mat3<T>>(grid, u), read<Vec3<T>>(grid, s), read<Mat3<T>>(grid, vh),
+                                       read<Mat3<T>>(grid, grad_u), read<Vec3<T>>(grid, grad_s), read<Mat3<T>>(grid, grad_vh),
+                                       write<Mat3<T>>(grid, grad_a)});
+  });
 }
 
 }  // namespace fitmesh

@@ -94,26 +94,38 @@ struct CornerGradient {
   }
 };
 
-template <class Grid>
-Fans read_fans(Grid& grid) {
-  const int32_t* offsets = shared<int32_t>(grid, 2 * grid.count + 1);
-  const int64_t size = grid.arguments.template size_of_next<Wedge>();
-  return {offsets, shared<Wedge>(grid), size};
+// `Fans` in adjacency.py
+struct FanArrays : Record {
+  Input<int32_t> offsets;
+  Input<int32_t, 3> wedges;
+
+  template <class Visit>
+  void fields(const Visit& visit) { visit("offsets", offsets), visit("wedges", wedges); }
+
+  int64_t count() const { return offsets.size / 2; }
+  Fans checked() const { return {offsets.exactly(2 * count() + 1), wedges.all(), wedges.size}; }
+};
+
+template <class Device, class T>
+void vertex_normals(Device device, Input<T, 3> xyz, FanArrays fans, Output<T, 3> normals, Output<T> per_lengths) {
+  device.template on_meshes<T>(xyz.size, fans.count(), [&](auto& grid) {
+    using Real = RealOf<decltype(grid)>;
+    const SummedNormal<Real> sum{gather<Vec3<Real>>(grid, xyz), fans.checked(), write<Vec3<Real>>(grid, normals)};
+    grid.for_each(sum, UnitNormal<Real>{sum.sums, write<Real>(grid, per_lengths)});
+  });
 }
 
-template <class Grid, class Real = typename Grid::Real>
-void vertex_normals(Grid& grid) {
-  const SummedNormal<Real> sum{gather<Vec3<Real>>(grid), read_fans(grid), write<Vec3<Real>>(grid)};
-  grid.for_each(sum, UnitNormal<Real>{sum.sums, write<Real>(grid)});
-}
-
-template <class Grid, class Real = typename Grid::Real>
-void vertex_normals_backward(Grid& grid) {
-  const Vec3<Real>* xyz = gather<Vec3<Real>>(grid);
-  const SummedNormalGradient<Real> first{read<Vec3<Real>>(grid), read<Real>(grid), read<Vec3<Real>>(grid),
-                                         scratch<Vec3<Real>>(grid)};
-  grid.for_each(first);
-  grid.for_each(CornerGradient<Real>{xyz, first.grad_sums, read_fans(grid), write<Vec3<Real>>(grid)});
+template <class Device, class T>
+void vertex_normals_backward(Device device, Input<T, 3> xyz, FanArrays fans, Input<T, 3> normals, Input<T> per_lengths,
+                             Input<T, 3> grad_normals, Output<T, 3> grad_sums, Output<T, 3> grad_xyz) {
+  device.template on_meshes<T>(xyz.size, fans.count(), [&](auto& grid) {
+    using Real = RealOf<decltype(grid)>;
+    const Vec3<Real>* x = gather<Vec3<Real>>(grid, xyz);
+    const SummedNormalGradient<Real> first{read<Vec3<Real>>(grid, normals), read<Real>(grid, per_lengths),
+                                           read<Vec3<Real>>(grid, grad_normals), scratch<Vec3<Real>>(grid, grad_sums)};
+    grid.for_each(first);
+    grid.for_each(CornerGradient<Real>{x, first.grad_sums, fans.checked(), write<Vec3<Real>>(grid, grad_xyz)});
+  });
 }
 
 }  // namespace fitmesh

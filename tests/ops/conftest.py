@@ -11,7 +11,7 @@ PATHS = [*library.LEVELS, "avx512_source", "emulated", "torch", pytest.param("cu
 
 @pytest.fixture(scope="session")
 def avx512_source(tmp_path_factory):
-    file = tmp_path_factory.mktemp("kernels") / "ops.avx512_source.so"
+    file = tmp_path_factory.mktemp("kernels") / "_ops_wide.so"
     return compile_kernels(CSRC / "ops/cpu.cpp", file, "-DFITMESH_VECTOR_BYTES=64")
 
 

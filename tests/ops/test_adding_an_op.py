@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,7 +21,7 @@ def sources(tmp_path_factory):
     (ops / "determinant.h").write_text(HEADER)
     table = (ops / "kernels.h").read_text().replace("#include", INCLUDE + "#include", 1)
     # The page adds its entries to the table. Here they replace the others, which saves most of the compile time.
-    (ops / "kernels.h").write_text(re.sub(r"(  if \(name == .*\n)+", ENTRIES, table))
+    (ops / "kernels.h").write_text(re.sub(r"(  bind\(module, [^;]*;\n)+", ENTRIES, table))
     return ops
 
 
@@ -34,22 +33,10 @@ def page():
     return names
 
 
-def build_for_cuda(sources, file):
-    if not shutil.which("nvcc"):
-        pytest.skip("there is no nvcc")
-    flags = ["-std=c++17", "-arch=sm_75", "--shared", "-Xcompiler=-fPIC", f"-I{sources.parent}"]
-    subprocess.run(["nvcc", *flags, sources / "cuda.cu", "-o", file], check=True)
-    return library.Library(file)
-
-
 @pytest.mark.parametrize("variant", ["baseline", "emulated", pytest.param("cuda", marks=needs_gpu)])
 def test_the_pages_op_passes_the_pages_tests(sources, page, variant, tmp_path, monkeypatch):
-    file = tmp_path / f"ops.{variant}.so"
-    if variant == "cuda":
-        kernels = build_for_cuda(sources, file)
-    else:
-        source = sources / ("cpu.cpp" if variant == "baseline" else "cuda.cu")
-        kernels = compile_kernels(source, file, "-DFITMESH_VECTOR_BYTES=16")
+    source = sources / ("cpu.cpp" if variant == "baseline" else "cuda.cu")
+    kernels = compile_kernels(source, tmp_path / f"_page_{variant}.so", "-DFITMESH_VECTOR_BYTES=16")
     monkeypatch.setattr(library, "cuda_library" if variant == "cuda" else "cpu_library", lambda *_: kernels)
     device = torch.device("cuda" if variant == "cuda" else "cpu")
     for dtype in (torch.float32, torch.float64):
@@ -58,4 +45,4 @@ def test_the_pages_op_passes_the_pages_tests(sources, page, variant, tmp_path, m
 
 
 def test_the_pages_op_compiles_with_nvcc(sources, tmp_path):
-    assert build_for_cuda(sources, tmp_path / "ops.cuda.so").functions.fitmesh_run
+    assert compile_kernels(sources / "cuda.cu", tmp_path / "_page_cuda.so").module.determinant_backward

@@ -152,7 +152,7 @@ def test_use_twins_runs_no_kernel(op, x, monkeypatch):
 
 
 def test_cuda_without_kernels_takes_the_twin_and_says_once_how_to_build_them(monkeypatch):
-    monkeypatch.setattr(library, "locate", lambda name: None)
+    monkeypatch.setattr(library, "locate", lambda *_: None)
     for name in ("load", "_cuda_library", "_warn_once"):  # Fresh caches
         monkeypatch.setattr(library, name, library.functools.cache(getattr(library, name).__wrapped__))
     with warnings.catch_warnings(record=True) as caught:

@@ -98,10 +98,14 @@ def test_the_gpus_sums_hold_for_any_count(count):
     corners, weights = SOURCE.faces[random.integers(len(SOURCE.faces), size=count)], np.ones(count)
     normals, barycentric = np.tile([0.0, 1, 0], (count, 1)), np.full((count, 3), 1 / 3)
     bulge = ((SOURCE.vertices[corners] - SOURCE.vertices[np.roll(corners, 1, 1)]) ** 2).sum((1, 2)) / 18
-    given = SOURCE.vertices, SOURCE.vertices, corners, barycentric, weights, -0.3 * bulge[:, None] * normals, normals
+    given = {"vertices": SOURCE.vertices, "vertex_normals": SOURCE.vertices, "corners": corners, "weights": weights}
+    given |= {"barycentric": barycentric, "offsets": -0.3 * bulge[:, None] * normals, "normals": normals}
     for device in devices.CPU, EMULATED:
         shares.append(device.empty(1))
-        device.run("curved_faces", count, *given, normals, shares[-1], *device.empty(3, count, 3))
+        moved = dict(zip(("new_offsets", "new_normals", "new_target_normals"), device.empty(3, count, 3)))
+        device.native.curved_faces(
+            **given, **moved, target_normals=normals, share=shares[-1], partial_sums=device.partial_sums()
+        )
     np.testing.assert_allclose(torch.cat(shares), 0.3, rtol=1e-3)
 
 
@@ -128,11 +132,14 @@ def test_a_full_gpu_leaves_the_fit_to_the_cpu_and_says_so(monkeypatch):
         ("LokyProcess-4", "cuda", 1),
         ("LokyProcess-5", "cuda", 2),
         ("LokyProcess-5", "cuda:0", 0),
-        ("MainProcess", "cuda", None),
+        ("MainProcess", "cuda", 2),
     ],
 )
-def test_the_workers_of_a_batch_take_the_gpus_in_turn(worker, name, index, monkeypatch):
+def test_the_workers_of_a_batch_take_the_gpus_in_turn_and_others_keep_their_current_one(
+    worker, name, index, monkeypatch
+):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
     monkeypatch.setattr(devices, "cuda_library", lambda *_: EMULATED.kernels)
     monkeypatch.setattr(multiprocessing.current_process(), "name", worker)
     assert Device.choose(name).place.index == index

@@ -23,11 +23,21 @@ class DeviceGraphDeformation(GraphDeformation):
         return self._mesh.at(*self.oriented(self._mesh.numbers))
 
     def oriented(self, vertices: Any) -> tuple[Any, Any]:
-        device, mesh, count = self._device, self._mesh, len(self._mesh.points)
-        maps, moved = device.empty(len(self._poses), 7, 4), device.empty(2, len(vertices), 3)
-        given = mesh.points, *self._skin, self._poses, maps, vertices, mesh.normals
-        device.run("skin", count, *given, *moved, batch=len(maps))
-        return moved[0], moved[1]
+        device, (nodes, followed, weights) = self._device, self._skin
+        positions, turned = device.empty(2, len(vertices), 3)
+        device.native.skin(
+            rest=self._mesh.points,
+            normals=self._mesh.normals,
+            nodes=nodes,
+            followed=followed,
+            weights=weights,
+            poses=self._poses,
+            vertices=vertices,
+            maps=device.empty(len(nodes), 7, 4),
+            positions=positions,
+            turned=turned,
+        )
+        return positions, turned
 
     def smoothed(self, field: Tensor) -> Tensor:
         return super().smoothed(field.cpu()).to(field.device)

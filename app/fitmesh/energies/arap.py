@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +42,14 @@ class LocalStep:
     slope: Tensor  # (N,3) half of the gradient
 
 
+class Elasticity(NamedTuple):
+    """The membrane's matrix and the Laplacian, in the rows of `Entry` in csrc/fit/arap.h."""
+
+    offsets: Tensor  # (N+1,)
+    entries: Tensor  # (K,3)
+    bending: Tensor  # (N,)
+
+
 class ARAP:
     """The mean squared strain, as the sum of a membrane part and a bending part.
 
@@ -67,7 +76,7 @@ class ARAP:
         masses = (sizes / 4) ** (1 - SKIN.density)
         masses *= sizes.sum() / 4 / masses.sum()
         self._bending = (not classic) * rest.areas * (SKIN.bending / masses) ** 2
-        self.elasticity = tuple(map(device.packed, (self._offsets, self._entries, self._bending)))
+        self.elasticity = Elasticity(*map(device.packed, (self._offsets, self._entries, self._bending)))
         self._coefficients, self._transposed = device.packed(coefficients)
 
         members = areas.T.tocsr()
@@ -89,7 +98,7 @@ class ARAP:
     def curvature(self, step: Tensor) -> Tensor:
         """Half of the Hessian at fixed rotations, times an (N,3) step. It is differentiable."""
         membrane, laplacian = self._laplacians
-        return membrane @ step + laplacian @ (self.elasticity[2][:, None] * (laplacian @ step))
+        return membrane @ step + laplacian @ (self.elasticity.bending[:, None] * (laplacian @ step))
 
     def diagonal(self) -> np.ndarray:
         """(N,) that matrix's diagonal."""
@@ -107,23 +116,41 @@ class ARAP:
         fitted = self._pooled(rotations, covariances) @ self._inverse
         stretches = self._eye + ALLOWANCE * ((fitted + fitted.mT) / 2 - self._eye)
         step = LocalStep(self._device.empty(), self._device.empty(self._count, 3))
-        given = *self.elasticity, x, *self._followed, stretches, covariances, *self._rest
-        self._device.run(
-            "slopes", self._count, *given, rotations, coordinates, step.energy, self._transposed, step.slope
+        (followed, weights), (rest_covariances, rest_coordinates) = self._followed, self._rest
+        self._device.native.slopes(
+            elasticity=self.elasticity,
+            x=x,
+            followed=followed,
+            weights=weights,
+            stretches=stretches,
+            covariances=covariances,
+            rest_covariances=rest_covariances,
+            rest_coordinates=rest_coordinates,
+            transposed=self._transposed,
+            rotations=rotations,
+            coordinates=coordinates,
+            partial_sums=self._device.partial_sums(),
+            energy=step.energy,
+            slopes=step.slope,
         )
         return step
 
     def _covariances(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """With the Laplacian coordinates."""
-        found = self._device.empty(self._count, 3, 3), self._device.empty(self._count, 3)
-        self._device.run("covariances", self._count, *self.elasticity, x, self._coefficients, *found)
-        return found
+        found, coordinates = self._device.empty(self._count, 3, 3), self._device.empty(self._count, 3)
+        self._device.native.covariances(
+            elasticity=self.elasticity, x=x, coefficients=self._coefficients, covariances=found, coordinates=coordinates
+        )
+        return found, coordinates
 
     def _pooled(self, rotations: Tensor, covariances: Tensor) -> Tensor:
         """(J,3,3) each wide area's sum of the covariances, with their rotations taken out."""
-        sums = self._device.empty(len(self._runs[0]) - 1, 9)
-        self._device.run("pooling", self._count, *self._runs, rotations, covariances, sums, batch=len(sums))
-        pooled = (self._nodes @ sums).view(-1, 3, 3)
+        runs, vertices, weights = self._runs
+        sums = self._device.empty(len(runs) - 1, 3, 3)
+        self._device.native.pooling(
+            runs=runs, vertices=vertices, weights=weights, rotations=rotations, covariances=covariances, sums=sums
+        )
+        pooled = (self._nodes @ sums.view(-1, 9)).view(-1, 3, 3)
         return pooled + (SKIN.ridge * pooled.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20) * self._eye
 
 

@@ -25,9 +25,14 @@ class NormalAgreement:
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         pairs = iteration.correspondences[0].thinned(3)  # Normals vary slowly, so fewer pairs will do.
         count, positions = len(pairs.corners), iteration.deformation.positions()
-        coefficients, offsets = found = self.device.empty_array(2, count, 3)
-        self.device.run(
-            "normal_residuals", count, positions, pairs.corners, pairs.normals, pairs.target_normals, *found
+        coefficients, offsets = self.device.empty_array(2, count, 3)
+        self.device.native.normal_residuals(
+            vertices=positions,
+            corners=pairs.corners,
+            normals=pairs.normals,
+            target_normals=pairs.target_normals,
+            coefficients=coefficients,
+            offsets=offsets,
         )
         weights = self.weight * iteration.scale**2 * pairs.robust(self.kernel)
         yield Residuals(pairs.corners, coefficients, offsets, pairs.target_normals, weights, 0 * weights)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,16 +14,27 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits, Tree
 
 
+class TreeArrays(NamedTuple):
+    """`Tree.arrays`, as csrc/fit/kernels.h takes them."""
+
+    vertices: Tensor
+    normals: Tensor
+    elements: Tensor
+    nodes: Tensor
+
+
 class DeviceTree:
     """Does what `Tree` does, with the CUDA kernels of csrc/fit/cuda.cu."""
 
     def __init__(self, tree: Tree, device: Device) -> None:
-        self._device, self._arrays = device, list(map(device.tensor, tree.arrays))
+        self._device, self._arrays = device, TreeArrays(*map(device.tensor, tree.arrays))
 
     def moved(self, vertices: Tensor, normals: Tensor) -> DeviceTree:
-        tree, (_, _, elements, nodes) = copy.copy(self), self._arrays
-        tree._arrays = [vertices.contiguous(), normals.contiguous(), elements, torch.empty_like(nodes)]
-        self._device.run("refit", len(elements), *tree._arrays)
+        tree, packed = copy.copy(self), self._device.packed
+        tree._arrays = TreeArrays(
+            packed(vertices), packed(normals), self.elements, torch.empty_like(self._arrays.nodes)
+        )
+        self._device.native.refit(tree=tree._arrays, corners=self.elements.shape[1])
         return tree
 
     def nearest(
@@ -37,14 +48,24 @@ class DeviceTree:
     ) -> Hits:
         found = points.new_full((len(points),), -1, dtype=torch.int32) if near is None else near.elements.clone()
         outputs: list[Any] = [found, *points.new_empty(3, len(points), 3)]
-        queries = points, normals, points.new_full((1,), normal_weight)
-        kernel = "nearest_either_side" if either_side else "nearest"
-        self._device.run(kernel, len(self._arrays[2]), *self._arrays, *queries, *outputs)
-        return Hits(*outputs)
+        hits = Hits(*outputs)
+        self._device.native.nearest(
+            tree=self._arrays,
+            corners=self.elements.shape[1],
+            points=points,
+            directions=normals,
+            normal_weight=points.new_full((1,), normal_weight),
+            either_side=bool(either_side),
+            found=hits.elements,
+            weights=hits.weights,
+            spots=hits.spots,
+            spot_normals=hits.normals,
+        )
+        return hits
 
     @property
     def elements(self) -> Tensor:
-        return self._arrays[2]
+        return self._arrays.elements
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import multiprocessing
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from fitmesh.errors import InputError
 from fitmesh.ops.adjacency import group
 from fitmesh.ops.library import Library, cuda_library, load
 
-_SCRATCH = 512 * 513  # Partial sums, as many as the launcher in csrc/fit/cuda.cu asks for.
 _KINDS = {"f": np.float32, "i": np.int32, "b": np.bool_}
+_TENSOR_KINDS = torch.float32, torch.int32, torch.bool
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,38 @@ class Device:
         if (place.index or 0) >= count:
             raise InputError(f"device={name}: PyTorch finds {count} CUDA devices. Use device=cpu.")
         worker = multiprocessing.current_process().name.rpartition("-")[2]
-        if place.index is None and worker.isdigit():  # The workers of a batch take the GPUs in turn.
-            place = torch.device("cuda", int(worker) % count)
+        if place.index is None:
+            # The workers of a batch take the GPUs in turn. Otherwise the index is this thread's current one, which the
+            # thread that works ahead does not share.
+            place = torch.device("cuda", int(worker) % count if worker.isdigit() else torch.cuda.current_device())
         kernels = cuda_library("fit", place)
         if kernels is None:
             raise InputError(f"device={name}: fit-mesh's CUDA kernels cannot run, as its warning says. Use device=cpu.")
         return cls(place, kernels)
 
+    @cached_property
+    def native(self) -> _Native:
+        """The kernels of csrc/fit/kernels.h, as methods. Their outputs come from `empty` or `empty_array`."""
+        return _Native(self, self.kernels or load("fit", "cpu"))
+
     def run(self, kernel: str, count: int, *arrays: Any, batch: int = 1) -> None:
-        """Runs a kernel of csrc/fit/kernels.h. Its outputs come from `empty` or `empty_array`."""
-        if self.kernels:
-            return self.kernels.run(kernel, batch, count, [self.empty(_SCRATCH, 4), *map(self.packed, arrays)])
-        given: list[Any] = [np.ascontiguousarray(array, _KINDS[array.dtype.kind]) for array in map(on_host, arrays)]
-        load("fit", "cpu").run_on_arrays(kernel, batch, count, [np.empty((1024, 4), np.float32), *given])
+        """For the callers in registration/ that have yet to move to `native`."""
+        if kernel == "measures":
+            names = (
+                "elements found marks barycentric points directions spots normals corners distances cosines rejected"
+            )
+            return self.native.measures(width=batch, **dict(zip(names.split(), arrays)))
+        if kernel == "weights":
+            names = "usual factor radius areas chances distances cosines rejected on_source on_target normals"
+            given = *arrays[0].tolist(), *arrays[1:]
+            return self.native.weights(**dict(zip([*names.split(), "weights", "offsets"], given)))
+        names = "vertices vertex_normals corners barycentric weights offsets normals target_normals share"
+        named = dict(zip([*names.split(), "new_offsets", "new_normals", "new_target_normals"], arrays))
+        self.native.curved_faces(**named, partial_sums=self.partial_sums())
+
+    def partial_sums(self) -> Any:
+        """Room for a kernel that sums."""
+        return self.empty_array(self.native.library.module.PARTIAL_SUMS, 4)
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.place)
@@ -65,7 +86,8 @@ class Device:
         if not self.kernels:
             return group(numbers.numpy(), count)
         ordered, places = numbers.flatten().sort(stable=True)
-        return torch.searchsorted(ordered, torch.arange(count + 1, dtype=torch.int32, device=self.place)), places
+        offsets = torch.searchsorted(ordered, torch.arange(count + 1, dtype=torch.int32, device=self.place))
+        return offsets.int(), places.int()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device="cpu").to(self.place, non_blocking=True)
@@ -79,6 +101,34 @@ class Device:
         if not self.kernels:
             return array
         return self.tensor(array.astype(_KINDS[array.dtype.kind]))
+
+
+class _Native:
+    def __init__(self, device: Device, library: Library) -> None:
+        self.library, self._place, self._packed = library, device.place, device.packed if device.kernels else _packed
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        kernel = getattr(self.library.module, name)
+
+        def run(**arguments: Any) -> None:
+            for key, value in arguments.items():
+                if isinstance(value, (np.ndarray, Tensor)):
+                    arguments[key] = self._packed(value)
+            self.library.run(kernel, self._place, arguments)
+
+        return run
+
+
+def _packed(array: Any) -> Any:
+    """As the CPU's kernels take it. A copy is read-only, so that no kernel can write its results into one."""
+    if isinstance(array, Tensor):
+        if array.dtype in _TENSOR_KINDS and array.is_contiguous():
+            return array
+        array = array.numpy()
+    packed = np.ascontiguousarray(array, _KINDS[array.dtype.kind])
+    if packed is not array:
+        packed.flags.writeable = False
+    return packed
 
 
 CPU = Device(torch.device("cpu"))

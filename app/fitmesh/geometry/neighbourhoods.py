@@ -12,7 +12,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.ops.adjacency import group
 from fitmesh.ops.arguments import vertex_numbers
-from fitmesh.ops.library import build_lists
+from fitmesh.ops.library import setup
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -110,7 +110,10 @@ def _doubled_area_squared(dots: Any) -> Any:
 def _fan_edges(faces: np.ndarray, count: int, with_rims: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     offsets, ends = np.empty(count + 1, np.int32), np.empty((3 * faces.size, 2), np.int32)
     sides = np.empty((len(faces), 3, 3), np.int32)
-    build_lists("spokes_and_rims" if with_rims else "spokes", count, faces, *group(faces, count), offsets, ends, sides)
+    first, corners = group(faces, count)
+    setup().fan_edges(
+        faces=faces, corner_offsets=first, corners=corners, with_rims=with_rims, offsets=offsets, ends=ends, sides=sides
+    )
     return offsets, ends[: offsets[-1]], sides
 
 

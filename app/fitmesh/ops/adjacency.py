@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fitmesh.ops.arguments import vertex_numbers
-from fitmesh.ops.library import build_lists
+from fitmesh.ops.library import setup
 
 _REMEMBERED = 8  # Topologies whose fans are kept: building them costs more than the normals do.
 
@@ -18,7 +18,7 @@ _REMEMBERED = 8  # Topologies whose fans are kept: building them costs more than
 def group(numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Offsets and places: the flat places where checked `numbers` holds v are places[offsets[v] : offsets[v + 1]]."""
     offsets, places = np.empty(count + 1, np.int32), np.empty(numbers.size, np.int32)
-    build_lists("group", count, numbers, offsets, places)
+    setup().group(numbers=numbers, offsets=offsets, places=places)
     return offsets, places
 
 
@@ -82,5 +82,5 @@ def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:
     rim_offsets, corners = group(faces, count)
     rims = faces.take([1, 2, 2, 0, 0, 1], axis=1).reshape(-1, 2).take(corners, axis=0)
     offsets, wedges = np.empty(2 * count + 1, np.int32), np.empty((3 * faces.size, 3), np.int32)
-    build_lists("wedges", count, rims, rim_offsets, offsets, wedges)
+    setup().wedges(rims=rims, rim_offsets=rim_offsets, offsets=offsets, wedges=wedges)
     return Fans(torch.from_numpy(offsets).to(device), torch.from_numpy(wedges[: offsets[-1]].copy()).to(device))

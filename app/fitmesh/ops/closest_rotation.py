@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fitmesh.ops.algebra import NOISE, change, cross, identity_like, product, reciprocal_where, times, turned, twist
 from fitmesh.ops.arguments import floats
-from fitmesh.ops.dispatch import Function, define, each_matrix, empty_like, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, empty_like, needs_formula, needs_twin
 from fitmesh.ops.svd3 import constant_svd
 
 
@@ -55,17 +55,15 @@ def _determinant(A: Tensor) -> Tensor:
 
 
 _forward = define(
-    "closest_rotation(Tensor A) -> Tensor",
+    "closest_rotation(Tensor A) -> Tensor R",
     outputs=lambda A: empty_like(A),
     plain=twin,
-    launch=each_matrix,
     batched=1,
 )
 _backward = define(
-    "closest_rotation_backward(Tensor A, Tensor R, Tensor grad_R) -> Tensor",
+    "closest_rotation_backward(Tensor A, Tensor R, Tensor grad_R) -> Tensor grad_A",
     outputs=lambda A, *_: empty_like(A),
     plain=formula,
-    launch=each_matrix,
     batched=3,
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,8 +18,6 @@ from fitmesh.ops import library
 _OPERATORS = torch.library.Library("fitmesh", "DEF")
 _twins_only = False
 _is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)  # New in torch 2.3
-
-Launch = Callable[[Sequence[Tensor]], "tuple[int, int, Sequence[Tensor]]"]
 
 
 @contextlib.contextmanager
@@ -90,12 +88,8 @@ class Function(torch.autograd.Function):
         return super(torch.autograd.Function, cls).apply(*inputs)  # type: ignore[misc]
 
 
-def each_matrix(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
-    return 1, math.prod(inputs[0].shape[:-2]), inputs
-
-
-def each_vertex(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
-    return math.prod(inputs[0].shape[:-2]), inputs[0].shape[-2], inputs
+def contiguous(**tensors: Tensor) -> dict[str, Any]:
+    return {name: tensor.contiguous() for name, tensor in tensors.items()}
 
 
 def define(
@@ -103,51 +97,37 @@ def define(
     *,
     outputs: Callable[..., Any],
     plain: Callable[..., Any],
-    launch: Launch,
     batched: int,
-    indices: int = 0,
+    arguments: Callable[..., dict[str, Any]] = contiguous,
 ) -> Any:
     """Registers the kernel of this name in csrc/ops/kernels.h as a torch operator, and returns that.
 
-    outputs: allocates the results from the inputs: contiguous, and not filled.
-    plain:   the same maths in PyTorch, for devices without the kernel.
-    launch:  from the inputs to the grid's batch and count, and the kernel's arrays before the outputs.
-    batched: how many of the inputs, from the first, may have any leading dimensions. All outputs have them too.
-    indices: how many of the inputs, from the last, hold whole numbers. The others share one floating-point type.
+    schema:    names the inputs and the outputs as the kernel does.
+    outputs:   allocates the results from the inputs: contiguous, and not filled.
+    plain:     the same maths in PyTorch, for devices without the kernel.
+    batched:   how many of the inputs, from the first, may have any leading dimensions. All outputs have them too.
+    arguments: from the inputs, by name, to all of the kernel's arguments but the outputs.
     """
-    name = schema.partition("(")[0]
+    name = _OPERATORS.define(schema)
+    operator = getattr(torch.ops.fitmesh, name).default
+    parsed = operator._schema
+    given, written = ([sys.intern(entry.name) for entry in part] for part in (parsed.arguments, parsed.returns))
 
     def run(*inputs: Tensor) -> Any:
-        batch, count, arrays = launch(inputs)
-        kernels = _kernels_for(inputs[0].device)
+        named, device = arguments(**dict(zip(given, inputs))), inputs[0].device
+        kernels = _kernels_for(device)
         if kernels is None:
             return _each(Tensor.contiguous, plain(*inputs))
-        _check_types(name, inputs[: len(inputs) - indices], inputs[len(inputs) - indices :], arrays)
         results = outputs(*inputs)
-        written = results if isinstance(results, tuple) else (results,)
-        kernels.run(name, batch, count, [*map(Tensor.contiguous, arrays), *written])
+        named.update(zip(written, results if isinstance(results, tuple) else (results,)))
+        kernels.run(getattr(kernels.module, name), device, named)
         return results
 
-    _OPERATORS.define(schema)
     _OPERATORS.impl(name, run, "CompositeExplicitAutograd")
     _OPERATORS.impl(name, outputs, "Meta")
-    operator = getattr(torch.ops.fitmesh, name).default
     if hasattr(torch.library, "register_vmap"):  # Before torch 2.5, vmap loops by itself.
         torch.library.register_vmap(operator, functools.partial(_mapped, operator, batched), lib=_OPERATORS)
     return operator
-
-
-def _check_types(name: str, reals: Sequence[Tensor], indices: Sequence[Tensor], arrays: Sequence[Tensor]) -> None:
-    """A kernel sees only addresses, and would take a float's bits for a vertex number."""
-    real = reals[0].dtype
-    if (
-        real not in (torch.float32, torch.float64)
-        or any(tensor.dtype != real for tensor in reals)
-        or any(tensor.is_floating_point() for tensor in indices)
-        or any(tensor.dtype not in (real, torch.int32) for tensor in arrays)
-    ):
-        found = ", ".join(str(tensor.dtype).removeprefix("torch.") for tensor in (*reals, *indices))
-        raise TypeError(f"{name} needs values that are all float32 or all float64, and int32 indices, not {found}.")
 
 
 def _mapped(call: Any, batched: int, info: Any, dims: Sequence[int | None], *inputs: Tensor) -> tuple[Any, Any]:

@@ -1,19 +1,17 @@
-"""Finds and calls the compiled kernel libraries, fitmesh/PART.VARIANT.so. csrc/common/call.h is the other side."""
+"""Finds the compiled kernel modules, fitmesh._PART_VARIANT. csrc/common/bind.h is the other side."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
+import importlib
+import importlib.util
 import warnings
-from array import array
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
-
-import fitmesh
 
 LEVELS = {"baseline": 16, "avx2": 32, "avx512": 64}  # The bytes in a vector of each instruction set
 _BUILD_CUDA = "With nvcc on the PATH, run `pip install . -C cmake.define.FITMESH_CUDA=ON` in fit-mesh's source folder."
@@ -23,65 +21,40 @@ _UPDATE_DRIVER = "The driver is older than the CUDA toolkit that built them. Upd
 class Library:
     """The kernels of one part, built for one instruction set, for CUDA, or for CUDA's emulation on the host."""
 
-    def __init__(self, file: Path) -> None:
-        self.variant = file.suffixes[0][1:]
-        self.functions = ctypes.CDLL(str(file))  # Its calls release the GIL.
-        self._run, self._on_gpu = self.entry("fitmesh_run"), self.variant == "cuda"
+    def __init__(self, module: ModuleType) -> None:
+        self.module, self.variant = module, module.__name__.rpartition("_")[2]
 
-    def run(self, kernel: str, batch: int, count: int, tensors: Sequence[torch.Tensor]) -> None:
-        """Runs a kernel on batch x count items. The first tensor sets the precision and the device."""
-        device, size = tensors[0].device, tensors[0].element_size()
-        arrays: list[int] = []
-        for tensor in tensors:
-            if not (tensor.device == device if self._on_gpu else tensor.is_cpu) or not tensor.is_contiguous():
-                raise ValueError(f"{kernel}: the {self.variant} kernels need contiguous tensors, all on their device.")
-            arrays += tensor.data_ptr(), tensor.numel() * tensor.element_size()
-        if not self._on_gpu:
-            return _call(self._run, kernel, batch, count, size, torch.get_num_threads(), 0, arrays)
+    def run(self, kernel: Callable[..., None], device: torch.device, arguments: dict[str, Any]) -> None:
+        """Calls a function of the module with torch's threads, or on torch's current stream of this GPU."""
+        if self.variant != "cuda":
+            return kernel(**arguments, threads=torch.get_num_threads())
         with torch.cuda.device(device):  # The launch changes the thread's device; this puts it back.
-            _call(self._run, kernel, batch, count, size, device.index, torch.cuda.current_stream().cuda_stream, arrays)
-
-    def run_on_arrays(self, kernel: str, batch: int, count: int, arrays: Sequence[np.ndarray]) -> None:
-        """`run` for contiguous NumPy arrays in single precision. Each call of PyTorch would give up the GIL."""
-        places = [number for part in arrays for number in (part.ctypes.data, part.nbytes)]
-        _call(self._run, kernel, batch, count, 4, torch.get_num_threads(), 0, places)
-
-    def probe(self, index: int) -> None:
-        """Raises if these CUDA kernels cannot be launched on the GPU of this number."""
-        _call(self.entry("fitmesh_probe"), "the launch failed", 0, 0, 0, index, 0, [])
-
-    def entry(self, name: str) -> Any:
-        function = getattr(self.functions, name)
-        function.restype = ctypes.c_char_p
-        return function
+            kernel(**arguments, device=device.index, stream=torch.cuda.current_stream().cuda_stream)
 
 
-def _call(
-    entry: Any, name: str, batch: int, count: int, size: int, workers: int, stream: int, arrays: list[int]
-) -> None:
-    error = entry(name.encode(), array("q", [batch, count, size, workers, stream, len(arrays) // 2, *arrays]).tobytes())
-    if error:
-        raise RuntimeError(f"{name}: {error.decode()}")
-
-
-def locate(name: str) -> Path | None:
-    # An editable install keeps compiled files in a second folder of the package's path.
-    return next((file for folder in fitmesh.__path__ if (file := Path(folder, name)).exists()), None)
+def locate(part: str, variant: str) -> Path | None:
+    spec = importlib.util.find_spec(f"fitmesh._{part}_{variant}")
+    return Path(spec.origin) if spec and spec.origin else None
 
 
 @functools.cache
 def load(part: str, variant: str) -> Library:
-    file = locate(f"{part}.{variant}.so")
-    if file is None:
-        raise ImportError(f"fit-mesh's {part}.{variant}.so was not built. Run `pip install .` in its source folder.")
-    return Library(file)
+    name = f"fitmesh._{part}_{variant}"
+    if locate(part, variant) is None:
+        raise ModuleNotFoundError(f"{name} was not built. Run `pip install .` in fit-mesh's source folder.", name=name)
+    return Library(importlib.import_module(name))
+
+
+def setup() -> ModuleType:
+    """The functions of csrc/ops/setup.cpp. They trust that every vertex number has been checked."""
+    return load("ops", "setup").module
 
 
 @functools.cache
 def cpu_levels() -> tuple[str, ...]:
     """The instruction sets that were built and that this CPU runs, the best last."""
-    widest = load("ops", "baseline").functions.fitmesh_vector_bytes()
-    return tuple(level for level, size in LEVELS.items() if size <= widest and locate(f"ops.{level}.so"))
+    widest = setup().vector_bytes()
+    return tuple(level for level, size in LEVELS.items() if size <= widest and locate("ops", level))
 
 
 @functools.cache
@@ -99,11 +72,11 @@ def _cuda_library(part: str, index: int) -> Library | None:
     try:
         library = load(part, "cuda")
         with torch.cuda.device(index):
-            library.probe(index)
+            library.module.probe(device=index)
         return library
-    except ImportError:
+    except ModuleNotFoundError:
         _warn_once("were not built", _BUILD_CUDA)
-    except (OSError, RuntimeError) as error:
+    except (ImportError, RuntimeError) as error:
         is_driver = "driver" in str(error).lower() or "toolchain" in str(error).lower()
         _warn_once(f"cannot run on this GPU ({error})", _UPDATE_DRIVER if is_driver else _BUILD_CUDA)
     return None
@@ -113,9 +86,3 @@ def _cuda_library(part: str, index: int) -> Library | None:
 def _warn_once(cause: str, cure: str) -> None:
     message = f"fit-mesh's CUDA kernels {cause}, so CUDA tensors take the slower plain PyTorch path. {cure}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
-
-
-def build_lists(name: str, count: int, *arrays: np.ndarray) -> None:
-    """Runs a function of csrc/ops/setup.cpp on contiguous arrays, whose vertex numbers are int32 and below `count`."""
-    places = [number for part in arrays for number in (part.ctypes.data, part.nbytes)]
-    _call(load("ops", "baseline").entry("fitmesh_setup"), name, 1, count, 0, 1, 0, places)

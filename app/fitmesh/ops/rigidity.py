@@ -3,17 +3,15 @@ derivation. Users meet it as fitmesh.Rigidity, which checks the arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
-from fitmesh.ops.dispatch import Function, define, each_vertex, empty_like, is_traced, needs_formula, needs_twin
-from fitmesh.ops.library import build_lists
+from fitmesh.ops.dispatch import Function, define, empty_like, is_traced, needs_formula, needs_twin
+from fitmesh.ops.library import setup
 
 
 class Cells(NamedTuple):
@@ -39,14 +37,14 @@ class Stencil(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells) -> Stencil:
-        rest, count = cells.rest, len(cells.rest)
-        given = [part.cpu().contiguous().numpy() for part in (rest.double(), cells.weights.double(), *cells[2:])]
-        offsets = np.zeros(count + 1, np.int32)
+        rest = cells.rest
+        given = Cells(*(part.cpu().contiguous() for part in (rest.double(), cells.weights.double(), *cells[2:])))
+        offsets = given.offsets.new_zeros(len(rest) + 1)
         for _ in range(2):  # The first call counts.
-            columns, values = np.empty(offsets[-1], np.int32), [np.zeros((offsets[-1], width)) for width in (3, 4)]
-            build_lists("stencil", count, *given, offsets, columns, *values)
-        lists = (torch.from_numpy(part).to(rest.device) for part in (offsets, columns))
-        return cls(rest.clone(), *(torch.from_numpy(part).to(rest) for part in values), *lists)
+            columns = offsets.new_empty(int(offsets[-1]))
+            covariances, pulls = (given.rest.new_zeros(len(columns), width) for width in (3, 4))
+            setup().stencil(cells=given, offsets=offsets, columns=columns, covariances=covariances, pulls=pulls)
+        return cls(rest.clone(), covariances.to(rest), pulls.to(rest), offsets.to(rest.device), columns.to(rest.device))
 
     def holds_for(self, rest: Tensor) -> bool:
         """By value, since NumPy or `.data` can change a tensor unnoticed."""
@@ -102,9 +100,16 @@ def rest_formula(x: Tensor, best: Tensor, grad_energies: Tensor, *lists: Tensor)
     return _onto_ends(-times(_take(best, -3, cells.owners).mT, forces), cells)
 
 
-def _total_launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
-    x, covariances, pulls, *cells, offsets, columns = inputs
-    return each_vertex([x, covariances, pulls, offsets, columns, *cells, x.new_empty((*x.shape, 3))])
+def _arguments(**inputs: Tensor) -> dict[str, Any]:
+    named: dict[str, Any] = {name: tensor.contiguous() for name, tensor in inputs.items()}
+    named["cells"] = Cells(*map(named.pop, Cells._fields))
+    return named
+
+
+def _total_arguments(**inputs: Tensor) -> dict[str, Any]:
+    named, x = _arguments(**inputs), inputs["x"]
+    stencil = Stencil(inputs["rest"], *map(named.pop, ("covariances", "pulls", "first", "columns")))
+    return dict(named, stencil=stencil, rotations=x.new_empty((*x.shape, 3)))
 
 
 def _total_twin(x: Tensor, *given: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,32 +147,29 @@ def _add(values: Tensor, dim: int, vertices: Tensor, cells: Cells) -> Tensor:
 
 _CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
 _forward = define(
-    f"rigidity(Tensor x, {_CELLS}) -> (Tensor, Tensor)",
+    f"rigidity(Tensor x, {_CELLS}) -> (Tensor energies, Tensor rotations)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), x.new_empty((*x.shape, 3))),
     plain=twin,
-    launch=each_vertex,
     batched=1,
-    indices=len(Cells._fields) - 2,
+    arguments=_arguments,
 )
 _backward, _rest_backward = (
     define(
-        f"{name}(Tensor x, Tensor rotations, Tensor grad_energies, {_CELLS}) -> Tensor",
+        f"{name}(Tensor x, Tensor rotations, Tensor grad_energies, {_CELLS}) -> Tensor gradient",
         outputs=lambda x, *_: empty_like(x),
         plain=plain,
-        launch=each_vertex,
         batched=3,
-        indices=len(Cells._fields) - 2,
+        arguments=_arguments,
     )
     for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
 )
 _total = define(
     f"rigidity_total(Tensor x, Tensor covariances, Tensor pulls, {_CELLS}, Tensor first, Tensor columns)"
-    " -> (Tensor, Tensor)",
+    " -> (Tensor energies, Tensor gradient)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), empty_like(x)),
     plain=_total_twin,
-    launch=_total_launch,
     batched=1,
-    indices=len(Cells._fields),
+    arguments=_total_arguments,
 )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fitmesh.ops.algebra import NOISE, change, product, reciprocal_where, turned
 from fitmesh.ops.arguments import floats
-from fitmesh.ops.dispatch import Function, define, each_matrix, empty_like, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, define, empty_like, needs_formula, needs_twin
 
 # Each row of Vh points along this axis, so that every path gives the same signs. No plain vector is square to it.
 SIGN_AXIS = (1.0, 0.5413, 0.2871)
@@ -65,17 +65,15 @@ def _couplings(S: Tensor) -> tuple[Tensor, Tensor]:
 
 
 _forward = define(
-    "svd3(Tensor A) -> (Tensor, Tensor, Tensor)",
+    "svd3(Tensor A) -> (Tensor U, Tensor S, Tensor Vh)",
     outputs=lambda A: (empty_like(A), A.new_empty(A.shape[:-1]), empty_like(A)),
     plain=twin,
-    launch=each_matrix,
     batched=1,
 )
 _backward = define(
-    "svd3_backward(Tensor U, Tensor S, Tensor Vh, Tensor grad_U, Tensor grad_S, Tensor grad_Vh) -> Tensor",
+    "svd3_backward(Tensor U, Tensor S, Tensor Vh, Tensor grad_U, Tensor grad_S, Tensor grad_Vh) -> Tensor grad_A",
     outputs=lambda U, *_: empty_like(U),
     plain=formula,
-    launch=each_matrix,
     batched=6,
 )
 

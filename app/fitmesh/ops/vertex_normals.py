@@ -3,7 +3,6 @@ derivation."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +12,7 @@ from fitmesh.ops import structures
 from fitmesh.ops.adjacency import fans_of
 from fitmesh.ops.algebra import cross, reciprocal_where
 from fitmesh.ops.arguments import floats, triangles
-from fitmesh.ops.dispatch import Function, define, empty_like, needs_formula, needs_twin
+from fitmesh.ops.dispatch import Function, contiguous, define, empty_like, needs_formula, needs_twin
 
 FLAT = 4  # Machine epsilons, times the summed squares of a vertex's edges, below which its summed normal is noise
 
@@ -91,29 +90,30 @@ def _checked(xyz: Any, faces: Any) -> tuple[Tensor, Tensor]:
     return xyz, faces
 
 
-def _launch(inputs: Sequence[Tensor]) -> tuple[int, int, Sequence[Tensor]]:
-    xyz, *of_backward, faces = inputs
-    fans = fans_of(faces, xyz.shape[-2], xyz.device, unchanged=bool(of_backward))
-    count = fans.offsets.numel() // 2  # Meshes with faces of their own run as one large mesh.
-    scratch = [empty_like(xyz)] if of_backward else []
-    return xyz.numel() // max(3 * count, 1), count, [xyz, *of_backward, *scratch, *fans]
+def _forward_arguments(xyz: Tensor, faces: Tensor) -> dict[str, Any]:
+    """Meshes with faces of their own run as one large mesh."""
+    return {"xyz": xyz.contiguous(), "fans": fans_of(faces, xyz.shape[-2], xyz.device)}
+
+
+def _backward_arguments(xyz: Tensor, faces: Tensor, **others: Tensor) -> dict[str, Any]:
+    fans = fans_of(faces, xyz.shape[-2], xyz.device, unchanged=True)
+    return dict(contiguous(xyz=xyz, **others), fans=fans, grad_sums=empty_like(xyz))
 
 
 _forward = define(
-    "vertex_normals(Tensor xyz, Tensor faces) -> (Tensor, Tensor)",
+    "vertex_normals(Tensor xyz, Tensor faces) -> (Tensor normals, Tensor per_length)",
     outputs=lambda xyz, _: (empty_like(xyz), xyz.new_empty(xyz.shape[:-1])),
     plain=twin,
-    launch=_launch,
     batched=1,
-    indices=1,
+    arguments=_forward_arguments,
 )
 _backward = define(
-    "vertex_normals_backward(Tensor xyz, Tensor normals, Tensor per_length, Tensor grad, Tensor faces) -> Tensor",
+    "vertex_normals_backward(Tensor xyz, Tensor normals, Tensor per_length, Tensor grad_normals, Tensor faces)"
+    " -> Tensor grad_xyz",
     outputs=lambda xyz, *_: empty_like(xyz),
     plain=lambda *inputs: formula(*inputs).xyz,
-    launch=_launch,
     batched=4,
-    indices=1,
+    arguments=_backward_arguments,
 )
 
 

@@ -25,7 +25,7 @@ class Descent:
         """`rate` is Adam's first learning rate, which falls to 0 over the iterations."""
         self._arap, self._held, self._areas = arap, held, areas
         self._name, self._iterations, self._rate, self._taken = name, iterations, rate, 0
-        self._step = arap.elasticity[2].new_zeros((len(held), 3), requires_grad=True)
+        self._step = arap.elasticity.bending.new_zeros((len(held), 3), requires_grad=True)
         self._adam = torch.optim.Adam([self._step], lr=1.0) if name == "adam" else None
 
     def strain(self, x: Tensor) -> float:
