@@ -30,6 +30,13 @@ MASK = np.isin(np.arange(20), [3, 4, 17])
         "3,1\n4,1\n5,0\n17,1\n",
         "vertex,x,y,z\n3,0,1,2\n4,0.5,1,2\n17,9,9,9\n",
         "3 4\n17 3\n",
+        "Left ear\n3 4\n17\n",
+        "1,3\n1,4\n0,5\n1,17\n",
+        "keep,nr\n1,3\n1,4\n0,5\n1,17\n",
+        ",vertex,flag\n0,3,1\n1,4,1\n2,5,0\n3,17,1\n",
+        "\n".join(str(255 * flag) for flag in MASK.tolist()),
+        "\n".join(["x,y,z,flag", *(f"0.5,1.5,{k}.5,{flag}" for k, flag in enumerate(MASK.tolist()))]),
+        "\n".join(" ".join(map(str, row)) for row in MASK.astype(int).reshape(4, 5)),
         "3,4\n17,",
         "[3,\n4, 17]",
         "3,1,\r\n4,1,\r\n5,0,\r\n17,1,\r\n",
@@ -66,12 +73,25 @@ def test_python_values_and_arrays(tmp_path):
         ("vertex,flag\n3,1\n4,?\n5,0", "line 3"),
         ("vertex,flag\n3,1\n4,\n5,1", "line 3: this row lacks a number"),
         ("3;\n4;1\n5;\n6;1", "lacks a number"),
+        ("0\n1\n2\n3\n" * 5, "holds weights or labels"),
+        ("0\n2\n" * 9, "each of the 20 vertices, and has 18"),
+        ("node,weight\n3,2\n5,0\n", "at most one column of flags"),
+        ("3,5\n4,5\n17,5\n", "at most one column of flags"),
+        ("3,1,0\n4,1,0\n5,0,1\n", "at most one column of flags"),
+        ("1,0\n0,0\n" * 10, "at most one column of flags"),
+        ("vertex,flag\n1,0\n4,1\n20,0\n", "line 4: there is no vertex '20'"),
         (MASK[:19], "a mask needs one entry for each of the 20"),
     ],
 )
 def test_what_is_no_list_of_vertices_is_refused(tmp_path, value, cause):
     with pytest.raises(InputError, match=cause):
         read_regions({"fixed": write(tmp_path, "a.txt", value) if isinstance(value, str) else value}, 20)
+
+
+def test_a_table_of_one_row_is_no_list(tmp_path):
+    for flag, chosen in (1, [3]), (0, []):
+        path = write(tmp_path, "a.txt", f"vertex,flag\n3,{flag}\n")
+        assert read_regions({"fixed": path}, 20)[0].fixed.tolist() == chosen
 
 
 def test_a_mistyped_kind_gets_the_nearest():

@@ -14,12 +14,12 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.colours import Palette
 from fitmesh.io.keys import LANDMARK_KEYS
-from fitmesh.io.landmarks import pair_lists, point_list
-from fitmesh.io.landmarks.pairing import check_on_the_source, pair_up, partner_rows
+from fitmesh.io.landmarks import NoRecord, pair_lists, point_list
+from fitmesh.io.landmarks.pairing import on_the_source, on_the_target, pair_up, partner_rows
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.meshes import read_file
-from fitmesh.io.objects import as_array, batch_size, read_object
-from fitmesh.io.reading import refusal, stem_and_suffix
+from fitmesh.io.objects import ShapeObject, as_array, batch_size, read_object
+from fitmesh.io.reading import refusal
 from fitmesh.io.regions import read_region
 from fitmesh.io.shape_file import NO_FACES, ShapeFile
 from fitmesh.registration.records import Landmarks
@@ -52,6 +52,10 @@ def read_source(given: Any) -> ShapeFile:
     return source
 
 
+def check_template_landmarks(source: str, source_landmarks: str) -> None:
+    on_the_source(point_list(source_landmarks, "source_landmarks", source), _read(source, "the source"), [])
+
+
 def read_target(
     given: Any, source: ShapeFile, colours: bool, *lists_given: Any, painted: bool = False, ignored: Any = None
 ) -> Target:
@@ -71,10 +75,8 @@ def read_target(
             raise InputError(
                 "target_landmarks guide the fit, so manual_landmarks could not judge it. Give one of them."
             )
-    owners = {"source_landmarks": source.path, "target_landmarks": given, "manual_landmarks": given}
-    on_source, on_target, manual = (
-        None if marks[key] is None else point_list(marks[key], key, _specimen(owner)) for key, owner in owners.items()
-    )
+    owners = {"source_landmarks": None if isinstance(source, ShapeObject) else source.path, "target_landmarks": given}
+    on_source, on_target = (None if marks[k] is None else point_list(marks[k], k, mesh) for k, mesh in owners.items())
     lists = None if marks["landmarks"] is None else pair_lists(marks["landmarks"])
     if on_source and on_target:
         lists, on_source = (on_source, on_target), None
@@ -82,19 +84,18 @@ def read_target(
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
     placed = None
     if on_source:
-        check_on_the_source(on_source, source, warnings)
-    if on_source and manual:
-        placed = manual.positions(target.vertices, target.numbered_faces, target.space, "the target")
-        placed = placed[partner_rows(on_source, manual, warnings)]
+        on_the_source(on_source, source, warnings)
+    if on_source and marks["manual_landmarks"] is not None:
+        try:
+            manual = point_list(marks["manual_landmarks"], "manual_landmarks", given)
+            placed = on_the_target(manual, target, warnings)[partner_rows(on_source, manual, warnings)]
+        except NoRecord as problem:  # They only judge a fit, so a scan may lack them.
+            warnings.append(str(problem))
     if ignored is not None:
         hidden = read_region(ignored, "regions.target_ignore", len(target.vertices), target.groups, "target")
         target.leave_out(hidden, "regions.target_ignore leaves nothing of it.")
+    source.check_holds(target.bounds)
     palette = Palette(target, required=colours) if colours or painted else None
-    if source.space != target.space:
-        warnings.append(
-            f"3D Slicer takes the source to be {source.space} and the target to be {target.space}. The fitted file has "
-            f"the source's header and the target's coordinates, so load it as {target.space}."
-        )
     return Target(
         target.shape,
         target.space,
@@ -120,10 +121,6 @@ def thinned(target: Shape) -> Shape:
         return target
     kept = np.unique(np.random.default_rng(0).integers(count, size=_KEPT_POINTS))
     return replace(target, vertices=target.vertices[kept], faces=NO_FACES)
-
-
-def _specimen(given: Any) -> str:
-    return stem_and_suffix(given)[0] if isinstance(given, (str, os.PathLike)) else ""
 
 
 def _read(given: Any, role: str, is_scan: bool = False) -> ShapeFile:

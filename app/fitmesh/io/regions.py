@@ -17,7 +17,6 @@ from fitmesh.errors import InputError
 from fitmesh.io.meshes.npy import read_array
 from fitmesh.io.objects import as_array
 from fitmesh.io.reading import as_path, read_bytes, refusal
-from fitmesh.io.tables.table import Table
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words
 from fitmesh.registration.options import unknown_key
@@ -26,8 +25,8 @@ from fitmesh.registration.records import Regions
 KINDS = tuple(entry.name for entry in fields(Regions))
 Groups = Callable[[], dict[str, np.ndarray]]
 _TO_SPACES = bytes.maketrans(b',;|"[]', b" " * 6)
-_UNSEPARATED_ROW = re.compile(rb'(?<![^\r\n])[ "]*\d[^,;\t\r\n]*(?![^\r\n])')
-_VERTEX = re.compile(r"(?i)\W*((source|target)?\W?_?(vert\w*|point\w*)|v?id|idx|index|v)\W*")
+_FLAG = re.compile(rb"(?i)\b(?:(true|yes|wahr|vrai)|false|no|falsch|faux)\b(?![. ]+\w)")
+_VERTEX = re.compile(r"(source|target)?(vert|point|node)\w*|v?id|idx|index|v")
 
 
 def read_regions(given: Mapping[str, Any], vertex_count: int, groups: Groups = dict) -> tuple[Regions, list[str]]:
@@ -62,11 +61,11 @@ def read_region(value: Any, origin: str, count: int, groups: Groups = dict, side
     else:
         array = as_array(sorted(value) if isinstance(value, (set, frozenset)) else value, origin)
     if array.ndim == 2 and array.shape[1] == 2 and len(array) > 1 and _are_weights(array[:, 1]):
-        array = array[_flags(array[:, 1], origin), 0]
-    elif array.dtype == bool or (array.size > 2 and _are_weights(array)):  # Nobody lists two vertices so often.
+        array = _flagged(array, origin)
+    elif _is_mask(array, count):
         if array.size != count:
             raise refusal(origin, f"a mask needs one entry for each of the {count} vertices, and has {array.size}.")
-        return np.flatnonzero(_flags(array, origin))
+        return np.flatnonzero(_flags(array / max(array.max(), 1), origin))
     wrong = ~((array >= 0) & (array < count) & (array == np.floor(array)))
     if wrong.any():
         raise refusal(origin, out_of_range.format(array[wrong][0]))
@@ -90,64 +89,69 @@ def _are_weights(values: np.ndarray) -> bool:
     return bool(((values >= 0) & (values <= 1)).all())
 
 
+def _is_mask(values: np.ndarray, count: int) -> bool:
+    """Nobody lists a few vertices so often. An image's mask is 0 or 255."""
+    kinds = len(np.unique(values))
+    is_repetitive = (values.size == count and 2 * kinds < count) or (kinds == 2 and values.size > 8)
+    return values.dtype == bool or (values.size > 2 and _are_weights(values)) or is_repetitive
+
+
 def _flags(weights: np.ndarray, origin: object) -> np.ndarray:
     if not np.isin(weights, (0, 1)).all():
-        raise refusal(origin, "it holds weights, but a vertex is either in a region or not. Use flags of 0 and 1.")
+        cause = "it holds weights or labels, but a vertex is either in a region or not. Use flags of 0 and 1."
+        raise refusal(origin, cause)
     return weights.astype(bool)
 
 
+def _flagged(table: np.ndarray, origin: object) -> np.ndarray:
+    """The chosen vertices of a table that has their numbers first."""
+    if table.shape[1] != 2 or not _are_weights(table[:, 1]) or (len(table) > 2 and _are_weights(table)):
+        raise refusal(origin, "a region's table holds vertex numbers, and at most one column of flags, 0 or 1.")
+    return table[_flags(table[:, 1], origin), 0]
+
+
 def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
-    text = as_utf8(read_bytes(path))[0]
-    text = re.sub(rb"(?i)\b(?:(true|yes)|false|no)\b(?![. ]+\w)", lambda flag: b"1" if flag[1] else b"0", text)
+    """Vertex numbers or a mask."""
+    text = _FLAG.sub(lambda flag: b"1" if flag[1] else b"0", as_utf8(read_bytes(path))[0])
     if grouped := re.search(rb'"\d{1,3},\d{3}"', text):
         cause = f"{grouped[0].decode()} may have a thousands separator. Write it without."
         raise refusal(path, cause, text.count(b"\n", 0, grouped.start()) + 1)
-    if not re.search(rb"[^,;\t\r\n](?![^\r\n])", text):  # Every row ends with a separator.
-        text = re.sub(rb"[,;\t](?![^\r\n])", b"", text)
+    text = re.sub(rb"(?<=[;\t][01]),(?=\d)", b".", text)  # A weight's decimal comma.
     words = Words(path, text.translate(_TO_SPACES), statements=True)
-    # Leading rows of words are a title or a header, unless they go on with a list.
+    # Leading rows of words are a title or a header, unless they go on with a list. The header of pandas may be ",0".
     rows = enumerate(words.text(first, first + size - 1) for first, size in zip(words.firsts, words.counts))
-    first = next((row for row, line in rows if re.search(r"^\W*\d|\s\d+\s+\d+\s+\d+$", line)), len(words.firsts))
-    if first == len(words.firsts) > 0:
-        raise words.refusal(0, "it holds no row of vertex numbers.")
-    is_indexed = bool(re.match(rb'("")?[,;\t]"?\w', text))  # pandas and R write row numbers, with no heading.
-    widths = words.counts[max(first, is_indexed) :]
-    has_empty_cells = widths.max(initial=0) > 1 and b"[" not in text and not _UNSEPARATED_ROW.search(text)
-    if len(widths) > 1 and (widths.min() > 1 or has_empty_cells) and (first or is_indexed or widths[0] <= 2):
-        columns = _read_table(Table(path, text), is_indexed, count)
-        if columns is not None:
-            return columns
-    places = np.arange(words.firsts[first] if len(words) else 0, len(words))
-    numbers = words.numbers(places)
-    if len(numbers) <= 2 or not _are_weights(numbers):
+    is_indexed = bool(re.match(rb'("")?[,;\t]"?\w', text))
+    first = next((k for k, line in rows if k >= is_indexed and re.search(r"^\W*\d|\s\d+\s+\d+\s+\d+$", line)), None)
+    if first is None:
+        words.refuse_any(words.firsts, words.counts > 0, "it holds no row of vertex numbers.")
+        return np.zeros(0)  # Only comments, as when nothing was painted.
+    header = text.splitlines()[words.line(words.firsts[first - 1]) - 1].decode() if first else ""
+    places = np.arange(words.firsts[first], len(words))
+    numbers, firsts, counts = words.numbers(places), words.firsts[first:], words.counts[first:]
+    if columns := _table_columns(header, numbers, firsts - places[0], counts, count):
+        words.refuse_any(firsts, counts <= max(columns), "this row lacks a number.")
+        numbers = words.numbers(places := firsts + columns[0])
+    chosen = _flagged(words.numbers(firsts[:, None] + columns), path) if len(columns) > 1 else numbers
+    if not _is_mask(numbers, count):
         words.check_vertex_numbers(places)
         words.refuse_any(places, ~((numbers >= 0) & (numbers < count)), out_of_range)
-    return numbers
+    return chosen
 
 
-def _read_table(table: Table, is_indexed: bool, count: int) -> np.ndarray | None:
-    """A column of vertex numbers or flags, or one of each. None for a mere list that has several numbers a line."""
-    if is_indexed and not table.titles:
-        table.titles.append(table.texts(table.rows[0]))
-        table.keep_rows(table.rows[1:])
-    headings = table.titles[-1] if table.titles else []
-    is_indexed |= table.separator != " " and 0 < len(headings) == table.width - 1 and table.words.data[:1] == b'"'
-    headings = [""] * (table.width - len(headings)) + headings if is_indexed else headings
-    columns = [column for column in range(table.width) if column not in table.named("x", "y", "z")]
-    named = [column for column in columns if len(headings) == table.width and _VERTEX.fullmatch(headings[column])]
-    if not is_indexed and not named and (table.width != 2 or (table.counts != 2).any()):
-        return None
-    values = table.numbers(columns)
-    if not is_indexed and not named and (values[:, 1:] > 1).any():
-        return None
-    table.words.refuse_any(table.firsts, np.isnan(values).any(axis=1), "this row lacks a number.")
+def _table_columns(header: str, numbers: np.ndarray, firsts: np.ndarray, counts: np.ndarray, count: int) -> list[int]:
+    """Those that choose, with the vertex numbers first. Empty for a mere list, also of several numbers a line."""
+    width, cells = int(counts.max()), re.split(r"[,;\t|]", header.rstrip(",;\t| "))
+    headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in (cells if len(cells) > 1 else header.split())]
+    headings = [""] * (header.startswith('"') and len(headings) == width - 1) + headings  # Over R's row names.
+    values = numbers[firsts[counts == width, None] + np.arange(width)]
+    is_flag = [len(values) > (1 if column else 2) and _are_weights(values[:, column]) for column in range(width)]
+    if len(headings) != width or (len(cells) == 1 and headings[0] and not any(map(_VERTEX.fullmatch, headings))):
+        is_constant = len(values) > 2 and (values == values[0]).all(axis=0).any()
+        if width == 1 or not (any(is_flag) or is_constant) or (width > 2 and _are_weights(numbers)):
+            return []
+        headings = ["?"] * width
+    columns = [column for column, heading in enumerate(headings) if heading not in ("x", "y", "z") or width < 4]
     counts_rows = len(values) == count and (np.diff(values[:, 0]) == 1).all()
-    if is_indexed and (named or counts_rows or not _are_weights(values[:, 1:])):
-        columns, values = columns[1:], values[:, 1:]
-    if named and named[0] != columns[0]:
-        values = values[:, ::-1]
-    if values.shape[1] == 1 or (values.shape[1] == 2 and _are_weights(values[:, 1])):
-        return values
-    if is_indexed or named:
-        raise refusal(table.path, "a region's table holds vertex numbers, and at most one column of flags, 0 or 1.")
-    return None
+    if not headings[0] and (counts_rows or len(columns) > 2 or not _are_weights(values[:, 1:])):
+        columns = columns[1:]  # pandas and R number the rows, under no heading.
+    return sorted(columns, key=lambda column: (not _VERTEX.fullmatch(headings[column]), is_flag[column]))

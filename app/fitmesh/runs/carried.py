@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,8 @@ import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.landmarks import list_bytes
-from fitmesh.io.landmarks.plain import new_table
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.meshes import MESH_SUFFIXES, read_file
-from fitmesh.io.normals import carry_normals
+from fitmesh.io.meshes import MESH_SUFFIXES, moved_bytes, read_file
 from fitmesh.io.objects import read_object
 from fitmesh.io.paths import list_files, names_many
 from fitmesh.io.reading import as_path, refusal, same_file, stem_and_suffix
@@ -43,9 +41,7 @@ class Carried:
                 folder / BLENDSHAPES, own, [name[len(prefix) :] for name in earlier if name.startswith(prefix)]
             )
             for shape in self.blendshapes:
-                vertices = transfer(shape.vertices)
-                normals = carry_normals(shape, vertices, run.mirrored)
-                yield _place(shape), shape.encode(vertices, normals, bundle, run.mirrored)
+                yield _place(shape), moved_bytes(shape, transfer(shape.vertices), bundle, run.mirrored, run.spaces[1])
             yield from ((prefix + name, content) for name, content in bundle.files.items())
 
 
@@ -94,10 +90,14 @@ def list_names(given: Any) -> list[str]:
     return [LANDMARKS, *([] if suffix is None else [f"landmarks{'.own' * (suffix == '.csv')}{suffix}"])]
 
 
-def list_files_of(given: Any, points: PointList, positions: np.ndarray, space: str) -> dict[str, bytes]:
-    files = {LANDMARKS: new_table(".csv", points.labels(), positions)}
+def list_files_of(
+    given: Any, points: PointList, positions: np.ndarray, space: str, mirrored: bool = False
+) -> dict[str, bytes]:
+    plain = replace(points, system=None).at(positions, space, names=points.labels(), mirrored=mirrored)
+    files = {LANDMARKS: list_bytes(Path(LANDMARKS), plain, positions, space)}
+    own = replace(points, mirrored=False, rewrite=None if points.specimen else points.rewrite)  # It names the source.
     for name in list_names(given)[1:]:
-        files[name] = list_bytes(Path(name), points, positions, space, stem_and_suffix(name)[1])
+        files[name] = list_bytes(Path(name), own, positions, space, stem_and_suffix(name)[1])
     return files
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from fitmesh.io.bundle import stays_inside
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, specimens_in
-from fitmesh.io.landmarks.plain import new_specimens
+from fitmesh.io.landmarks.plain import table_rows
 from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.specimens import lined_up
 from fitmesh.io.landmarks.tps import new_tps
 from fitmesh.io.meshes import read_file
 from fitmesh.io.paths import list_files, names_many
 from fitmesh.io.reading import as_path, refusal, stem_and_suffix
-from fitmesh.runs.staging import check_writable, staged, write_files
+from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.tables.spreadsheet import csv_bytes
+from fitmesh.runs.publishing import publish_files
 
 
 def convert(
@@ -23,42 +25,37 @@ def convert(
     """Writes the landmarks of a file, folder or glob in the format that `out` names, and returns the new files.
 
     Several specimens go into one .tps or .csv, or each into its own file where `out` has a * for the name.
-    `mesh` is needed for a list of vertex or triangle numbers, and where the mesh is RAS.
+    `mesh` is needed for a list of vertex or triangle numbers.
     """
-    out, specimens = as_path(out), _specimens(as_path(given))
+    out, originals = as_path(out), _specimens(as_path(given))
     file = None if mesh is None else read_file(mesh, is_scan=True)
-    space, positions = file.space if file else "LPS", {}
-    for name, points in specimens.items():
-        if file:
-            positions[name] = points.positions(file.vertices, file.numbered_faces, space, file.path.name)
-        elif points.kind == "position":
-            positions[name] = points.values * points.signs(space)
-        else:
-            raise refusal(points.origin, f"it lists {points.kind} numbers. Name their mesh after the output.")
-    suffix = stem_and_suffix(out)[1]
-    if suffix == ".tps" and "*" not in out.name:
-        files = {out.name: new_tps(positions)}
-    elif len(specimens) == 1 or "*" in out.name:
-        names = {name: out.name.replace("*", name) for name in specimens}
-        files = {
-            names[n]: list_bytes(Path(names[n]), replace(specimens[n], system=None), positions[n], space)
-            for n in specimens
-        }
-    elif suffix == ".csv":
-        files = {out.name: new_specimens({name: (specimens[name].labels(), positions[name]) for name in specimens})}
+    lists = {name: _on_its_mesh(points, file) for name, points in originals.items()}
+    suffix, is_split = stem_and_suffix(out)[1], "*" in out.name
+    if not is_split and len(lists) > 1 and suffix not in (".tps", ".csv"):
+        raise refusal(out, f"{len(lists)} specimens go into a .tps or .csv file, or one file each: 'folder/*{suffix}'.")
+    if len(lists) > 1 and (not is_split or suffix in (".tps", ".npy")):
+        lists = dict(zip(lists, lined_up([*lists.values()])))
+    if not is_split and (len(lists) > 1 or suffix == ".tps"):
+        files = {out.name: new_tps(lists) if suffix == ".tps" else csv_bytes(table_rows(lists, long=True))}
     else:
-        cause = f"{len(specimens)} specimens go into a .tps or .csv file, or into one file each: 'folder/*{suffix}'."
-        raise refusal(out, cause)
-    for name, content in files.items():
-        path = out.parent / name
-        if "/" in name or not stays_inside(out.parent, name):
-            raise refusal(given, f"{name!r} cannot be the name of a file.")
-        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
-            raise refusal(path, "it exists, and would be overwritten. Choose another name.")
-    check_writable(out.parent)
-    with staged(out.parent, list(files)[-1]) as stage:
-        write_files(stage, files)
+        files = {}
+        for name, points in lists.items():
+            path = out.parent / out.name.replace("*", name)
+            if is_split and ("/" in name or not stays_inside(out.parent, path.name)):
+                raise refusal(given, f"{name!r} cannot be the name of a file.")
+            form = originals[name] if suffix in (".mrk.json", ".fcsv") else points
+            files[path.name] = list_bytes(path, form, points.values, points.system or "LPS")
+    publish_files(out, files, {Path(points.origin) for points in originals.values()})
     return [out.parent / name for name in files]
+
+
+def _on_its_mesh(points: PointList, mesh: ShapeFile | None) -> PointList:
+    """In the mesh's system. Where only 3D Slicer's points tell of a mesh, it is LPS, as Slicer saves meshes."""
+    if mesh:
+        return points.at(points.positions(mesh.vertices, mesh.numbered_faces, mesh.space, mesh.path.name), mesh.space)
+    if points.kind != "position":
+        raise refusal(points.origin, f"it lists {points.kind} numbers. Name their mesh after the output.")
+    return points.at(points.values * points.signs("LPS"), "LPS") if points.from_slicer else points
 
 
 def _specimens(given: Path) -> dict[str, PointList]:

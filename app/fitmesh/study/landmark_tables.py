@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.landmarks import list_bytes, point_list
-from fitmesh.io.landmarks.pairing import partner_rows
-from fitmesh.io.landmarks.plain import new_specimens
+from fitmesh.io.landmarks import TABLE_SUFFIXES, list_bytes, point_list
+from fitmesh.io.landmarks.plain import table_rows
 from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.specimens import lined_up
 from fitmesh.io.landmarks.tps import new_tps
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import stem_and_suffix
@@ -34,43 +37,40 @@ _GROSS = 0.1  # or, on any landmark, by this share of the landmarks' radius.
 class _Specimen:
     rows: list[Row]
     used: list[Row]  # The fits that are ok; or all, if none is.
-    points: np.ndarray  # (K,3)
+    marks: PointList  # In the scan's own frame.
     spreads: np.ndarray  # (K,) NaN with one template
     errors: np.ndarray  # (K,) from the manual landmarks; NaN without
 
     @property
-    def mirrored(self) -> bool:
-        """Whether most of the fits that count are."""
-        return 2 * sum(row.mirrored for row in self.used) > len(self.used)
-
-    @property
     def shares(self) -> np.ndarray:
         """The spreads as shares of the landmarks' root mean square radius."""
-        known = self.points[np.isfinite(self.points).all(axis=1)]
+        known = self.marks.values[self.marks.defined()]
         return self.spreads / (np.sqrt(known.var(axis=0).sum()) or np.nan)
 
 
 def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes], list[str]]:
     """The files by their paths in the batch's folder, and notes."""
-    groups = _by_specimen(rows)
-    first = next((row for row in rows if positions_in(row.report or {})), None)
-    if first is None:
+    carrying, notes = [row for row in rows if positions_in(row.report or {})], list[str]()
+    if not carrying:
         return {}, []
-    model, suffix = _own_list(folder, first)
-    labels, notes = list(positions_in(first.report or {})), list[str]()
-    found = {name: _specimen(group, first, notes) for name, group in groups.items()}
+    lists = _lined_up_runs(carrying, notes)
+    placed, labels = [row for row in rows if row.name in lists], next(iter(lists.values()))[0].labels()
+    sides = _sides([row for row in placed if row.status == "ok"] or placed)
+    found = {name: _specimen(group, lists, sides) for name, group in _by_specimen(rows).items()}
     specimens = {name: specimen for name, specimen in found.items() if specimen}
     if missing := [name for name in found if name not in specimens]:
         notes.append(f"Left out of the landmark tables, since they have no result: {first_few(missing, 100)}.")
 
-    files = {LANDMARKS: new_specimens({name: (labels, one.points) for name, one in specimens.items()})}
-    files[TPS] = new_tps({name: one.points for name, one in specimens.items()})
+    files = {LANDMARKS: csv_bytes(table_rows({name: one.marks for name, one in specimens.items()}, long=True))}
+    if good := {name: one.marks for name, one in specimens.items() if one.used[0].status == "ok"}:
+        files[TPS] = new_tps(good)
+    if poor := [name for name in specimens if name not in good]:
+        notes.append(f"Left out of {TPS}, since their fits are poor: {first_few(poor, len(poor))}.")
+    form, suffix = _own_form(folder / placed[0].name)
     for name, one in specimens.items():
-        space = (one.used[0].report or {})["landmarks"]["space"]
-        files[f"landmarks/{name}{suffix}"] = list_bytes(Path(name + suffix), model, one.points, space, suffix)
+        files[f"landmarks/{name}{suffix}"] = _in_own_form(Path(name + suffix), one.marks, form)
         if suffix not in (".mrk.json", ".fcsv"):
-            named = replace(model, names=labels, system=None)
-            files[f"slicer/{name}.mrk.json"] = list_bytes(Path("a.mrk.json"), named, one.points, space)
+            files[f"slicer/{name}.mrk.json"] = _in_own_form(Path(f"{name}.mrk.json"), one.marks, None)
     if any(np.isfinite([*one.spreads, *one.errors]).any() for one in specimens.values()):
         lines = (
             [guarded(name), guarded(label), _cell(spread), _cell(error)]
@@ -83,7 +83,7 @@ def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes],
     table: list[list[Any]] = [["specimen", "templates", "spread", "manual_error", "mirrored", "check"]]
     for name, one in specimens.items():
         means = _cell(_mean(one.spreads)), _cell(_mean(one.errors))
-        table.append([guarded(name), len(one.used), *means, str(one.mirrored).lower(), reasons[name]])
+        table.append([guarded(name), len(one.used), *means, str(one.marks.mirrored).lower(), reasons[name]])
     files[SPECIMENS] = csv_bytes([*table, *([guarded(name), 0, "", "", "", "it has no result"] for name in missing)])
     if flagged := [name for name in specimens if reasons[name]]:
         notes.append(f"Check the landmarks of {first_few(flagged)}. {SPECIMENS} says why.")
@@ -103,35 +103,73 @@ def _by_specimen(rows: Sequence[Row]) -> dict[str, list[Row]]:
     return {stem if is_alone[stem] else group[0].name.replace("/", "_"): group for (stem, _), group in groups.items()}
 
 
-def _specimen(rows: list[Row], first: Row, notes: list[str]) -> _Specimen | None:
-    estimates, manual = {}, np.array(np.nan)
-    for row in (row for row in rows if positions_in(row.report or {})):
-        warnings: list[str] = []
+def _lined_up_runs(rows: list[Row], notes: list[str]) -> dict[str, list[PointList]]:
+    """Each run's carried and manual landmarks, in which a row is the same landmark whatever the template."""
+    kept, first = dict[str, list[PointList]](), max(map(_as_list, rows), key=lambda one: bool(one.names))
+    for row in rows:
+        pair = [_as_list(row), _as_list(row, "manual")]
+        is_stranger = not {*map(str.casefold, first.names or [])} & {*map(str.casefold, pair[0].names or [])}
+        if is_stranger and len(pair[0].values) == len(first.values):  # Lists that share no name pair by order.
+            pair = [replace(one, names=first.names) for one in pair]
         try:
-            order = partner_rows(_as_list(first), _as_list(row), warnings)
+            lined_up([first, pair[0]])
+            kept[row.name] = pair
         except InputError as problem:
-            warnings.append(f"{problem} Its runs are left out.")
-        else:
-            estimates[row.name], manual = _as_list(row).values[order], _as_list(row, "manual").values[order]
-        notes += [note for note in (f"{Path(row.source).name}: {w}" for w in warnings) if note not in notes]
-    placed = [row for row in rows if row.name in estimates]
+            notes += {f"{problem} Its runs are left out."} - set(notes)
+    lined = lined_up(sum(kept.values(), []))
+    return {name: lined[2 * k : 2 * k + 2] for k, name in enumerate(kept)}
+
+
+def _sides(rows: list[Row]) -> dict[str, bool]:
+    """Which files are mirror images of the first template. Templates too may be of either side."""
+    fits = [(os.path.abspath(row.source), os.path.abspath(row.target), row.mirrored) for row in rows]
+    sides, votes = dict[str, bool](), Counter({fits[0][0]: -1})
+    while votes:
+        sides |= {file: count > 0 for file, count in votes.items()}
+        votes = Counter()
+        for source, target, mirrored in fits:
+            for known, other in (source, target), (target, source):
+                if known in sides and other not in sides:
+                    votes[other] += 1 if sides[known] != mirrored else -1
+    return sides
+
+
+def _specimen(rows: list[Row], lists: dict[str, list[PointList]], sides: dict[str, bool]) -> _Specimen | None:
+    placed = [row for row in rows if row.name in lists]
     used = [row for row in placed if row.status == "ok"] or placed
     if not used:
         return None
-    points, spreads = combine([estimates[row.name] for row in used])
-    return _Specimen(rows, used, points, spreads, np.linalg.norm(points - manual, axis=1))
+    points, spreads = combine([lists[row.name][0].values for row in used])
+    manual = np.fmax.reduce([lists[row.name][1].values for row in placed])  # A run holds only its template's.
+    mirrored = 2 * sum(row.mirrored != sides.get(os.path.abspath(row.source), False) for row in used) > len(used)
+    first, space = lists[used[0].name][0], (used[0].report or {})["landmarks"]["space"]
+    marks = first.at(points, space, names=first.labels(), mirrored=mirrored)
+    return _Specimen(rows, used, marks, spreads, np.linalg.norm(points - manual, axis=1))
 
 
 def _as_list(row: Row, key: str = "position") -> PointList:
     points = positions_in(row.report or {}, key)
-    return PointList(f"the list of {Path(row.source).name}", "position", np.array([*points.values()]), list(points))
+    names = None if list(points) == [str(place + 1) for place in range(len(points))] else list(points)
+    return PointList(f"The list of {Path(row.source).name}", "position", np.array([*points.values()]), names)
 
 
-def _own_list(folder: Path, row: Row) -> tuple[PointList, str]:
-    """A run's list in the format of the source's, which the specimens' lists copy."""
-    names = [name for name in run_files(folder / row.name) if name.startswith("landmarks.")]
-    own = next((name for name in names if name != LANDMARKS), None)
-    return (point_list(folder / row.name / own, ""), stem_and_suffix(own)[1]) if own else (_as_list(row), ".csv")
+def _own_form(run: Path) -> tuple[PointList | None, str]:
+    """A run's list in the format of the source's, and its suffix."""
+    for name in run_files(run):
+        if name.startswith("landmarks.") and name != LANDMARKS:
+            with suppress(InputError):
+                return point_list(run / name, ""), stem_and_suffix(name)[1]
+    return None, ".csv"
+
+
+def _in_own_form(out: Path, marks: PointList, form: PointList | None) -> bytes:
+    """A copy of `form`, if that has the same landmarks and would hide neither side nor system. Otherwise a new list."""
+    suffix, space = stem_and_suffix(out)[1], marks.system or "LPS"
+    marks = replace(marks, mirrored=marks.mirrored and suffix in TABLE_SUFFIXES)
+    is_alike = form and form.labels() == marks.labels() and np.array_equal(form.defined(), marks.defined())
+    if form and is_alike and (form.from_slicer or ((form.system or "LPS") == space and not marks.mirrored)):
+        return list_bytes(out, form, marks.values, space, suffix)
+    return list_bytes(out, marks, marks.values, space)
 
 
 def _reasons_to_check(specimens: dict[str, _Specimen], labels: list[str]) -> dict[str, str]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
-from fitmesh.io.inputs import read_source, read_target
-from fitmesh.io.landmarks import point_list
+from fitmesh.io.inputs import check_template_landmarks, read_source, read_target
+from fitmesh.io.landmarks import list_bytes, point_list
 from io_samples import LISTS, NAMES, PAIRS, POINTS, TRIANGLES, VERTICES, fcsv, markups, meshlab, obj, rows, write
 
 MESH, RAS = (VERTICES, TRIANGLES), np.array([-1, -1, 1])
@@ -25,7 +25,8 @@ def test_every_tools_list_gives_the_same_spots(tmp_path, name):
     path = write(tmp_path, name, LISTS[name])
     landmarks, warnings = paired(None, path, path)
     assert_pairs(landmarks)
-    assert not warnings and (list(landmarks.names) == NAMES or name in ("points.npy", "vertices.txt"))
+    stand_ins = {"points.npy": ["#1", "#2", "#3", "#4"], "vertices.txt": [f"vertex {k}" for k in (1, 4, 9, 16)]}
+    assert not warnings and list(landmarks.names) == stand_ins.get(name, NAMES)
 
 
 @pytest.mark.parametrize(
@@ -80,9 +81,11 @@ def test_lists_pair_by_name_when_they_can_and_else_by_order(tmp_path):
             "a.csv",
             "name,x,y,z\n" + rows(NAMES, POINTS, separator=",").replace(rows(POINTS[1:2], separator=","), ",,\n"),
         ),
+        ("c.csv", "name,x,y,z\n" + rows(NAMES, np.where([[1], [0], [1], [1]], POINTS, 9999), separator=",")),
+        ("d.pp", meshlab(points=np.where([[1], [0], [1], [1]], POINTS, [-9999, 0, 0]))),
         ("b.csv", "label,l,p,s,defined\n" + rows(NAMES, POINTS, [1, 0, 1, 1], separator=",")),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_an_undefined_point_drops_its_pair_on_either_side(tmp_path, name, text):
     path = write(tmp_path, name, text)
@@ -117,7 +120,28 @@ def test_a_source_point_is_attached_to_the_nearest_spot_on_the_surface(tmp_path)
     wrap = write(tmp_path, "a.json", json.dumps([[3, 0.2, 0.3]]))
     landmarks, warnings = paired(None, [spot + 0.05 * normal], wrap)
     assert_pairs(landmarks, [spot])
-    assert not warnings and ["far from the source" in w for w in paired(None, POINTS * 1000, POINTS)[1]] == [True]
+    assert not warnings
+
+
+@pytest.mark.parametrize(
+    "points", [POINTS / 1000, POINTS * 10, POINTS * RAS, POINTS + 5], ids=["metres", "larger", "turned", "shifted"]
+)
+def test_a_list_that_plainly_lies_elsewhere_is_refused(tmp_path, points):
+    source, marks = write(tmp_path, "a.obj", obj()), write(tmp_path, "marks.txt", rows(points))
+    with pytest.raises(InputError, match="marks.txt: its points do not lie on a.obj"):
+        check_template_landmarks(source, marks)
+    with pytest.raises(InputError, match="do not lie on"):
+        paired(None, marks, POINTS)
+
+
+def test_a_stray_point_is_named_and_points_within_the_source_are_carried():
+    stray = np.vstack([POINTS[:3], POINTS[3] + 50])
+    assert "'4' lie far from the source" in paired(None, stray, POINTS)[1][0]
+    assert "'4' lie far from the target" in paired(None, POINTS, stray)[1][0]
+    with pytest.raises(InputError, match="target_landmarks: all its points lie far"):
+        paired(None, POINTS, POINTS + 50)
+    axis = np.c_[np.zeros((3, 2)), [0.5, 1.5, 2.3]]
+    assert np.array_equal(read_target(MESH, read_source(MESH), False, None, axis).to_carry.values, axis)
 
 
 def test_a_target_vertex_counts_the_points_that_were_dropped():
@@ -163,3 +187,35 @@ def test_the_wrong_key_is_refused_with_the_right_one(tmp_path):
 def test_json_triples_with_fractions_are_positions(tmp_path):
     points = point_list(write(tmp_path, "a.json", '{"nose": [0.5, 0.25, 0.25], "ear": [-1.5, 2, 3]}'), "")
     assert (points.kind, points.names, points.values[1].tolist()) == ("position", ["nose", "ear"], [-1.5, 2, 3])
+
+
+def test_9999_is_undefined_before_a_scale_and_a_coordinate_among_its_like(tmp_path):
+    path = write(tmp_path, "a.tps", "LM3=3\n9999 9999 9999\n9999 8000 1\n-9999 -9999 -9999\nSCALE=0.5\n")
+    assert point_list(path, "").defined().tolist() == [False, True, False]
+    assert point_list([9999, -9999], "").defined().tolist() == [True, False]
+
+
+def test_scalismos_list_is_read_and_keeps_its_form(tmp_path):
+    entries = [
+        {"id": n, "coordinates": p, "uncertainty": {"stddevs": [1, 1, 1]}} for n, p in zip(NAMES, POINTS.tolist())
+    ]
+    points = point_list(path := write(tmp_path, "a.json", json.dumps(entries)), "")
+    assert points.names == NAMES and np.array_equal(points.values, POINTS)
+    moved = json.loads(list_bytes(path, points, 2 * POINTS, "LPS", ".json"))
+    assert moved == [{**entry, "coordinates": point} for entry, point in zip(entries, (2 * POINTS).tolist())]
+
+
+def test_every_markup_counts_in_its_own_system(tmp_path):
+    both = [json.loads(markups(POINTS * signs, system))["markups"][0] for signs, system in [(1, "LPS"), (RAS, "RAS")]]
+    points = point_list(path := write(tmp_path, "a.mrk.json", json.dumps({"markups": both})), "")
+    assert np.array_equal(points.values, np.vstack([POINTS, POINTS]))
+    second = json.loads(list_bytes(path, points, 2 * points.values, "LPS", ".mrk.json"))["markups"][1]
+    assert np.array_equal([control["position"] for control in second["controlPoints"]], 2 * POINTS * RAS)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_meshlabs_list_keeps_every_byte_but_the_positions(tmp_path, encoding):
+    text = '\r\n<PickedPoints><point name="Schädel" x="{}" y="2.0" z="3.0"/></PickedPoints>'
+    points = point_list(path := write(tmp_path, "a.pp", text.format(1).encode(encoding)), "")
+    assert points.names == ["Schädel"]
+    assert list_bytes(path, points, np.array([[1.5, 2, 3]]), "LPS", ".pp") == text.format(1.5).encode(encoding)

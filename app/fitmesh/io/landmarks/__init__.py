@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from fitmesh.errors import InputError
 from fitmesh.io.landmarks.meshlab import new_meshlab, read_meshlab
-from fitmesh.io.landmarks.plain import from_array, new_table, read_pairs, read_specimens, read_table
+from fitmesh.io.landmarks.plain import from_array, read_pairs, read_table, table_rows
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.landmarks.slicer import is_fcsv, new_fcsv, new_markups, read_fcsv, read_markups
+from fitmesh.io.landmarks.specimens import records_of
 from fitmesh.io.landmarks.tps import new_tps, read_tps
-from fitmesh.io.landmarks.wrap import new_json, read_wrap
+from fitmesh.io.landmarks.wrap import new_json, read_json
 from fitmesh.io.meshes.npy import array_bytes, read_array
 from fitmesh.io.objects import as_array
 from fitmesh.io.reading import (
@@ -28,31 +30,38 @@ from fitmesh.io.reading import (
     refusing_malformed,
     stem_and_suffix,
 )
+from fitmesh.io.tables.spreadsheet import csv_text
 from fitmesh.io.tables.table import Table
+from fitmesh.io.terminal import first_few
 
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".xyz", ".pts", ".asc")
 LANDMARK_SUFFIXES = (".pp", ".mrk.json", ".json", ".fcsv", ".tps", ".npy", *TABLE_SUFFIXES)
 
 
-def point_list(given: Any, key: str, specimen: str = "") -> PointList:
+class NoRecord(InputError):
+    """A file holds the landmarks of other specimens only."""
+
+
+def point_list(given: Any, key: str, mesh: Any = None) -> PointList:
     """From a file, (K,3) positions, (K,) vertex numbers, or a mapping from names to either.
 
-    Of a file with several specimens, the one that is called `specimen` is taken.
+    Of a file that names its specimens, that record is taken which names `mesh`, if this is a file.
     """
     if isinstance(given, (str, os.PathLike)):
         found = specimens_in(as_path(given))
-        chosen = [name for name in found if len(found) == 1 or specimen in (name, stem_and_suffix(name or "_")[0])]
-        if len(chosen) != 1:
-            which = f"{len(chosen) or 'none'} of them called {specimen!r}" if specimen else "and one is needed here"
-            raise refusal(given, f"it holds {len(found)} specimens, {which}. fit-mesh convert can split it.")
-        points = found[chosen[0]]
-    elif isinstance(given, Mapping):
-        points = from_array(key, _rows(given.values(), key), [str(name) for name in given])
-    else:
-        points = from_array(key, as_array(given, key))
-    if not len(points.values):
-        raise refusal(points.origin, "it holds no landmarks.")
-    return points
+        is_file = isinstance(mesh, (str, os.PathLike))
+        chosen = records_of(Path(mesh), [*found.values()]) if is_file else [*found.values()]
+        if not chosen:
+            cause = f"it holds the landmarks of {first_few(list(found))}, and none of {stem_and_suffix(mesh)[0]}."
+            raise NoRecord(f"{given}: {cause} A specimen's ID must be the name of its mesh.")
+        if len(chosen) > 1:
+            raise refusal(
+                given, f"it holds {len(chosen)} specimens where one is needed. fit-mesh convert can split it."
+            )
+        return chosen[0]
+    if isinstance(given, Mapping):
+        return _not_empty(from_array(key, _rows(given.values(), key), [str(name) for name in given]))
+    return _not_empty(from_array(key, as_array(given, key)))
 
 
 def pair_lists(given: Any) -> tuple[PointList, PointList]:
@@ -77,63 +86,66 @@ def pair_lists(given: Any) -> tuple[PointList, PointList]:
 
 
 def specimens_in(path: Path) -> dict[str, PointList]:
-    """A file of one list is called as the file is."""
-    found = _read(path)
-    if isinstance(found, PointList):
-        return {stem_and_suffix(path)[0]: found}
+    """A record without a name is called as its file is or, among several, by its place."""
+    records, found = _read(path), dict[str, PointList]()
+    for place, points in enumerate(records, 1):
+        points = replace(points, specimen=points.specimen or str(place)) if len(records) > 1 else points
+        if found.setdefault(points.specimen or stem_and_suffix(path)[0], _not_empty(points)) is not points:
+            raise refusal(path, f"two of its specimens have the same name, {points.specimen!r}.")
     if not found:
         raise refusal(path, "it holds no landmarks.")
-    if len(dict(found)) < len(found):
-        raise refusal(path, "two of its specimens have the same name.")
-    return dict(found)
+    return found
 
 
 def list_bytes(out: Path, points: PointList, positions: np.ndarray, space: str, own: str = "") -> bytes:
     """A list with new positions, in the format that `out` names. Those are given in a mesh's system, `space`.
 
-    A list keeps its form in its `own` format, and the system that it names in all but .pp and .tps.
+    A list keeps its form in its `own` format, and one of 3D Slicer's keeps its system in all of Slicer's formats.
     """
-    name, suffix = stem_and_suffix(out)
-    signed, system = positions * points.signs(space), points.system or space
-    if points.rewrite and suffix in (own, own.removeprefix(".mrk")):
-        return points.rewrite(signed)
+    (name, suffix), moved = stem_and_suffix(out), points.at(positions, space)
+    is_own = suffix in (own, own.removeprefix(".mrk"))
+    if points.from_slicer and (is_own or suffix in (".mrk.json", ".fcsv", *TABLE_SUFFIXES)):
+        moved = replace(points, values=positions * points.signs(space))
+    if points.rewrite and is_own and points.system in (None, moved.system):
+        return points.rewrite(moved.values)
     if suffix in TABLE_SUFFIXES:
-        return new_table(suffix, points.names, signed, points.system)
-    writers: dict[str, Callable[[], bytes]] = {
-        ".mrk.json": lambda: new_markups(points.labels(), signed, system),
-        ".fcsv": lambda: new_fcsv(points.labels(), signed, system),
-        ".pp": lambda: new_meshlab(points.labels(), positions),
-        ".json": lambda: new_json(points.names, signed),
-        ".tps": lambda: new_tps({name: positions}),
-        ".npy": lambda: array_bytes(signed),
+        return csv_text(table_rows({name: moved}), "," if suffix == ".csv" else "\t").encode(errors="replace")
+    writers: dict[str, Callable[[PointList], bytes]] = {
+        ".mrk.json": new_markups,
+        ".fcsv": new_fcsv,
+        ".pp": new_meshlab,
+        ".json": new_json,
+        ".tps": lambda one: new_tps({name: one}),
+        ".npy": lambda one: array_bytes(one.values),
     }
     if suffix not in writers:
         raise refusal(out, f"landmarks can be written as {' '.join(LANDMARK_SUFFIXES)}")
-    return writers[suffix]()
+    return writers[suffix](moved)
 
 
-def _read(path: Path) -> PointList | list[tuple[str, PointList]]:
+def _read(path: Path) -> list[PointList]:
     suffix = _suffix(path)
     if suffix == ".npy":
-        array = read_array(path)
-        points = from_array(str(path), array)
-        return replace(points, rewrite=array_bytes) if points.kind == "position" else points
+        points = from_array(str(path), read_array(path))
+        return [replace(points, rewrite=array_bytes) if points.kind == "position" else points]
     data = read_bytes(path)
     if suffix == ".json":
         document = parse_json(path, data)
-        if isinstance(document, dict) and "markups" in document:
-            with refusing_malformed(path, "3D Slicer markups"):
-                return read_markups(path, document)
-        with refusing_malformed(path, "landmark JSON from 3D Slicer or Wrap"):
-            return read_wrap(path, document)
+        with refusing_malformed(path, "landmark JSON from 3D Slicer, Wrap or Scalismo"):
+            return [
+                (read_markups if isinstance(document, dict) and "markups" in document else read_json)(path, document)
+            ]
     if suffix == ".pp":
-        return read_meshlab(path, data)
+        return [read_meshlab(path, data)]
     if suffix == ".fcsv" or is_fcsv(data):
-        return read_fcsv(path, data)
-    if suffix == ".tps":
-        return read_tps(path, data)
-    table = Table(path, data)
-    return read_specimens(table) if table.named("specimen") else read_table(table)
+        return [read_fcsv(path, data)]
+    return read_tps(path, data) if suffix == ".tps" else read_table(Table(path, data))
+
+
+def _not_empty(points: PointList) -> PointList:
+    if not len(points.values):
+        raise refusal(points.title, "it holds no landmarks.")
+    return points
 
 
 def _suffix(path: Path) -> str:

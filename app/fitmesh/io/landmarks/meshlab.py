@@ -16,10 +16,12 @@ from fitmesh.io.text import as_utf8
 from fitmesh.io.words import number_texts
 
 _ATTRIBUTE = re.compile(rb"""([^\s=]+)(\s*=\s*)("[^"]*"|'[^']*')""")
+_IN_RAS = b"<!-- SPACE=RAS -->"
 
 
 def read_meshlab(path: Path, data: bytes) -> PointList:
-    data = as_utf8(data)[0].lstrip()
+    text, encoding = as_utf8(data)
+    data = text.lstrip()
     names: list[str] = []
     points: list[list[float]] = []
     starts: list[int] = []
@@ -37,25 +39,22 @@ def read_meshlab(path: Path, data: bytes) -> PointList:
         starts.append(parser.CurrentByteIndex)
 
     def rewrite(positions: np.ndarray) -> bytes:
-        pieces, done = [], 0
+        pieces, done = [text[: len(text) - len(data)]], 0
         for start, position, texts in zip(starts, positions, number_texts(positions)):
-            for attribute in (
-                _ATTRIBUTE.finditer(data, start, tag_end(data, start)) if np.isfinite(position).all() else []
-            ):
-                if attribute[1].lower() in (b"x", b"y", b"z"):
+            for attribute in _ATTRIBUTE.finditer(data, start, tag_end(data, start)):
+                if attribute[1].lower() in (b"x", b"y", b"z") and np.isfinite(position).all():
                     pieces += [data[done : attribute.start(3) + 1], texts[b"xyz".index(attribute[1].lower())].encode()]
                     done = attribute.end(3) - 1
-        return re.sub(rb"""^(<\?xml[^>]*encoding=["'])[^"']*""", rb"\1UTF-8", b"".join(pieces) + data[done:])
+        return encoding.restored(b"".join(pieces) + data[done:])
 
     parse_xml(path, data, read_element)
-    return PointList(str(path), "position", np.array(points).reshape(-1, 3), names, rewrite=rewrite)
+    system = "RAS" if _IN_RAS in data else None
+    return PointList(str(path), "position", np.array(points).reshape(-1, 3), names, system, rewrite)
 
 
-def new_meshlab(names: list[str], points: np.ndarray) -> bytes:
+def new_meshlab(points: PointList) -> bytes:
     root = ElementTree.Element("PickedPoints")
-    for name, point, texts in zip(names, points, number_texts(np.nan_to_num(points))):
-        ElementTree.SubElement(
-            root, "point", dict(zip("xyz", texts), name=name, active=f"{np.isfinite(point).all():d}")
-        )
+    for name, active, texts in zip(points.labels(), points.defined(), number_texts(np.nan_to_num(points.values))):
+        ElementTree.SubElement(root, "point", dict(zip("xyz", texts), name=name, active=str(int(active))))
     ElementTree.indent(root)
-    return b"<!DOCTYPE PickedPoints>\n" + ElementTree.tostring(root) + b"\n"
+    return b"<!DOCTYPE PickedPoints>\n" + ElementTree.tostring(root) + b"\n" + _IN_RAS * (points.system == "RAS")

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.search import TriangleIndex
 from fitmesh.geometry.shape import MOST_COORDINATE
-from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.reading import counted
+from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
+from fitmesh.io.reading import counted, refusal
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.registration.records import Landmarks
 
 # A point this far from its mesh, as a share of the mesh's diagonal, was picked on something else.
 _OFF_THE_MESH = 0.1
+_ADVICE = "Were they picked on this file, in its units and its coordinate system (LPS or RAS)?"
 
 
 def pair_up(
@@ -23,38 +26,47 @@ def pair_up(
     warnings: list[str] = []
     order = partner_rows(on_source, on_target, warnings)
     names = _names(on_source, on_target, order)
-    points = on_target.positions(target.vertices, target.numbered_faces, target.space, "the target")[order]
+    points = on_the_target(on_target, target, warnings)[order]
     defined = on_source.defined() & (np.abs(points) <= MOST_COORDINATE).all(axis=1)
     if not defined.any():
-        raise InputError(f"{_both(on_source, on_target)}: no landmark is defined on both the source and the target.")
+        origins = " and ".join(dict.fromkeys([on_source.origin, on_target.origin]))
+        raise refusal(origins, "no landmark is defined on both the source and the target.")
     if not defined.all():
         warnings.append(f"Left out, since they are undefined on one side: the landmarks {_listed(names[~defined])}.")
     names, points = names[defined], points[defined]
-
-    if on_source.kind == "position":
-        picked = on_source.positions(source.vertices, source.faces, source.space, "the source")[defined]
-        closest = TriangleIndex(source.vertices, source.faces).closest(picked)
-        corners, weights = source.faces[closest.faces], closest.weights
-        _warn_if_off(names, closest.distances, source, "source", warnings)
-    else:
-        corners, weights = (
-            part[defined] for part in on_source.spots(len(source.vertices), source.numbered_faces, "the source")
-        )
-    low, high = target.bounds
-    _warn_if_off(names, np.linalg.norm(points - points.clip(low, high), axis=1), target, "target", warnings)
-
+    corners, weights = (part[defined] for part in on_the_source(on_source, source, warnings))
     once = np.sort(np.unique(np.hstack([corners, weights, points]), axis=0, return_index=True)[1])
     return Landmarks(tuple(names[once]), corners[once], weights[once], points[once]), warnings
 
 
-def check_on_the_source(points: PointList, source: ShapeFile, warnings: list[str]) -> None:
-    """For a list that is to be carried."""
-    defined = points.defined()
-    if not defined.any():
-        raise InputError(f"{points.origin}: none of its landmarks is defined.")
-    picked = points.positions(source.vertices, source.numbered_faces, source.space, "the source")[defined]
-    gaps = TriangleIndex(source.vertices, source.faces).closest(picked).distances
-    _warn_if_off(np.array(points.labels(), object)[defined], gaps, source, "source", warnings)
+def on_the_source(points: PointList, source: ShapeFile, warnings: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The (K,3) corners and weights of each point's spot. A list that plainly lies elsewhere is refused."""
+    if not (defined := points.defined()).any():
+        raise refusal(points.title, "none of its landmarks is defined.")
+    if points.kind != "position":
+        return points.spots(len(source.vertices), source.numbered_faces, "the source")
+    picked = np.where(defined[:, None], points.values * points.signs(source.space), 0)
+    index, size = TriangleIndex(source.vertices, source.faces), _diagonal(source.bounds)
+    closest, picked = index.closest(picked), picked[defined]
+    gap, turned = np.median(closest.distances[defined]), np.median(index.closest(picked * RAS_TO_LPS).distances)
+    # Points within a mesh, such as joints, are off its surface too, but by less than their own spread.
+    is_shrunk = gap > max(_diagonal(picked), 1e-5 * size)
+    is_outside = gap > _OFF_THE_MESH * size and np.median(_beyond(source, picked)) > 0
+    if is_outside or (len(picked) > 2 and (is_shrunk or gap > max(10 * turned, size / 100))):
+        cause = f"its points do not lie on {source.path.name}: they are {gap:.3g} off, and it measures {size:.3g}."
+        raise refusal(points.title, f"{cause} {_ADVICE}")
+    _warn_if_off(points, np.where(defined, closest.distances, 0) / size, "source", warnings)
+    return source.faces[closest.faces], closest.weights
+
+
+def on_the_target(points: PointList, target: ShapeFile, warnings: list[str]) -> np.ndarray:
+    """(K,3) positions. Some may lie beyond a partial scan, but not all."""
+    picked = points.positions(target.vertices, target.numbered_faces, target.space, "the target")
+    gaps = _beyond(target, picked) / _diagonal(target.bounds)
+    if (gaps > _OFF_THE_MESH).sum() == points.defined().sum() > 2:
+        raise refusal(points.title, f"all its points lie far from {target.path.name}. {_ADVICE}")
+    _warn_if_off(points, gaps, "target", warnings)
+    return picked
 
 
 def partner_rows(on_source: PointList, on_target: PointList, warnings: list[str]) -> np.ndarray:
@@ -86,18 +98,18 @@ def _names(on_source: PointList, on_target: PointList, order: np.ndarray) -> np.
     return np.array([ours[k] or theirs[row] or stand_ins[k] for k, row in enumerate(order)], object)
 
 
-def _warn_if_off(names: np.ndarray, gaps: np.ndarray, mesh: ShapeFile, side: str, warnings: list[str]) -> None:
-    off = gaps > _OFF_THE_MESH * np.linalg.norm(mesh.bounds[1] - mesh.bounds[0])
-    if off.any():
-        warnings.append(
-            f"The landmarks {_listed(names[off])} lie far from the {side}. "
-            "Were they picked on this file, in its units and its coordinate system (LPS or RAS)?"
-        )
+def _warn_if_off(points: PointList, gaps: np.ndarray, side: str, warnings: list[str]) -> None:
+    if (off := gaps > _OFF_THE_MESH).any():
+        warnings.append(f"The landmarks {_listed(np.array(points.labels())[off])} lie far from the {side}. {_ADVICE}")
+
+
+def _beyond(mesh: ShapeFile, points: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points - points.clip(*mesh.bounds), axis=1)
+
+
+def _diagonal(points: Any) -> float:
+    return float(np.linalg.norm(np.ptp(points, axis=0)))
 
 
 def _listed(names: np.ndarray | list[str]) -> str:
     return ", ".join(f"'{name}'" for name in names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-
-
-def _both(on_source: PointList, on_target: PointList) -> str:
-    return " and ".join(dict.fromkeys([on_source.origin, on_target.origin]))

@@ -1,7 +1,9 @@
-"""Landmarks as tables: plain lists, CloudCompare's and 3D Slicer's, and files of pairs."""
+"""Landmarks as tables: plain lists, CloudCompare's and 3D Slicer's, many specimens' and files of pairs."""
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,28 +11,57 @@ import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
-from fitmesh.io.tables.spreadsheet import FORMULA, csv_bytes, csv_text, guarded
+from fitmesh.io.tables.spreadsheet import guarded
 from fitmesh.io.tables.table import Table
 from fitmesh.io.words import decimals_for, number_texts
 
+_SPECIMEN = re.compile(
+    r"(specimen|subject|ind|indiv|individual|sample|case|patient|participant|animal|scan|mesh|model|file|image"
+    r"|catalog(ue)?|voucher)s?(id|name|label|code|no|nr|num|number|path)?|id|name"
+)
+_MOST_NUMBERS = 8  # In a row without a header. More are a whole specimen's, and the last three would be a guess.
 
-def read_table(table: Table) -> PointList:
-    origin, system = str(table.path), None
-    columns = table.named("x", "y", "z")
-    for name in "LPS", "RAS":
-        if not columns and (columns := table.named(*name.lower())):
-            system = name
-    if not columns and len(table.numeric) < 3:
-        return _vertex_numbers(table)
-    columns = columns or last_three(table)
-    points = table.numbers(columns)
-    for column in table.named("defined"):
-        points[[cell >= 0 and table.words.text(cell) == "0" for cell in table.cells([column])[:, 0]]] = np.nan
 
-    def rewrite(positions: np.ndarray) -> bytes:
-        return table.words.replaced((table.cells(columns), positions, decimals_for(positions)))
+def read_table(table: Table) -> list[PointList]:
+    """One list, or one for each specimen of a long or a wide table."""
+    if wide := wide_columns(table):
+        return _read_wide(table, *wide)
+    owner = _specimen_column(table)
+    if owner is None:
+        return [_read_list(table, [])]
+    cells = np.array(table.column(owner))
+    specimens = cells[np.maximum.accumulate(np.arange(len(cells)) * (cells != ""))]  # Merged cells fill downwards.
+    table.words.refuse_any(table.firsts, specimens == "", "this row names no specimen.")
+    rows, found = table.rows, []
+    for name in dict.fromkeys(specimens.tolist()):
+        table.keep_rows(rows[specimens == name])
+        found.append(replace(_read_list(table, [owner]), specimen=name))
+    return found if len(found) == 1 else [replace(points, rewrite=None) for points in found]
 
-    return PointList(origin, "position", points, table.labels(columns), system, rewrite)
+
+def wide_columns(table: Table) -> tuple[int, list[str], list[list[int]]] | None:
+    """If a row holds a whole specimen: the header's row, and each landmark's name and three columns."""
+    for row, cells in reversed(list(enumerate(table.titles))):
+        cells = [re.sub(r"\s*[(\[].*[)\]]$", "", cell.strip('"')) for cell in cells]
+        cells = [""] * (len(cells) == table.width - 1) + cells  # R has no heading over its row names.
+        axes: dict[tuple[int, str, str], list[int]] = {}  # By the end where the axis stands, the rest, and the axis.
+        for (column, cell), end in itertools.product(enumerate(cells), (0, -1)):
+            if cell and (end == 0 or len(cell) > 1):
+                axes.setdefault((end, cell[:-1] if end else cell[1:], cell[end].lower()), []).append(column)
+        found = sorted(
+            (list(columns), rest.strip(" ._-:"))
+            for end, rest, axis in axes
+            if axis == "x"
+            for columns in zip(*(axes.get((end, rest, other), []) for other in "xyz"))
+        )
+        triples, names = [columns for columns, _ in found], [name for _, name in found]
+        has_one_position = table.header.count("x") == 1 and (len(names) < 3 or "" in names)  # Beside normals, say.
+        if len(names) > 1 and (not has_one_position or "".join(names).isdigit()):
+            above = table.titles[row - 1] if row and not any(names) else []  # Each name is merged over x, y and z.
+            names = [name or max(above[x : z + 1], default="") for name, (x, _, z) in zip(names, triples)]
+            table.header = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+            return row, names, triples
+    return None
 
 
 def last_three(table: Table) -> list[int]:
@@ -68,41 +99,80 @@ def from_array(origin: str, array: np.ndarray, names: list[str] | None = None) -
     return PointList(origin, "position", array.astype(np.float64).reshape(-1, 3), names)
 
 
-def new_table(suffix: str, names: list[str] | None, points: np.ndarray, system: str | None = None) -> bytes:
-    header = (["label", *system.lower()] if system else ["name", *"xyz"])[names is None :]
-    rows = (([guarded(names[row])] if names else []) + texts for row, texts in enumerate(number_texts(points)))
-    return csv_text([header, *rows], "," if suffix == ".csv" else "\t").encode(errors="replace")
+def table_rows(specimens: Mapping[str, PointList], long: bool = False) -> list[list[str]]:
+    """With a header. The columns `space` and `mirrored` are there only if they have something to say."""
+    first, *_ = lists = list(specimens.values())
+    header = ["specimen", *(["label", *str(first.system).lower()] if first.from_slicer else ["name", *"xyz"])]
+    kept = [long, long or first.names is not None, True, True, True]
+    kept += [any(one.system and not one.from_slicer for one in lists), any(one.mirrored for one in lists)]
+    rows = [[*header, "space", "mirrored"]]
+    for specimen, one in specimens.items():
+        for name, texts in zip(one.labels() if long else one.names or one.labels(), number_texts(one.values)):
+            texts = [text.replace("nan", "NA") for text in texts] if long else texts
+            rows.append([guarded(specimen), guarded(name), *texts, one.system or "LPS", str(one.mirrored).lower()])
+    return [list(itertools.compress(row, kept)) for row in rows]
 
 
-def read_specimens(table: Table) -> list[tuple[str, PointList]]:
-    """A table with the column `specimen`, and a row for each landmark of each."""
-    whole, cells = read_table(table), table.cells(table.named("specimen"))[:, 0]
-    names = np.array([table.words.text(cell).replace('""', '"') for cell in cells], object)
+def _read_list(table: Table, others: list[int]) -> PointList:
+    origin, others = str(table.path), others + table.named("space") + table.named("mirrored")
+    axes = next((axes for axes in ("xyz", "lps", "ras") if table.named(*axes)), "")
+    numeric = [column for column in table.numeric if column not in others]
+    if not axes and len(numeric) < 3:
+        columns = table.named("vertex") or table.named("sourcevertex") or numeric
+        if len(columns) != 1:
+            cause = "a landmark is x, y and z, or one vertex number. For pairs, use landmarks."
+            raise refusal(origin, f"its rows have {len(columns)} numbers, but {cause}")
+        return PointList(origin, "vertex", table.vertex_numbers(columns[0])[:, None], table.labels(columns, others))
+    if not axes and len(numeric) > _MOST_NUMBERS:
+        raise refusal(origin, f"its rows have {len(numeric)} numbers. Head them x,y,z, or x1,y1,z1,x2 and so on.")
+    columns = table.named(*axes) or last_three(table)
+    points = table.numbers(columns)
+    for column in table.named("defined"):
+        points[[cell == "0" for cell in table.column(column)]] = np.nan
+
+    def rewrite(positions: np.ndarray) -> bytes:
+        return table.words.replaced((table.cells(columns), positions, decimals_for(positions)))
+
+    found = _with_frame(table, PointList(origin, "position", points, table.labels(columns, others), None, rewrite))
+    return replace(found, system=axes.upper(), from_slicer=True) if axes in ("lps", "ras") else found
+
+
+def _read_wide(table: Table, heading: int, names: list[str], triples: list[list[int]]) -> list[PointList]:
+    # A first specimen that lacks its first landmark looks like one more title.
+    skipped = [row for row, cells in enumerate(table.titles) if row > heading and re.search(r"\d", "".join(cells))]
+    rows, columns = np.array([*skipped, *table.rows], np.int64), sum(triples, [])
+    free = [column for column in range(len(table.header)) if column not in columns]
+    owners = [column for column in free if _SPECIMEN.fullmatch(table.header[column])] or free
+    owners.sort(key=lambda column: not table.header[column].startswith("specimen"))
     found = []
-    for name in dict.fromkeys(names):
-        rows = np.flatnonzero(names == name)
-        labels = (
-            [whole.names[row] for row in rows]
-            if whole.names and {"name", "label", "landmark"} & set(table.header)
-            else None
-        )
-        points = replace(whole, values=whole.values[rows], names=labels, rewrite=None)
-        found.append((name.removeprefix("'") if name[1:2] in FORMULA else name, points))
+    for row in rows:
+        table.keep_rows(row[None])
+        values, specimen = table.numbers(columns).reshape(-1, 3), table.column(owners[0])[0] if owners else ""
+        points = PointList(str(table.path), "position", values, names if all(names) else None, specimen=specimen)
+        found.append(_with_frame(table, points))
     return found
 
 
-def new_specimens(specimens: Mapping[str, tuple[list[str], np.ndarray]]) -> bytes:
-    rows = (
-        [guarded(specimen), guarded(name), *(text.replace("nan", "NA") for text in texts)]
-        for specimen, (names, points) in specimens.items()
-        for name, texts in zip(names, number_texts(points))
+def _specimen_column(table: Table) -> int | None:
+    """Under any heading but `specimen` itself, its cells must repeat: `id` may as well number the landmarks."""
+    counts = {}
+    for column, heading in enumerate(table.header):
+        if _SPECIMEN.fullmatch(heading) and (count := len(set(table.column(column)) - {""})):
+            if heading.startswith("specimen"):
+                return column
+            is_landmark = heading == "name" and not re.search("landmark|label", " ".join(table.header))
+            if 2 * count <= len(table.rows) and not is_landmark:
+                counts[column] = count
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _with_frame(table: Table, points: PointList) -> PointList:
+    """With what the columns `space` and `mirrored` say of the specimen."""
+    space, mirrored = (
+        {cell.upper() for column in table.named(name) for cell in table.column(column)} - {""}
+        for name in ("space", "mirrored")
     )
-    return csv_bytes([["specimen", "name", *"xyz"], *rows])
-
-
-def _vertex_numbers(table: Table) -> PointList:
-    columns = table.named("vertex") or table.named("sourcevertex") or table.numeric
-    if len(columns) > 1:
-        cause = "its rows have 2 numbers, but a landmark is x, y and z, or one vertex number. For pairs, use landmarks."
-        raise refusal(table.path, cause)
-    return PointList(str(table.path), "vertex", table.vertex_numbers(columns[0])[:, None], table.labels(columns))
+    if len(space & {"LPS", "RAS"}) > 1:
+        raise table.words.refusal(table.firsts[0], "the points of one specimen must be all LPS or all RAS.")
+    system = min(space & {"LPS", "RAS"}, default=None)
+    return replace(points, system=system, mirrored=bool(mirrored & {"TRUE", "YES", "1", "WAHR", "VRAI"}))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.io.reading import refusal
 
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])  # And back.
+_MISSING = 9999  # With either sign, it is what morphometric programs write for a missing landmark.
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,23 @@ class PointList:
     names: list[str] | None = None
     system: str | None = None  # "LPS" or "RAS", if the file says. Otherwise the points are in their mesh's system.
     rewrite: Callable[[np.ndarray], bytes] | None = None  # The same file with new (K,3) positions.
+    from_slicer: bool = False  # Then `system` says nothing about the mesh's. Otherwise it is the mesh's too.
+    specimen: str = ""  # Whose they are, if the file says.
+    mirrored: bool = False  # Whether the specimen is the mirror image of its study's template.
+
+    def __post_init__(self) -> None:
+        is_code = self.values == -_MISSING if self.kind != "position" else are_missing(self.values)[:, None]
+        object.__setattr__(self, "values", np.where(is_code, np.nan, self.values))
+
+    @property
+    def title(self) -> str:
+        return f"{self.origin} ({self.specimen})" if self.specimen else self.origin
+
+    def at(self, positions: np.ndarray, space: str, **changes: Any) -> PointList:
+        """A new list of these landmarks, at (K,3) positions in the system of a mesh, `space`."""
+        system = space if self.system or space == "RAS" else None
+        plain = replace(self, kind="position", values=positions, system=system, rewrite=None, from_slicer=False)
+        return replace(plain, **changes)
 
     def labels(self) -> list[str]:
         """A name for each point, no two alike. One that has none is called by its place, from 1."""
@@ -64,3 +83,9 @@ class PointList:
             corners, weights = self.spots(len(vertices), faces, mesh)
             points = np.einsum("kc,kcd->kd", weights, vertices[corners])
         return np.where(self.defined()[:, None], points, np.nan)
+
+
+def are_missing(points: np.ndarray) -> np.ndarray:
+    """(K,) which hold the code: three times, or once among coordinates that are all far smaller."""
+    is_code = np.abs(points) == _MISSING
+    return is_code.all(axis=1) if (np.abs(points[~is_code]) > _MISSING / 10).any() else is_code.any(axis=1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import re
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
 from fitmesh.io.reading import refusal
 from fitmesh.io.tables.layout import find_layout
 from fitmesh.io.tables.spreadsheet import csv_text
@@ -26,25 +25,26 @@ _LABEL, _STATUS, _DEFINED = 11, 14, "2"  # Columns of an .fcsv, and the status o
 
 
 def read_markups(path: Path, document: dict[str, Any]) -> PointList:
-    markup = document["markups"][0]
-    controls = markup.get("controlPoints", [])
+    """The points of all its markups, one after another, in the first one's system."""
+    systems = [_system(path, markup.get("coordinateSystem", "LPS")) for markup in document["markups"]]
+    controls = [
+        (control, np.ones(3) if system == systems[0] else RAS_TO_LPS)
+        for markup, system in zip(document["markups"], systems)
+        for control in markup.get("controlPoints", [])
+    ]
     points = np.full((len(controls), 3), np.nan)
-    for point, control in zip(points, controls):
+    for point, (control, signs) in zip(points, controls):
         if control.get("positionStatus", "defined").strip().lower() == "defined":
-            x, y, z = control["position"]
-            point[:] = x, y, z
+            point[:] = np.array(control["position"], float).reshape(3) * signs
 
     def rewrite(positions: np.ndarray) -> bytes:
-        moved = copy.deepcopy(document)
-        for position, control in zip(positions, moved["markups"][0]["controlPoints"]):
+        for position, (control, signs) in zip(positions, controls):
             if np.isfinite(position).all():
-                control["position"] = position.tolist()
-        return json.dumps(moved, indent=4).encode()
+                control["position"] = (position * signs).tolist()
+        return json.dumps(document, indent=4).encode()
 
-    names = [str(control.get("label") or "") for control in controls]
-    return PointList(
-        str(path), "position", points, names, _system(path, markup.get("coordinateSystem", "LPS")), rewrite
-    )
+    names = [str(control.get("label") or "") for control, _ in controls]
+    return PointList(str(path), "position", points, names, systems[0], rewrite, from_slicer=True)
 
 
 def is_fcsv(data: bytes) -> bool:
@@ -68,28 +68,27 @@ def read_fcsv(path: Path, data: bytes) -> PointList:
     def rewrite(positions: np.ndarray) -> bytes:
         return words.replaced((places, positions[defined], decimals_for(positions)))
 
-    # Files from before the header had this line are all RAS.
-    return PointList(
-        str(path), "position", points, names, _system(path, stated[1].decode() if stated else "RAS"), rewrite
-    )
+    system = _system(path, stated[1].decode() if stated else "RAS")  # Files from before that line are all RAS.
+    return PointList(str(path), "position", points, names, system, rewrite, from_slicer=True)
 
 
-def new_markups(names: list[str], points: np.ndarray, system: str) -> bytes:
+def new_markups(points: PointList) -> bytes:
+    statuses = np.where(points.defined(), "defined", "undefined")
     controls = [
-        {"id": str(number), "label": name, "position": np.nan_to_num(point).tolist(), "positionStatus": status}
-        for number, (name, point) in enumerate(zip(names, points), 1)
-        for status in ["defined" if np.isfinite(point).all() else "undefined"]
+        {"id": str(number), "label": name, "position": point.tolist(), "positionStatus": status}
+        for number, (name, point, status) in enumerate(zip(points.labels(), np.nan_to_num(points.values), statuses), 1)
     ]
-    markup = {"type": "Fiducial", "coordinateSystem": system, "controlPoints": controls}
+    markup = {"type": "Fiducial", "coordinateSystem": points.system or "LPS", "controlPoints": controls}
     return json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=4).encode()
 
 
-def new_fcsv(names: list[str], points: np.ndarray, system: str) -> bytes:
-    head = f"# Markups fiducial file version = 5.2\n# CoordinateSystem = {system}\n"
+def new_fcsv(points: PointList) -> bytes:
+    head = f"# Markups fiducial file version = 5.2\n# CoordinateSystem = {points.system or 'LPS'}\n"
     head += "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    cells = zip(points.labels(), points.defined(), number_texts(np.nan_to_num(points.values)))
     rows = (
-        [number, *texts, 0, 0, 0, 1, 1, 1, 0, name, "", "", _DEFINED if np.isfinite(point).all() else 0, 0]
-        for number, (name, point, texts) in enumerate(zip(names, points, number_texts(np.nan_to_num(points))), 1)
+        [number, *texts, 0, 0, 0, 1, 1, 1, 0, name, "", "", _DEFINED if defined else 0, 0]
+        for number, (name, defined, texts) in enumerate(cells, 1)
     )
     return head.encode() + csv_text(rows).encode(errors="replace")
 

@@ -8,13 +8,17 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import PointList, are_missing
 from fitmesh.io.reading import refusal
 from fitmesh.io.text import decoded
 from fitmesh.io.words import number_texts
 
+_REFLECTION = np.array([-1.0, 1.0, 1.0])
+# A COMMENT of ours. It avoids the letters by which geomorph finds its other keys.
+_NOTE = re.compile(r"fit-mesh:(?: (LPS|RAS))?( x negated)?")
 
-def read_tps(path: Path, data: bytes) -> list[tuple[str, PointList]]:
+
+def read_tps(path: Path, data: bytes) -> list[PointList]:
     """The points of curves follow the landmarks, and SCALE is applied."""
     records: list[tuple[dict[str, str], list[list[float]], list[int]]] = []
     for number, line in enumerate(decoded(data).splitlines(), 1):
@@ -39,17 +43,27 @@ def read_tps(path: Path, data: bytes) -> list[tuple[str, PointList]]:
                 path, f"{line[:40]!r} is not TPS: LM3=COUNT, then rows of x y z, then ID=NAME.", number
             ) from None
     found = []
-    for place, (keys, rows, counts) in enumerate(records, 1):
+    for keys, rows, counts in records:
         if len(rows) != sum(counts):
             raise refusal(path, f"this specimen promises {sum(counts)} points and has {len(rows)}.", int(keys["LINE"]))
-        name = keys.get("ID") or PureWindowsPath(keys.get("IMAGE", "")).stem or str(place)
-        found.append((name, PointList(str(path), "position", np.reshape(rows, (-1, 3)) * float(keys.get("SCALE", 1)))))
+        name, image = keys.get("ID", ""), PureWindowsPath(keys.get("IMAGE", "")).stem
+        system, mirrored = note.groups() if (note := _NOTE.match(keys.get("COMMENT", ""))) else (None, None)
+        points = np.array(rows).reshape(-1, 3)
+        points[are_missing(points)] = np.nan
+        points *= float(keys.get("SCALE", 1)) * (_REFLECTION if mirrored else 1)
+        found.append(
+            PointList(str(path), "position", points, None, system, specimen=name or image, mirrored=bool(mirrored))
+        )
     return found
 
 
-def new_tps(specimens: Mapping[str, np.ndarray]) -> bytes:
+def new_tps(specimens: Mapping[str, PointList]) -> bytes:
+    """Mirrored specimens are reflected, since Procrustes analysis only turns. A comment tells the way back."""
     lines = []
-    for name, points in specimens.items():
-        rows = (" ".join(texts).replace("nan", "NA") for texts in number_texts(points))
-        lines += [f"LM3={len(points)}", *rows, f"ID={' '.join(name.splitlines())}"]
+    for name, one in specimens.items():
+        texts = number_texts(one.values * (_REFLECTION if one.mirrored else 1))
+        lines += [f"LM3={len(texts)}", *(" ".join(row).replace("nan", "NA") for row in texts)]
+        lines += [f"ID={' '.join(name.splitlines())}"]
+        if note := f" {one.system}" * bool(one.system) + " x negated" * one.mirrored:
+            lines += [f"COMMENT=fit-mesh:{note}"]
     return "".join(f"{line}\n" for line in lines).encode(errors="replace")

@@ -1,4 +1,4 @@
-"""Wrap's JSON: a list of [triangle, u, v], [x, y, z] or {"x", "y", "z"}, or a map from names to those."""
+"""Wrap's and Scalismo's JSON: [triangle, u, v], [x, y, z], {"x", "y", "z"} or {"coordinates"}, listed or by name."""
 
 from __future__ import annotations
 
@@ -11,18 +11,32 @@ import numpy as np
 from fitmesh.io.landmarks.point_list import PointList
 
 
-def read_wrap(path: Path, document: Any) -> PointList:
+def read_json(path: Path, document: Any) -> PointList:
     names = list(document) if isinstance(document, dict) else None
     entries = list(document.values()) if names is not None else list(document)
     if not any(isinstance(entry, dict) for entry in entries):
         rows = np.array([entry or [np.nan] * 3 for entry in entries], float).reshape(len(entries), 3)
         fractions = rows[np.isfinite(rows[:, 0]), 0] % 1 != 0  # A triangle's number is whole, and an x seldom is.
         return PointList(str(path), "position" if fractions.sum() > len(fractions) / 2 else "triangle", rows, names)
-    points = np.array([[entry[axis] for axis in "xyz"] for entry in entries], float).reshape(len(entries), 3)
-    return PointList(str(path), "position", points, names or [str(entry.get("name", "")) for entry in entries])
+    rows = np.array([entry.get("coordinates") or [entry[axis] for axis in "xyz"] for entry in entries], float)
+    names = names or [str(entry.get("name", entry.get("id", ""))) for entry in entries]
+    system = entries[0].get("space") if entries[0].get("space") in ("LPS", "RAS") else None
+
+    def rewrite(positions: np.ndarray) -> bytes:
+        for entry, position in zip(entries, positions):
+            if np.isfinite(position).all():
+                entry["coordinates"] = position.tolist()
+        return json.dumps(document, indent=2).encode()
+
+    is_scalismo = all("coordinates" in entry for entry in entries)
+    return PointList(
+        str(path), "position", rows.reshape(len(names), 3), names, system, rewrite if is_scalismo else None
+    )
 
 
-def new_json(names: list[str] | None, points: np.ndarray) -> bytes:
-    entries = [dict(zip("xyz", point.tolist() if np.isfinite(point).all() else [None] * 3)) for point in points]
-    named = [{"name": name, **entry} if name else entry for name, entry in zip(names or [""] * len(entries), entries)]
-    return json.dumps(named, indent=2).encode()
+def new_json(points: PointList) -> bytes:
+    entries = []
+    for name, point, defined in zip(points.names or [""] * len(points.values), points.values, points.defined()):
+        entry = {"name": name, **dict(zip("xyz", point.tolist() if defined else [None] * 3)), "space": points.system}
+        entries.append({key: value for key, value in entry.items() if value or key in "xyz"})
+    return json.dumps(entries, indent=2).encode()

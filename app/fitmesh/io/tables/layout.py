@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -82,9 +83,9 @@ class Layout:
     def header_and_first_row(self) -> tuple[list[str], int]:
         if self.headings:
             return [], int(np.argmax(self.headings)) + 1
-        for row in range(len(self.masks)):
-            names = self._names(row)
-            if any(known <= set(names) for known in _KNOWN) and not self.masks[row].any():
+        worded = {row: self._names(row) for row, mask in enumerate(self.masks) if not mask.any()}
+        for known, (row, names) in itertools.product(_KNOWN, worded.items()):
+            if known <= set(names):
                 if self.from_end or (len(names) == self.width - 1 and self.numeric[0] > 0):  # R names no row names.
                     names = ([""] * self.width + names)[-self.width :]
                 if len(names) <= self.width or self.separator != " ":

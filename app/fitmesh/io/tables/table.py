@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,9 @@ from fitmesh.io.words import EMPTY, PLAIN, TEXT, Words
 
 _BLOCK = 2**16  # Rows at a time, which keeps a large cloud lean.
 _NO_VALUE = re.compile(r"(?i)#?n/?a|none|null|[-?]+")
+_TITLES = [
+    re.compile(name) for name in ("name|(landmark|lm|point)(name|label)", "label", "(landmark|lm)(id|no|number)?")
+]
 
 
 class Table:
@@ -76,26 +79,34 @@ class Table:
         self.words.check_vertex_numbers(cells[np.isfinite(values)])
         return values
 
-    def labels(self, taken: list[int]) -> list[str] | None:
-        """Each row's name, if a column that is not `taken` holds names."""
-        free = [column for column in range(self.width) if column not in taken]
-        titled = self.named("name") or self.named("label") or self.named("landmark")
-        columns = titled or [c for c in free if c not in self.numeric] or [c for c in free if c < min(taken)]
+    def column(self, column: int) -> list[str]:
+        """Each row's text in a column."""
+        return self._names(cells := self.cells([column])[:, 0], cells)
+
+    def labels(self, positions: list[int], others: Sequence[int] = ()) -> list[str] | None:
+        """Each row's name, if a column holds names that is neither one of the `positions` nor of the `others`."""
+        free = [column for column in range(self.width) if column not in (*positions, *others)]
+        titled = [c for title in _TITLES for c, name in enumerate(self.header) if c in free and title.fullmatch(name)]
+        texts = [column for column in free if column not in self.numeric]
+        columns = titled or texts or [column for column in free if column < min(positions) and not others]
         if not columns:
             return None
         first = last = self.cells(columns[:1])[:, 0]
-        if self._from_end and columns[0] < min(taken):
+        if self._from_end and columns[0] < min(positions) and not others:
             first, last = self.firsts, self.firsts + self.counts - 1
-            last = np.where(self.counts > self.width - min(taken), self.cells([min(taken) - 1])[:, 0], last)
-        elif self.separator == " " and columns[0] > max(taken) and not self.header:
+            last = np.where(self.counts > self.width - min(positions), self.cells([min(positions) - 1])[:, 0], last)
+        elif self.separator == " " and columns[0] > max(positions) and not self.header:
             last = self.firsts + self.counts - 1
+        names = self._names(first, last)
+        return names if titled or 2 * len(set(names) - {""}) > len(names) else None  # Remarks repeat, names do not.
+
+    def _names(self, first: np.ndarray, last: np.ndarray) -> list[str]:
         names = [self.words.text(a, b) if a >= 0 else "" for a, b in zip(first, last)]
         if self.separator != " ":
             unclosed = np.array([name.startswith('"') and name.count('"') % 2 == 1 for name in names], bool)
             self.words.refuse_any(first, unclosed, "the quotes of {} are not closed.")
         names = [name.strip('"') if self.separator == " " else name.replace('""', '"') for name in names]
-        names = [name.removeprefix("'") if name[1:2] in FORMULA else name for name in names]
-        return names if titled or 2 * len(set(names) - {""}) > len(names) else None  # Remarks repeat, names do not.
+        return [name.removeprefix("'") if name[1:2] in FORMULA else name for name in names]
 
     def _block(self, columns: list[int], rows: slice) -> np.ndarray:
         words, cells = self.words, self.cells(columns, rows)
