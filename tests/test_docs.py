@@ -17,6 +17,7 @@ import pytest
 from fitmesh.batch.compose import Composer
 from fitmesh.batch.schema import Config
 from fitmesh.cli.arguments import parse_command
+from fitmesh.cli.main import main
 from fitmesh.cli.subcommands import SUBCOMMANDS
 from fitmesh.registration.options import parse
 
@@ -35,6 +36,21 @@ def without_setting_up(script):
     return "\n".join(" && ".join(part for part in line.split(" && ") if not SETTING_UP.match(part)) for line in lines)
 
 
+def bash(script):
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    assert done.returncode == 0, f"{script}\n{done.stderr}"
+    return done.stdout
+
+
+def run_here(script):
+    """The shell splits each fit-mesh command into words, which then run in this process to save importing torch."""
+    for number, part in enumerate(re.split(r"(?m)^fit-mesh (.+)", script)):
+        if number % 2:
+            assert main(bash(f"printf '%s\\0' {part}").split("\0")[:-1]) == 0, part
+        else:
+            bash(part)
+
+
 def named(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
@@ -44,13 +60,15 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "my_terms", raising=False)
+    run = bash if page == ROOT / "README.md" else run_here
     names = {"__name__": "__main__"}
     for language, text in blocks(page, "sh", "python"):
         if language == "python":
             exec(compile(text, str(page), "exec"), names)
         else:
-            done = subprocess.run(["bash", "-ec", without_setting_up(text)], capture_output=True, text=True)
-            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            run(without_setting_up(text))
 
 
 @named([page for page in PAGES if blocks(page, "bash")])

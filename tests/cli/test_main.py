@@ -200,4 +200,4 @@ def test_only_an_interrupted_batch_speaks_of_going_on(studio, command, monkeypat
 def test_the_closing_lines_name_the_coloured_file(studio, command):
     points = read_shape("scans/a.obj").vertices
     np.savetxt("painted.xyz", np.c_[points, np.full(points.shape, 200)])
-    assert "fitted.obj, coloured.ply\n" in command(*FIT, "target=painted.xyz", "colours=true").out
+    assert "fitted.obj, coloured.ply\n" in command(*FIT, "target=painted.xyz", "colours=true", "align=none").out
