@@ -163,7 +163,7 @@ class Fitter:
         if scan.to_carry:
             positions = Mover(run).landmarks(scan.to_carry)[0]
             found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, scan.space)
-            lists = list_files_of(source_landmarks, scan.to_carry, positions, scan.space)
+            lists = list_files_of(source_landmarks, scan.to_carry, positions, scan.space, run.mirrored)
         result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
         if output is not None:
             result.save(output)
