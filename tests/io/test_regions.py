@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fitmesh import InputError
+from fitmesh import InputError, fit
 from fitmesh.io.meshes import read_file
 from fitmesh.io.regions import read_regions
-from io_samples import npy, write
+from io_samples import TRIANGLES, VERTICES, npy, write
 
 MASK = np.isin(np.arange(20), [3, 4, 17])
 
@@ -80,6 +80,9 @@ def test_python_values_and_arrays(tmp_path):
         ("3,1,0\n4,1,0\n5,0,1\n", "at most one column of flags"),
         ("1,0\n0,0\n" * 10, "at most one column of flags"),
         ("vertex,flag\n1,0\n4,1\n20,0\n", "line 4: there is no vertex '20'"),
+        ("vertex,flag\nabout 3,1\n4,1\n", "line 2: 'about' is not a number"),
+        ("vertex,flag\n#N/A,1\n4,1\n", "line 2: 'N/A' is not a number"),
+        ("vertex,flag\n3,\n4,\n", "line 2: this row lacks a number"),
         (MASK[:19], "a mask needs one entry for each of the 20"),
     ],
 )
@@ -96,7 +99,7 @@ def test_a_table_of_one_row_is_no_list(tmp_path):
 
 def test_a_mistyped_kind_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'regions.ignore'"):
-        read_regions({"ignored": [1]}, 20)
+        fit((VERTICES, TRIANGLES), VERTICES, regions={"ignored": [1]})
 
 
 @pytest.mark.parametrize(

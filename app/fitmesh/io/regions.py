@@ -19,13 +19,13 @@ from fitmesh.io.objects import as_array
 from fitmesh.io.reading import as_path, read_bytes, refusal
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import Words
-from fitmesh.registration.options import unknown_key
 from fitmesh.registration.records import Regions
 
 KINDS = tuple(entry.name for entry in fields(Regions))
 Groups = Callable[[], dict[str, np.ndarray]]
 _TO_SPACES = bytes.maketrans(b',;|"[]', b" " * 6)
 _FLAG = re.compile(rb"(?i)\b(?:(true|yes|wahr|vrai)|false|no|falsch|faux)\b(?![. ]+\w)")
+_ROW_OF_DATA = re.compile(rb"^\W*\d|\s\d+[\s,;]+\d+[\s,;]+\d+$|[,;\t]\s*[\d.]+$")
 _VERTEX = re.compile(r"(source|target)?(vert|point|node)\w*|v?id|idx|index|v")
 
 
@@ -33,8 +33,6 @@ def read_regions(given: Mapping[str, Any], vertex_count: int, groups: Groups = d
     """`given` maps kinds to files, names of groups, vertex numbers or masks. Also returns warnings."""
     found, warnings = {}, []
     for kind, value in given.items():
-        if kind not in KINDS:
-            raise unknown_key(f"regions.{kind}", (f"regions.{known}" for known in (*KINDS, "target_ignore")))
         if value is not None:
             found[kind] = read_region(value, f"regions.{kind}", vertex_count, groups)
             if not len(found[kind]):
@@ -117,11 +115,12 @@ def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
         cause = f"{grouped[0].decode()} may have a thousands separator. Write it without."
         raise refusal(path, cause, text.count(b"\n", 0, grouped.start()) + 1)
     text = re.sub(rb"(?<=[;\t][01]),(?=\d)", b".", text)  # A weight's decimal comma.
+    text = re.sub(rb"#(?=N/A|[A-Z/0]+[!?])", b"", text)  # A spreadsheet's error is no comment.
     words = Words(path, text.translate(_TO_SPACES), statements=True)
     # Leading rows of words are a title or a header, unless they go on with a list. The header of pandas may be ",0".
-    rows = enumerate(words.text(first, first + size - 1) for first, size in zip(words.firsts, words.counts))
+    rows = enumerate(text[words.spans[k, 0] : words.spans[k + n - 1, 1]] for k, n in zip(words.firsts, words.counts))
     is_indexed = bool(re.match(rb'("")?[,;\t]"?\w', text))
-    first = next((k for k, line in rows if k >= is_indexed and re.search(r"^\W*\d|\s\d+\s+\d+\s+\d+$", line)), None)
+    first = next((row for row, line in rows if row >= is_indexed and _ROW_OF_DATA.search(line)), None)
     if first is None:
         words.refuse_any(words.firsts, words.counts > 0, "it holds no row of vertex numbers.")
         return np.zeros(0)  # Only comments, as when nothing was painted.
@@ -140,8 +139,11 @@ def _read_text(path: Path, count: int, out_of_range: str) -> np.ndarray:
 
 def _table_columns(header: str, numbers: np.ndarray, firsts: np.ndarray, counts: np.ndarray, count: int) -> list[int]:
     """Those that choose, with the vertex numbers first. Empty for a mere list, also of several numbers a line."""
-    width, cells = int(counts.max()), re.split(r"[,;\t|]", header.rstrip(",;\t| "))
+    cells = re.split(r"[,;\t|]", header.rstrip(",;\t| "))
     headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in (cells if len(cells) > 1 else header.split())]
+    width = int(counts.max())
+    if len(cells) > width and any(map(_VERTEX.fullmatch, headings)) and "x" not in headings:
+        return list(range(len(cells)))  # A whole column is empty.
     headings = [""] * (header.startswith('"') and len(headings) == width - 1) + headings  # Over R's row names.
     values = numbers[firsts[counts == width, None] + np.arange(width)]
     is_flag = [len(values) > (1 if column else 2) and _are_weights(values[:, column]) for column in range(width)]

@@ -15,7 +15,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.io.landmarks import TABLE_SUFFIXES, list_bytes, point_list
 from fitmesh.io.landmarks.plain import table_rows
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.landmarks.specimens import lined_up
 from fitmesh.io.landmarks.tps import new_tps
 from fitmesh.io.paths import name_files
@@ -108,7 +108,7 @@ def _lined_up_runs(rows: list[Row], notes: list[str]) -> dict[str, list[PointLis
     kept, first = dict[str, list[PointList]](), max(map(_as_list, rows), key=lambda one: bool(one.names))
     for row in rows:
         pair = [_as_list(row), _as_list(row, "manual")]
-        is_stranger = not {*map(str.casefold, first.names or [])} & {*map(str.casefold, pair[0].names or [])}
+        is_stranger = not {*map(folded, first.names or [])} & {*map(folded, pair[0].names or [])}
         if is_stranger and len(pair[0].values) == len(first.values):  # Lists that share no name pair by order.
             pair = [replace(one, names=first.names) for one in pair]
         try:

@@ -64,6 +64,8 @@ def test_lists_pair_by_name_when_they_can_and_else_by_order(tmp_path):
     ours = write(tmp_path, "a.pp", meshlab())
     shouted = write(tmp_path, "b.pp", meshlab([name.upper() for name in NAMES[::-1]], POINTS[::-1]))
     assert_pairs(paired(None, ours, shouted)[0])
+    accents = dict(zip("äéîo", POINTS)), dict(zip(["o", "i\u0302", "e\u0301", "a\u0308"], POINTS[::-1]))
+    assert_pairs(paired(None, *accents)[0])
     landmarks, warnings = paired(None, ours, write(tmp_path, "c.txt", rows([7, 3, 5, 1], POINTS, separator=",")))
     assert_pairs(landmarks)
     assert not warnings
@@ -215,7 +217,7 @@ def test_every_markup_counts_in_its_own_system(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
 def test_meshlabs_list_keeps_every_byte_but_the_positions(tmp_path, encoding):
-    text = '\r\n<PickedPoints><point name="Schädel" x="{}" y="2.0" z="3.0"/></PickedPoints>'
+    text = '\r\n<PickedPoints><!-- <point x="9"/> --><point name="Schädel" x="{}" y="2.0" z="3.0"/></PickedPoints>'
     points = point_list(path := write(tmp_path, "a.pp", text.format(1).encode(encoding)), "")
     assert points.names == ["Schädel"]
     assert list_bytes(path, points, np.array([[1.5, 2, 3]]), "LPS", ".pp") == text.format(1.5).encode(encoding)

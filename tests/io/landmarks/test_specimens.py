@@ -40,6 +40,9 @@ NUMBERED = {
     "a covariate": "sex,Specimen," + header("{axis}{name}") + rows(["f", "m"], WIDE.splitlines(), separator=","),
     "by axis": "id,x1,x2,x3,x4,y1,y2,y3,y4,z1,z2,z3,z4\n"
     + rows(["a", "b"], [POINTS.T.ravel(), 2 * POINTS.T.ravel()], separator=","),
+    "out of order": "id,"
+    + header("{axis}{name}", [4, 3, 2, 1])
+    + rows(["a", "b"], [POINTS[::-1].ravel(), 2 * POINTS[::-1].ravel()], separator=","),
     "long without names": "specimen,x,y,z\n" + rows(["a"] * 4 + ["b"] * 4, BOTH, separator=","),
 }
 

@@ -55,9 +55,7 @@ def point_list(given: Any, key: str, mesh: Any = None) -> PointList:
             cause = f"it holds the landmarks of {first_few(list(found))}, and none of {stem_and_suffix(mesh)[0]}."
             raise NoRecord(f"{given}: {cause} A specimen's ID must be the name of its mesh.")
         if len(chosen) > 1:
-            raise refusal(
-                given, f"it holds {len(chosen)} specimens where one is needed. fit-mesh convert can split it."
-            )
+            raise refusal(given, f"it holds {len(chosen)} specimens, and one is needed. fit-mesh convert can split it.")
         return chosen[0]
     if isinstance(given, Mapping):
         return _not_empty(from_array(key, _rows(given.values(), key), [str(name) for name in given]))
@@ -131,10 +129,9 @@ def _read(path: Path) -> list[PointList]:
     data = read_bytes(path)
     if suffix == ".json":
         document = parse_json(path, data)
+        read = read_markups if isinstance(document, dict) and "markups" in document else read_json
         with refusing_malformed(path, "landmark JSON from 3D Slicer, Wrap or Scalismo"):
-            return [
-                (read_markups if isinstance(document, dict) and "markups" in document else read_json)(path, document)
-            ]
+            return [read(path, document)]
     if suffix == ".pp":
         return [read_meshlab(path, data)]
     if suffix == ".fcsv" or is_fcsv(data):

@@ -5,51 +5,44 @@ from __future__ import annotations
 import re
 from pathlib import Path
 from xml.etree import ElementTree
-from xml.parsers import expat
 
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.markup import parse_xml, tag_end
-from fitmesh.io.reading import refusal
+from fitmesh.io.reading import refusal, refusing_malformed
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import number_texts
 
-_ATTRIBUTE = re.compile(rb"""([^\s=]+)(\s*=\s*)("[^"]*"|'[^']*')""")
+_POINT_OR_COMMENT = re.compile(r"""(?is)<!--.*?-->|(<point(?=[\s/>])(?:[^>"']|"[^"]*"|'[^']*')*)""")
+_ATTRIBUTE = re.compile(r"""(?s)([^\s=]+)(\s*=\s*)(["'])(.*?)\3""")
 _IN_RAS = b"<!-- SPACE=RAS -->"
 
 
 def read_meshlab(path: Path, data: bytes) -> PointList:
-    text, encoding = as_utf8(data)
-    data = text.lstrip()
-    names: list[str] = []
-    points: list[list[float]] = []
-    starts: list[int] = []
-
-    def read_element(tag: str, attributes: dict[str, str], parser: expat.XMLParserType) -> None:
-        if tag.lower() != "point":
-            return
-        attributes = {key.lower(): value.strip() for key, value in attributes.items()}
+    data, encoding = as_utf8(data)
+    if b"<!ENTITY" in data:
+        raise refusal(path, "it declares an XML entity, and those are never expanded.")
+    with refusing_malformed(path, "XML of MeshLab's points"):
         try:
-            active = attributes.get("active") != "0"
-            points.append([float(attributes[axis].replace(",", ".")) if active else np.nan for axis in "xyz"])
-        except (KeyError, ValueError):
-            raise refusal(path, "this point needs the numbers x, y and z.", parser.CurrentLineNumber) from None
-        names.append(attributes.get("name", ""))
-        starts.append(parser.CurrentByteIndex)
+            tags = [tag for tag in ElementTree.fromstring(data.decode().lstrip()).iter() if tag.tag.lower() == "point"]
+        except ElementTree.ParseError as problem:
+            raise refusal(path, f"the XML is broken or cut off ({problem}).") from None
+        points = [{key.lower(): value.strip() for key, value in tag.items()} for tag in tags]
+        texts = [
+            ["nan" if one.get("active") == "0" else one[axis].replace(",", ".") for axis in "xyz"] for one in points
+        ]
+        values, names = np.array(texts, float).reshape(-1, 3), [one.get("name", "") for one in points]
 
     def rewrite(positions: np.ndarray) -> bytes:
-        pieces, done = [text[: len(text) - len(data)]], 0
-        for start, position, texts in zip(starts, positions, number_texts(positions)):
-            for attribute in _ATTRIBUTE.finditer(data, start, tag_end(data, start)):
-                if attribute[1].lower() in (b"x", b"y", b"z") and np.isfinite(position).all():
-                    pieces += [data[done : attribute.start(3) + 1], texts[b"xyz".index(attribute[1].lower())].encode()]
-                    done = attribute.end(3) - 1
-        return encoding.restored(b"".join(pieces) + data[done:])
+        rows = ({} if "nan" in row else dict(zip("xyz", row)) for row in number_texts(positions))
 
-    parse_xml(path, data, read_element)
-    system = "RAS" if _IN_RAS in data else None
-    return PointList(str(path), "position", np.array(points).reshape(-1, 3), names, system, rewrite)
+        def moved(tag: re.Match[str]) -> str:
+            new = next(rows, {}) if tag[1] else {}
+            return _ATTRIBUTE.sub(lambda a: a[1] + a[2] + a[3] + new.get(a[1].lower(), a[4]) + a[3], tag[0])
+
+        return encoding.restored(_POINT_OR_COMMENT.sub(moved, data.decode()).encode())
+
+    return PointList(str(path), "position", values, names, "RAS" if _IN_RAS in data else None, rewrite)
 
 
 def new_meshlab(points: PointList) -> bytes:

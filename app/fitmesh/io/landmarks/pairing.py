@@ -8,10 +8,10 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.search import TriangleIndex
-from fitmesh.geometry.shape import MOST_COORDINATE
-from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
+from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList, folded
 from fitmesh.io.reading import counted, refusal
 from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.terminal import first_few
 from fitmesh.registration.records import Landmarks
 
 # A point this far from its mesh, as a share of the mesh's diagonal, was picked on something else.
@@ -27,7 +27,7 @@ def pair_up(
     order = partner_rows(on_source, on_target, warnings)
     names = _names(on_source, on_target, order)
     points = on_the_target(on_target, target, warnings)[order]
-    defined = on_source.defined() & (np.abs(points) <= MOST_COORDINATE).all(axis=1)
+    defined = on_source.defined() & on_target.at(points, target.space).defined()
     if not defined.any():
         origins = " and ".join(dict.fromkeys([on_source.origin, on_target.origin]))
         raise refusal(origins, "no landmark is defined on both the source and the target.")
@@ -45,7 +45,7 @@ def on_the_source(points: PointList, source: ShapeFile, warnings: list[str]) -> 
         raise refusal(points.title, "none of its landmarks is defined.")
     if points.kind != "position":
         return points.spots(len(source.vertices), source.numbered_faces, "the source")
-    picked = np.where(defined[:, None], points.values * points.signs(source.space), 0)
+    picked = np.nan_to_num(points.values * points.signs(source.space))
     index, size = TriangleIndex(source.vertices, source.faces), _diagonal(source.bounds)
     closest, picked = index.closest(picked), picked[defined]
     gap, turned = np.median(closest.distances[defined]), np.median(index.closest(picked * RAS_TO_LPS).distances)
@@ -71,7 +71,7 @@ def on_the_target(points: PointList, target: ShapeFile, warnings: list[str]) -> 
 
 def partner_rows(on_source: PointList, on_target: PointList, warnings: list[str]) -> np.ndarray:
     """For each source point, the row of its partner."""
-    ours, theirs = ([name.strip().casefold() for name in side.names or []] for side in (on_source, on_target))
+    ours, theirs = ([*map(folded, side.names or [])] for side in (on_source, on_target))
     counts = len(on_source.values), len(on_target.values)
     rows = {name: row for row, name in enumerate(theirs)}
     if ours and sorted(ours) == sorted(rows) and counts[0] == counts[1]:
@@ -112,4 +112,4 @@ def _diagonal(points: Any) -> float:
 
 
 def _listed(names: np.ndarray | list[str]) -> str:
-    return ", ".join(f"'{name}'" for name in names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    return first_few([f"'{name}'" for name in names])

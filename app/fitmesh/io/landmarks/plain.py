@@ -54,6 +54,8 @@ def wide_columns(table: Table) -> tuple[int, list[str], list[list[int]]] | None:
             if axis == "x"
             for columns in zip(*(axes.get((end, rest, other), []) for other in "xyz"))
         )
+        if all(name.isdecimal() for _, name in found):  # Sorted headings have x10 before x2.
+            found.sort(key=lambda landmark: int(landmark[1][:9]))
         triples, names = [columns for columns, _ in found], [name for _, name in found]
         has_one_position = table.header.count("x") == 1 and (len(names) < 3 or "" in names)  # Beside normals, say.
         if len(names) > 1 and (not has_one_position or "".join(names).isdigit()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +18,7 @@ _MISSING = 9999  # With either sign, it is what morphometric programs write for 
 
 @dataclass(frozen=True)
 class PointList:
-    """Each row of `values` is a point in the way that `kind` says. A row with a NaN is undefined."""
+    """Each row of `values` is a point in the way that `kind` says. An undefined one is all NaN."""
 
     origin: str  # What messages call the list.
     kind: str  # "position": x, y, z. "vertex": its number. "triangle": its number, u and v.
@@ -31,7 +32,8 @@ class PointList:
 
     def __post_init__(self) -> None:
         is_code = self.values == -_MISSING if self.kind != "position" else are_missing(self.values)[:, None]
-        object.__setattr__(self, "values", np.where(is_code, np.nan, self.values))
+        is_known = ((np.abs(self.values) <= MOST_COORDINATE) & ~is_code).all(axis=1, keepdims=True)
+        object.__setattr__(self, "values", np.where(is_known, self.values, np.nan))
 
     @property
     def title(self) -> str:
@@ -52,7 +54,7 @@ class PointList:
         return list(labels)
 
     def defined(self) -> np.ndarray:
-        return (np.abs(self.values) <= MOST_COORDINATE).all(axis=1)
+        return np.isfinite(self.values[:, 0])
 
     def signs(self, space: str) -> np.ndarray:
         """What takes positions to or from a mesh whose system is `space`."""
@@ -60,7 +62,7 @@ class PointList:
 
     def spots(self, vertex_count: int, faces: np.ndarray, mesh: str) -> tuple[np.ndarray, np.ndarray]:
         """(K,3) corners and (K,3) weights of a list that numbers a mesh's vertices or triangles."""
-        values = np.where(self.defined()[:, None], self.values, 0)
+        values = np.nan_to_num(self.values)
         count = vertex_count if self.kind == "vertex" else len(faces)
         wrong = (values[:, 0] < 0) | (values[:, 0] >= count) | (values[:, 0] % 1 != 0)
         if wrong.any():
@@ -78,11 +80,14 @@ class PointList:
     def positions(self, vertices: np.ndarray, faces: np.ndarray, space: str, mesh: str) -> np.ndarray:
         """(K,3) in the mesh's system; NaN where undefined."""
         if self.kind == "position":
-            points = self.values * self.signs(space)
-        else:
-            corners, weights = self.spots(len(vertices), faces, mesh)
-            points = np.einsum("kc,kcd->kd", weights, vertices[corners])
-        return np.where(self.defined()[:, None], points, np.nan)
+            return self.values * self.signs(space)
+        corners, weights = self.spots(len(vertices), faces, mesh)
+        return np.where(self.defined()[:, None], np.einsum("kc,kcd->kd", weights, vertices[corners]), np.nan)
+
+
+def folded(name: str) -> str:
+    """What counts when names are compared. macOS spells an accent as a letter of its own."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def are_missing(points: np.ndarray) -> np.ndarray:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
+from fitmesh.io.landmarks.wrap import moved_json
 from fitmesh.io.reading import refusal
 from fitmesh.io.tables.layout import find_layout
 from fitmesh.io.tables.spreadsheet import csv_text
@@ -26,25 +28,18 @@ _LABEL, _STATUS, _DEFINED = 11, 14, "2"  # Columns of an .fcsv, and the status o
 
 def read_markups(path: Path, document: dict[str, Any]) -> PointList:
     """The points of all its markups, one after another, in the first one's system."""
-    systems = [_system(path, markup.get("coordinateSystem", "LPS")) for markup in document["markups"]]
-    controls = [
-        (control, np.ones(3) if system == systems[0] else RAS_TO_LPS)
-        for markup, system in zip(document["markups"], systems)
-        for control in markup.get("controlPoints", [])
-    ]
+    parts = [(_system(path, m.get("coordinateSystem", "LPS")), m.get("controlPoints", [])) for m in document["markups"]]
+    controls = [control for _, own in parts for control in own]
+    signs = np.reshape(
+        [(1, 1, 1) if system == parts[0][0] else RAS_TO_LPS for system, own in parts for _ in own], (-1, 3)
+    )
     points = np.full((len(controls), 3), np.nan)
-    for point, (control, signs) in zip(points, controls):
+    for point, control in zip(points, controls):
         if control.get("positionStatus", "defined").strip().lower() == "defined":
-            point[:] = np.array(control["position"], float).reshape(3) * signs
-
-    def rewrite(positions: np.ndarray) -> bytes:
-        for position, (control, signs) in zip(positions, controls):
-            if np.isfinite(position).all():
-                control["position"] = (position * signs).tolist()
-        return json.dumps(document, indent=4).encode()
-
-    names = [str(control.get("label") or "") for control, _ in controls]
-    return PointList(str(path), "position", points, names, systems[0], rewrite, from_slicer=True)
+            point[:] = np.array(control["position"], float).reshape(3)
+    names = [str(control.get("label") or "") for control in controls]
+    rewrite = partial(moved_json, document, controls, "position", signs)
+    return PointList(str(path), "position", points * signs, names, parts[0][0], rewrite, from_slicer=True)
 
 
 def is_fcsv(data: bytes) -> bool:

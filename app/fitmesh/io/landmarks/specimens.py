@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.reading import refusal, stem_and_suffix
 
 # What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
@@ -21,8 +21,8 @@ def records_of(mesh: Path, records: Sequence[PointList]) -> list[PointList]:
     """Those that name this mesh. A lone one need not name any, and an ID may be a mere count, as tpsDig's is."""
     stem, folder = stem_and_suffix(mesh)[0], mesh.absolute().parent.name
     for wanted in f"{folder}_{stem}", mesh.name, stem:
-        for spelled in str, lambda name: DECORATION.sub("", re.sub(r"^.*[/\\]|\.[a-z]{3}$", "", name.casefold())):
-            if found := [one for one in records if spelled(one.specimen) in (wanted, wanted.casefold())]:
+        for spelled in str, lambda name: DECORATION.sub("", re.sub(r"^.*[/\\]|\.[a-z]{3}$", "", folded(name))):
+            if found := [one for one in records if spelled(one.specimen) in (wanted, folded(wanted))]:
                 return found
     name = DECORATION.sub("", records[0].specimen)
     is_free = name in ("", folder) or (name.isdigit() and not stem.isdigit())
@@ -55,7 +55,6 @@ def _keys(points: PointList) -> list[str]:
     """3D Slicer calls points after their list, so of skull7-1 and skull7-2 only the numbers count."""
     labels = points.labels()
     parts = [label.rpartition("-") for label in labels]
-    if len({part[0] for part in parts}) == 1 and all(part[2].isdigit() for part in parts):
+    if len({part[:2] for part in parts}) == 1 and all(part[2].isdigit() for part in parts):
         return [part[2] for part in parts]
-    folded = [label.strip().casefold() for label in labels]
-    return folded if len(set(folded)) == len(labels) else labels
+    return [*map(folded, labels)] if len({*map(folded, labels)}) == len(labels) else labels

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,17 @@ def read_json(path: Path, document: Any) -> PointList:
     names = names or [str(entry.get("name", entry.get("id", ""))) for entry in entries]
     system = entries[0].get("space") if entries[0].get("space") in ("LPS", "RAS") else None
 
-    def rewrite(positions: np.ndarray) -> bytes:
-        for entry, position in zip(entries, positions):
-            if np.isfinite(position).all():
-                entry["coordinates"] = position.tolist()
-        return json.dumps(document, indent=2).encode()
-
     is_scalismo = all("coordinates" in entry for entry in entries)
-    return PointList(
-        str(path), "position", rows.reshape(len(names), 3), names, system, rewrite if is_scalismo else None
-    )
+    rewrite = partial(moved_json, document, entries, "coordinates", 1) if is_scalismo else None
+    return PointList(str(path), "position", rows.reshape(len(names), 3), names, system, rewrite)
+
+
+def moved_json(document: Any, entries: list[Any], key: str, signs: Any, positions: np.ndarray) -> bytes:
+    """The document with new positions under `key` in its `entries`, but for those that are undefined."""
+    for entry, position in zip(entries, positions * signs):
+        if np.isfinite(position).all():
+            entry[key] = position.tolist()
+    return json.dumps(document, indent=4).encode()
 
 
 def new_json(points: PointList) -> bytes:
