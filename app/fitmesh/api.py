@@ -216,8 +216,11 @@ class Result:
     @_quietly()
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the run folder, whole or not at all, and returns the path of the fitted file."""
-        draw = partial(self._write_visuals, home := as_path(folder))
-        return save_run(home, self.run, self._source, self._colours, self.inputs, draw, self._carried)
+        from fitmesh.study.refit import in_its_batch
+
+        with in_its_batch(home := as_path(folder), self.run) as run:
+            draw = partial(self._write_visuals, run, home)
+            return save_run(home, run, self._source, self._colours, self.inputs, draw, self._carried)
 
     @_quietly()
     def transfer(self, shape: Any) -> np.ndarray:
@@ -246,8 +249,8 @@ class Result:
     def _transfer(self) -> DeformationTransfer:
         return transfer_of(self.run)
 
-    def _write_visuals(self, home: Path, stage: Path) -> None:
+    def _write_visuals(self, run: Run, home: Path, stage: Path) -> None:
         if self.run.config["visuals"] != "none":
             from fitmesh.visuals.write import write_visuals
 
-            write_visuals(self.run, stage, self.run.config["visuals"], home)
+            write_visuals(run, stage, self.run.config["visuals"], home)

@@ -157,3 +157,11 @@ def test_only_an_unchanged_earlier_output_is_replaced(tmp_path, run):
         with pytest.raises(InputError, match=f"{taken.name}: the result would overwrite it"):
             apply_file(run, shirt, taken)
     assert tree(tmp_path) == before
+
+
+def test_a_mesh_in_another_coordinate_system_than_the_source_is_converted(tmp_path, run):
+    header = f"ply\nformat ascii 1.0\ncomment SPACE=RAS\nelement vertex {len(POINTS)}\n"
+    header += "property double x\nproperty double y\nproperty double z\nend_header\n"
+    path = write(tmp_path, "a.ply", header + "".join(f"{-x} {-y} {z}\n" for x, y, z in POINTS))
+    moved = read_file(apply_file(run, path, tmp_path)[0])
+    assert moved.space == "LPS" and np.allclose(moved.vertices, bend(POINTS), atol=1e-3)

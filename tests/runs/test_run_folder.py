@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from fitmesh import InputError
+from fitmesh.io.meshes import read_file
 from fitmesh.runs import ownership, record
 from fitmesh.runs.folder import is_finished, load_run, read_config
 from fitmesh.runs.publishing import publishing, recover
-from io_samples import MESHES, made_result, obj, png, tree, write
+from io_samples import MESHES, bend, made_result, obj, png, tree, write
 
 FILES = {"fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "look.mtl", "maps/skin.png"}
 SINGLE = (
@@ -109,6 +110,13 @@ def test_a_file_of_the_earlier_result_that_is_an_input_stays(tmp_path, result, o
     other.inputs += (tmp_path / "fit/maps/skin.png",)
     other.save(tmp_path / "fit")
     assert (tmp_path / "fit/maps/skin.png").exists() and not (tmp_path / "fit/look.mtl").exists()
+
+
+def test_a_fit_far_from_the_origin_loses_nothing_in_any_file(tmp_path):
+    far = made_result(write(tmp_path, "a.ply", SINGLE), lambda points: bend(points) + (5e5, 5.4e6, 300))
+    far.save(tmp_path / "fit")
+    for path in tmp_path / "fit/fitted.ply", tmp_path / "fit/distance.ply", far.apply(tmp_path / "a.ply", tmp_path):
+        assert np.abs(read_file(path).vertices - far.vertices).max() < 1e-5, path
 
 
 def failing_at(step, error):

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from scipy.linalg import orthogonal_procrustes
@@ -15,11 +17,11 @@ def population(count=30):
     return base, random.uniform(1, 50, (count, 1, 1)) * shapes @ turns + random.normal(size=(count, 1, 3)) * 100
 
 
-def test_the_streamed_model_equals_scipys_and_scikit_learns(tmp_path, monkeypatch):
+def test_the_streamed_model_equals_scipys_and_scikit_learns(monkeypatch):
     decomposition = pytest.importorskip("sklearn.decomposition")
     monkeypatch.setattr(shape_model, "_BLOCK_VALUES", 500)
     base, shapes = population()
-    stack = shape_model.Stack(tmp_path / "fits.npy", *shapes.shape[:2])
+    stack = shape_model.Stack(io.BytesIO(), *shapes.shape[:2])
     for row, shape in enumerate(shapes):
         stack[row] = shape
     model = shape_model.shape_model(stack, base)

@@ -16,7 +16,8 @@ from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
-from fitmesh.runs.ownership import SUMMARY, recorded, run_files
+from fitmesh.runs.ownership import RUN, SUMMARY, own_files, recorded, run_files
+from fitmesh.runs.publishing import EARLIER
 
 if TYPE_CHECKING:
     from fitmesh.visuals.viewer import Live
@@ -32,7 +33,7 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
 
 
 def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
-    began = time.perf_counter()
+    began, is_old = time.perf_counter(), None in own_files(folder, RUN).values()
     window = _open_window(job) if job.values["live"] else None
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
@@ -51,8 +52,8 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     say(f"Fitted {len(result.vertices):,} vertices in {time.perf_counter() - began:.1f} s: {result.report['status']}")
     say(_figures(result.report))
     say(_files(folder))
-    if aside:
-        say(aside)
+    if aside or is_old:
+        say(aside or f"  set aside  {folder / EARLIER} holds the earlier fit, whose files may have been changed")
     for warning in result.report["warnings"]:
         complain(f"Warning: {warning}")
     if window:
@@ -89,9 +90,16 @@ def _figures(report: dict[str, Any]) -> str:
 
 
 def _files(folder: Path) -> str:
+    from fitmesh.study.outdated import FLAG
+    from fitmesh.study.refit import batch_of
+
     names = dict.fromkeys("".join(name.partition("/")[:2]) for name in run_files(folder))
     fitted = next(name for name in names if name.startswith("fitted.") and name in RESERVED)
     more = [name for name in ("coloured.ply", "textured.obj", "landmarks.csv", "blendshapes/") if name in names]
     look = f"{folder / 'report.html'}, or " if "report.html" in names else ""
     files = ", ".join([str(folder / fitted), *more])
-    return f"  result     {files}\n  look at    {look}fit-mesh view {command_line([folder])}"
+    lines = [f"  result     {files}", f"  look at    {look}fit-mesh view {command_line([folder])}"]
+    if place := batch_of(folder):
+        is_outdated, again = (place[0] / FLAG).exists(), command_line(["fit-mesh", "summary", place[0]])
+        lines.append(f"  summary    {f'is outdated. Run {again}' if is_outdated else place[0] / 'summary.html'}")
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What older releases stored, in today's form. Only this file knows their formats, and it changes nothing on disk."""
+"""What older releases stored, in today's form. Only this file knows their formats, and it writes nothing."""
 
 from __future__ import annotations
 
@@ -41,6 +41,11 @@ def run_arrays(arrays: MutableMapping[str, np.ndarray], method: int) -> None:
 def atlas_runs(model: Any, stamp: str, methods: set[int]) -> str:
     """The stamp of the runs in a model.npz. Version 1 has none, and is taken to be of any runs as old as itself."""
     return str(model["runs"]) if model["version"] > 1 else stamp * (max(methods, default=0) <= 2)
+
+
+def atlas_scratch(batch: Path) -> list[Path]:
+    """The folders that a killed atlas of version 1 left behind."""
+    return [path.parent for path in batch.glob(".atlas-*/fits.npy")]
 
 
 def record(folder: Path, kind: str) -> Record:

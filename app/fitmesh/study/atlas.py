@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable
@@ -26,16 +27,18 @@ from fitmesh.io.tables.spreadsheet import csv_bytes, guarded
 from fitmesh.io.terminal import first_few
 from fitmesh.registration.options import Options, parse_options
 from fitmesh.registration.records import Regions
+from fitmesh.runs import migration
 from fitmesh.runs.folder import load_run
 from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
 from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.runs.run import Run
-from fitmesh.study.rows import read_rows
-from fitmesh.study.shape_model import ShapeModel, Stack, aligned, procrustes_mean, shape_model
+from fitmesh.study.outdated import stamp
+from fitmesh.study.rows import method_notes, read_rows
+from fitmesh.study.shape_model import ShapeModel, Stack, aligned, distinct, procrustes_mean, shape_model
 from fitmesh.visuals.atlas_page import ShapeSpace, atlas_page
 from fitmesh.visuals.summary_rows import Row
 
-VERSION = 1
+VERSION = 2
 OUTLIER = 3.5  # The outlier score from which a specimen is named.
 _FILES = ("scores.csv", "specimens.csv", "model.npz", "atlas.html")
 _AT_REST = 0.1  # The mean is at rest once a round moves it by this share of the specimens' distance from it.
@@ -57,8 +60,8 @@ def build_atlas(
 
     `watch` is called after each of those fits.
     """
-    out = (folder := as_path(batch)) / "atlas"
-    rows, notes = _chosen(read_rows(folder), keep_poor)
+    out = (folder := as_path(batch)) / ATLAS
+    rows, notes = _chosen(all_rows := read_rows(folder), keep_poor)
     first = load_run(folder / rows[0].name)
     file = _source_file(first, notes)
     mean_name = f"mean{file.suffix if file else '.ply'}"
@@ -66,28 +69,37 @@ def build_atlas(
         raise InputError(f"{out} holds the fit of a target that is called atlas. Rename that target.")
     recover(out)
     check_replaceable(out, (*_FILES, mean_name), ours := own_files(out, ATLAS))
-    with tempfile.TemporaryDirectory(prefix=".atlas-", dir=folder) as scratch:  # The system's may be held in memory.
-        stack = Stack(Path(scratch, "fits.npy"), len(rows), len(first.source.vertices))
+    for scratch in migration.atlas_scratch(folder):
+        shutil.rmtree(scratch, ignore_errors=True)
+    firsts, places = distinct(first.source.vertices)
+    rest = first.source.vertices[firsts]
+    # This file has no name, so it goes with the process. The system's own folder may be held in memory.
+    with tempfile.TemporaryFile(dir=folder) as fits:
+        stack = Stack(fits, len(rows), len(rest))
         for place, row in enumerate(rows):
             run = load_run(folder / row.name)
             if not np.array_equal(run.source.vertices, first.source.vertices):
                 raise InputError(f"The source changed between {rows[0].name} and {row.name}. Run the batch again.")
-            stack[place] = _hand(run) * run.fit.vertices
+            stack[place] = _hand(run) * run.fit.vertices[firsts]
         if rounds:
             notes[:0] = _unbias(stack, [folder / row.name for row in rows], first, file, rounds, watch)
         sizes = np.array([centroid_size(shape) for shape in stack])
-        model = shape_model(stack, first.source.vertices)
+        model = shape_model(stack, rest)
 
+    mean = superimposed(model.mean, rest)[places]
+    model = replace(model, mean=model.mean[places], modes=model.modes[:, places])
     stems = name_files(row.target for row in rows)
     names = [stems[row.target] for row in rows]
     if outliers := [name for name, score in zip(names, model.outlier_scores) if score > OUTLIER]:
         notes.append(f"Unusually far from the mean, so look at their fits: {first_few(outliers, 100)}.")
-    atlas, mean = Atlas(out, names, sizes, model, notes), superimposed(model.mean, first.source.vertices)
+    if twins := [f"{names[k]} and {name}" for name, k in zip(names, model.originals) if names[k] != name]:
+        notes.append(f"These have the same shape, so one specimen may count twice: {first_few(twins, 100)}.")
+    atlas = Atlas(out, names, sizes, model, notes + method_notes(rows))
     with publishing(out, ATLAS) as stage:
         bundle, faces = Bundle(out, (*_FILES, mean_name), ours), first.source.faces
         content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.spaces[0])
         write_files(stage, {**bundle.files, mean_name: content})
-        _write_model(stage, atlas, rows, faces, mean_name)
+        _write_model(stage, atlas, rows, faces, mean_name, stamp(all_rows))
     return atlas
 
 
@@ -137,24 +149,25 @@ def _unbias(
 
     source, keys = first.source, {entry.name for entry in fields(Options)}
     options = parse_options({key: first.config[key] for key in keys & first.config.keys()} | {"mirror": False})
-    given = {kind: first.config["regions"].get(kind) for kind in KINDS}
+    given = {kind: first.config["regions"][kind] for kind in KINDS}
     try:
         regions, notes = read_regions(given, len(source.vertices), file.groups if file else dict)
     except InputError as problem:
         regions, notes = Regions(), [f"The mean was fitted without the batch's regions: {problem}"]
-    mean, kept, number, moved = procrustes_mean(stack, source.vertices), dict[str, None](), 0, np.inf
+    firsts, places = distinct(source.vertices)
+    mean, kept, number, moved = procrustes_mean(stack, source.vertices[firsts]), dict[str, None](), 0, np.inf
     while number < rounds and moved >= _AT_REST:
         number += 1
-        rest = superimposed(mean, source.vertices)
+        rest = superimposed(mean, source.vertices[firsts])[places]
         rest[regions.fixed] = source.vertices[regions.fixed]
         template = prepare_template(replace(source, vertices=rest), regions, options)
         for place, folder in enumerate(folders):
             run = load_run(folder)
             target = Shape(_hand(run) * run.target.vertices, run.target.faces[:, :: _hand(run)], run.target.name)
             marks = run.landmarks and replace(run.landmarks, points=_hand(run) * run.landmarks.points)
-            fit = register(template, target, marks, options, start=stack[place])
+            fit = register(template, target, marks, options, start=stack[place][places])
             if fit.report["status"] == "ok" or run.fit.report["status"] != "ok":
-                stack[place] = fit.vertices
+                stack[place] = fit.vertices[firsts]
             else:
                 kept[folder.name] = None
             watch()
@@ -174,21 +187,26 @@ def _hand(run: Run) -> int:
     return -1 if run.mirrored else 1
 
 
-def _write_model(stage: Path, atlas: Atlas, rows: list[Row], faces: np.ndarray, mean_name: str) -> None:
+def _write_model(stage: Path, atlas: Atlas, rows: list[Row], faces: np.ndarray, mean_name: str, runs: str) -> None:
     model, names = atlas.model, [guarded(name) for name in atlas.specimens]
     header = ["specimen", "size", *(f"PC{k + 1}" for k in range(len(model.modes)))]
     scores = ([name, size, *own] for name, size, own in zip(names, atlas.sizes.tolist(), model.scores.tolist()))
     mirrored = [str(row.mirrored).lower() for row in rows]
-    facts = zip(names, (row.status for row in rows), mirrored, model.distances.tolist(), model.outlier_scores.tolist())
+    originals = [names[k] * (k != own) for own, k in enumerate(model.originals)]
+    figures = model.distances.tolist(), model.outlier_scores.tolist()
+    facts = zip(names, (row.status for row in rows), mirrored, *figures, originals)
     space = ShapeSpace(
         Shape(model.mean, faces), model.modes, model.variances / (model.total_variance or 1), model.scores,
         atlas.specimens, [row.name for row in rows], model.outlier_scores, model.outlier_scores > OUTLIER,
     )  # fmt: skip
     files = {
         "scores.csv": csv_bytes([header, *scores]),
-        "specimens.csv": csv_bytes([["specimen", "status", "mirrored", "distance", "outlier_score"], *facts]),
+        "specimens.csv": csv_bytes(
+            [["specimen", "status", "mirrored", "distance", "outlier_score", "duplicate_of"], *facts]
+        ),
         "atlas.html": atlas_page(atlas.folder.parent, space, [mean_name, *_FILES[:3]], atlas.notes).encode(),
     }
     write_files(stage, files)
     arrays = {entry.name: getattr(model, entry.name) for entry in fields(model)}
-    np.savez(stage / "model.npz", version=VERSION, faces=faces, specimens=atlas.specimens, sizes=atlas.sizes, **arrays)
+    arrays |= {"version": VERSION, "runs": runs, "faces": faces, "specimens": atlas.specimens, "sizes": atlas.sizes}
+    np.savez(stage / "model.npz", **arrays)

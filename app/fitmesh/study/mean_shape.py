@@ -13,7 +13,7 @@ from fitmesh.io.heat import heat_colours
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.folder import load_run
-from fitmesh.study.shape_model import Stack, procrustes_mean
+from fitmesh.study.shape_model import Stack, distinct, procrustes_mean
 from fitmesh.visuals.summary_rows import Row
 
 STACK, MEAN = "stacked_vertices.npy", "mean_shape.ply"
@@ -29,21 +29,23 @@ def write_shapes(folder: Path, rows: Sequence[Row], stage: Path) -> tuple[list[s
     if len({row.target for row in rows}) < len(rows):
         return [], ["There is no mean shape, since a target was fitted more than once."]
     source = load_run(folder / done[0].name).source
-    stack = Stack(stage / STACK, len(done), len(source.vertices))
-    for place, row in enumerate(done):
-        run = load_run(folder / row.name)
-        if not np.array_equal(run.source.vertices, source.vertices):
-            stack.path.unlink()
-            return [], [f"There is no mean shape, since the source changed between {done[0].name} and {row.name}."]
-        stack[place] = run.fit.vertices
-    names, trusted = [row.name for row in done], sum(row.status == "ok" for row in done)
-    if not trusted:
-        return names, ["There is no mean shape, since every fit is poor."]
-
-    fits = _Trusted(stack, done)
-    mean = superimposed(procrustes_mean(fits, source.vertices), source.vertices)
-    spread = np.sqrt(sum(((superimposed(fit, mean) - mean) ** 2).sum(axis=1) for fit in fits) / trusted)
-    (stage / MEAN).write_bytes(new_ply(mean, source.faces, heat_colours(spread, spread.max() or 1.0), spread=spread))
+    names, (firsts, places) = [row.name for row in done], distinct(source.vertices)
+    with open(stage / STACK, "w+b") as file:
+        stack = Stack(file, len(done), len(source.vertices))
+        for place, row in enumerate(done):
+            run = load_run(folder / row.name)
+            if not np.array_equal(run.source.vertices, source.vertices):
+                file.close()
+                (stage / STACK).unlink()
+                return [], [f"There is no mean shape, since the source changed between {done[0].name} and {row.name}."]
+            stack[place] = run.fit.vertices
+        if not (trusted := sum(row.status == "ok" for row in done)):
+            return names, ["There is no mean shape, since every fit is poor."]
+        fits, rest = _Trusted(stack, done, firsts), source.vertices[firsts]
+        mean = superimposed(procrustes_mean(fits, rest), rest)
+        spread = np.sqrt(sum(((superimposed(fit, mean) - mean) ** 2).sum(axis=1) for fit in fits) / trusted)[places]
+    heat = heat_colours(spread, spread.max() or 1.0)
+    (stage / MEAN).write_bytes(new_ply(mean[places], source.faces, heat, run.spaces[0], spread=spread))
     left_out = [f"{row.name} ({row.status})" for row in rows if row.status != "ok"]
     return names, [f"Left out of the mean shape: {first_few(left_out, 100)}."] * bool(left_out)
 
@@ -54,8 +56,9 @@ class _Trusted:
 
     stack: Stack
     rows: Sequence[Row]
+    vertices: np.ndarray  # Those that count.
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for place, row in enumerate(self.rows):
-            if row.report and row.status == "ok":
-                yield -self.stack[place] if row.mirrored else self.stack[place]
+            if row.status == "ok":
+                yield self.stack[place][self.vertices] * (-1 if row.mirrored else 1)

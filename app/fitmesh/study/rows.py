@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fitmesh.errors import InputError
 from fitmesh.io.keys import KEYS_OF_A_TARGET, flatten
 from fitmesh.io.paths import natural_order
+from fitmesh.io.terminal import first_few
 from fitmesh.runs.folder import is_finished
 from fitmesh.runs.publishing import recover
 from fitmesh.runs.record import read_about
@@ -24,6 +26,13 @@ def read_rows(folder: Path) -> list[Row]:
     if not entries:
         raise InputError(f"{folder} holds no runs. Name the output folder of a batch or sweep.")
     return [_row(folder, entry) for entry in entries]
+
+
+def method_notes(rows: Sequence[Row]) -> list[str]:
+    newest = max((row.method for row in rows if row.report), default=0)
+    older = [row.name for row in rows if row.report and row.method < newest]
+    note = f"An older version of the method than the others' made {first_few(older)}. Fit them again."
+    return [note] * bool(older)
 
 
 def _entries_from_configs(folder: Path) -> list[Entry]:

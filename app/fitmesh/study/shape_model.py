@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,25 +13,25 @@ from fitmesh.geometry.procrustes import centroid_size, rotations_of
 MOST_MODES = 50
 _BLOCK_VALUES = 2**24  # Of all shapes together, read at a time.
 _AT_REST, _MOST_ROUNDS = 1e-7, 30  # For the mean of shapes of unit size.
+_ALIKE, _SAME = 0.05, 1e-5  # Duplicates are nearer than this share of the usual distance, or than this distance.
 
 
 class Stack:
-    """(K,N,3) shapes in a .npy file. It is read rather than mapped, since mapped pages stay resident."""
+    """(K,N,3) shapes in an open .npy file. It is read rather than mapped, since mapped pages stay resident."""
 
-    def __init__(self, path: Path, count: int, vertices: int) -> None:
-        self.path, self.count, self.width = path, count, 3 * vertices
-        with open(path, "wb") as file:
-            header = {"descr": "<f8", "fortran_order": False, "shape": (count, vertices, 3)}
-            np.lib.format.write_array_header_1_0(file, header)
-            self._start = file.tell()
+    def __init__(self, file: Any, count: int, vertices: int) -> None:
+        self._file, self.count, self.width = file, count, 3 * vertices
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f8", "fortran_order": False, "shape": (count, vertices, 3)}
+        )
+        self._start = file.tell()
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self._read(row, 0, self.width).reshape(-1, 3)
 
     def __setitem__(self, row: int, shape: np.ndarray) -> None:
-        with open(self.path, "r+b") as file:
-            file.seek(self._start + 8 * self.width * row)
-            file.write(np.ascontiguousarray(shape, "<f8").data)
+        self._file.seek(self._start + 8 * self.width * row)
+        self._file.write(np.ascontiguousarray(shape, "<f8").data)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(self.count))
@@ -46,7 +46,9 @@ class Stack:
             yield slice(first, first + step), block
 
     def _read(self, row: int, first: int, count: int) -> np.ndarray:
-        return np.fromfile(self.path, "<f8", count, offset=self._start + 8 * (self.width * row + first))
+        self._file.seek(self._start + 8 * (self.width * row + first))
+        self._file.readinto(values := np.empty(count, "<f8"))
+        return values
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,19 @@ class ShapeModel:
         excess, typical = self.distances - np.median(self.distances), np.median(self.distances)
         # Few or very alike specimens have almost no deviation, against which any would stand out.
         return excess / max(1.4826 * np.median(np.abs(excess)), 0.1 * typical, 1e-12)
+
+    @property
+    def originals(self) -> list[int]:
+        """For each shape, the first that is all but the same; itself, if none is."""
+        apart = np.array([np.linalg.norm(self.scores - own, axis=1) for own in self.scores])
+        usual = np.median(apart[np.triu_indices(len(apart), 1)])
+        return (apart <= max(_ALIKE * usual, _SAME)).argmax(axis=1).tolist()
+
+
+def distinct(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first vertex at each position, and (N,) each vertex's place among those. An STL repeats every corner."""
+    _, firsts, places = np.unique(vertices, axis=0, return_index=True, return_inverse=True)
+    return firsts, places.ravel()
 
 
 def aligned(shape: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -18,7 +18,8 @@ from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
-from fitmesh.study.rows import read_rows
+from fitmesh.study.outdated import check_atlas
+from fitmesh.study.rows import method_notes, read_rows
 from fitmesh.study.summary_csv import as_csv
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
@@ -60,6 +61,7 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
     """Writes the table, the page, the mean shape and the landmark tables of a folder of runs."""
     check_folder(folder := as_path(batch))
     rows, page = read_rows(folder), folder / PAGE
+    outdated = check_atlas(folder, rows)
 
     def draw(row: Row) -> bytes:
         from fitmesh.visuals.preview import thumbnail
@@ -70,15 +72,14 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
     with publishing(folder, SUMMARY) as stage:
         stacked, notes = write_shapes(folder, rows, stage)
         tables, remarks = landmark_files(folder, rows)
+        notes += [*remarks, *method_notes(rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
         beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
         beside += dict.fromkeys("".join(name.partition("/")[:2]) for name in tables)
         earlier = page.read_text("utf-8", "replace") if page.exists() else ""
-        html = summary_page(
-            folder, _with_short_paths(rows), beside, draw if pictures else None, earlier, notes + remarks
-        )
+        html = summary_page(folder, _with_short_paths(rows), beside, draw if pictures else None, earlier, notes)
         (stage / PAGE).write_bytes(html.encode())
-    return Written(page, beside, notes + remarks, [row.name for row in rows if row.mirrored])
+    return Written(page, beside, notes + outdated, [row.name for row in rows if row.mirrored])
 
 
 def _with_short_paths(rows: list[Row]) -> list[Row]:

@@ -1,0 +1,54 @@
+"""A run that is fitted alone into a batch's folder keeps its place there, and the summary follows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from fitmesh.errors import InputError
+from fitmesh.runs.ownership import SUMMARY, recorded
+from fitmesh.runs.record import read_about
+from fitmesh.runs.run import Run
+from fitmesh.study.job_list import Entry, JobList
+from fitmesh.study.outdated import mark_outdated
+from fitmesh.study.summary import PAGE, summarise
+
+
+def batch_of(folder: Path) -> tuple[Path, Entry | None] | None:
+    """The batch that has a run in this folder, and its job. Runs that were summed up one by one have no job."""
+    folder = Path(os.path.realpath(folder))
+    for batch in folder.parents:
+        with suppress(InputError, OSError):
+            entries, name = JobList(batch).entries(), folder.relative_to(batch).as_posix()
+            if entry := next((entry for entry in entries or () if entry.name == name), None):
+                return batch, entry
+            if entries is None and batch == folder.parent and recorded(batch, SUMMARY):
+                return batch, None
+    return None
+
+
+@contextmanager
+def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
+    """Yields the run that is to be saved in the folder."""
+    if "batch" in run.fit.report:  # The batch's own job. Its command may be killed before it writes the summary.
+        yield run
+        mark_outdated(Path(os.path.normpath(folder / run.fit.report["batch"]["summary"])).parent)
+        return
+    if not (place := batch_of(folder)):
+        yield run
+        return
+    batch, entry = place
+    page = Path(os.path.relpath(batch / PAGE, os.path.realpath(folder))).as_posix()
+    report = run.fit.report | {"batch": {"summary": page, "swept": entry.labels if entry else {}}}
+    with suppress(InputError, KeyError):
+        if (earlier := read_about(folder)).method == run.method:
+            report["fingerprint"] = earlier.report["fingerprint"]  # Resuming then keeps this fit for the job's own.
+    yield replace(run, fit=replace(run.fit, report=report))
+    mark_outdated(batch)
+    with suppress(InputError):  # As when the user has edited the summary, which then stays marked.
+        if entry:
+            JobList(batch).mark(entry.name, report["status"])
+        summarise(batch, pictures=run.config["visuals"] != "none")

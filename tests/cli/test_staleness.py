@@ -1,0 +1,115 @@
+"""A summary or an atlas follows its runs, or says that it does not."""
+
+import csv
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+
+import fitmesh
+from fitmesh.io.meshes import read_file
+from fitmesh.study import build_atlas
+from quick_fits import STORED, quick_fits  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process", "quick_fits")
+BATCH = "source=head.ply", "target=heads", "output=out", "visuals=none"
+ALONE = "config=out/s2", "output=out/s2", "rigidity.weight=2"
+
+
+@pytest.fixture(autouse=True)
+def heads(scratch):
+    shutil.copytree(STORED / "6b2cf5a/heads", "heads")
+    shutil.copy(STORED / "6b2cf5a/head.ply", ".")
+
+
+def column(path, name):
+    with open(path, encoding="utf-8-sig") as file:
+        return [row[name] for row in csv.DictReader(file)]
+
+
+def is_marked(page):
+    assert ('role="alert">Outdated.' in Path(page).read_text("utf-8")) == Path(page).with_name("OUTDATED.txt").exists()
+    return Path(page).with_name("OUTDATED.txt").exists()
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+def test_a_run_that_is_refitted_alone_keeps_its_place(command, in_python):
+    command(*BATCH)
+    before = column("out/summary.csv", "distance.mean")
+    if in_python:
+        fitmesh.fit("head.ply", "heads/s2.ply", rigidity={"weight": 2}, visuals="none").save("out/s2")
+    else:
+        assert f"summary    {Path('out/summary.html').resolve()}" in command(*ALONE).out
+    after, mended = column("out/summary.csv", "distance.mean"), Path("out/s2/fitted.ply").read_bytes()
+    assert [old != new for old, new in zip(before, after)] == [False, True, False, False]
+    assert np.allclose(np.load("out/stacked_vertices.npy")[1], read_file("out/s2/fitted.ply").vertices, atol=1e-4)
+    assert not is_marked("out/summary.html")
+    assert "(4 done before)" in command(*BATCH).out and Path("out/s2/fitted.ply").read_bytes() == mended
+
+
+def test_a_failed_job_can_be_mended_alone(command):
+    Path("heads/s2.ply").rename("whole.ply")
+    Path("heads/s2.ply").write_text("ply")
+    command(*BATCH)
+    assert column("out/summary.csv", "status") == ["ok", "failed", "ok", "ok"]
+    command(*BATCH, "target=whole.ply", "output=out/s2")
+    assert column("out/summary.csv", "status") == ["ok"] * 4
+
+
+def test_a_summary_that_cannot_follow_says_so(command):
+    command(*BATCH)
+    Path("out/summary.csv").write_text("mine")
+    ending = command(*ALONE)
+    assert ending.status == 0 and "is outdated. Run fit-mesh summary" in ending.out and is_marked("out/summary.html")
+    assert Path("out/summary.csv").rename("mine.csv").read_text() == "mine"
+    assert command("summary", "out").status == 0 and not is_marked("out/summary.html")
+
+
+def test_a_batch_that_is_interrupted_leaves_its_summary_marked(command, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    command(*BATCH)
+    monkeypatch.setattr("fitmesh.study.summary.write_shapes", interrupt)
+    assert command(*BATCH, "rigidity.weight=2").status == 130 and is_marked("out/summary.html")
+
+
+@pytest.mark.parametrize("change", [ALONE, (*BATCH, "target=heads/s[123].ply")], ids=["refit", "fewer"])
+def test_an_atlas_is_marked_from_when_its_runs_change_until_it_is_made_again(command, change):
+    command(*BATCH)
+    command("atlas", "out", "rounds=0")
+    assert "outdated" not in command(*BATCH).out and not is_marked("out/atlas/atlas.html")
+    command(*change)
+    assert is_marked("out/atlas/atlas.html") and "atlas/ is outdated" in command("summary", "out").out
+    command("atlas", "out", "rounds=0")
+    assert not is_marked("out/atlas/atlas.html") and "is outdated" not in command("summary", "out").out
+
+
+def test_an_atlas_at_work_has_no_file_that_a_kill_would_leave(command):
+    command(*BATCH)
+    before, seen = set(Path().rglob("*")), []
+    build_atlas("out", rounds=1, watch=lambda: seen.append(set(Path().rglob("*")) - before))
+    assert len(seen) == 4 and (os.name == "nt" or not any(seen))
+
+
+def test_an_atlas_names_a_specimen_that_is_there_twice(command):
+    shutil.copy("heads/s2.ply", "heads/twin.ply")
+    command(*BATCH)
+    assert "may count twice: s2 and twin." in command("atlas", "out", "rounds=0").out
+    assert column("out/atlas/specimens.csv", "duplicate_of") == ["", "", "", "", "s2"]
+
+
+@pytest.mark.parametrize("rounds", [0, 1])
+def test_an_stls_coincident_corners_count_once(command, rounds):
+    mesh = trimesh.load("head.ply", process=False)
+    mesh.export("head.stl")
+    command(*BATCH)
+    command(*BATCH, "source=head.stl", "output=soup")
+    plain, soup = build_atlas("out", rounds), build_atlas("soup", rounds)
+    assert np.allclose(soup.sizes, plain.sizes) and np.allclose(soup.model.scores, plain.model.scores)
+    for name in "atlas/mean", "mean_shape":
+        corners = read_file(f"out/{name}.ply").vertices[mesh.faces.ravel()]
+        assert np.allclose(read_file(next(Path("soup").glob(f"{name}.*"))).vertices, corners, atol=1e-4)
