@@ -19,7 +19,8 @@ from fitmesh.geometry.samples import vertex_normals
 from fitmesh.io import inputs
 from fitmesh.io.meshes import read_file
 from fitmesh.io.meshes.ply import new_ply
-from fitmesh.runs.folder import load_run, read_config
+from fitmesh.runs.config import read_config
+from fitmesh.runs.folder import load_run
 from io_samples import NAMES, obj, rows, tree, write
 
 VERTICES, FACES = fox.mesh(1500)

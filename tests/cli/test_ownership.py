@@ -6,8 +6,9 @@ import pytest
 
 from fitmesh.runs.folder import load_run
 from io_samples import tree
+from quick_fits import quick_fits  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("studio", "in_process")
+pytestmark = pytest.mark.usefixtures("studio", "in_process", "quick_fits")
 BATCH = "source=fox.obj", "target=scans", "output=out", "visuals=none"
 
 
@@ -23,7 +24,8 @@ def test_a_batch_refuses_before_it_fits(command, touch, name):
 def test_a_mesh_called_fitted_makes_no_folder_ours(command, touch):
     touch("out/fitted.obj", "out/config.yaml")
     before = tree(Path("out"))
-    assert command(*BATCH, "target=scans/a.obj").status == 2 and tree(Path("out")) == before
+    assert "fitted.obj: the result would overwrite it" in command(*BATCH, "target=scans/a.obj").err
+    assert tree(Path("out")) == before
 
 
 def test_apply_replaces_only_its_own_result(command):
@@ -37,7 +39,8 @@ def test_apply_replaces_only_its_own_result(command):
         Path(name).write_text(text + "\n")
     for first, second in ("a.csv", "b.csv"), ("a.xyz", "b.xyz"), ("a.csv", "out/config.yaml"):
         before = Path(second).read_bytes()
-        assert command("apply", "out", first, second).status == 2 and Path(second).read_bytes() == before
+        ending = command("apply", "out", first, second)
+        assert ending.status == 2 and f"{Path(second)}: th" in ending.err and Path(second).read_bytes() == before
     assert [command("apply", "out", "a.csv", "moved.csv").status for _ in range(2)] == [0, 0]
 
 
@@ -50,4 +53,4 @@ def test_the_fit_of_other_files_is_set_aside(command, write_fox, target, folder,
     endings = [command("source=fox.obj", "target=" + target.format(s), "visuals=none") for s in ("s01", "s02", "s02")]
     newest, aside = sorted(Path("fits").iterdir())
     assert newest.name == folder and [f"set aside  {aside}" in ending.out for ending in endings] == [False, True, False]
-    assert [round(load_run(place / run).fit.report["scale"]) for place in (aside, newest)] == [1, 2]
+    assert [Path(load_run(place / run).config["target"]).parts[-3] for place in (aside, newest)] == ["s01", "s02"]

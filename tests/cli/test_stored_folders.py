@@ -10,7 +10,8 @@ import pytest
 
 from fitmesh.io.meshes import read_file
 from fitmesh.runs.apply import apply_file
-from fitmesh.runs.folder import load_run, read_config
+from fitmesh.runs.config import read_config
+from fitmesh.runs.folder import load_run
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import METHOD
 from fitmesh.visuals.page import page

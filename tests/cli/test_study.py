@@ -70,7 +70,8 @@ def test_templates_are_combined_by_name_and_a_stray_one_is_outvoted(command):
     found = specimens_in(Path("out/landmarks.csv"))
     assert "6 jobs" in ending.out and list(found) == ["s1", "s2"]
     assert all(miss(points, name) < 4 for name, points in found.items())
-    assert all(0 < float(row["spread"]) < 10 for row in table("out/landmark_uncertainty.csv"))
+    spreads = [float(row["spread"]) for row in table("out/landmark_uncertainty.csv")]
+    assert len(spreads) == 2 * len(bust.landmarks()) and min(spreads) > 0 and max(spreads) < 10
 
     # With no majority, the specimen is flagged. A template is not fitted to itself.
     Path("templates/b.ply").unlink()

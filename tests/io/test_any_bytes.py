@@ -16,7 +16,8 @@ from fitmesh.io.inputs import read_source, read_target
 from fitmesh.io.meshes import read_file
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.regions import read_regions
-from fitmesh.runs.folder import load_run, read_config
+from fitmesh.runs.config import read_config
+from fitmesh.runs.folder import load_run
 from io_samples import (
     CLOUDS,
     LISTS,

@@ -91,7 +91,7 @@ def test_every_landmark_list_is_moved_with_its_names(tmp_path, name):
     for out in None, tmp_path / "moved.csv", tmp_path / "moved.json":
         after = point_list(apply_file(tmp_path / "fit", tmp_path / name, out)[0], "")
         assert np.allclose(after.values, bend(POINTS), atol=1e-6) and after.kind == "position"
-        assert after.names == before.names or not any(after.names)
+        assert after.labels() == before.labels()
 
 
 def test_a_slicer_list_keeps_its_system_and_its_undefined_points(tmp_path, run):

@@ -12,7 +12,8 @@ import pytest
 from fitmesh import InputError
 from fitmesh.io.meshes import read_file
 from fitmesh.runs import ownership, record
-from fitmesh.runs.folder import is_finished, load_run, read_config
+from fitmesh.runs.config import read_config
+from fitmesh.runs.folder import is_finished, load_run
 from fitmesh.runs.publishing import publishing, recover
 from io_samples import MESHES, bend, made_result, obj, png, tree, write
 

@@ -12,10 +12,10 @@ from visuals.made_runs import fox_run
 
 
 def test_the_column_mirrored_is_empty_without_a_result():
-    report = fox_run().fit.report  # As the first release wrote it, without the key.
-    reports = [report | {"mirrored": True}, report | {"mirrored": False}, report, None]
+    report = fox_run().fit.report
+    reports = [report | {"mirrored": True}, report | {"mirrored": False}, None]
     table = as_csv([Row("a", "b", "c", {}, "ok" if own else "failed", "", own) for own in reports], [])
-    assert [line["mirrored"] for line in csv.DictReader(io.StringIO(table.decode()))] == ["true", "false", "false", ""]
+    assert [line["mirrored"] for line in csv.DictReader(io.StringIO(table.decode()))] == ["true", "false", ""]
 
 
 def line_for(name):

@@ -27,7 +27,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.keys import flatten, nest
 from fitmesh.io.paths import path_value, split_paths
 from fitmesh.registration.options import BUILT_IN_TERMS, parse
-from fitmesh.runs.folder import read_config
+from fitmesh.runs.config import read_config
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
 

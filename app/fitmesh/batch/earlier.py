@@ -11,6 +11,7 @@ from fitmesh.batch.fingerprint import digest, kept_status
 from fitmesh.batch.job import Job
 from fitmesh.errors import InputError
 from fitmesh.runs.record import read_about
+from fitmesh.study.job_list import JobList
 
 
 def other_target(folder: Path, job: Job) -> Path | None:
@@ -25,8 +26,6 @@ def set_aside_run(folder: Path, target: Path) -> str:
 
 def set_aside_in_batch(folder: Path, jobs: Sequence[Job]) -> list[str]:
     """The whole folder if it is of other templates or another folder of scans, else the runs that are in the way."""
-    from fitmesh.study.job_list import JobList  # A single fit needs nothing of that package.
-
     jobs = [job for job in jobs if not job.refusal]
     earlier = {files for entry in JobList(folder).entries() or [] if (files := _files_of(folder / entry.name))}
     others = {job.name: target for job in jobs if (target := other_target(folder / job.name, job))}

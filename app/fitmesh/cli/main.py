@@ -53,10 +53,11 @@ def _dispatch(words: list[str]) -> Exit:
         say("fit-mesh " + next((found.version for found in distributions(name="fit-mesh")), "(not installed)"))
         return Exit.OK
 
-    from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
+    if words[0].isalpha():
+        from fitmesh.cli.subcommands import SUBCOMMANDS, run_subcommand
 
-    if words[0] in SUBCOMMANDS:
-        return run_subcommand(words[0], words[1:])
+        if words[0] in SUBCOMMANDS:
+            return run_subcommand(words[0], words[1:])
     return _fit(words)
 
 

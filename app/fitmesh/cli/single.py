@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fitmesh.api import Fitter
 from fitmesh.batch.earlier import other_target, set_aside_run
@@ -12,15 +12,16 @@ from fitmesh.batch.hydra_jobs import as_hydra_job
 from fitmesh.batch.job import Job
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
+from fitmesh.io.meshes import read_shape
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
 from fitmesh.runs.ownership import RUN, SUMMARY, own_files, recorded, run_files
 from fitmesh.runs.publishing import EARLIER
-
-if TYPE_CHECKING:
-    from fitmesh.visuals.viewer import Live
+from fitmesh.study.outdated import FLAG
+from fitmesh.study.refit import batch_of
+from fitmesh.visuals.viewer import Live
 
 
 def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
@@ -34,7 +35,8 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
 
 def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     began, is_old = time.perf_counter(), None in own_files(folder, RUN).values()
-    window = _open_window(job) if job.values["live"] else None
+    source, target = job.values["source"], job.values["target"]
+    window = Live(read_shape(source), read_shape(target, is_scan=True)) if job.values["live"] else None
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
         def show(progress: Progress) -> None:
@@ -43,8 +45,8 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
             if window:
                 window(progress)
 
-        fitter = Fitter(job.values["source"], **job.options)
-        result = fitter.fit(job.values["target"], **job.marks, output=None if other else folder, watch=show)
+        fitter = Fitter(source, **job.options)
+        result = fitter.fit(target, **job.marks, output=None if other else folder, watch=show)
         aside = other and set_aside_run(folder, other)  # Only now, so that a refusal changes nothing.
         if aside:
             result.save(folder)
@@ -59,13 +61,6 @@ def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     if window:
         window.finish(result.run, folder)
     return Exit.POOR if job.values["strict"] and result.report["status"] == "poor" else Exit.OK
-
-
-def _open_window(job: Job) -> Live:
-    from fitmesh.io.meshes import read_shape
-    from fitmesh.visuals.viewer import Live
-
-    return Live(read_shape(job.values["source"]), read_shape(job.values["target"], is_scan=True))
 
 
 def _figures(report: dict[str, Any]) -> str:
@@ -90,9 +85,6 @@ def _figures(report: dict[str, Any]) -> str:
 
 
 def _files(folder: Path) -> str:
-    from fitmesh.study.outdated import FLAG
-    from fitmesh.study.refit import batch_of
-
     names = dict.fromkeys("".join(name.partition("/")[:2]) for name in run_files(folder))
     fitted = next(name for name in names if name.startswith("fitted.") and name in RESERVED)
     more = [name for name in ("coloured.ply", "textured.obj", "landmarks.csv", "blendshapes/") if name in names]

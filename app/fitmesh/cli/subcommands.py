@@ -7,49 +7,39 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
+from fitmesh.io.meshes import read_file, read_shape
+from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
+from fitmesh.runs.apply import apply_file
+from fitmesh.runs.folder import is_finished
+from fitmesh.study import apply_to_batch, build_atlas, convert, summarise
+from fitmesh.visuals.viewer import paint, pick, view
 
 _SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor)=")
 _CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}"}
 
 
-def _view(run: Path) -> None:
-    from fitmesh.visuals.viewer import view
-
-    view(run)
-
-
 def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None:
-    from fitmesh.io.meshes import read_shape
-    from fitmesh.io.reading import counted
-    from fitmesh.visuals.viewer import pick
-
     pairs = pick(read_shape(source), read_shape(target, is_scan=True), csv)
     setting = command_line([f"landmarks={csv}"])
     say(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 
 def _paint(mesh: Path, file: Path) -> None:
-    from fitmesh.io.meshes import read_file
-    from fitmesh.visuals.viewer import paint
-
     count = paint(read_file(mesh, is_scan=True), file)
     uses = "regions.target_ignore for a scan, or regions.fixed, regions.ignore or regions.stiff for a source"
     say(f"Saved {count:,} vertices in {file}. Give it as {uses}." if count else "Nothing is painted.")
 
 
 def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false") -> None:
-    from fitmesh.runs.apply import apply_file
-    from fitmesh.runs.folder import is_finished
-
     if is_finished(run) or not ((run / "jobs.json").exists() or (run / "summary.csv").exists()):
         written, warnings = apply_file(run, file, out, rigid == "true")
         _say_written([written])
     else:
-        from fitmesh.study import apply_to_batch
-
         files, warnings = apply_to_batch(run, file, out, rigid == "true")
         _say_written(files)
     for warning in warnings:
@@ -57,20 +47,14 @@ def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false")
 
 
 def _convert(given: Path, out: Path, mesh: Path | None = None) -> None:
-    from fitmesh.runs.convert import convert
-
     _say_written(convert(given, out, mesh))
 
 
 def _summary(sweep: Path) -> None:
-    from fitmesh.study import summarise
-
     say(str(summarise(sweep)))
 
 
 def _atlas(batch: Path, rounds: str = "5", poor: str = "drop") -> None:
-    from fitmesh.study import build_atlas
-
     with progress_bar(0, "fitting the mean: {n} fits, {elapsed}") as bar:
         atlas = build_atlas(batch, int(rounds), poor == "keep", bar.update)
     shares = ", ".join(f"{variance / atlas.model.total_variance:.0%}" for variance in atlas.model.variances[:3])
@@ -83,7 +67,7 @@ def _say_written(files: list[Path]) -> None:
 
 
 SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
-    "view": (_view, "RUN"),
+    "view": (view, "RUN"),
     "pick": (_pick, "SOURCE TARGET [CSV]"),
     "paint": (_paint, "MESH FILE"),
     "apply": (_apply, "RUN FILE [OUT] [rigid=true]"),
@@ -106,8 +90,6 @@ def run_subcommand(name: str, words: list[str]) -> Exit:
             raise InputError(f"{name} takes only paths, and no {word}. Write fit-mesh {name} {form}.")
     if not sum("[" not in place for place in places) <= len(paths) <= len(places):
         raise InputError(f"Write fit-mesh {name} {form}. Put a path with spaces, or a glob, in quotes.")
-    import numpy as np
-
     try:
         with np.errstate(all="ignore"):
             action(*paths, **settings)

@@ -15,7 +15,7 @@ from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, point_list
-from fitmesh.io.landmarks.plain import last_three
+from fitmesh.io.landmarks.plain import last_three, wide_columns
 from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
 from fitmesh.io.landmarks.slicer import is_fcsv
 from fitmesh.io.meshes import TARGET_SUFFIXES, moved_bytes, read_file
@@ -23,16 +23,7 @@ from fitmesh.io.meshes.npy import read_array
 from fitmesh.io.meshes.xyz import position_columns
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import as_array, read_object
-from fitmesh.io.reading import (
-    MOST_LIST_BYTES,
-    as_path,
-    check_not_an_input,
-    file_size,
-    is_gzipped,
-    read_bytes,
-    refusal,
-    stem_and_suffix,
-)
+from fitmesh.io.reading import MOST_LIST_BYTES, as_path, file_size, is_gzipped, read_bytes, refusal, stem_and_suffix
 from fitmesh.io.shape_file import NO_FACES, ShapeFile
 from fitmesh.io.tables.table import Table
 from fitmesh.runs.config import files_among
@@ -93,7 +84,6 @@ class Mover:
             thing.check_writable()
             thing.read_side_files()
             inputs += tuple(thing.side_files)
-        check_not_an_input(out, (path, *inputs))
         if is_finished(out.parent) and out.name.lower() in RESERVED:
             raise refusal(out, "this name belongs to the run in that folder. Choose another.")
 
@@ -110,7 +100,7 @@ class Mover:
                 thing, vertices, bundle, self._mirrored, self._run.spaces[1], rig=rig, normals=normals
             )
             warnings += thing.warnings
-        publish_files(out, {**bundle.files, out.name: content})
+        publish_files(out, {**bundle.files, out.name: content}, (path, *inputs))
         return out, warnings
 
     @cached_property
@@ -181,7 +171,8 @@ def _is_list(path: Path) -> bool:
     data = read_bytes(path)
     if is_fcsv(data):
         return True
-    table = Table(path, data)
+    if wide_columns(table := Table(path, data)):
+        return True
     if table.named("x", "y", "z"):
         return not table.named("nx", "ny", "nz") and not table.named("normalx", "normaly", "normalz")
     is_slicer = table.named("l", "p", "s") or table.named("r", "a", "s")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import yaml
 
+from fitmesh.io.keys import flatten
 from fitmesh.io.reading import as_path, check_version, read_bytes, refusal
 from fitmesh.registration.options import Options
 
-VERSION = 1
+CONFIG, VERSION = "config.yaml", 1
 _FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
 
 
@@ -41,7 +42,9 @@ def config_text(config: dict[str, Any]) -> bytes:
     return yaml.safe_dump({"version": VERSION, **config}, sort_keys=False, allow_unicode=True, width=10**6).encode()
 
 
-def parse_config(path: Path) -> dict[str, Any]:
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The options of a run, from its folder or its config.yaml. `fit(**options)` repeats it."""
+    path = as_path(path) / CONFIG if os.path.isdir(as_path(path)) else as_path(path)
     text = read_bytes(path, most=2**20)
     try:
         config = yaml.safe_load(text)
@@ -57,8 +60,7 @@ def parse_config(path: Path) -> dict[str, Any]:
 
 
 def can_be_repeated(config: dict[str, Any]) -> bool:
-    regions = config.get("regions")
-    return _FROM_PYTHON not in (*config.values(), *(regions.values() if isinstance(regions, dict) else ()))
+    return _FROM_PYTHON not in flatten(config).values()
 
 
 def _plain(value: Any) -> Any:

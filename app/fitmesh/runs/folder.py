@@ -17,13 +17,12 @@ from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.reading import as_path, refusal, same_file
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.runs.carried import BLENDSHAPES, Carried
-from fitmesh.runs.config import config_text, parse_config
+from fitmesh.runs.config import CONFIG, config_text, read_config
 from fitmesh.runs.ownership import RUN, check_replaceable, own_files
 from fitmesh.runs.publishing import REPORT, files_in, publishing, recover, write_files
 from fitmesh.runs.record import DATA, as_json, read_data, write_data
 from fitmesh.runs.run import Run
 
-CONFIG = "config.yaml"
 PICKED = "picked.csv"  # Landmarks from the viewer. They are the user's, so a new result leaves them.
 VISUALS = {
     "none": (),
@@ -49,12 +48,6 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         hint = f" Name one of those in it, such as {inside}." if inside else ""
         raise refusal(folder, f"this is not the folder of a finished run, which holds {REPORT} and {DATA}.{hint}")
     return read_data(folder)
-
-
-def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The options of a run, from its folder or its config.yaml. `fit(**options)` repeats it."""
-    path = as_path(path)
-    return parse_config(path / CONFIG if os.path.isdir(path) else path)
 
 
 def check_output(
@@ -103,5 +96,5 @@ def save_run(
 def _describes(folder: Path, config: dict[str, Any]) -> bool:
     """Whether config.yaml holds just this config, as when the user edited it to fit again. It then stays."""
     with suppress(InputError):
-        return parse_config(folder / CONFIG) == config
+        return read_config(folder / CONFIG) == config
     return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import MutableMapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Optional
@@ -14,7 +13,7 @@ import numpy as np
 
 Record = dict[str, Optional[str]]  # Each file's SHA-256. None: we wrote the file, but cannot tell that it is unchanged.
 
-_MANIFEST, _SAMPLE = ".fit-mesh.json", 2**20
+_MANIFEST, _STAMPED = ".fit-mesh.json", 2**20
 _FIRST_SUMMARY = ("summary.html", "stacked_vertices.npy", "mean_shape.ply", "summary.csv")
 
 
@@ -32,7 +31,7 @@ def about_run(about: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def run_arrays(arrays: MutableMapping[str, np.ndarray], method: int) -> None:
+def run_arrays(arrays: dict[str, np.ndarray], method: int) -> None:
     if method == 1:
         count = len(arrays["fit_vertices"])
         arrays["fit_doubt"], arrays["fit_defects"] = np.full(count, np.nan), np.zeros(count, np.uint8)
@@ -66,10 +65,8 @@ def record(folder: Path, kind: str) -> Record:
 
 
 def _hash_if_stamped(path: Path, stamp: str) -> str | None:
-    """A stamp covers only a file's size and its two ends. Empty if the file has been changed."""
-    with suppress(OSError), open(path, "rb") as file:
-        start, size = file.read(_SAMPLE), file.seek(0, 2)
-        file.seek(max(size - _SAMPLE, 0))
-        if stamp == f"{size}:{hashlib.sha256(start + file.read()).hexdigest()[:16]}":
-            return hashlib.sha256(start).hexdigest() if size <= _SAMPLE else None
-    return ""
+    """Empty if the file has been changed. A stamp covers only the two ends of a large file, which proves nothing."""
+    if not path.is_file() or path.stat().st_size > _STAMPED:
+        return None
+    data = path.read_bytes()
+    return hashlib.sha256(data).hexdigest() * (stamp == f"{len(data)}:{hashlib.sha256(2 * data).hexdigest()[:16]}")

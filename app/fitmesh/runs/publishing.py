@@ -29,9 +29,8 @@ def publishing(folder: Path, kind: str, inputs: Iterable[Path] = (), adding: boo
     stage, inputs, is_ready = folder / HIDDEN / kind, list(inputs), False
     check_replaceable(folder, (), {})
     recover(folder)
-    root = next(path for path in stage.parent.absolute().parents if os.path.isdir(path))
     try:
-        with _held(stage, root):
+        with _held(stage):
             (new := stage / "new").mkdir()
             yield new
             names, ours = files_in(new), own_files(folder, kind)
@@ -72,7 +71,7 @@ def recover(folder: Path) -> None:
     """Completes what killed commands had ready in this folder, and removes what they had not."""
     with suppress(OSError):
         for stage in [path for path in (folder / HIDDEN).iterdir() if path.is_dir() and not path.is_symlink()]:
-            with suppress(InputError), _held(stage, folder.absolute()):
+            with suppress(InputError), _held(stage):
                 pass
 
 
@@ -87,28 +86,36 @@ def files_in(folder: Path) -> list[str]:
 
 
 @contextmanager
-def _held(stage: Path, root: Path) -> Iterator[None]:
-    """Locks a stage. Then what is ready is moved into place, and the stage goes, with empty folders below `root`."""
+def locked(scratch: Path, folder: Path) -> Iterator[None]:
+    """Keeps other commands out of a scratch folder. If it is left empty it goes, with the folders made for it."""
     from filelock import FileLock, Timeout
 
-    stage.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(stage / "lock")
+    root = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.isdir(path))
+    scratch.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(scratch / "lock")
     try:
         with suppress(NotImplementedError):  # Some cluster file systems have no locks.
             lock.acquire(timeout=0)
     except Timeout:
-        raise refusal(stage.parents[1], "another fit-mesh is writing there. Wait, or choose another output.") from None
+        raise refusal(folder, "another fit-mesh is writing there. Wait, or choose another output.") from None
     try:
-        _move_in(stage)
         yield
-        _move_in(stage)
     finally:
+        lock.release()
+        _prune(scratch, root)
+
+
+@contextmanager
+def _held(stage: Path) -> Iterator[None]:
+    """At the end, what is ready is moved into place and the stage goes."""
+    with locked(stage, stage.parents[1]):
         try:
+            _move_in(stage)
+            yield
+            _move_in(stage)
+        finally:
             _move_in(stage)  # In case Ctrl-C fell among the renames.
             shutil.rmtree(stage, ignore_errors=True)
-        finally:
-            lock.release()
-        _prune(stage, root)
 
 
 def _move_in(stage: Path) -> None:

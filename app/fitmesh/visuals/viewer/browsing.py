@@ -67,7 +67,7 @@ def _badness(folder: Path) -> tuple[bool, float]:
         report = read_about(folder).report
         return report["status"] != "ok", float(report["distance"]["mean"])
     except InputError:
-        return True, np.inf
+        return False, -np.inf
 
 
 class Browser:
