@@ -24,7 +24,12 @@ def test_a_fit_writes_its_run_folder_and_nothing_else(studio, command):
     ending = command("source=fox.obj", "target=scans/a.obj")
     assert (ending.status, ending.err) == (0, "")
     assert "fits/fox-to-a/fitted.obj" in ending.out and "fits/fox-to-a/report.html" in ending.out
-    assert {str(Path(name).parent) for name in everything().keys() - before.keys()} == {".", "fits", "fits/fox-to-a"}
+    assert {str(Path(name).parent) for name in everything().keys() - before.keys()} == {
+        ".",
+        "fits",
+        "fits/fox-to-a",
+        "fits/fox-to-a/.fit-mesh",
+    }
     assert sorted(os.listdir()) == ["fits", "fox.obj", "scans"]
     start, fitted, truth = (
         read_shape(name).vertices for name in ("fox.obj", "fits/fox-to-a/fitted.obj", "scans/a.obj")
@@ -190,7 +195,7 @@ def test_only_an_interrupted_batch_speaks_of_going_on(studio, command, monkeypat
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fitmesh.visuals.viewer.view", interrupt)
+    monkeypatch.setattr("fitmesh.visuals.viewer.browsing.worst_first", interrupt)
     monkeypatch.setattr("fitmesh.cli.many.launch", interrupt)
     viewed, fitted = command("view", "run"), command(*FIT, "target=scans")
     assert (viewed.status, viewed.err) == (130, "fit-mesh: Interrupted.\n")
