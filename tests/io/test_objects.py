@@ -10,9 +10,9 @@ from fitmesh import InputError
 from fitmesh.api import Result
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.io.inputs import read_source
-from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes import moved_bytes, read_file
 from fitmesh.io.objects import read_object
-from io_samples import COLOURS, NORMALS, QUADS, TRIANGLES, UV, VERTICES, bend, made_result
+from io_samples import COLOURS, NORMALS, QUADS, TRIANGLES, UV, VERTICES, bend, made_result, write
 
 BENT = bend(VERTICES)
 OUTWARDS = vertex_normals(BENT, TRIANGLES) * (-1, 1, 1)  # On the mirror image of BENT.
@@ -52,6 +52,18 @@ def test_tensors_come_back_as_tensors():
     moved, same = result.mesh()
     assert moved.dtype == torch.float32 and same is faces and np.allclose(moved, BENT, atol=1e-5)
     assert torch.allclose(result.apply(vertices), moved, atol=1e-5) and result.apply(vertices[0]).shape == (3,)
+
+
+def test_single_precision_becomes_double_far_from_the_origin():
+    for vertices in VERTICES.astype(np.float32), torch.tensor(VERTICES, dtype=torch.float32):
+        result = made_result((vertices, TRIANGLES), lambda points: bend(points) + 5e6)
+        assert np.array_equal(result.mesh()[0], result.vertices)
+        assert np.abs(np.asarray(result.apply(vertices)) - result.vertices).max() < 1e-5
+
+
+def test_an_objects_file_says_the_targets_space(tmp_path):
+    content = moved_bytes(read_source((VERTICES, TRIANGLES)), BENT, None, space="RAS")
+    assert read_file(write(tmp_path, "a.ply", content)).space == "RAS"
 
 
 def test_the_callers_arrays_are_not_shared():

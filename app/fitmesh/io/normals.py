@@ -10,12 +10,14 @@ import numpy as np
 
 from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.geometry.surface import area_vectors, dots, unit, weld
-from fitmesh.io.shape_file import ShapeFile
+from fitmesh.io.shape_file import Normals, ShapeFile
 
 
-def carry_normals(file: ShapeFile, after: np.ndarray, mirrored: bool = False) -> np.ndarray | None:
+def carry_normals(
+    file: ShapeFile, after: np.ndarray, mirrored: bool = False, normals: Normals | None = None
+) -> np.ndarray | None:
     """(K,3) unit normals, if the file has any. NaN for one that no face with an area uses, which stays as it is."""
-    normals, faces, before = file.normals(), file.faces, file.vertices
+    normals, faces, before = normals or file.normals(), file.faces, file.vertices
     if normals is None:
         return None
     from scipy.sparse import csc_matrix

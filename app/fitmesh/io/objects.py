@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes.ply import new_ply
+from fitmesh.io.meshes.ply import new_ply, ply_with_space
 from fitmesh.io.reading import refusal
-from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
+from fitmesh.io.shape_file import VISIBLE_ROUNDING, Normals, Paint, ShapeFile, as_colours, rounding
 from fitmesh.io.winding import REVERSED
 
 
@@ -63,6 +63,9 @@ class ShapeObject(ShapeFile):
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
         return new_ply(vertices, self.wound(self.faces, mirrored), self.paint().colours)
+
+    def labelled(self, data: bytes, space: str) -> bytes:
+        return ply_with_space(self.path, data, space)
 
     def _arrays(self) -> tuple[Any, Any]:
         return tuple(self._value) if _is_pair(self._value) else (self._value, None)
@@ -146,33 +149,20 @@ class _Open3D(ShapeObject):
         return twin
 
 
-class _Open3DTensor(ShapeObject):
-    """The classes of open3d.t.geometry."""
+class _Open3DTensor(_Open3D):
+    """The classes of open3d.t.geometry, which are read as their legacy twins."""
 
-    def _get(self, name: str, group: str = "") -> np.ndarray | None:
-        table = getattr(self._value, group or self._group(), {})
-        return table[name].cpu().numpy() if name in table else None
-
-    def _group(self) -> str:
-        return "vertex" if hasattr(self._value, "vertex") else "point"
-
-    def _arrays(self) -> tuple[Any, Any]:
-        return self._get("positions"), self._get("indices", "triangle")
-
-    def normals(self) -> Normals | None:
-        values = self._get("normals")
-        return None if values is None else Normals(values)
-
-    def paint(self) -> Paint:
-        return Paint(self._colours(self._get("colors")), self._get("texture_uvs", "triangle"))
+    def __init__(self, value: Any, name: str) -> None:
+        self._original = value
+        super().__init__(value.to_legacy(), name)
 
     def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:
-        twin = self._value.clone()
-        table = getattr(twin, self._group())
+        twin = self._original.clone()
+        table = twin.vertex if hasattr(twin, "vertex") else twin.point
         for name, values in ("positions", vertices), ("normals", normals):
             if values is not None:
-                old = table[name]
-                table[name] = type(old)(np.where(np.isnan(values), old.cpu().numpy(), values), old.dtype, old.device)
+                old = table[name].cpu().numpy()
+                table[name] = type(table[name])(_like(old, np.where(np.isnan(values), old, values))).to(twin.device)
         if mirrored and len(self.faces):
             for name, old in list(twin.triangle.items()):
                 if name == "indices" or _is_at_corners(old.shape):
@@ -262,8 +252,10 @@ def _is_at_corners(shape: Any) -> bool:
 
 
 def _like(model: Any, values: np.ndarray) -> Any:
-    """`values` as an array or a tensor with the model's shape, precision and device."""
+    """`values` with the model's kind, shape and device; and its precision, unless they lie too far out for that."""
+    is_far = rounding(values) > VISIBLE_ROUNDING
     if hasattr(model, "new_tensor"):
-        return (model if model.is_floating_point() else model.float()).new_tensor(values).reshape(model.shape)
-    single = getattr(model, "dtype", None) == np.float32
+        model = model.double() if is_far else model if model.is_floating_point() else model.float()
+        return model.new_tensor(values).reshape(model.shape)
+    single = getattr(model, "dtype", None) == np.float32 and not is_far
     return values.astype(np.float32 if single else np.float64).reshape(np.shape(model))

@@ -82,10 +82,6 @@ class ShapeFile:
         """
         raise NotImplementedError
 
-    def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
-        """Like `encode`, and the rig follows the new positions."""
-        raise NotImplementedError
-
     def labelled(self, data: bytes, space: str) -> bytes:
         """What `encode` gave, with a header that says LPS or RAS, if the format has a place for that."""
         return data
@@ -99,9 +95,6 @@ class ShapeFile:
             return corners
         rows = slice(None) if self._polygon_sizes is None else reversed_triangles(self._polygon_sizes)
         return corners[rows].take(REVERSED, axis=1)
-
-    def rounding_warnings(self, vertices: np.ndarray) -> list[str]:
-        return []
 
     @cached_property
     def usable(self) -> np.ndarray:

@@ -6,10 +6,10 @@ import trimesh
 
 from fitmesh import InputError
 from fitmesh.geometry.samples import vertex_normals
-from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes import moved_bytes, read_file
 from fitmesh.io.meshes.gltf_store import Store
 from fitmesh.io.shape_file import ShapeFile
-from io_samples import TRIANGLES, TURNED, VERTICES, glb, gltf, gltf_parts, made_result, png, write
+from io_samples import TRIANGLES, TURNED, VERTICES, bend, glb, gltf, gltf_parts, made_result, png, write
 
 
 def refit(tmp_path, document, buffer):
@@ -138,3 +138,13 @@ def test_only_a_required_extension_that_is_unknown_is_refused(tmp_path):
     assert len(read_file(write(tmp_path, "a.glb", glb(document, buffer))).vertices) == 18
     with pytest.raises(InputError, match="a.glb: it requires the unknown extension 'ACME_bend'"):
         read_file(write(tmp_path, "a.glb", glb(document | {"extensionsRequired": ["ACME_bend"]}, buffer)))
+
+
+def test_a_rig_whose_joints_are_outside_the_scene_still_holds_the_fit(tmp_path):
+    weights = np.tile(np.float32([1, 0, 0, 0]), (18, 1))
+    nodes = [{"mesh": 0, "skin": 0}, {"translation": [1, 0, 0]}]
+    document, buffer = gltf_parts(nodes, JOINTS_0=np.zeros((18, 4), np.uint8), WEIGHTS_0=weights)
+    document |= {"skins": [{"joints": [1]}], "scenes": [{"nodes": [0]}]}
+    file = read_file(write(tmp_path, "a.glb", glb(document, buffer)))
+    fitted = read_file(write(tmp_path, "b.glb", moved_bytes(file, bend(file.vertices), None, rig=True)))
+    assert np.allclose(fitted.vertices, bend(VERTICES + (1, 0, 0)), atol=1e-5)

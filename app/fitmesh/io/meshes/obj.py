@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import re
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fitmesh.geometry.polygons import runs
-from fitmesh.geometry.surface import weld
+from fitmesh.geometry.surface import dots, weld
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.mtl import Library, find_libraries
+from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, counted, read_bytes
 from fitmesh.io.shape_file import (
     HEADER_LETTERS,
@@ -30,6 +31,8 @@ from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 from fitmesh.transfer.bake import Baked
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
+_SAME_NORMAL = np.cos(np.radians(5))  # Shading hides a smaller difference.
+_FIRST_NORMAL = re.compile(rb"(?i)(?<![^\r\n])(?=[ \t]*vn\s)")
 _LIBRARY_LINE = re.compile(rb"(mtllib[ \t]+)([^\r\n]*[^\s])", re.IGNORECASE)
 
 
@@ -44,7 +47,7 @@ class ObjFile(ShapeFile):
         self.vertices = words.numbers(self._values("v", 3))
         self._sizes = words.counts[self._rows["f"]] - 1
         self._corners = runs(words.firsts[self._rows["f"]] + 1, self._sizes)
-        places = self.split_polygons(self._indices("v"), self._sizes)
+        self._places = places = self.split_polygons(self._indices("v"), self._sizes)
         self._uv_corners, self._normal_corners = (
             self._indices(key)[places] if len(self._rows[key]) else None for key in ("vt", "vn")
         )
@@ -106,12 +109,47 @@ class ObjFile(ShapeFile):
             names = [library.add_to(bundle) for library in libraries]
             if names != [library.reference for library in libraries]:
                 renamed[statement] = " ".join(names).encode()
-        rename = partial(_LIBRARY_LINE.sub, lambda line: line[1] + renamed.get(line[2], line[2]))
-        words = self._words.reordered(self._corners, reversed_corners(self._sizes)) if mirrored else self._words
-        return words.replaced(*changes, edit=rename if renamed else bytes)
+        order = reversed_corners(self._sizes) if mirrored else np.arange(len(self._corners))
+        words, added = self._words.reordered(self._corners, order) if mirrored else self._words, b""
+        if normals is not None and (unshared := self._unshared_normals(vertices, normals, mirrored)):
+            added, numbers = _lines("vn %.6f %.6f %.6f\n", unshared[0]).encode(), unshared[1][order]
+            words = _last_parts(words, corners := self._corners[numbers >= 0])
+            changes.append((corners, numbers[numbers >= 0] + 1, 0))
+
+        def edit(text: bytes) -> bytes:
+            text = _FIRST_NORMAL.sub(lambda _: added, text, count=1) if added else text
+            return _LIBRARY_LINE.sub(lambda line: line[1] + renamed.get(line[2], line[2]), text) if renamed else text
+
+        return words.replaced(*changes, edit=edit)
 
     def labelled(self, data: bytes, space: str) -> bytes:
         return text_with_space(data, space, rb"^", b"# %s\n")
+
+    def _unshared_normals(
+        self, vertices: np.ndarray, normals: np.ndarray, mirrored: bool
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Exporters write equal normals once, and the fit may turn their faces apart.
+
+        Returns the normals that those faces now need, and each corner's place among them and the file's own.
+        """
+        numbers, spots = self._indices("vn"), self._indices("v")
+        is_shared = numbers >= 0
+        for owners in spots, np.arange(len(self._sizes)).repeat(self._sizes):
+            one = np.zeros(len(normals) + 1, np.int64)
+            one[numbers] = owners
+            is_shared &= np.isin(numbers, numbers[one[numbers] != owners])
+        if not is_shared.any():
+            return None
+        pairs, rows = np.unique((numbers * len(vertices) + spots)[is_shared], return_inverse=True)
+        corners, origins = np.full(len(numbers), -1), pairs // len(vertices)
+        corners[is_shared] = rows
+        apart = Normals(self._words.numbers(self._values("vn", 3))[origins], corners[self._places])
+        own = carry_normals(self, vertices, mirrored, apart)
+        if own is None or not (parted := ~(dots(own, normals[origins]) > _SAME_NORMAL) & ~np.isnan(own[:, 0])).any():
+            return None
+        places = np.where(numbers < 0, -1, numbers + parted.sum())
+        places[is_shared] = np.where(parted, np.cumsum(parted) - 1, origins + parted.sum())[rows]
+        return own[parted], places
 
     def _values(self, key: str, count: int) -> np.ndarray:
         """(K,count) the words after each `key`."""
@@ -153,16 +191,25 @@ def textured_obj(vertices: np.ndarray, faces: np.ndarray, baked: Baked, bundle: 
     """A mesh of our own that shows baked images. They and its material file are added to `bundle`."""
     from PIL import Image
 
-    def lines(form: str, rows: np.ndarray) -> str:
-        return form * len(rows) % tuple(rows.ravel().tolist())
-
     first, numbers = weld(uv := baked.uv.reshape(-1, 2))
     corners, materials = np.stack([faces, numbers.reshape(-1, 3)], axis=2) + 1, ""
-    body = lines("v %r %r %r\n", vertices.round(min(decimals_for(vertices), 30))) + lines("vt %.7g %.7g\n", uv[first])
+    body = _lines("v %r %r %r\n", vertices.round(min(decimals_for(vertices), 30))) + _lines("vt %.7g %.7g\n", uv[first])
     for page, image in enumerate(baked.images):
         stream, name = io.BytesIO(), "texture" if len(baked.images) == 1 else f"texture-{page + 1}"
         Image.fromarray(image).save(stream, "PNG", compress_level=2)
         materials += f"newmtl baked{page}\nKd 1 1 1\nmap_Kd {bundle.add(name + '.png', stream.getvalue())}\n"
-        body += f"usemtl baked{page}\n" + lines("f %d/%d %d/%d %d/%d\n", corners[baked.pages == page])
+        body += f"usemtl baked{page}\n" + _lines("f %d/%d %d/%d %d/%d\n", corners[baked.pages == page])
     head = "# SPACE=RAS\n" * (space == "RAS") + f"mtllib {bundle.add('textured.mtl', materials.encode())}\n"
     return (head + body).encode()
+
+
+def _lines(form: str, rows: np.ndarray) -> str:
+    return form * len(rows) % tuple(rows.ravel().tolist())
+
+
+def _last_parts(words: Words, corners: np.ndarray) -> Words:
+    """A copy in which these words start after their last slash."""
+    slashes, twin = np.flatnonzero(np.frombuffer(words.data, np.uint8) == ord("/")), copy.copy(words)
+    twin.spans = words.spans.copy()
+    twin.spans[corners, 0] = slashes[np.searchsorted(slashes, words.spans[corners, 1]) - 1] + 1
+    return twin

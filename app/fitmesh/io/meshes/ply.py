@@ -120,8 +120,7 @@ class PlyFile(ShapeFile):
         return header + data[len(self._header) :]
 
     def labelled(self, data: bytes, space: str) -> bytes:
-        header = _header(self.path, data[:HEAD_BYTES])
-        return with_space(header, space, rb"(?i)\sformat\s.*?(\r\n?|\n)", rb"\g<0>comment %s\1") + data[len(header) :]
+        return ply_with_space(self.path, data, space)
 
     def _reversals(self) -> Iterator[tuple[Column, np.ndarray]]:
         """Each list that has values at the faces' corners, and the order that reverses it."""
@@ -182,6 +181,11 @@ def new_ply(
     header += [f"property {kind} {name}" for kind, name, _ in columns]
     header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
     return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
+
+
+def ply_with_space(path: Path, data: bytes, space: str) -> bytes:
+    header = _header(path, data[:HEAD_BYTES])
+    return with_space(header, space, rb"(?i)\sformat\s.*?(\r\n?|\n)", rb"\g<0>comment %s\1") + data[len(header) :]
 
 
 def _values_a_corner(name: str, lengths: np.ndarray, sizes: np.ndarray) -> int:
