@@ -225,6 +225,16 @@ CLOUDS = {
     "cloud.csv": "x,y,z,red,green,blue\n" + rows(VERTICES, COLOURS, separator=","),
     "cloud.npy": npy(np.c_[VERTICES, NORMALS, COLOURS]),
 }
+WITHOUT_NORMALS = {
+    "text.stl",
+    "binary.stl",
+    "tube.off",
+    "text.pcd",
+    "binary.pcd",
+    "packed.pcd",
+    "cloud.pts",
+    "cloud.csv",
+}
 LISTS = {
     "points.pp": meshlab(),
     "points.mrk.json": markups(),

@@ -13,8 +13,7 @@ from fitmesh import InputError
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.colours import Palette
 from fitmesh.io.inputs import read_source, read_target
-from fitmesh.io.meshes import read_file
-from fitmesh.io.normals import carry_normals
+from fitmesh.io.meshes import moved_bytes, read_file
 from fitmesh.io.regions import read_regions
 from fitmesh.runs.config import read_config
 from fitmesh.runs.folder import load_run
@@ -22,6 +21,7 @@ from io_samples import (
     CLOUDS,
     LISTS,
     MESHES,
+    NORMALS,
     PAIRS,
     POINTS,
     TRIANGLES,
@@ -32,6 +32,7 @@ from io_samples import (
     made_result,
     obj,
     png,
+    rows,
     write,
 )
 
@@ -77,6 +78,7 @@ def places_in(value):
 
 
 def try_each(tmp_path, name, content, use):
+    use(write(tmp_path, name, content))  # Or a reader that refuses everything would pass.
     for seed in SEEDS:
         path = write(tmp_path, name, mutated(content, seed))
         try:
@@ -93,17 +95,25 @@ def read_and_write(path):
     file.read_side_files()
     with contextlib.suppress(InputError):
         Palette(file)
-    moved = file.vertices * 0.5
-    normals = carry_normals(file, moved.astype(float)) if len(file.faces) else None
-    again = read_file(write(path.parent, "again/" + path.name, file.encode(moved, normals, Bundle(path.parent, ()))))
+
+    def moved(vertices, **how):
+        content = moved_bytes(file, vertices, Bundle(path.parent, ()), **how)
+        return read_file(write(path.parent, "again/" + path.name, content))
+
+    again = moved(file.vertices.astype(float) * 0.5, space="RAS")
     assert np.array_equal(again.faces, file.faces) and again.vertices.shape == file.vertices.shape
-    mirror = read_file(
-        write(path.parent, "again/" + path.name, file.encode(moved, None, Bundle(path.parent, ()), True))
-    )
+    mirror = moved(file.vertices.astype(float) + (0 if file.suffix == ".stl" else 1e6), mirrored=True)
     assert np.array_equal(mirror.numbered_faces, file.wound(file.numbered_faces, file.suffix != ".stl"))
 
 
-SHAPES = MESHES | CLOUDS | {"turned.gltf": gltf(*gltf_parts(TURNED))}
+VTK = f"# vtk DataFile Version 4.2\ntube\nASCII\nDATASET POLYDATA\nPOINTS 18 float\n{rows(VERTICES)}POLYGONS 24 96\n"
+VTK += f"{rows(TRIANGLES, prefix='3 ')}POINT_DATA 18\nNORMALS n float\n{rows(NORMALS)}"
+ARRAY = '<DataArray type="{}" Name="{}" NumberOfComponents="{}" format="ascii">{}</DataArray>'.format
+VTP = '<VTKFile type="PolyData"><PolyData><Piece NumberOfPoints="18" NumberOfPolys="24">'
+VTP += f"<Points>{ARRAY('Float32', 'p', 3, rows(VERTICES))}</Points><Polys>"
+VTP += ARRAY("Int32", "connectivity", 1, rows(TRIANGLES)) + ARRAY("Int32", "offsets", 1, rows(range(3, 73, 3)))
+VTP += "</Polys></Piece></PolyData></VTKFile>"
+SHAPES = MESHES | CLOUDS | {"turned.gltf": gltf(*gltf_parts(TURNED)), "tube.vtk": VTK, "tube.vtp": VTP}
 SOURCE = read_source((VERTICES, TRIANGLES))
 
 

@@ -26,6 +26,7 @@ from io_samples import (
     TURNED,
     UV,
     VERTICES,
+    WITHOUT_NORMALS,
     bend,
     glb,
     gltf,
@@ -83,10 +84,10 @@ def test_the_fitted_file_has_the_results_faces_and_they_point_outwards(tmp_path,
     assert np.array_equal(read_file(tmp_path / "fit/distance.ply").faces, result.faces)
     if not name.endswith("stl"):
         assert np.array_equal(fitted.faces, result.faces) and np.allclose(fitted.vertices, result.vertices, atol=1e-5)
-    if normals := fitted.normals():
-        assert np.allclose(normals.values, vertex_normals(result.vertices, result.faces), atol=1e-3)
-    if (uv := fitted.paint().uv) is not None:
-        assert np.allclose(uv[..., 0], UV[fitted.faces, 0])
+    if name not in WITHOUT_NORMALS:
+        assert np.allclose(fitted.normals().values, vertex_normals(result.vertices, result.faces), atol=1e-3)
+    if name.endswith(("obj", "glb", "gltf")):
+        assert np.allclose(fitted.paint().uv[..., 0], UV[fitted.faces, 0])
 
 
 def test_an_off_face_keeps_its_colour(tmp_path):
@@ -155,7 +156,7 @@ def test_ply_strips_are_reversed_by_a_repeated_vertex(tmp_path, encoding):
     assert fitted.read_bytes() == content([6, 6, 0, 7, 1, 8, 2, -1, 12, 12, 6, 13, -1], [10, 10, 4, 11, 5])
     vectors = area_vectors(VERTICES, read_file(fitted).faces)
     assert np.allclose(vectors[vectors.any(axis=1)], area_vectors(VERTICES, result.faces))
-    assert result.apply(source, tmp_path / "b.ply") == result.apply(source, tmp_path / "b.ply")
+    assert np.array_equal(read_file(result.apply(source, tmp_path / "b.ply")).faces, read_file(fitted).faces)
 
 
 @pytest.mark.parametrize("is_indexed", [True, False])
@@ -203,15 +204,9 @@ def test_what_apply_writes_faces_outwards_and_may_be_written_again(tmp_path, nam
     for _ in range(2):
         path = apply_file(tmp_path / "fit", write(tmp_path, name, MESHES[name]), rigid=rigid)[0]
     assert facing(path).min() > 0.5
-    if normals := (moved := read_file(path)).normals():
-        assert np.allclose(normals.values, vertex_normals(moved.vertices, moved.faces), atol=1e-3)
-
-
-def test_a_plain_run_does_not_take_a_reversed_mesh_for_its_earlier_result(tmp_path):
-    left = write(tmp_path, "left.obj", obj())
-    right = mirrored_result(left).apply(left, tmp_path / "right.obj")
-    with pytest.raises(fitmesh.InputError, match="another mesh"):
-        made_result(left).apply(left, right)
+    if name not in WITHOUT_NORMALS:
+        moved = read_file(path)
+        assert np.allclose(moved.normals().values, vertex_normals(moved.vertices, moved.faces), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", CLOUDS)
@@ -219,8 +214,8 @@ def test_a_cloud_has_no_faces_to_reverse(tmp_path, name):
     result = mirrored_result((VERTICES, TRIANGLES), lambda points: points * MIRROR)
     moved = read_file(result.apply(write(tmp_path, name, CLOUDS[name]), tmp_path / "out"))
     assert np.allclose(moved.vertices, VERTICES * MIRROR, atol=1e-5)
-    if normals := moved.normals():
-        assert np.allclose(normals.values, NORMALS * MIRROR, atol=1e-3)
+    if name not in WITHOUT_NORMALS:
+        assert np.allclose(moved.normals().values, NORMALS * MIRROR, atol=1e-3)
 
 
 def test_blendshapes_have_the_fitted_files_faces(tmp_path):

@@ -22,6 +22,7 @@ from io_samples import (
     TRIANGLES,
     TURNED,
     VERTICES,
+    WITHOUT_NORMALS,
     bend,
     gltf,
     gltf_parts,
@@ -49,7 +50,7 @@ def test_a_cloud_is_read_with_its_colours(tmp_path, name):
     file = read_file(write(tmp_path, name, CLOUDS[name]))
     assert np.allclose(file.shape.vertices, VERTICES, atol=1e-6) and not len(file.faces) and not file.warnings
     assert np.array_equal(file.paint().colours, COLOURS)
-    assert file.normals() is None or np.allclose(file.normals().values, NORMALS)
+    assert file.normals() is None if name in WITHOUT_NORMALS else np.allclose(file.normals().values, NORMALS)
 
 
 @pytest.mark.parametrize("name", [name for name in EVERYTHING if "stl" not in name and "gl" not in name])
@@ -71,7 +72,7 @@ def test_the_fitted_file_has_the_fit_and_its_normals(tmp_path, name):
     fitted = read_file(result.save(tmp_path / "fit"))
     assert fitted.path.name == "fitted." + name.partition(".")[2]
     assert np.allclose(fitted.vertices, result.vertices, atol=1e-6) and np.array_equal(fitted.faces, result.faces)
-    if fitted.normals():
+    if name not in WITHOUT_NORMALS:
         assert np.allclose(fitted.normals().values, vertex_normals(result.vertices, result.faces), atol=1e-4)
 
 

@@ -26,6 +26,7 @@ _CODECS: dict[str, Any] = {
     "vtkZLibDataCompressor": (zlib.compress, zlib.decompressobj),
     "vtkLZMADataCompressor": (lzma.compress, lzma.LZMADecompressor),
 }
+_TYPES = {np.dtype(code).name: code for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")}
 _BLOCK_BYTES = 2**15
 _SPACE = "*[@Name='SPACE']"  # The array of field data in which 3D Slicer says LPS or RAS.
 
@@ -112,18 +113,19 @@ class _Document:
                 yield piece, arrays, (corners, np.diff(ends, prepend=0), np.full(len(ends), _CELLS[tag]))
 
     def kind(self, array: Element) -> np.dtype:
-        return np.dtype(array.attrib["type"].lower()).newbyteorder(self._order)
+        return np.dtype(_TYPES[array.attrib["type"].lower()]).newbyteorder(self._order)
 
     def read(self, array: Element) -> np.ndarray:
+        kind = self.kind(array)
         if array.attrib["format"] == "ascii":
             values = Words(self._path, (array.text or "").encode()).numbers(slice(None))
         else:
-            values = np.frombuffer(self.content(array), self.kind(array)).astype(self.kind(array).newbyteorder("="))
+            values = np.frombuffer(self.content(array), kind).astype(kind.newbyteorder("="))
         return values.reshape(-1, int(array.get("NumberOfComponents", 1)))
 
     def content(self, array: Element) -> bytes:
         if array.attrib["format"] == "ascii":
-            return self.read(array).astype(np.uint8).tobytes()
+            return bytes(map(int, (array.text or "").split()))
         data, size = self._appended.get(array, (array.text or "").encode()), self._counter.itemsize
         if not (self._is_raw and array in self._appended):
             data = b"".join(map(base64.b64decode, re.findall(rb"[^=]+=*", data)))  # The header may be padded apart.
