@@ -77,6 +77,16 @@ def test_a_batch_prints_its_warnings_with_like_ones_in_a_line(command, fits, wri
         assert "as for" not in material
 
 
+@pytest.mark.parametrize(("source", "marks"), [("templates/b.obj", "marks/b.txt"), ("templates", "marks")])
+def test_landmarks_that_are_off_their_template_are_refused_before_any_fit(command, fits, write_fox, source, marks):
+    Path("marks").mkdir()
+    for name, unit in ("a", 1), ("b", 1000):
+        np.savetxt(f"marks/{name}.txt", unit * write_fox(f"templates/{name}.obj")[::100])
+    ending = command(*BATCH, f"source={source}", f"source_landmarks={marks}")
+    assert ending.status == 2 and "marks/b.txt" in ending.err
+    assert not fits and not Path("out").exists()
+
+
 def test_a_bug_in_one_job_stops_no_other(command, fits, monkeypatch):
     register = pipeline.register
     monkeypatch.setattr(

@@ -16,7 +16,8 @@ BATCH = "source=fox.obj", "target=scans", "output=out", "visuals=none"
     "name", ["summary.html", "summary.csv", "mean_shape.ply", "stacked_vertices.npy", "landmarks.csv"]
 )
 def test_a_batch_refuses_before_it_fits(command, touch, name):
-    touch(f"out/{name}", "marks.txt")
+    touch(f"out/{name}")
+    Path("marks.txt").write_text("0\n100\n200\n")
     ending = command(*BATCH, "source_landmarks=marks.txt")
     assert ending.status == 2 and name in ending.err and tree(Path("out")) == {name: b"1 2 3\n"}
 

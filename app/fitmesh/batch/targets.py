@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fitmesh.errors import InputError
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
+from fitmesh.io.landmarks.specimens import DECORATION
 from fitmesh.io.meshes import TARGET_SUFFIXES
 from fitmesh.io.paths import list_files, split_pattern
 from fitmesh.io.reading import stem_and_suffix
@@ -17,9 +18,6 @@ from fitmesh.runs.ownership import is_result
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
-# What picking tools and people add to a scan's name; MeshLab suggests NAME_picked_points.pp.
-_WORD = r"(?:picked[_ ]points|landmarks?|lmk?s?|points|markups|marks|fiducials|pairs|mask|ignore)"
-_DECORATION = re.compile(rf"^{_WORD}[._ -]+|[._ -]+{_WORD}$", re.IGNORECASE)
 _THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
 
@@ -39,7 +37,7 @@ class LandmarkFiles:
             stem = path.stem.casefold().removesuffix(".mrk")
             starred = path.name.casefold().removeprefix(before).removesuffix(after) if star else stem
             self._exact.setdefault(stem, []).append(path)
-            for name in {_DECORATION.sub("", stem), starred}:
+            for name in {DECORATION.sub("", stem), starred}:
                 self._loose.setdefault(name, []).append(path)
 
     def of(self, target: Path, required: bool = True) -> Path | None:
@@ -80,7 +78,7 @@ def find_targets(
     landmark_files = set(map(_whole, marks))
 
     def is_no_cloud(table: Path) -> bool:
-        bare = table.parent / _DECORATION.sub("", table.stem)
+        bare = table.parent / DECORATION.sub("", table.stem)
         belongs_to_a_scan = bare in certain or (bare in stems and bare.name != table.stem)
         return belongs_to_a_scan or (bool(certain) and (_whole(table) in landmark_files or _is_prose(table)))
 

@@ -22,6 +22,7 @@ from fitmesh.batch.worker import due
 from fitmesh.cli.console import Exit
 from fitmesh.cli.progress import showing_progress
 from fitmesh.errors import InputError, check_torch
+from fitmesh.io.inputs import check_template_landmarks
 from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import complain, first_few, say
@@ -35,7 +36,7 @@ from fitmesh.visuals.summary_rows import Row
 def fit_many(plan: Plan) -> Exit:
     began, ledger = time.perf_counter(), Ledger(plan.folder)
     check_torch()
-    _check_shared_source([job for job in plan.jobs if not job.refusal])
+    _check_templates([job for job in plan.jobs if not job.refusal])
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}
     carries = any(job.values["source_landmarks"] and not job.values["target_landmarks"] for job in plan.jobs)
@@ -86,17 +87,19 @@ def _print_warnings(rows: Sequence[Row]) -> None:
         complain(f"Warning for {first_few(names)}: {warning}{example}")
 
 
-def _check_shared_source(jobs: Sequence[Job]) -> None:
-    """What would fail every job is one refusal. Reading stops at the first source and options that are sound."""
-    tried, refusals = [], []
-    for job in jobs:
-        if (job.values["source"], job.options) not in tried:
-            tried.append((job.values["source"], job.options))
-            try:
-                Fitter(job.values["source"], **job.options)
-                return
-            except InputError as refusal:
-                refusals.append(refusal)
+def _check_templates(jobs: Sequence[Job]) -> None:
+    """What would fail every job is one refusal, and so are landmarks that do not lie on a template of several jobs."""
+    uses = Counter((job.values["source"], job.values["source_landmarks"]) for job in jobs)
+    for (source, landmarks), count in uses.items():
+        if landmarks and (count > 1 or len(uses) == 1):
+            check_template_landmarks(source, landmarks)
+    refusals = []
+    for job in {repr((job.values["source"], job.options)): job for job in jobs}.values():
+        try:
+            Fitter(job.values["source"], **job.options)
+            return
+        except InputError as refusal:
+            refusals.append(refusal)
     raise refusals[0]
 
 
