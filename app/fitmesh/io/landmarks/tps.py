@@ -14,7 +14,7 @@ from fitmesh.io.text import decoded
 from fitmesh.io.words import number_texts
 
 _REFLECTION = np.array([-1.0, 1.0, 1.0])
-# A COMMENT of ours. It avoids the letters by which geomorph finds its other keys.
+# What we write after COMMENT=, a line that geomorph skips.
 _NOTE = re.compile(r"fit-mesh:(?: (LPS|RAS))?( x negated)?")
 
 
