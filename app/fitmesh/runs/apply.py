@@ -120,9 +120,9 @@ class Mover:
             if normals is not None:
                 hand, known = -1 if self._mirrored else 1, shape.usable
                 turned = unit(hand * normals @ superimposition(hand * shape.vertices[known], vertices[known])[:3, :3].T)
-        if normals is None:
-            turned = carry_normals(shape, vertices, self._mirrored) if len(shape.faces) else None
-        return vertices, turned, self._far(heights, shape.path)
+        if len(shape.faces):
+            return vertices, carry_normals(shape, vertices, self._mirrored), self._far(heights, shape.path)
+        return vertices, None if normals is None else turned, self._far(heights, shape.path)
 
     def _signs(self, shape: ShapeFile) -> np.ndarray:
         """Between LPS and RAS. A file that names no system counts as LPS but may be either, so nearness decides."""

@@ -23,11 +23,11 @@ def about_run(about: dict[str, Any]) -> dict[str, Any]:
         return about
     report, config = about["report"], about["config"]
     added = {"manual_landmarks": None, "blendshapes": None, "texture_size": "auto", "rig": False, "mirror": False}
-    added["features"] = {"curvature": 1.0, "colour": 1.0}
+    features, regions = {"curvature": 1.0, "colour": 1.0}, {"target_ignore": None} | config["regions"]
     return about | {
         "method": 2 if "confidence" in report else 1,
         "report": {"confidence": None, "self_intersections": None, "mirrored": False} | report,
-        "config": added | config | {"regions": {"target_ignore": None} | config["regions"]},
+        "config": {**added, "features": features, **config, "regions": regions},
     }
 
 

@@ -50,5 +50,5 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
     mark_outdated(batch)
     with suppress(InputError):  # As when the user has edited the summary, which then stays marked.
         if entry:
-            JobList(batch).mark(entry.name, report["status"])
+            JobList(batch).mark(entry.name, run.fit.report["status"])
         summarise(batch, pictures=run.config["visuals"] != "none")
