@@ -41,7 +41,8 @@ class Light:
     def worst(self, values: np.ndarray) -> np.ndarray:
         """The largest of the (N,) values that each kept vertex stands for, so that no bad spot is thinned away."""
         largest = np.zeros(len(self.kept) + 1)
-        np.maximum.at(largest, self.stand_in, values)
+        with np.errstate(invalid="ignore"):  # A value that is not known stays NaN.
+            np.maximum.at(largest, self.stand_in, values)
         return largest[:-1]
 
 
