@@ -1,5 +1,5 @@
 // Where a mesh passes through itself. Each leaf of its search tree is tried against the leaves that it touches, with
-// one triangle in each SIMD lane.
+// one triangle in each SIMD lane. In a tree of slivers most leaves touch, so each edge is followed through it instead.
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -47,17 +47,19 @@ uint32_t touching(const Node& node, const float* low, const float* high) {
 
 using Crossing = std::array<int32_t, 3>;  // The ends of an edge, the lower first, and the element that it cuts.
 
-// Adds the edges of one element that cut another, with which they share no vertex.
-void add_cuts(const Tree& tree, int64_t element, int64_t other, std::vector<Crossing>& found) {
-  const int32_t *own = tree.elements + 3 * element, *corner = tree.elements + 3 * other;
+// Adds the edge if it cuts the element and shares no vertex with it.
+void add_cut(const Tree& tree, int32_t from, int32_t to, int64_t other, std::vector<Crossing>& found) {
+  const int32_t *corner = tree.elements + 3 * other, a = std::min(from, to), b = std::max(from, to);
   const auto is_shared = [&](int32_t v) { return v == corner[0] || v == corner[1] || v == corner[2]; };
   const Vec3* x = tree.vertices;
-  for (int c = 0; c < 3; ++c) {
-    const int32_t a = std::min(own[c], own[(c + 1) % 3]), b = std::max(own[c], own[(c + 1) % 3]);
-    if (!is_shared(a) && !is_shared(b) && cuts(x[a], x[b], x[corner[0]], x[corner[1]], x[corner[2]], tree.normal(other))) {
-      found.push_back({a, b, int32_t(other)});
-    }
+  if (!is_shared(a) && !is_shared(b) && cuts(x[a], x[b], x[corner[0]], x[corner[1]], x[corner[2]], tree.normal(other))) {
+    found.push_back({a, b, int32_t(other)});
   }
+}
+
+void add_cuts(const Tree& tree, int64_t element, int64_t other, std::vector<Crossing>& found) {
+  const int32_t* own = tree.elements + 3 * element;
+  for (int c = 0; c < 3; ++c) add_cut(tree, own[c], own[(c + 1) % 3], other, found);
 }
 
 class Leaf {
@@ -127,16 +129,51 @@ void add_crossings(const Tree& tree, int64_t index, const std::vector<char>& ask
   }
 }
 
+// What all the triangles below a node have in common.
+struct Subtree {
+  std::array<int32_t, 3> shared;  // Vertices, or -1. A fan's triangles all touch at its hub, and no spoke cuts them.
+  bool asks;                      // Whether any of them does.
+
+  bool shares(int32_t v) const { return v == shared[0] || v == shared[1] || v == shared[2]; }
+};
+
+std::vector<Subtree> subtrees_of(const Tree& tree, const std::vector<char>& asks) {
+  std::vector<Subtree> all(tree.first[tree.levels]);
+  for (int level = 0; level < tree.levels; ++level) {
+    for (int64_t item = 0; item < tree.items(level); ++item) {
+      const int32_t* corner = tree.elements + 3 * item;
+      const Subtree part = level ? all[tree.first[level - 1] + item] : Subtree{{corner[0], corner[1], corner[2]}, bool(asks[item / kSlots])};
+      Subtree& whole = all[tree.first[level] + item / kSlots];
+      if (item % kSlots == 0) whole = part;
+      for (int32_t& v : whole.shared) v = part.shares(v) ? v : -1;
+      whole.asks |= part.asks;
+    }
+  }
+  return all;
+}
+
+void add_cuts_of_edges(const Tree& tree, int64_t leaf, const std::vector<Subtree>& subtrees, std::vector<Crossing>& found) {
+  for (int64_t side = 3 * leaf * kSlots; side < 3 * std::min((leaf + 1) * kSlots, tree.count); ++side) {
+    const int32_t a = tree.elements[side], b = tree.elements[side % 3 == 2 ? side - 2 : side + 1];
+    const auto skips = [&](int64_t node) {
+      return subtrees[node].shares(a) || subtrees[node].shares(b) || !(subtrees[node].asks || subtrees[leaf].asks);
+    };
+    follow(tree, tree.vertices[a], tree.vertices[b], skips, [&](int32_t other) { return add_cut(tree, a, b, other, found), false; });
+  }
+}
+
 // The crossings of all triangles with a `wanted` vertex, and of some near those, as three numbers each.
 std::vector<int32_t> crossings(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes,
                                In<bool> wanted, int threads) {
   constexpr int64_t kGrain = 256;
-  const Tree tree(vertices.data(), normals.data(), elements.data(), nodes.data(), elements.shape(0), 3);
+  const Tree tree(vertices.data(), normals.data(), elements.data(), nodes.data(), nodes.shape(0), elements.shape(0), 3);
   std::vector<char> asks(tree.size(0));
   for (int64_t at = 0; at < 3 * tree.count; ++at) asks[at / (3 * kSlots)] |= wanted.data()[tree.elements[at]];
   std::vector<std::vector<Crossing>> parts(asks.size() / kGrain + 1);
+  const std::vector<Subtree> subtrees = tree.oriented ? subtrees_of(tree, asks) : std::vector<Subtree>();
   for_each(asks.size(), kGrain, threads, [&](int64_t index) {
-    if (asks[index]) add_crossings(tree, index, asks, parts[index / kGrain]);
+    if (tree.oriented) add_cuts_of_edges(tree, index, subtrees, parts[index / kGrain]);
+    else if (asks[index]) add_crossings(tree, index, asks, parts[index / kGrain]);
   });
   std::vector<Crossing> all;
   for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());

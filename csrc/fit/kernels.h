@@ -23,8 +23,9 @@ struct TreeArrays : Record {
 
   Tree checked(int corners) const {
     if (corners != 1 && corners != 3) throw std::invalid_argument("an element has 1 or 3 corners");
-    Tree tree(vertices.data, normals.exactly(vertices.size).data, elements.data, nullptr, elements.size / corners, corners);
-    tree.nodes = nodes.exactly(tree.first[tree.levels]);
+    const Tree tree(vertices.data, normals.exactly(vertices.size).data, elements.data, nodes.data, nodes.size, elements.size / corners,
+                    corners);
+    if (!tree.oriented) nodes.exactly(tree.first[tree.levels]);
     return tree;
   }
 };

@@ -1,4 +1,4 @@
-// Segments against the triangles of a search tree, which tell the vertices that can be seen from outside.
+// Segments against the triangles of a search tree, which tell what can be seen from outside, and where slivers cross.
 #pragma once
 
 #include "fit/search.h"
@@ -15,9 +15,10 @@ inline bool cuts(Vec3 from, Vec3 to, Vec3 a, Vec3 b, Vec3 c, Vec3 normal) {
          dot(cross(c - p, a - p), normal) >= 0;
 }
 
-// Whether the segment from a vertex cuts a triangle other than that vertex's own.
-inline bool is_blocked(const Tree& tree, int32_t vertex, Vec3 to) {
-  const Vec3 from = tree.vertices[vertex];
+// Calls ends(element) on the elements whose boxes the segment touches, until one call is true, and returns whether one was.
+// It leaves out each subtree for which skips(node) holds.
+template <class Skips, class Ends>
+bool follow(const Tree& tree, Vec3 from, Vec3 to, const Skips& skips, const Ends& ends) {
   const auto inverse = [](float step) { return 1 / (std::fabs(step) < 1e-12f ? 1e-12f : step); };
   const float start[3] = {from.x, from.y, from.z};
   const float rate[3] = {inverse(to.x - from.x), inverse(to.y - from.y), inverse(to.z - from.z)};
@@ -25,28 +26,35 @@ inline bool is_blocked(const Tree& tree, int32_t vertex, Vec3 to) {
   waiting[0] = tree.levels - 1;
   for (int depth = 1; depth--;) {
     const uint32_t level = waiting[depth] % 16, index = waiting[depth] / 16;
+    if (skips(tree.first[level] + index)) continue;
     const Node& node = tree.nodes[tree.first[level] + index];
     const float *in[3], *out[3];
     for (int d = 0; d < 3; ++d) in[d] = rate[d] > 0 ? node.low[d] : node.high[d], out[d] = rate[d] > 0 ? node.high[d] : node.low[d];
     float gap[kSlots];  // From leaving the box to entering it, as a share of the segment.
-#pragma omp simd
+    FITMESH_SIMD
     for (int s = 0; s < kSlots; ++s) {
       const auto at = [&](const float* const* side, int d) { return (side[d][s] - start[d]) * rate[d]; };
       gap[s] = most(most(at(in, 0), at(in, 1)), most(at(in, 2), 0)) - least(least(at(out, 0), at(out, 1)), least(at(out, 2), 1));
     }
-    for (uint32_t rest = slots_below(gap, 1e-6f); rest; rest &= rest - 1) {
+    uint32_t rest = slots_below(gap, 1e-6f);
+    if (rest && tree.oriented) rest &= tree.oriented[tree.first[level] + index].touched(from, to);
+    for (; rest; rest &= rest - 1) {
       const int32_t child = index * kSlots + lowest_bit(rest);
-      if (level) {
-        waiting[depth++] = uint32_t(child) * 16 + level - 1;
-        continue;
-      }
-      const int32_t* corner = tree.elements + 3 * int64_t(child);
-      const bool is_own = (corner[0] == vertex) | (corner[1] == vertex) | (corner[2] == vertex);
-      const Vec3* v = tree.vertices;
-      if (!is_own && cuts(from, to, v[corner[0]], v[corner[1]], v[corner[2]], tree.normal(child))) return true;
+      if (level) waiting[depth++] = uint32_t(child) * 16 + level - 1;
+      else if (ends(child)) return true;
     }
   }
   return false;
+}
+
+// Whether the segment from a vertex cuts a triangle other than that vertex's own.
+inline bool is_blocked(const Tree& tree, int32_t vertex, Vec3 to) {
+  const Vec3* v = tree.vertices;
+  return follow(tree, v[vertex], to, [](int64_t) { return false; }, [&](int32_t element) {
+    const int32_t* corner = tree.elements + 3 * int64_t(element);
+    const bool is_own = (corner[0] == vertex) | (corner[1] == vertex) | (corner[2] == vertex);
+    return !is_own && cuts(v[vertex], to, v[corner[0]], v[corner[1]], v[corner[2]], tree.normal(element));
+  });
 }
 
 // Whether at most one of the rays from a vertex escapes. Their third axis is the vertex's normal.

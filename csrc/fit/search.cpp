@@ -62,7 +62,7 @@ void tree_order(In<float> centres, Out<int32_t> order, int threads) {
 }
 
 Tree tree_of(In<float>& vertices, In<float>& normals, In<int32_t>& elements, Out<float>& nodes) {
-  return Tree(vertices.data(), normals.data(), elements.data(), nodes.data(), elements.shape(0), elements.shape(1));
+  return Tree(vertices.data(), normals.data(), elements.data(), nodes.data(), nodes.shape(0), elements.shape(0), elements.shape(1));
 }
 
 void refit(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, int threads) {

@@ -3,6 +3,7 @@
 // tree and only refits the boxes. Each functor does one item, for the CPU and CUDA launchers alike.
 #pragma once
 
+#include "fit/oriented.h"
 #include "fit/slots.h"
 #include "fit/vec3.h"
 
@@ -15,18 +16,21 @@ constexpr float kOver = 0.1f;   // A query lies over a triangle while its cost i
 struct Node {
   float low[6][kSlots], high[6][kSlots];
 };
+static_assert(sizeof(OrientedNode) == sizeof(Node), "both kinds share one array");
 
 struct Tree {
   const Vec3* vertices;
   const Vec3* normals;      // Of the vertices. Triangles use their own instead.
   const int32_t* elements;  // (count, corners) vertex numbers, in tree order
   Node* nodes;
+  OrientedNode* oriented = nullptr;  // One for each node, in a tree of slivers.
   int64_t count;
   int corners;  // 1 or 3
   int levels;
   int64_t first[kMostLevels + 1];  // Each level's first node; level 0 holds the elements.
 
-  Tree(const float* vertices, const float* normals, const int32_t* elements, float* nodes, int64_t count, int corners)
+  // If `nodes` has twice the rows that the tree needs, the second half holds the oriented boxes.
+  Tree(const float* vertices, const float* normals, const int32_t* elements, float* nodes, int64_t rows, int64_t count, int corners)
       : vertices(vectors(vertices)), normals(vectors(normals)), elements(elements),
         nodes(reinterpret_cast<Node*>(nodes)), count(count), corners(corners), levels(0), first{} {
     int64_t size = count;
@@ -35,9 +39,11 @@ struct Tree {
       first[levels + 1] = first[levels] + size;
       ++levels;
     } while (size > 1);
+    if (corners == 3 && rows == 2 * first[levels]) oriented = reinterpret_cast<OrientedNode*>(this->nodes + first[levels]);
   }
 
   FITMESH_HD int64_t size(int level) const { return first[level + 1] - first[level]; }
+  FITMESH_HD int64_t items(int level) const { return level ? size(level - 1) : count; }  // What its slots cover
 
   FITMESH_HD Vec3 normal(int64_t element) const {
     const Node& leaf = nodes[element / kSlots];
@@ -54,14 +60,25 @@ struct Refit {
     Node& node = tree.nodes[tree.first[level] + index];
     for (int slot = 0; slot < kSlots; ++slot) {
       const int64_t child = index * kSlots + slot;
-      if (child >= (level ? tree.size(level - 1) : tree.count)) {
+      if (child >= tree.items(level)) {
         for (int d = 0; d < 6; ++d) node.low[d][slot] = kFar, node.high[d][slot] = -kFar;
       } else if (level) {
         around_node(node, slot, tree.nodes[tree.first[level - 1] + child]);
       } else {
         around_element(node, slot, tree.elements + child * tree.corners);
       }
+      if (tree.oriented) tree.oriented[tree.first[level] + index].set(slot, oriented_around(child));
     }
+  }
+
+  FITMESH_HD OrientedBox oriented_around(int64_t child) const {
+    if (child >= tree.items(level)) return {};
+    if (level) {
+      const int64_t left = tree.items(level - 1) - child * kSlots;
+      return tree.oriented[tree.first[level - 1] + child].around(left < kSlots ? int(left) : kSlots);
+    }
+    const int32_t* corner = tree.elements + 3 * child;
+    return OrientedBox::around(tree.vertices[corner[0]], tree.vertices[corner[1]], tree.vertices[corner[2]]);
   }
 
   FITMESH_HD static void around_node(Node& node, int slot, const Node& child) {
@@ -138,6 +155,7 @@ struct Nearest {
     for (uint32_t depth = 0, level = tree.levels - 1, index = 0;;) {
       float turn[kSlots], bound[kSlots];
       bounds(tree.nodes[tree.first[level] + index], query, squared_weight, turn, bound);
+      if (tree.oriented) tree.oriented[tree.first[level] + index].tighten(p, turn, bound);
       // The nearest slot goes first, as it tightens the bound for the others.
       const uint32_t nearest = least_slot(bound), children = index * kSlots, open = slots_below(bound, best.cost);
       if (open && level) {
@@ -173,14 +191,13 @@ struct Nearest {
   FITMESH_HD bool still_over(int32_t element, Vec3 p, Vec3 n, Best& best) const {
     const Vec3 own = tree.normal(element), turn = (either_side && dot(own, n) < 0 ? -1.f : 1.f) * n - own;
     try_triangle(element, p, *normal_weight * *normal_weight * dot(turn, turn), best);
+    if (tree.oriented) return false;  // A sliver's length says nothing of how near the next surface lies.
     const Vec3 side = tree.vertices[tree.elements[3 * element]] - tree.vertices[tree.elements[3 * element + 1]];
     return least(best.weights.x, least(best.weights.y, best.weights.z)) > 0 && best.cost < kOver * dot(side, side);
   }
 
   FITMESH_HD void bounds(const Node& node, const float* query, float squared_weight, float* turn, float* bound) const {
-#if !defined(__CUDACC__)
-#pragma omp simd
-#endif
+    FITMESH_SIMD
     for (int s = 0; s < kSlots; ++s) {
       const auto squared = [&](int d) {
         const float gap = query[d] - least(node.high[d][s], most(node.low[d][s], query[d]));

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.geometry.native import kernels
+from fitmesh.geometry.surface import area_vectors, lengths
 
 SLOTS = 8  # Children of a tree node.
+SLIVERS = 100  # Triangles get oriented boxes too where their squared sides add up to this many times their area.
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,13 @@ class Tree:
         if faces is None:
             self.order = spatial_order(vertices, threads)
             self.elements = self.order[:, None]
+            self.is_oriented = False
         else:
             a, b, c = (vertices.take(corner, axis=0) for corner in faces.T)
             self.order = spatial_order(a + b + c, threads)
             self.elements = np.ascontiguousarray(faces.take(self.order, axis=0), np.int32)
+            squares = sum(np.einsum("md,md->", side, side) for side in (b - a, c - b, a - c))
+            self.is_oriented = bool(squares > SLIVERS * lengths(area_vectors(vertices, self.elements)).sum())
         self._refit(vertices, normals, threads)
 
     def moved(self, vertices: np.ndarray, normals: np.ndarray, threads: int = 1) -> Tree:
@@ -89,7 +94,8 @@ class Tree:
     ) -> Hits:
         """Minimises |p - q|² + normal_weight² |n - m|². With `either_side`, the normals' signs do not count.
 
-        `near` holds the same queries' hits before a small move. A query that still lies over its triangle keeps it.
+        `near` holds the same queries' hits before a small move. A query that still lies over its triangle keeps it,
+        except among slivers.
         """
         found = np.full(len(points), -1, np.int32) if near is None else near.elements.copy()
         outputs = found, *np.empty((3, len(points), 3), np.float32)
@@ -111,7 +117,7 @@ class Tree:
             level = -(-level // SLOTS)
             count += level
         self.vertices, self.normals = floats(vertices), floats(normals)
-        self.nodes = np.empty((count, 2, 6, SLOTS), np.float32)
+        self.nodes = np.empty((count * (1 + self.is_oriented), 2, 6, SLOTS), np.float32)
         kernels.refit(*self.arrays, threads)
 
 
