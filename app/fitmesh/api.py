@@ -219,7 +219,7 @@ class Result:
         from fitmesh.study.refit import in_its_batch
 
         with in_its_batch(home := as_path(folder), self.run) as run:
-            draw = partial(self._write_visuals, run, home)
+            draw = partial(_write_visuals, run, home)
             return save_run(home, run, self._source, self._colours, self.inputs, draw, self._carried)
 
     @_quietly()
@@ -249,8 +249,9 @@ class Result:
     def _transfer(self) -> DeformationTransfer:
         return transfer_of(self.run)
 
-    def _write_visuals(self, run: Run, home: Path, stage: Path) -> None:
-        if self.run.config["visuals"] != "none":
-            from fitmesh.visuals.write import write_visuals
 
-            write_visuals(run, stage, self.run.config["visuals"], home)
+def _write_visuals(run: Run, home: Path, stage: Path) -> None:
+    if run.config["visuals"] != "none":
+        from fitmesh.visuals.write import write_visuals
+
+        write_visuals(run, stage, run.config["visuals"], home)

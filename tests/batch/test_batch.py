@@ -224,7 +224,7 @@ def test_a_users_file_is_not_replaced_by_the_summary(command, name):
 def test_two_commands_do_not_share_a_folder(command):
     with Ledger(Path("out")).opened([]):
         ending = command(*BATCH)
-    assert ending.status == 2 and "Another fit-mesh" in ending.err
+    assert ending.status == 2 and "out: another fit-mesh" in ending.err
 
 
 def test_a_batchs_folder_is_not_taken_for_a_run(command, fits):

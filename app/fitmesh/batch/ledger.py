@@ -14,8 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from fitmesh.batch.job import Job
-from fitmesh.errors import InputError
-from fitmesh.runs.publishing import rewrite
+from fitmesh.runs.publishing import locked, rewrite
 from fitmesh.study.job_list import Entry, JobList, Outcome
 
 Chain = list[Job]  # Jobs that run in order, each starting from the one before. Outside a sequence, one job.
@@ -25,28 +24,16 @@ class Ledger(JobList):
     @contextlib.contextmanager
     def opened(self, jobs: Sequence[Job]) -> Iterator[None]:
         """Holds the folder for one command, so that a second cannot mix its notes with ours."""
-        from filelock import FileLock, Timeout
-
         self.entries()  # Refuses a jobs.json that is not ours to replace.
-        self._notes.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._notes / "lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another fit-mesh is writing to {self.folder}. Wait, or choose another output.") from None
-        except NotImplementedError:
-            pass  # Some cluster file systems have no locks, which is no reason to refuse.
-        try:
-            for stale in self._notes.glob("*.*"):
-                stale.unlink()
-            self._write_list(jobs)
-            yield
-        finally:
-            self._write_list(jobs)
-            shutil.rmtree(self._notes, ignore_errors=True)
-            lock.release()
-            with contextlib.suppress(OSError):
-                self._notes.rmdir()  # Windows keeps the lock's file until now.
+        with locked(self._notes, self.folder):
+            try:
+                for stale in self._notes.glob("*.*"):
+                    stale.unlink()
+                self._write_list(jobs)
+                yield
+            finally:
+                self._write_list(jobs)
+                shutil.rmtree(self._notes, ignore_errors=True)
 
     def hand_over(self, chain: Chain) -> None:
         rewrite(self._notes / f"{chain[0].number}.chain", json.dumps(list(map(asdict, chain))).encode())
