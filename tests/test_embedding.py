@@ -45,7 +45,7 @@ def test_a_model_that_holds_a_rigidity_survives_any_cast(cast):
 def test_a_kernel_refuses_floats_for_indices():
     rigidity = fitmesh.Rigidity(*SOURCE)
     rigidity._ends = rigidity._ends.double()
-    with pytest.raises(TypeError, match="int32 indices"):
+    with pytest.raises(TypeError, match=r"rigidity\(\): incompatible function arguments"):
         rigidity(torch.tensor(VERTICES))
 
 
