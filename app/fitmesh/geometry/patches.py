@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats, k_nearest
 from fitmesh.geometry.surface import dots
@@ -37,6 +38,11 @@ class Patches:
         points, normals, centres = surface.points, surface.normals, self._means @ surface.points
         spread = self._means @ dots(points, normals) - dots(centres, self._means @ normals)
         return np.tanh(2 * self.width * spread / self._spread(points, centres))
+
+    @cached
+    def at_rest(self) -> np.ndarray:
+        """The curvature of the samples themselves."""
+        return self.curvature(self.samples)
 
     def blurred(self, values: np.ndarray, times: int = 1) -> np.ndarray:
         for _ in range(times):

@@ -36,7 +36,7 @@ class Settings:
         )
 
 
-DEFAULTS = Settings()  # The search for a start uses these, so that no option changes which start wins.
+DEFAULTS = Settings()  # The search for a start uses these, so no weight, not even the colours', changes the start.
 
 
 TermMaker = Callable[[Registration, Settings, Device], Iterator[Term]]
@@ -64,8 +64,7 @@ def curvature(start: Registration, settings: Settings, device: Device) -> Iterat
     """A cloud's is mostly noise."""
     if (weight := settings.options.features.curvature) and not start.scene.pair.target.is_cloud:
         patches = start.scene.pair.template.patches(LARGE)
-        own = patches.curvature(patches.samples)[:, None]
-        weights = {1: ICP.curvature * weight}
+        own, weights = patches.at_rest[:, None], {1: ICP.curvature * weight}
         yield FeatureAgreement(start, patches, own, lambda at: patches.curvature(at.target)[:, None], weights, device)
 
 

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from fitmesh.registration.options import Options
 
+_FAULTS: dict[str, Any] = {"all": "warn", "under": "ignore"}  # Weights are meant to underflow, but a NaN must show.
 _lock, _limits = threading.Lock(), list[Any]()  # One entry for each fit that is running.
 
 
@@ -34,14 +35,14 @@ def limited(threads: int) -> Iterator[None]:
     before, elsewhere = torch.get_num_threads(), torch.empty(0).device.type != "cpu"
     torch.set_num_threads(threads)
     try:
-        with _one_blas_thread(), torch.device("cpu") if elsewhere else nullcontext(), np.errstate(all="ignore"):
+        with _one_blas_thread(), torch.device("cpu") if elsewhere else nullcontext(), np.errstate(**_FAULTS):
             yield
     finally:
         torch.set_num_threads(before)
 
 
 def thread_pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore"))
+    return ThreadPoolExecutor(threads, initializer=partial(np.seterr, **_FAULTS))
 
 
 @contextmanager

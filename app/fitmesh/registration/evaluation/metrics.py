@@ -101,7 +101,7 @@ def measure(registration: Registration, outcome: Outcome) -> Metrics:
     shares = (graph.skinning.T @ part / (graph.areas + 1e-20) for part in (fitted.areas * folded, left + unmatched))
     doubts = graph.skinning @ doubt(spread, *shares)
     misses, used, pinned = np.zeros(0), np.zeros(0, bool), np.zeros(0, int)
-    if landmarks is not None:
+    if landmarks is not None:  # The last stage's positions may be on a GPU, so these are measured from the copy.
         misses, used = lengths(landmarks.on(vertices) - landmarks.goals), landmarks.weights > 0
         pinned = landmarks.corners[used & (misses <= MISSED), 0]
     return Metrics(

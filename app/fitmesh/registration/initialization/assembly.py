@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,6 +29,9 @@ PARTS = {0.24: 14, 0.15: 28}  # How many there are of each radius, as a share of
 ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
 UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
 SLACK = 1.25  # Other proportions change a geodesic by up to this factor.
+TURNS = even_rotations(12)
+
+_assemblies: WeakKeyDictionary[Pair, list[Assembly]] = WeakKeyDictionary()
 
 
 class Part:
@@ -52,7 +56,7 @@ class Part:
         rest = self.probes
         motions = [best_similarity(rest.points, goals, rest.areas, 1.0) for goals in poses]
         self.add(Motions.of(motions), ROUNDS[-1:])
-        turns = even_rotations(12) @ motions[0].rotation
+        turns = TURNS @ motions[0].rotation
         self.add(Motions.taking(rest.centre, motions[0](rest.centre), 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
 
     @property
@@ -65,7 +69,7 @@ class Assembly:
     """At one scale of the target. Reversed, it places the target's parts on the source."""
 
     def __init__(self, pair: Pair, scale: float, is_reversed: bool) -> None:
-        self.pair, self.scale, self.is_reversed, self._proposed = pair, scale, is_reversed, list[np.ndarray]()
+        self.scale, self.is_reversed, self._proposed = scale, is_reversed, list[np.ndarray]()
         order, self._resize = (-1, 1 / scale) if self.is_reversed else (1, scale)
         own, other = (pair.template.patches(MIDDLE).samples, pair.target.samples(MIDDLE.samples))[::order]
         self._cells, other, self._parts = pair.cells[::order], other.moved(Similarity(self._resize)), []
@@ -80,7 +84,7 @@ class Assembly:
 
     def proposals(self, teachers: Sequence[Candidate]) -> Iterator[Hypothesis]:
         """The likeliest first, and none like an earlier one."""
-        parts = self._parts
+        parts, pair = self._parts, teachers[0].pair
         for part in parts:
             part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
         nodes = np.repeat(np.arange(len(parts)), [len(part.motions) for part in parts])
@@ -92,22 +96,22 @@ class Assembly:
             gaps = (lengths(own - other).mean(1) / radii for other in self._proposed)
             if len(placed) and all((gap > 0.5).sum() + np.isnan(gap[labels >= 0]).sum() / 2 > 3 for gap in gaps):
                 self._proposed.append(own)
-                yield self._hypothesis([parts[node] for node in nodes[placed]], np.vstack([places[n] for n in placed]))
+                guesses = self._guesses(pair, [parts[n] for n in nodes[placed]], np.vstack([places[n] for n in placed]))
+                yield posed_by("assembled from its parts", pair, guesses, self.scale)
 
     def _partners(self, fit: Candidate, probes: Samples) -> np.ndarray:
         if self.is_reversed:
-            return self.pair.source_samples.points[nearest_rows(probes.points, floats(fit.goals))]
+            return fit.pair.source_samples.points[nearest_rows(probes.points, floats(fit.goals))]
         return fit.placed(probes.numbers)
 
-    def _hypothesis(self, parts: list[Part], goals: np.ndarray) -> Hypothesis:
-        source = self.pair.template.patches(MIDDLE).samples
+    def _guesses(self, pair: Pair, parts: list[Part], goals: np.ndarray) -> PointConstraints:
+        source = pair.template.patches(MIDDLE).samples
         vertices = np.concatenate([part.probes.numbers for part in parts])
         depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
         if self.is_reversed:
             vertices = source.numbers[nearest_rows(floats(goals), source.points)]
             goals = np.vstack([part.probes.points for part in parts])
-        guesses = PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
-        return posed_by("assembled from its parts", self.pair, guesses, self.scale)
+        return PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
 
     def _distortions(self, nodes: np.ndarray) -> np.ndarray:
         """(L,L) what it costs that two placed parts lie further apart than on the source, or nearer, or in one place.
@@ -147,7 +151,7 @@ class Assembly:
 
 def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Each assembly is made once, and learns from the best candidates on every turn."""
-    pair, made, used = parent.pair, parent.pair.known.setdefault("assemblies", []), []
+    pair, made, used = parent.pair, _assemblies.setdefault(parent.pair, []), []
     teachers = ranked(one for one in candidates if one.pair is pair)[:3]
     for scale, is_reversed in _ways(parent):
         alike = [one for one in made if one.is_reversed == is_reversed and abs(np.log(one.scale / scale)) < ALIKE / 2]

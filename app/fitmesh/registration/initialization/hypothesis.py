@@ -70,6 +70,11 @@ class Candidate:
         theirs = other.goals if other.pair is self.pair else REFLECTION(other.goals)
         return lengths(self.goals - theirs) * self.last.scene.placement.scale
 
+    def distance(self, other: Candidate) -> float:
+        """The mean gap where either has a partner. Elsewhere the source only hangs on, and differs by chance."""
+        weights = np.maximum(*(one.last.overlap[0].at(self.pair.source_samples) for one in (self, other))) + 1e-9
+        return float(np.average(self.gaps(other), weights=weights))
+
     def varied(self, goals: np.ndarray, weights: np.ndarray, stages: tuple[Stage, ...] = POSED) -> Hypothesis:
         """The hypothesis that the pair's source samples belong at these goals, which are in this candidate's scene."""
         goals = self.last.scene.placement.inverse()(goals)

@@ -45,7 +45,7 @@ def reaching_limbs(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hyp
     """
     limbs = limbs_of(candidate.pair)
     source = candidate.last.deformation.surface()
-    for spot in _unreached(candidate):
+    for spot in _unreached(candidate) if limbs else ():
         gaps = [lengths(source.points[limb.from_tip.argmin()] - spot) for limb in limbs]
         for limb in (limbs[n] for n in np.argsort(gaps)[:2] if gaps[n] < 2 * limbs[n].length):
             tip, goals = limb.from_tip.argmin(), source.points.copy()

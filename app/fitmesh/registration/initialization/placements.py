@@ -15,7 +15,6 @@ from fitmesh.registration.initialization.given import ALIKE, by_units, either_ou
 from fitmesh.registration.initialization.hypothesis import RIGID, Hypothesis
 from fitmesh.registration.parameters import LARGE, MIDDLE
 from fitmesh.registration.preprocess.pair import Pair
-from fitmesh.registration.preprocess.target import as_target
 from fitmesh.registration.state import Scene
 
 WHOLE_ROUNDS = Round(32, 0, 120), Round(96, 3, 24), Round(300, 6, 5)
@@ -31,10 +30,8 @@ def wholes(pair: Pair) -> Iterator[Hypothesis]:
         starts += axes_on_axes(target, source, pair.whole_scale)
         found = RigidIcp(target, source, threads=pair.threads).screened(starts, WHOLE_ROUNDS)
         # The axes of the meshes themselves place a copy exactly, even a flat one, on which ICP finds no hold.
-        mesh = as_target(pair.template).surface
-        exact = polished(
-            target, pair.template.surface, found + axes_on_axes(pair.target.surface, mesh, pair.whole_scale)
-        )
+        by_axes = axes_on_axes(pair.target.surface, pair.template.even_surface, pair.whole_scale)
+        exact = polished(target, pair.template.surface, found + by_axes)
         yield Hypothesis("turned", Scene(pair, exact, side), RIGID)
         for placement in found.each():
             yield from either_outline(Hypothesis("turned", Scene(pair, placement, side)))

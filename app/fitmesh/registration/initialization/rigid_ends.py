@@ -42,7 +42,7 @@ def _placed(candidate: Candidate) -> tuple[np.ndarray, np.ndarray] | None:
     limbs, graph, source = limbs_of(pair), pair.template.graph(MIDDLE), pair.source_samples
     if not limbs:
         return None
-    rest, posed = graph.samples, graph.taking_over(last.deformation).surface()
+    rest, posed = graph.samples, last.deformation.surface()
     target = last.scene.placed(pair.target.samples(MIDDLE.samples))
     nearest = Nearest.of(target, posed, TURN).corners[:, 0]
     goals, weights = last.deformation.positions(source.numbers), source.areas

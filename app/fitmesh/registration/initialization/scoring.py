@@ -30,6 +30,8 @@ class Measures(NamedTuple):
 
 WEIGHTS, FLOORS = Measures(0.42, 0.33, 0.17, 0.14), Measures(0.02, 0.01, 0.01, 0.003)
 TRADE = 0.4  # That share of the misfit.
+PLAIN = 0.01  # Curvatures that differ by less are no feature.
+TORN, CHANCE = 0.003, 0.6  # A candidate is torn from this tearing on, and agrees by chance from this curvature measure.
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
@@ -47,12 +49,11 @@ class Score:
 
     @property
     def is_torn(self) -> bool:
-        return self.measures.tearing > FLOORS.tearing
+        return self.measures.tearing > TORN
 
     @property
     def is_chance(self) -> bool:
-        """The features agree little better than unrelated ones would."""
-        return self.measures.curvature > 0.6
+        return self.measures.curvature > CHANCE
 
 
 def score(registration: Registration, resolution: Resolution) -> Score:
@@ -65,10 +66,10 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     own, here = _misfits(pulled.source, pulled.target, pulled.found, registration.overlap[0], size)
     other, there = _misfits(target, target.at(back.hits.spots, back.hits.normals), back, registration.overlap[1], size)
 
-    rest = patches.curvature(patches.samples)
+    rest = patches.at_rest
     bends = patches.curvature(pulled.target.at(pulled.target.points / size, pulled.target.normals))
     contrast = sum(here @ abs(side - here @ side) for side in (rest, bends)) + abs(here @ (bends - rest))
-    unlike = (abs(bends - rest) + FLOORS.curvature) / (contrast + FLOORS.curvature)
+    unlike = (abs(bends - rest) + PLAIN) / (contrast + PLAIN)
 
     scale, strains = registration.target_scale, deformation.distortions()
     tears = _tearing(pulled.found, here, cells[0], cells[1], scale)
@@ -80,16 +81,8 @@ def score(registration: Registration, resolution: Resolution) -> Score:
         *map(float, (misfit, here @ unlike, strains.sum() + TRADE * misfit, tears.sum() + parted.sum()))
     )
 
-    # A small overlap fits somewhere by chance, so it is believed only as far as its features agree. The target's
-    # share counts less: a source that lies wholly on it has all of its own features to explain.
-    shares = [max(overlap.share, 1e-9) for overlap in registration.overlap]
-    shapes = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
-    shapes -= OVERLAP * measures.curvature**2 * np.log(shares[0] * max(shares) * shares[1] ** 0.2)
-    if template.is_open and scene.pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
-        shapes += OUTLINE * min((1 - np.prod(shares)) / 0.3, 1)
     # The target's misfit is measured to samples, whose noise must not beat an exact copy.
-    shapes -= COPY * (here @ own < 1e-3 and min(shares) > 0.999)
-    shapes += _colours(scene, pulled, here)
+    shapes = _cost(registration, measures, is_exact=here @ own < 1e-3) + _colours(scene, pulled, here)
     misses = (registration.landmark_misses() / MISSED) ** 2
     cost = shapes + LANDMARK * (misses / (1 + misses)).sum() - _prior(registration)
 
@@ -107,6 +100,19 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     landed[owners] = nodes[dense.numbers[back.corners[:, 0]]]
     astray, cost = max(here @ (own > 0.8), there @ (other > 0.8)), np.nan_to_num(cost, nan=1e9, posinf=1e9)
     return Score(measures, float(astray), float(shapes), float(cost), at_nodes, at_cells, landed)
+
+
+def _cost(registration: Registration, measures: Measures, is_exact: bool) -> float:
+    """A small overlap fits somewhere by chance, so it is believed only as far as its features agree.
+
+    The target's share counts less: a source that lies wholly on it has all of its own features to explain.
+    """
+    pair, shares = registration.scene.pair, [max(overlap.share, 1e-9) for overlap in registration.overlap]
+    cost = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
+    cost -= OVERLAP * measures.curvature**2 * np.log(shares[0] * max(shares) * shares[1] ** 0.2)
+    if pair.template.is_open and pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
+        cost += OUTLINE * min((1 - np.prod(shares)) / 0.3, 1)
+    return cost - COPY * (is_exact and min(shares) > 0.999)
 
 
 def _misfits(

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Callable, NamedTuple
+from weakref import WeakKeyDictionary
 
 from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.crossover import crossover
@@ -26,6 +27,7 @@ from fitmesh.registration.initialization.mirror import NEVER, handicap, is_plain
 from fitmesh.registration.initialization.placements import parts, small_parts, wholes
 from fitmesh.registration.initialization.rigid_ends import settled_ends
 from fitmesh.registration.preprocess.pair import Pair
+from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.threads import thread_pool
 
 Candidates = Sequence[Candidate]
@@ -37,6 +39,8 @@ HOPELESS = 0.3  # A candidate that costs this much more than the best is neither
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
 BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
+
+_handicaps: WeakKeyDictionary[Template, float] = WeakKeyDictionary()  # A batch finds its template's once.
 
 
 class Move(NamedTuple):
@@ -116,8 +120,6 @@ def explored(
             candidates.extend(child for child in children if not (child.pair.prealigned and child.is_turned_round))
         if ranked(candidates)[0].cost > before.cost - GAIN:
             break
-    for hand in hands:
-        hand.known.clear()
     return candidates
 
 
@@ -126,18 +128,18 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
     chosen = [best]
     for other in others:
         is_wanted = len(chosen) <= len(gaps) and other.cost < best.cost + HOPELESS
-        if is_wanted and all(other.gaps(one).mean() >= gaps[len(chosen) - 1] for one in chosen):
+        if is_wanted and all(other.distance(one) >= gaps[len(chosen) - 1] for one in chosen):
             chosen.append(other)
     return chosen
 
 
 def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
     """A smaller search, of the source on its own reflection, says how much better a mirror image has to be."""
-    known = pair.template.known
     if mirror is True or len(pair.template.fixed):
         return [pair.mirrored() if mirror is True else pair]
-    if "handicap" not in known:
+    if (cost := _handicaps.get(pair.template)) is None:
         own = pair.onto_own_reflection()
         is_plain = is_plainly_symmetric(own.target)
-        known["handicap"] = NEVER if is_plain else handicap(ranked(explored([own], [wholes], MOVES, pool))[0])
-    return [pair] if known["handicap"] == NEVER else [pair, pair.mirrored(known["handicap"])]
+        cost = NEVER if is_plain else handicap(ranked(explored([own], [wholes], MOVES, pool))[0])
+        _handicaps[pair.template] = cost
+    return [pair] if cost == NEVER else [pair, pair.mirrored(cost)]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ PART = 10  # In one frame, one shape may be this many times smaller than the oth
 APART = 50  # At this ratio of sizes, or this distance in diagonals, two shapes cannot share a frame.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pair:
     """The constraints' goals are in the target's own frame."""
 
@@ -41,7 +40,6 @@ class Pair:
     threads: int
     colours: Colours | None = None  # Of the points of the template's and the target's surface.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
-    known: dict[str, Any] = field(default_factory=dict, init=False)  # What one move keeps for its next turn.
 
     @property
     def source_samples(self) -> Samples:

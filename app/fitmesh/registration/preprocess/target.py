@@ -133,10 +133,7 @@ def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
 
 def as_target(template: Template) -> Target:
     """The source, in its own frame."""
-    mesh, surface = template.mesh, template.surface
-    surface = Samples.of(
-        surface.points, surface.normals, vertex_areas(surface.points, mesh.faces), surface.rejected, mesh.faces
-    )
+    mesh, surface = template.mesh, template.even_surface
     parts = _filled(surface, mesh.faces), template.hidden, template.area, 0.0, template.borders, template.pairs
     return Target(mesh.frame, surface, *parts, [], mesh.genus, template.cells)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Parameters:
 TEMPLATE = Parameters()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Template:
     """All but `shape` and `fixed_in_file` is about the clean inner mesh, which has a diagonal of 1."""
 
@@ -58,7 +58,12 @@ class Template:
     loose: list[np.ndarray]  # The vertices of each piece that rides along.
     pieces: int  # How many separate pieces are fitted.
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
-    known: dict[str, float] = field(default_factory=dict)  # What a search has found out about it.
+
+    @cached
+    def even_surface(self) -> Samples:
+        """Weighted by area alone, as a target's is."""
+        surface, faces = self.surface, self.mesh.faces
+        return Samples.of(surface.points, surface.normals, vertex_areas(surface.points, faces), surface.rejected, faces)
 
     @cached
     def hidden(self) -> np.ndarray:
