@@ -47,21 +47,6 @@ class Device:
         """The kernels of csrc/fit/kernels.h, as methods. Their outputs come from `empty` or `empty_array`."""
         return _Native(self, self.kernels or load("fit", "cpu"))
 
-    def run(self, kernel: str, count: int, *arrays: Any, batch: int = 1) -> None:
-        """For the callers in registration/ that have yet to move to `native`."""
-        if kernel == "measures":
-            names = (
-                "elements found marks barycentric points directions spots normals corners distances cosines rejected"
-            )
-            return self.native.measures(width=batch, **dict(zip(names.split(), arrays)))
-        if kernel == "weights":
-            names = "usual factor radius areas chances distances cosines rejected on_source on_target normals"
-            given = *arrays[0].tolist(), *arrays[1:]
-            return self.native.weights(**dict(zip([*names.split(), "weights", "offsets"], given)))
-        names = "vertices vertex_normals corners barycentric weights offsets normals target_normals share"
-        named = dict(zip([*names.split(), "new_offsets", "new_normals", "new_target_normals"], arrays))
-        self.native.curved_faces(**named, partial_sums=self.partial_sums())
-
     def partial_sums(self) -> Any:
         """Room for a kernel that sums."""
         return self.empty_array(self.native.library.module.PARTIAL_SUMS, 4)

@@ -39,10 +39,24 @@ class Nearest:
     ) -> Nearest:
         hits = asked.tree.nearest(asking.points, asking.normals, normal_weight, either_side, threads, near)
         count, elements, empty = len(asking.points), asked.tree.elements, device.empty_array
-        given = elements, hits.elements, asked.rejected, hits.weights, asking.points, asking.normals, hits.spots
-        measures = empty(count, elements.shape[1], kind="int32"), empty(count), empty(count), empty(count, kind="bool")
-        device.run("measures", count, *given, hits.normals, *measures, batch=elements.shape[1])
-        return cls(asking, asked, hits, *measures)
+        corners, rejected = empty(count, elements.shape[1], kind="int32"), empty(count, kind="bool")
+        distances, cosines = empty(count), empty(count)
+        device.native.measures(
+            width=elements.shape[1],
+            elements=elements,
+            found=hits.elements,
+            marks=asked.rejected,
+            barycentric=hits.weights,
+            points=asking.points,
+            directions=asking.normals,
+            spots=hits.spots,
+            normals=hits.normals,
+            corners=corners,
+            distances=distances,
+            cosines=cosines,
+            rejected=rejected,
+        )
+        return cls(asking, asked, hits, corners, distances, cosines, rejected)
 
     def median(self, chances: Any) -> float:
         """The median distance of the pairs that are likelier than not to lie within the overlap."""

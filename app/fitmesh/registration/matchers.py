@@ -99,10 +99,23 @@ class OnSamples(Matcher):
         ends = (probes.points, forth.hits.spots), (back.hits.spots, back.asking.points)
         results: list[Any] = []
         for side, found in enumerate((forth, back)):
-            count, settings = len(found.distances), np.array([usuals[side], factors[side], self._radius])
-            given = areas[side], self._chances[side], found.distances, found.cosines, found.rejected, *ends[side]
-            results.append((device.empty_array(count), device.empty_array(count, 3)))
-            device.run("weights", count, settings, *given, found.hits.normals, *results[-1])
+            weights, offsets = device.empty_array(len(found.distances)), device.empty_array(len(found.distances), 3)
+            device.native.weights(
+                usual=usuals[side],
+                factor=factors[side],
+                radius=self._radius,
+                areas=areas[side],
+                chances=self._chances[side],
+                distances=found.distances,
+                cosines=found.cosines,
+                rejected=found.rejected,
+                on_source=ends[side][0],
+                on_target=ends[side][1],
+                normals=found.hits.normals,
+                weights=weights,
+                offsets=offsets,
+            )
+            results.append((weights, offsets))
         (own, own_offsets), (other, other_offsets) = results
         return [back.from_target(other, other_offsets, usuals[1]), forth.from_source(own, own_offsets, usuals[0])]
 
@@ -165,8 +178,20 @@ class OnFreeVertices(OnTriangles):
         they fit best. A target may be faceted like the source, so a regression says how much of the bulge it shows.
         """
         (found, rest), device, count = pairs, self._device, len(pairs[0].corners)
-        given = found.corners, found.barycentric, found.robust("cauchy"), found.offsets, found.normals
-        offsets, normals, theirs = moved = device.empty_array(3, count, 3)
-        mesh = source.points, source.normals
-        device.run("curved_faces", count, *mesh, *given, found.target_normals, device.empty_array(1), *moved)
+        offsets, normals, theirs = device.empty_array(3, count, 3)
+        device.native.curved_faces(
+            vertices=source.points,
+            vertex_normals=source.normals,
+            corners=found.corners,
+            barycentric=found.barycentric,
+            weights=found.robust("cauchy"),
+            offsets=found.offsets,
+            normals=found.normals,
+            target_normals=found.target_normals,
+            partial_sums=device.partial_sums(),
+            share=device.empty_array(1),
+            new_offsets=offsets,
+            new_normals=normals,
+            new_target_normals=theirs,
+        )
         return [replace(found, offsets=offsets, normals=normals, target_normals=theirs), rest]

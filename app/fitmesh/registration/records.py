@@ -62,5 +62,5 @@ class Fit:
     stretch: np.ndarray  # (N,) mean |log(edge length / placed edge length)| around each vertex
     frames: np.ndarray  # (F,N,3) float32 offsets from `placed`, first to last; fewer for a large source
     report: dict[str, Any]  # The content of report.json.
-    doubt: np.ndarray | None = None  # (N,) from 0 to 1. Runs of the first release have none.
-    defects: np.ndarray | None = None  # (N,) the bits FOLDED and CROSSING, for the faces at each vertex.
+    doubt: np.ndarray  # (N,) from 0 to 1; NaN where it is not known.
+    defects: np.ndarray  # (N,) the bits FOLDED and CROSSING, for the faces at each vertex.
