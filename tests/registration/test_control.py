@@ -97,3 +97,11 @@ def test_a_stiffer_mesh_stretches_less_and_stays_further_off():
     stiff, usual = run(posed()[0], rigidity={"weight": 3000}).report, plain_fit().report
     assert stiff["stretch"]["mean"] < 0.7 * usual["stretch"]["mean"]
     assert stiff["distance"]["mean"] > 1.5 * usual["distance"]["mean"]
+
+
+@pytest.mark.parametrize("signs", [(-1, -1, 1), (1, 1, 1)], ids=["lps", "unlabelled ras"])
+def test_a_source_keeps_its_place_on_a_target_in_the_other_coordinate_system(signs):
+    (target, truth), feet = posed("waving", 0.3), np.flatnonzero(SOURCE.vertices[:, 1] < 0.05)
+    fit = run(Shape(target.vertices * signs, target.faces, space="RAS"), regions=Regions(fixed=feet))
+    assert error(fit.vertices, truth * signs) < 1
+    assert np.array_equal(fit.vertices[feet], SOURCE.vertices[feet] * signs)

@@ -132,3 +132,14 @@ def test_a_collar_that_the_source_lacks_is_named_and_leaves_the_fit_ok():
 def test_a_featureless_shape_in_another_frame_is_poor(radii):
     source, target = (Shape(ball(count).vertices * radii, ball(count).faces) for count in (900, 1500))
     assert "scored nearly as well" in reasons(run(Shape(far_away(target.vertices), target.faces), source))
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_two_landmarks_too_close_to_contradict_the_rest_are_named_if_swapped(is_swapped):
+    eyes = [np.linalg.norm(SOURCE.vertices - (x, 0.72, 0.25), axis=1).argmin() for x in (0.04, -0.04)]
+    (target, truth), picked = posed(), np.r_[eyes, spread(SOURCE.vertices, 6)]
+    marks = landmarks_at(picked, truth[np.r_[eyes[:: -1 if is_swapped else 1], picked[2:]]])
+    report = run(target, landmarks=marks).report
+    assert report["status"] == ("poor" if is_swapped else "ok")
+    named = f"Landmarks '{marks.names[0]}' and '{marks.names[1]}' seem to be swapped"
+    assert [warning.startswith(named) for warning in report["warnings"]] == [True] * is_swapped

@@ -18,3 +18,4 @@ class Shape:
         default_factory=lambda: np.zeros((0, 3), np.int64)
     )  # (M,3), with polygons split into triangles
     name: str = "the mesh"  # What messages call it: the path, where there is one.
+    space: str = "LPS"  # Or "RAS", if its file says so.

@@ -124,7 +124,7 @@ class Registration:
         template, (hosts, offsets) = self.scene.pair.template, self.in_file_order()
         vertices = self.scene.to_file(on_host(self.deformation.positions()).take(hosts, axis=0) + offsets)
         held = np.r_[np.flatnonzero(np.isin(template.mesh.number, template.fixed)), template.fixed_in_file]
-        vertices[held] = template.shape.vertices[held]
+        vertices[held] = template.shape.vertices[held] * self.scene.pair.signs
         return vertices
 
     def similarity(self) -> Similarity:

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fitmesh.geometry.search import floats, k_nearest
+from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import Candidate
 from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess.template import Template
+from fitmesh.registration.state import Registration
 
 TEMPERATURE = 0.025  # A candidate is e times less likely when it costs this much more.
 # A part is wholly in doubt at this disagreement, or when these shares of it have folded over or lack a partner.
 DOUBTFUL = 0.06, 0.3, 0.6
+NEIGHBOURS = 0.01, 0.12  # Nearer landmarks may be reversed by careless picking, and further ones by a pose.
 
 
 def freedom(template: Template, pinned: np.ndarray) -> float:
@@ -22,6 +26,27 @@ def freedom(template: Template, pinned: np.ndarray) -> float:
         return 1.0
     cells = template.cells
     return min(float(cells.areas @ cells.distances[cells.owners[pinned]].min(0)) / cells.mean_distance, 1.0) ** 2
+
+
+def swapped_landmarks(registration: Registration) -> np.ndarray:
+    """(P,2) neighbouring landmarks whose goals lie the other way round than the surface around them has turned.
+
+    They are too close to contradict the rest, so the fit bends to meet them.
+    """
+    template, marks = registration.scene.pair.template, registration.scene.landmarks
+    if marks is None:
+        return np.zeros((0, 2), int)
+    cells, rest = template.cells, floats(marks.on(template.surface.points))
+    owners, neighbours = cells.owners[marks.corners[:, 0]], k_nearest(rest, 8)[1]
+    weights = cells.areas * np.exp(-((cells.distances[owners] / NEIGHBOURS[1]) ** 2))
+    turns = np.tensordot(weights / weights.sum(1, keepdims=True), registration.deformation.transforms(cells.seeds), 1)
+    expected = (rest[neighbours] - rest[:, None]) @ turns.transpose(0, 2, 1)
+    is_reversed = lengths(marks.goals[neighbours] - marks.goals[:, None] + expected) < lengths(expected) / 2
+    is_close = (lengths(expected) > NEIGHBOURS[0]) & (
+        cells.distances[owners[:, None], owners[neighbours]] < NEIGHBOURS[1]
+    )
+    one, column = np.nonzero(is_reversed & is_close & (marks.weights[:, None] * marks.weights[neighbours] > 0))
+    return np.unique(np.sort(np.c_[one, neighbours[one, column]]), axis=0)
 
 
 def disagreement(finalists: Sequence[Candidate]) -> np.ndarray:

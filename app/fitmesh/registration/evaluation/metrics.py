@@ -13,7 +13,7 @@ from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, lengths, spans
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom
+from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom, swapped_landmarks
 from fitmesh.registration.initialization.scoring import Measures
 from fitmesh.registration.initialization.search import Outcome
 from fitmesh.registration.parameters import LARGE, MISSED, SMALL
@@ -59,6 +59,7 @@ class Metrics:
     landmark_misses: np.ndarray
     used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
     unmet_landmarks: np.ndarray  # (K,) those that the search missed, whatever stiffness the user then chose
+    swapped_landmarks: np.ndarray  # (P,2)
     start: str  # The name of the winning hypothesis.
     mirror_gain: float  # How much less the mirror image costs, where the options ruled it out,
     unguided_gain: float  # and a fit that ignores the landmarks.
@@ -128,6 +129,7 @@ def measure(registration: Registration, outcome: Outcome) -> Metrics:
         landmark_misses=misses,
         used_landmarks=used,
         unmet_landmarks=winner.last.landmark_misses() > MISSED,
+        swapped_landmarks=swapped_landmarks(winner.last),
         start=winner.hypothesis.name,
         mirror_gain=winner.cost - outcome.barred.cost if outcome.barred else -np.inf,
         unguided_gain=winner.score.shapes - outcome.unguided.score.shapes if outcome.unguided else 0.0,

@@ -23,7 +23,7 @@ def finished(
     pair, unit = registration.scene.pair, registration.scene.to_file.scale
     template, names = pair.template, landmarks.names if landmarks else ()
     vertices, motion, hosts = registration.vertices(), registration.similarity(), template.hosts
-    placed, verdict = motion(template.shape.vertices), judged(metrics)
+    placed, verdict = motion(template.shape.vertices), judged(metrics, names)
     frames, frame_stages = journal.frames(placed, vertices)
     outliers = [
         f"Landmark '{names[number]}' contradicts the others and was not used. "

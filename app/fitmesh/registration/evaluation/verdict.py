@@ -6,7 +6,7 @@ the signs' fourth powers, and the fit is poor when those are even. So the confid
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +26,11 @@ class Verdict(NamedTuple):
         return "poor" if self.confidence < 0.5 else "ok"
 
 
-def judged(metrics: Metrics) -> Verdict:
+def judged(metrics: Metrics, names: Sequence[str]) -> Verdict:
+    """`names` are the landmarks'."""
     causes, effects = (
-        sorted(((min(sign, 30) ** 4, sentence.strip()) for sign, sentence in signs(metrics)), reverse=True)
-        for signs in (_of_inputs, _of_the_fit)
+        sorted(((min(sign, 30) ** 4, sentence.strip()) for sign, sentence in signs), reverse=True)
+        for signs in (_of_inputs(metrics, names), _of_the_fit(metrics))
     )
     odds = float(sum(part for part, _ in causes + effects))
     if odds <= 1:
@@ -40,7 +41,7 @@ def judged(metrics: Metrics) -> Verdict:
     return Verdict(1 / (1 + odds), named or [sentence for part, sentence in effects + causes if part >= least])
 
 
-def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
+def _of_inputs(m: Metrics, names: Sequence[str]) -> Iterator[tuple[float, str]]:
     yield (
         np.exp(min(m.mirror_gain / TEMPERATURE, 20) / 4),
         "The source's mirror image fits clearly better, as a left bone's would on a right one. Leave out "
@@ -48,6 +49,11 @@ def _of_inputs(m: Metrics) -> Iterator[tuple[float, str]]:
     )
     advice, used = "Check their order, their names and their units.", m.used_landmarks
     yield max(m.unguided_gain, 0) / 0.35, f"The source fits clearly better without the landmarks. {advice}"
+    for one, other in m.swapped_landmarks:
+        yield (
+            1.2,
+            f"Landmarks '{names[one]}' and '{names[other]}' seem to be swapped. The fit crosses over there.",
+        )
     # A few that contradict the rest are left out, and named on their own.
     unmet = m.unmet_landmarks.sum()
     if m.unmet_landmarks[used].any() or (~used).sum() > len(used) / 3:

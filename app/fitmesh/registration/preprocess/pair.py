@@ -40,6 +40,7 @@ class Pair:
     threads: int
     colours: Colours | None = None  # Of the points of the template's and the target's surface.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
+    signs: tuple[int, int, int] = 1, 1, 1  # Of the axes, between the two files' coordinate systems.
 
     @property
     def source_samples(self) -> Samples:
@@ -52,7 +53,9 @@ class Pair:
     @cached
     def as_given(self) -> Similarity:
         """Places the target on the source as their files do. A mirrored target is reflected where it stands."""
-        placement = self.template.mesh.frame.after(self.target.frame.inverse())
+        placement = self.template.mesh.frame.after(Similarity(1.0, np.diag(self.signs))).after(
+            self.target.frame.inverse()
+        )
         flip = reflection(self.target.frame.rotation[:, 0], np.zeros(3))  # Across the file's x axis.
         return placement.after(flip) if self.target.frame.reflects else placement
 
@@ -127,6 +130,9 @@ def prepare_pair(
             _colours_at(target.surface, target.frame, shape, colours[1]),
         ),
     )
+    if shape.space != template.shape.space:
+        # A file that names no system counts as LPS but may be either, so nearness decides.
+        pair = min(pair, replace(pair, signs=(-1, -1, 1)), key=_distance_as_given)
     given = pair.as_given
     if pair.prealigned and max(given.scale, 1 / given.scale, float(lengths(given.shift))) > APART:
         raise InputError(
@@ -134,6 +140,11 @@ def prepare_pair(
             "need both in one frame and unit."
         )
     return pair
+
+
+def _distance_as_given(pair: Pair) -> float:
+    points = pair.as_given(pair.target_samples.points).clip(-1e6, 1e6)
+    return float(np.median(lengths(pair.template.surface.tree.nearest(points, 0 * points, 0.0).spots - points)))
 
 
 def _colours_at(surface: Samples, frame: Similarity, shape: Shape, colours: np.ndarray) -> np.ndarray:
