@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import io
 import pickle
 
 import pytest
@@ -107,12 +108,106 @@ def test_evaluate_gives_what_autograd_gives():
     torch.testing.assert_close(rigidity(x), expected[0])
 
 
-def test_it_is_a_module_that_converts_copies_and_adds_nothing_to_a_checkpoint():
+def test_it_is_a_module_that_converts_and_copies():
     rigidity = Rigidity(REST.numpy(), FACES.numpy())
-    assert not rigidity.state_dict() and rigidity(X.float()).dtype == torch.float32
+    assert rigidity(X.float()).dtype == torch.float32
     for other in (pickle.loads(pickle.dumps(rigidity)), copy.deepcopy(rigidity).float()):
         assert other(X).item() == pytest.approx(rigidity(X).item(), rel=1e-5)
     assert Rigidity(X, neighbourhood=rigidity.neighbourhoods)(X) < 1e-25
+
+
+def held(rest, faces=FACES, **options):
+    return torch.nn.ModuleDict({"layer": torch.nn.Linear(2, 2), "loss": Rigidity(rest, faces, **options)})
+
+
+def saved(model):
+    file = io.BytesIO()
+    torch.save(model.state_dict(), file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def outcome(rigidity):
+    """By both paths, of which one remembers sums over the rest shape."""
+    x = X.clone().requires_grad_()
+    return rigidity(X, per_vertex=True).detach(), torch.autograd.grad(rigidity(x), x)[0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weights", [None, noise(25).abs()], ids=["plain", "weighted"])
+def test_a_checkpoint_brings_its_rest_shape_neighbourhoods_and_weights(kind, weights):
+    model, other = held(REST, neighbourhood=kind, vertex_weights=weights), held(*blob(25, seed=3))
+    assert not torch.allclose(outcome(other.loss)[0], outcome(model.loss)[0])
+    other.load_state_dict(saved(model))
+    torch.testing.assert_close(outcome(other.loss), outcome(model.loss), rtol=0, atol=0)
+    assert (other.loss.neighbourhoods.ends == model.loss.neighbourhoods.ends).all()
+
+
+@pytest.mark.parametrize("kind", ["spokes_and_rims", "one_ring", "nearest"])
+@pytest.mark.parametrize("wrap", [torch.nn.Parameter, torch.clone])
+def test_a_trained_rest_shape_loads_into_a_module_that_trains_it_or_not(kind, wrap):
+    model, other = held(torch.nn.Parameter(REST.clone()), neighbourhood=kind), held(wrap(X.clone()))
+    model.loss.rest.data *= torch.tensor([1, 2, 0.5])
+    other.load_state_dict(saved(model))
+    torch.testing.assert_close(outcome(other.loss), outcome(model.loss))
+
+
+@pytest.mark.parametrize("assign", [False, True] if torch.__version__ >= "2.1" else [False])
+def test_a_checkpoint_fills_a_module_without_memory(assign):
+    model, other = held(REST), held(X).to("meta")
+    if assign:
+        other.load_state_dict(saved(model), assign=True)
+    else:
+        other.to_empty(device="cpu").load_state_dict(saved(model))
+    torch.testing.assert_close(outcome(other.loss), outcome(model.loss), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_a_checkpoint_of_version_1_loads_and_says_that_it_has_no_rest_shape(has_metadata):
+    plain, frozen = held(REST), held(torch.nn.Parameter(X.clone(), requires_grad=False))
+    state = torch.nn.ModuleDict({"layer": torch.nn.Linear(2, 2), "loss": torch.nn.Module()}).state_dict()
+    state = state if has_metadata else dict(state)
+    with pytest.warns(UserWarning, match="no loss.rest"):
+        plain.load_state_dict(state)
+    state["loss.rest"] = REST  # Version 1 did keep a parameter.
+    frozen.load_state_dict(state)
+    for model in plain, frozen:
+        assert torch.equal(model.layer.weight, state["layer.weight"])
+        torch.testing.assert_close(outcome(model.loss), outcome(Rigidity(REST, FACES)))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda state: state.update(held(*blob(30)).state_dict()), r"'loss': rest has shape \(30, 3\)"),
+        (lambda state: state["loss.ends"].add_(1), "is 25"),
+        (lambda state: state["loss.offsets"].mul_(2), "not those of a shape"),
+    ],
+)
+def test_a_wrong_checkpoint_is_refused_and_changes_nothing(spoil, words):
+    model, other = held(REST), held(X)
+    spoil(state := model.state_dict())
+    with pytest.raises(RuntimeError, match=words):
+        other.load_state_dict(state)
+    for found, rest in (model, REST), (other, X):
+        torch.testing.assert_close(outcome(found.loss), outcome(Rigidity(rest, FACES)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["rest", "ends", "weights", "vertex_weights"])
+def test_a_key_that_a_checkpoint_has_lost_is_named(name):
+    model = held(REST, vertex_weights=torch.ones(25))
+    state = model.state_dict()
+    del state[f"loss.{name}"]
+    assert model.load_state_dict(state, strict=False) == ([f"loss.{name}"], [])
+
+
+@pytest.mark.parametrize("wrap", [torch.nn.Parameter, torch.clone])
+@pytest.mark.parametrize("cast", [torch.nn.Module.bfloat16, torch.nn.Module.half, lambda model: model.type(torch.half)])
+def test_a_model_in_half_precision_keeps_its_rigidity_whole(cast, wrap):
+    model = held(wrap(REST.float()), vertex_weights=noise(25).abs().float())
+    expected = outcome(model.loss)
+    assert cast(model).layer.weight.element_size() == 2
+    torch.testing.assert_close(outcome(model.loss), expected, rtol=0, atol=0)
+    torch.testing.assert_close(outcome(model.float().loss), expected, rtol=0, atol=0)
 
 
 CELLS = Rigidity(REST, FACES).neighbourhoods

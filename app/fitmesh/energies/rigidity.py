@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,6 +18,7 @@ from fitmesh.ops.arguments import as_array, as_tensor, floats, triangles, vertex
 from fitmesh.ops.dispatch import in_forward_mode
 
 _LISTS = op.Cells._fields[2:]
+_EDGES = "weights", "offsets", "ends", "faces", "sides"  # In a state_dict. The other lists follow from these.
 _BLOCK = 1024  # torch splits one long sum among its threads, but never a row. Rows keep the total the same for any.
 
 
@@ -36,12 +39,17 @@ class Rigidity(nn.Module):
                     `neighbours`; the default for a cloud), or another Rigidity's `neighbourhoods`, weights and all.
     edge_weights:   "cotangent" or "uniform". k_ring and nearest are always uniform.
     vertex_weights: (...,N) factors on the vertices' energies. The attribute of this name may be set at any time.
+
+    The state_dict holds the rest shape, its neighbourhoods and the vertex weights. Half precision is not taken on.
     """
+
+    _version = 2  # Of the state_dict. That of version 1 held only parameters.
 
     rest: Tensor
     vertex_weights: Tensor | None
     _weights: Tensor
     _offsets: Tensor
+    _ends: Tensor
     _faces: Tensor
     _sides: Tensor | None
     _stencil: op.Stencil | None = None
@@ -66,19 +74,13 @@ class Rigidity(nn.Module):
             raise ValueError(f"rest is not finite at vertex {np.argwhere(~np.isfinite(points))[0, 0]}.")
 
         if isinstance(neighbourhood, Neighbourhoods):
-            self.neighbourhoods, sides = neighbourhood, None
+            cells, sides = neighbourhood, None
         else:
-            self.neighbourhoods = build_neighbourhoods(
+            cells = build_neighbourhoods(
                 points, faces, neighbourhood, edge_weights, rings=rings, neighbours=neighbours, sizes=self._sizes
             )
-            sides = self.neighbourhoods.sides
-        self._spokes_only = neighbourhood == "one_ring"
-        arrays = {**_checked_lists(self.neighbourhoods, len(points)), "sides": sides, "faces": faces}
-        for name, array in arrays.items():
-            tensor = None if array is None else torch.from_numpy(array).to(rest.device)
-            self.register_buffer(f"_{name}", tensor, persistent=False)
-        weights = torch.from_numpy(self.neighbourhoods.weights).to(rest.dtype).to(rest.device)
-        self.register_buffer("_weights", weights, persistent=False)
+            sides = cells.sides
+        self._set_edges(cells, _checked_lists(cells, len(points)) | {"faces": faces, "sides": sides})
 
     def forward(self, x: Any, per_vertex: bool = False) -> Tensor:
         """x (...,N,3), Meshes or Pointclouds -> the energy (...), or with `per_vertex` that of each vertex (...,N)."""
@@ -106,15 +108,77 @@ class Rigidity(nn.Module):
             energies = energies.view(shape) * factors
             return Evaluation(self._total(energies), energies, gradient.view(*shape, 3), rotations.view(*shape, 3, 3))
 
-    def _apply(self, *arguments: Any, **more: Any) -> Any:
-        """Vertex numbers only follow to another device. `.type()` and `.to_empty()` would turn them into others."""
+    def _apply(self, convert: Callable[[Tensor], Tensor], *arguments: Any, **more: Any) -> Any:
+        """Half precision would round the edges away, and `.type()` or `.to_empty()` would change vertex numbers."""
+
+        def precisely(tensor: Tensor) -> Tensor:
+            converted = convert(tensor)
+            return converted if converted.dtype in (torch.float32, torch.float64) else tensor.to(converted.device)
+
         lists = {name: self._buffers[name] for name in (*(f"_{name}" for name in _LISTS), "_sides", "_faces")}
-        super()._apply(*arguments, **more)
+        super()._apply(precisely, *arguments, **more)
         self._stencil = None
         for name, tensor in lists.items():
             stays = tensor is None or self._weights.is_meta
             self._buffers[name] = tensor if stays else cast(Tensor, tensor).to(self._weights.device)
         return self
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name in "rest", "vertex_weights":
+            if (tensor := self._buffers.get(name)) is not None:
+                destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name in _EDGES:  # These are copies, since the kernels trust the lists and a moving average writes to them.
+            tensor = self._edge_weights(self._packed_rest()) if name == "weights" else self._buffers[f"_{name}"]
+            if tensor is not None:
+                destination[prefix + name] = tensor.detach().clone()
+
+    def _load_from_state_dict(  # type: ignore[override]
+        self,
+        state: dict[str, Any],
+        prefix: str,
+        metadata: dict[str, Any],
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        errors: list[str],
+    ) -> None:
+        rest = state.get(prefix + "rest")
+        names = [name for name in ("rest", "vertex_weights") if name in self._buffers] + list(_EDGES)
+        given = {name: state.pop(prefix + name) for name in names if prefix + name in state}
+        if "ends" in given or metadata.get("version", 1) > 1:
+            optional = {"faces", "sides"} | ({"vertex_weights"} if self.vertex_weights is None else set())
+            missing += [prefix + name for name in names if name not in given and name not in optional]
+        elif rest is None:
+            warnings.warn(f"The checkpoint has no {prefix}rest, so this Rigidity keeps its own shape.", stacklevel=2)
+        try:
+            if rest is not None and rest.shape != self.rest.shape:
+                raise ValueError(f"rest has shape {tuple(rest.shape)}, and this module's {tuple(self.rest.shape)}.")
+            edges = _checked_edges(given, len(self._offsets) - 1) if {*_EDGES[:3]} <= given.keys() else None
+        except (ValueError, TypeError, IndexError) as problem:
+            return errors.append(f"Cannot load the Rigidity {prefix.rstrip('.')!r}: {problem}")
+
+        super()._load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, errors)
+        with torch.no_grad():
+            if "rest" in given and metadata.get("assign_to_params_buffers"):
+                self.rest = given["rest"]
+            elif "rest" in given:
+                self.rest.copy_(given["rest"])
+            if "vertex_weights" in given:
+                self._keep("vertex_weights", given["vertex_weights"].detach(), self.rest.device)
+            if edges:
+                self._set_edges(*edges)
+            elif rest is not None and self._sides is not None:
+                self._weights, self._stencil = self._cotangent_weights(self._packed_rest()).to(self.rest), None
+
+    def _set_edges(self, cells: Neighbourhoods, lists: dict[str, Any]) -> None:
+        self.neighbourhoods, self._stencil = cells, None
+        self._spokes_only = bool((lists["ends"][:, 0] == lists["owners"]).all())
+        for name, array in lists.items():
+            tensor = None if array is None else torch.from_numpy(array).to(self.rest.device)
+            self.register_buffer(f"_{name}", tensor, persistent=False)
+        weights = torch.from_numpy(cells.weights).to(self.rest.dtype).to(self.rest.device)
+        self.register_buffer("_weights", weights, persistent=False)
 
     def _keep(self, name: str, value: Any, device: torch.device) -> None:
         if isinstance(value, nn.Parameter):
@@ -148,13 +212,18 @@ class Rigidity(nn.Module):
     def _cells(self, x: Tensor) -> op.Cells:
         if x.device != self.rest.device:
             raise ValueError(f"x is on {x.device} and the Rigidity on {self.rest.device}. Move it with .to(x.device).")
-        rest, weights = self._packed_rest(), self._weights
-        if self._sides is not None and (rest.requires_grad or in_forward_mode()):
-            precise = torch.float32 if rest.device.type == "mps" else torch.float64
-            shares = half_cotangents(rest.to(precise), self._faces.long()).repeat_interleave(3, 0).flatten()
-            weights = shares.new_zeros(len(weights) + 1).index_add(0, self._sides.long().flatten() + 1, shares)[1:]
-            weights = weights.clamp_min(0) if self._spokes_only else weights
-        return op.Cells(rest.to(x.dtype), weights.to(x.dtype), *(getattr(self, f"_{name}") for name in _LISTS))
+        rest, lists = self._packed_rest(), (getattr(self, f"_{name}") for name in _LISTS)
+        return op.Cells(rest.to(x.dtype), self._edge_weights(rest).to(x.dtype), *lists)
+
+    def _edge_weights(self, rest: Tensor) -> Tensor:
+        follows_rest = self._sides is not None and (rest.requires_grad or in_forward_mode())
+        return self._cotangent_weights(rest) if follows_rest else self._weights
+
+    def _cotangent_weights(self, rest: Tensor) -> Tensor:
+        precise, sides = torch.float32 if rest.device.type == "mps" else torch.float64, cast(Tensor, self._sides)
+        shares = half_cotangents(rest.to(precise), self._faces.long()).repeat_interleave(3, 0).flatten()
+        weights = shares.new_zeros(len(self._weights) + 1).index_add(0, sides.long().flatten() + 1, shares)[1:]
+        return weights.clamp_min(0) if self._spokes_only else weights
 
     def _weighted(self, energies: Tensor) -> Tensor:
         if self.vertex_weights is None:
@@ -200,7 +269,15 @@ def _as_one_mesh(rest: Any, faces: Any) -> tuple[Tensor, np.ndarray | None, tupl
     return rest, faces, (count,) * batch
 
 
-def _checked_lists(cells: Neighbourhoods, count: int) -> dict[str, np.ndarray]:
+def _checked_edges(state: dict[str, Tensor], count: int) -> tuple[Neighbourhoods, dict[str, Any]]:
+    """The arguments of `_set_edges`, from a state_dict."""
+    arrays: list[Any] = [as_array(state[name]).copy() if name in state else None for name in _EDGES[1:]]
+    offsets, ends, faces, sides = arrays
+    cells = Neighbourhoods(offsets, ends, as_array(state["weights"].cpu().double()).copy(), sides)
+    return cells, _checked_lists(cells, count) | {"faces": faces, "sides": sides}
+
+
+def _checked_lists(cells: Neighbourhoods, count: int) -> dict[str, Any]:
     """The kernels trust these lists, so a record that a user made is checked like any other input."""
     offsets, ends = np.asarray(cells.offsets), vertex_numbers("the neighbourhoods' ends", cells.ends, count)
     fits = offsets.shape == (count + 1,) and offsets[0] == 0 and (np.diff(offsets) >= 0).all()
