@@ -5,12 +5,14 @@ import torch
 import trimesh
 
 import fitmesh
+from fitmesh.registration.initialization import search
 from ops_samples import blob, noise
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(4))
-def test_a_strong_term_on_normals_smooths_a_rough_fit(seed):
+def test_a_strong_term_on_normals_smooths_a_rough_fit(seed, monkeypatch):
+    monkeypatch.setattr(search, "MOVES", [])  # The blob is in place, and seeking other poses takes most of the time.
     vertices, faces = blob(400)
     one, other = torch.tensor(trimesh.Trimesh(vertices.numpy(), faces.numpy(), process=False).face_adjacency).T
 

@@ -1,6 +1,7 @@
-"""Whatever the shapes, a fit is finite or clearly refused."""
+"""Whatever the shapes, a fit is finite, and only what cannot be fitted is refused."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,11 +23,20 @@ def any_shape(random):
     return Shape(shape.vertices * random.choice([1e-9, 1, 1, 1, 1, 1e9]), shape.faces)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(24))
-def test_any_two_shapes_give_a_finite_fit_or_a_refusal(seed):
+def fault(shape, is_source):
+    """The words of the refusal that this shape deserves, if any."""
+    if not len(shape.faces):
+        distinct = len(np.unique(shape.vertices, axis=0))
+        return "no faces" if is_source else "one spot" if distinct == 1 else "too few" if distinct < 10 else None
+    a, b, c = corners = shape.vertices[shape.faces.T]
+    if not np.ptp(corners, axis=(0, 1)).any():
+        return "one spot"
+    return None if np.cross(b - a, c - a).any() else "any area"
+
+
+def case(seed):
     random = np.random.default_rng(seed)
-    source, target = any_shape(random), any_shape(random)
+    source, target = (replace(any_shape(random), name=name) for name in ("source", "target"))
     picked = random.integers(len(source.vertices), size=random.choice([1, 2, 5]))
     extras = [
         {},
@@ -34,10 +44,37 @@ def test_any_two_shapes_give_a_finite_fit_or_a_refusal(seed):
         {"landmarks": landmarks_at(picked, random.choice(target.vertices, len(picked)))},
         {"regions": Regions(**{random.choice(["fixed", "ignore", "stiff"]): picked})},
     ]
-    try:
-        fit = run(target, source, **extras[random.integers(4)])
-    except InputError as refusal:
-        assert str(refusal).startswith("the mesh: ")
-    else:
-        assert np.isfinite(fit.vertices).all() and np.isfinite(fit.distances).all()
-        json.dumps(fit.report, allow_nan=False)
+    faults = [f"^{shape.name}: .*{words}" for shape in (source, target) if (words := fault(shape, shape is source))]
+    extra, sizes = (
+        extras[random.integers(4)],
+        sorted(np.ptp(shape.vertices, axis=0).max() for shape in (source, target)),
+    )
+    if ("align" in extra or len(extra.get("regions", Regions()).fixed)) and sizes[1] > 1e6 * sizes[0]:
+        faults.append("^target: .*one frame and unit")
+    return {"source": source, "target": target, **extra}, faults
+
+
+CASES = {seed: case(seed) for seed in range(24)}
+SOUND = [seed for seed, (_, faults) in CASES.items() if not faults]
+
+
+def test_many_cases_are_sound_and_many_are_not():
+    assert 10 <= len(SOUND) <= len(CASES) - 10
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", SOUND)
+def test_any_two_sound_shapes_give_a_finite_fit(seed):
+    given, _ = CASES[seed]
+    fit = run(**given)
+    assert fit.vertices.shape == given["source"].vertices.shape
+    assert np.isfinite(fit.vertices).all() and np.isfinite(fit.distances).all()
+    json.dumps(fit.report, allow_nan=False)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", sorted(CASES.keys() - SOUND))
+def test_any_other_is_refused_for_its_own_fault(seed):
+    given, faults = CASES[seed]
+    with pytest.raises(InputError, match=faults[0]):
+        run(**given)
