@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -43,13 +41,6 @@ from fitmesh.transfer.blendshapes import DeformationTransfer
 _KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "watch")
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What is not finite is dealt with by name, so NumPy's own warnings would only be noise."""
-    with np.errstate(all="ignore"):
-        yield
-
-
 def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Result:
     """Bends `source` onto `target`.
 
@@ -72,7 +63,6 @@ def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Resu
 class Fitter:
     """A source that is read and prepared once, to be fitted to many targets. The options are those of `fit`."""
 
-    @_quietly()
     def __init__(self, source: Any, **options: Any) -> None:
         for key in options.keys() & _KEYS_OF_ONE_FIT:
             raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
@@ -100,7 +90,6 @@ class Fitter:
         """What was prepared holds native trees, and is prepared again."""
         return {**vars(self), "_template": None}
 
-    @_quietly()
     def fit(
         self,
         target: Any,
@@ -213,7 +202,6 @@ class Result:
         mirrored = self.run.mirrored
         return self._source.rebuilt(self.vertices, carry_normals(self._source, self.vertices, mirrored), mirrored)
 
-    @_quietly()
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the run folder, whole or not at all, and returns the path of the fitted file."""
         from fitmesh.study.refit import in_its_batch
@@ -222,7 +210,6 @@ class Result:
             draw = partial(_write_visuals, run, home)
             return save_run(home, run, self._source, self._colours, self.inputs, draw, self._carried)
 
-    @_quietly()
     def transfer(self, shape: Any) -> np.ndarray:
         """(N,3) the fit, changed as `shape` changes the source: a blendshape as (N,3) positions, a mesh or a file."""
         return self._transfer(read_blendshape(shape, self._source).vertices.astype(np.float64))

@@ -59,6 +59,27 @@ def test_a_failed_job_can_be_mended_alone(command):
     assert column("out/summary.csv", "status") == ["ok"] * 4
 
 
+@pytest.mark.parametrize("fault", ["manual_landmarks=s2.csv", "target_landmarks=marks"], ids=["fails", "refused"])
+def test_resuming_keeps_the_mending_of_a_failed_job_until_its_target_changes(command, fault):
+    Path("marks").mkdir()
+    for name in "head.csv", "marks/s1.csv":
+        Path(name).write_text("0\n5\n9\n")
+    Path("s2.csv").write_text("broken")
+    batch = *BATCH, "target=heads/s[12].ply", "source_landmarks=head.csv", fault
+    assert "Failed: s2" in command(*batch).err
+    command(*BATCH, "target=heads/s2.ply", "output=out/s2")
+    assert "Failed: s2" not in command(*batch).err and column("out/summary.csv", "status")[1] == "ok"
+    shutil.copy("heads/s3.ply", "heads/s2.ply")
+    assert "Failed: s2" in command(*batch).err
+
+
+def test_an_edited_list_of_jobs_is_spared(command):
+    command(*BATCH)
+    Path("out/jobs.json").write_text(edited := Path("out/jobs.json").read_text().replace('""', '"my note"'))
+    ending = command(*BATCH)
+    assert ending.status == 2 and "jobs.json" in ending.err and Path("out/jobs.json").read_text() == edited
+
+
 def test_a_summary_that_cannot_follow_says_so(command):
     command(*BATCH)
     Path("out/summary.csv").write_text("mine")

@@ -121,3 +121,4 @@ def test_a_batch_of_two_methods_says_so_and_old_scratch_goes(command, touch):
     for words in ["summary", "out"], ["atlas", "out", "rounds=0"]:
         assert "An older version of the method than the others' made s1, s3, s4." in command(*words).out
     assert not Path("out/.atlas-x1").exists()
+    assert "(1 done before)" in command(*BATCHES["6b2cf5a/study"].split(), "output=out", "visuals=none").out

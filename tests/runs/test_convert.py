@@ -19,7 +19,7 @@ def test_every_format_converts_to_every_other(tmp_path, name):
         (written,) = convert(given, tmp_path / f"out{suffix}", mesh)
         points = point_list(written, "")
         assert np.allclose(points.values * points.signs("LPS"), POINTS, atol=1e-5)
-        assert suffix in (".tps", ".npy") or points.labels() == point_list(given, "").labels()
+        assert suffix == ".npy" or points.labels() == point_list(given, "").labels()
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -39,13 +39,13 @@ def test_a_converted_slicer_list_still_finds_its_place_on_a_ras_mesh(tmp_path, s
 
 
 @pytest.mark.parametrize("out", ["b.tps", "b.csv", *(f"each/*{suffix}" for suffix in SUFFIXES if suffix != ".npy")])
-def test_each_specimen_keeps_its_frame_its_system_and_in_tables_its_side(tmp_path, out):
+def test_each_specimen_keeps_its_frame_its_system_and_its_side(tmp_path, out):
     blocks = [("a", "RAS", "true"), ("b", "LPS", "false")]
     text = "".join(rows([name] * 4, NAMES, POINTS, [rest] * 4, separator=",") for name, *rest in blocks)
     convert(write(tmp_path, "all.csv", "specimen,name,x,y,z,space,mirrored\n" + text), tmp_path / out)
     a, b = specimens_in(convert(tmp_path / out, tmp_path / "back.csv")[0]).values()
     assert np.allclose(a.values * a.signs("RAS"), POINTS) and np.allclose(b.values * b.signs("LPS"), POINTS)
-    assert (a.mirrored, b.mirrored) == (out.endswith((".tps", ".csv", ".txt")), False)
+    assert (a.mirrored, b.mirrored) == (True, False)
 
 
 def named(names, points):
@@ -58,6 +58,13 @@ def test_lists_that_are_written_together_line_up_by_name(tmp_path, out):
     write(tmp_path, "lists/b.csv", named([name.upper() for name in NAMES[:0:-1]], POINTS[:0:-1]))
     a, b = (one.values for path in convert(tmp_path / "lists", tmp_path / out) for one in specimens_in(path).values())
     assert np.allclose(a[:3], POINTS[:3]) and np.allclose(b[1:], POINTS[1:]) and np.isnan([a[3], b[0]]).all()
+
+
+def test_an_unmarked_mirror_image_among_tps_records_is_named(tmp_path):
+    for name, signs in ("a", 1), ("b", RAS), ("c", -1):
+        write(tmp_path, f"lists/{name}.csv", named(NAMES, POINTS * signs))
+    with pytest.warns(UserWarning, match=r"mirror images of a, .*: c\. "):
+        convert(tmp_path / "lists", tmp_path / "all.tps")
 
 
 def test_slicers_own_labels_line_up_by_number_and_a_list_without_names_by_order(tmp_path):

@@ -41,7 +41,7 @@ def test_the_tps_file_is_ready_for_procrustes_analysis_and_reads_back_as_it_was(
     assert list(specimens_in(tmp_path / "landmarks.csv")) == ["a", "b", "c"]
     for name in "landmarks.tps", "landmarks.csv", "landmarks/b.csv", "slicer/b.mrk.json":
         b = point_list(tmp_path / name, "", "b.ply")
-        assert np.allclose(b.values, POINTS * MIRROR) and b.system == "RAS" and b.mirrored == ("slicer" not in name)
+        assert np.allclose(b.values, POINTS * MIRROR) and b.system == "RAS" and b.mirrored and b.names == NAMES
 
 
 def test_an_ordinary_study_has_no_further_columns(tmp_path):

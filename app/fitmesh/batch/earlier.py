@@ -29,7 +29,7 @@ def set_aside_in_batch(folder: Path, jobs: Sequence[Job]) -> list[str]:
     jobs = [job for job in jobs if not job.refusal]
     earlier = {files for entry in JobList(folder).entries() or [] if (files := _files_of(folder / entry.name))}
     others = {job.name: target for job in jobs if (target := other_target(folder / job.name, job))}
-    moved = {job.name for job in jobs if job.name in others and kept_status(folder / job.name, digest(job))}
+    moved = {job.name for job in jobs if job.name in others and kept_status(folder / job.name, job, digest(job))}
     places = [{(source, target.parent) for source, target in pairs} for pairs in (earlier, map(_files, jobs))]
     if earlier and not moved and not places[0] & places[1]:
         scans = min(earlier)[1].parent

@@ -22,6 +22,8 @@ from fitmesh.runs.ownership import content
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import METHOD
 
+_MESHES = "source", "target"
+
 
 def digest(job: Job, before: str = "") -> str:
     """Of all that decides the result. `before` is the digest of the fit that this one starts from."""
@@ -45,15 +47,18 @@ def fingerprint(job: Job, job_digest: str, files_read: Iterable[Path]) -> dict[s
     return {"digest": job_digest, "referred": {path: content(path) for path in referred}}
 
 
-def kept_status(folder: Path, job_digest: str) -> str | None:
+def kept_status(folder: Path, job: Job, job_digest: str = "") -> str | None:
     """The verdict of the run in the folder, if that run is whole and up to date."""
     if not is_finished(folder) or not any(folder.glob("fitted.*")):
         return None
     with suppress(InputError, KeyError):  # A single fit has no fingerprint.
-        report = read_about(folder).report
+        method, report, _ = read_about(folder)
         stored = report["fingerprint"]
-        if stored["digest"] == job_digest and all(content(path) == old for path, old in stored["referred"].items()):
-            return str(report["status"])
+        if "mends" in stored:  # It was fitted alone, where the job had no result.
+            is_kept = all(stored["mends"]) and stored["mends"] == [content(job.values[key] or "") for key in _MESHES]
+        else:
+            is_kept = stored["digest"] == job_digest and all(content(p) == old for p, old in stored["referred"].items())
+        return str(report["status"]) if is_kept and method == METHOD else None
     return None
 
 

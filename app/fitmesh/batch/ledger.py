@@ -24,15 +24,16 @@ class Ledger(JobList):
     @contextlib.contextmanager
     def opened(self, jobs: Sequence[Job]) -> Iterator[None]:
         """Holds the folder for one command, so that a second cannot mix its notes with ours."""
-        self.entries()  # Refuses a jobs.json that is not ours to replace.
         with locked(self._notes, self.folder):
             try:
                 for stale in self._notes.glob("*.*"):
                     stale.unlink()
                 self._write_list(jobs)
-                yield
+                try:
+                    yield
+                finally:
+                    self._write_list(jobs)
             finally:
-                self._write_list(jobs)
                 shutil.rmtree(self._notes, ignore_errors=True)
 
     def hand_over(self, chain: Chain) -> None:

@@ -91,7 +91,7 @@ def find_targets(
 
 def _is_the_batchs_own(path: Path, output: Path, searched: Path) -> bool:
     if output in (searched, *searched.parents):  # The scans share a folder with the results.
-        return path == output / "jobs.json" or is_finished(path.parent) or is_result(path)
+        return is_finished(path.parent) or is_result(path)
     return output in path.parents
 
 

@@ -34,7 +34,7 @@ def due(chain: Chain, ledger: Ledger) -> Iterator[tuple[Job, str, Path | None]]:
     for job in chain:
         folder, job_digest = ledger.folder / job.name, digest(job, before)
         if ledger.outcome(job.number) is None:
-            if status := kept_status(folder, job_digest):
+            if status := kept_status(folder, job, job_digest):
                 ledger.end(job, Outcome(status, kept=True))
             else:
                 yield job, job_digest, previous

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from fitmesh.api import Fitter
 from fitmesh.batch.earlier import set_aside_in_batch
-from fitmesh.batch.fingerprint import is_of_another_method
+from fitmesh.batch.fingerprint import is_of_another_method, kept_status
 from fitmesh.batch.hydra_jobs import as_multirun
 from fitmesh.batch.job import Job
 from fitmesh.batch.launch import launch
@@ -108,7 +108,8 @@ def _chains_to_run(jobs: Sequence[Job], ledger: Ledger) -> list[Chain]:
     chains: dict[object, Chain] = {}
     for job in jobs:
         if job.refusal:
-            ledger.end(job, Outcome("failed", job.refusal))
+            mended = kept_status(ledger.folder / job.name, job)
+            ledger.end(job, Outcome(mended, kept=True) if mended else Outcome("failed", job.refusal))
         else:
             chains.setdefault(job.sequence if job.values["sequence"] else job.number, []).append(job)
     # A new batch need not hash every target before its first fit.

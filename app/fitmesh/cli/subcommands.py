@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
 
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
@@ -37,17 +36,16 @@ def _paint(mesh: Path, file: Path) -> None:
 
 def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false") -> None:
     if is_finished(run) or not ((run / "jobs.json").exists() or (run / "summary.csv").exists()):
-        written, warnings = apply_file(run, file, out, rigid == "true")
-        _say_written([written])
+        written, notes = apply_file(run, file, out, rigid == "true")
+        _say_written([written], notes)
     else:
-        files, warnings = apply_to_batch(run, file, out, rigid == "true")
-        _say_written(files)
-    for warning in warnings:
-        complain(f"Warning: {warning}")
+        _say_written(*apply_to_batch(run, file, out, rigid == "true"))
 
 
 def _convert(given: Path, out: Path, mesh: Path | None = None) -> None:
-    _say_written(convert(given, out, mesh))
+    with warnings.catch_warnings(record=True) as notes:
+        files = convert(given, out, mesh)
+    _say_written(files, [str(note.message) for note in notes])
 
 
 def _summary(sweep: Path) -> None:
@@ -62,8 +60,10 @@ def _atlas(batch: Path, rounds: str = "5", poor: str = "drop") -> None:
     say("\n".join([f"  look at    {atlas.folder / 'atlas.html'}", *(f"  note       {note}" for note in atlas.notes)]))
 
 
-def _say_written(files: list[Path]) -> None:
+def _say_written(files: list[Path], notes: list[str]) -> None:
     say(f"Wrote {files[0]}" if len(files) == 1 else f"Wrote {len(files):,} files in {files[0].parent}")
+    for note in notes:
+        complain(f"Warning: {note}")
 
 
 SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
@@ -91,8 +91,7 @@ def run_subcommand(name: str, words: list[str]) -> Exit:
     if not sum("[" not in place for place in places) <= len(paths) <= len(places):
         raise InputError(f"Write fit-mesh {name} {form}. Put a path with spaces, or a glob, in quotes.")
     try:
-        with np.errstate(all="ignore"):
-            action(*paths, **settings)
+        action(*paths, **settings)
     except OSError as problem:
         raise InputError(f"{problem.filename or words[0]}: {problem.strerror or problem}.") from None
     return Exit.OK

@@ -95,7 +95,8 @@ def list_files_of(
 ) -> dict[str, bytes]:
     plain = replace(points, system=None).at(positions, space, names=points.labels(), mirrored=mirrored)
     files = {LANDMARKS: list_bytes(Path(LANDMARKS), plain, positions, space)}
-    own = replace(points, mirrored=False, rewrite=None if points.specimen else points.rewrite)  # It names the source.
+    tells_of_the_source = points.specimen or points.mirrored
+    own = replace(points, mirrored=False, rewrite=None if tells_of_the_source else points.rewrite)
     for name in list_names(given)[1:]:
         files[name] = list_bytes(Path(name), own, positions, space, stem_and_suffix(name)[1])
     return files

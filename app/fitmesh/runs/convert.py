@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
+import warnings
 from pathlib import Path
 
 from fitmesh.io.bundle import stays_inside
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, specimens_in
 from fitmesh.io.landmarks.plain import table_rows
 from fitmesh.io.landmarks.point_list import PointList
-from fitmesh.io.landmarks.specimens import lined_up
+from fitmesh.io.landmarks.specimens import lined_up, mirror_images
 from fitmesh.io.landmarks.tps import new_tps
 from fitmesh.io.meshes import read_file
 from fitmesh.io.paths import list_files, names_many
 from fitmesh.io.reading import as_path, refusal, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.io.tables.spreadsheet import csv_bytes
+from fitmesh.io.terminal import first_few
 from fitmesh.runs.publishing import publish_files
 
 
@@ -46,6 +48,9 @@ def convert(
             form = originals[name] if suffix in (".mrk.json", ".fcsv") else points
             files[path.name] = list_bytes(path, form, points.values, points.system or "LPS")
     publish_files(out, files, {Path(points.origin) for points in originals.values()})
+    if suffix == ".tps" and (others := mirror_images(lists)):
+        cause = f"These are mirror images of {next(iter(lists))}, and their lists do not say so: {first_few(others)}."
+        warnings.warn(f"{cause} Convert a table whose column `mirrored` marks them.", stacklevel=2)
     return [out.parent / name for name in files]
 
 

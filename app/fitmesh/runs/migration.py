@@ -54,6 +54,8 @@ def record(folder: Path, kind: str) -> Record:
             with np.load(folder / "run.npz") as arrays:
                 names = json.loads(arrays["about"].tobytes())["files"]
             return dict.fromkeys(sorted(map(str, names), key=lambda name: name == "run.npz"))
+        if kind == "jobs" and json.loads((folder / "jobs.json").read_bytes())["fit-mesh jobs"] == 1:
+            return {"jobs.json": None}
         if kind in ("summary", "atlas") and (folder / _MANIFEST).exists():
             stamps = json.loads(manifest := (folder / _MANIFEST).read_bytes())["files"]
             if f"{kind}.html" in stamps:

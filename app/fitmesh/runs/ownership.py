@@ -1,6 +1,7 @@
 """The rule of ownership: a file is ours to replace only while it has the hash that our record gives it.
 
-A folder has a record for each kind of result in it: a run, a summary, an atlas, or one output of `apply` or `convert`.
+A folder has a record for each kind of result in it: a run, a list of jobs, a summary, an atlas, or one output of
+`apply` or `convert`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from fitmesh.runs import migration
 from fitmesh.runs.migration import Record
 
 HIDDEN, VERSION = ".fit-mesh", 2
-RUN, SUMMARY, ATLAS = "run", "summary", "atlas"
+KINDS = RUN, JOBS, SUMMARY, ATLAS = "run", "jobs", "summary", "atlas"
 
 
 def record_path(folder: Path, kind: str) -> Path:
@@ -54,9 +55,9 @@ def run_files(folder: Path) -> list[str]:
 
 
 def is_result(path: Path) -> bool:
-    """Whether the file is part of a run, a summary or an atlas, changed or not."""
+    """Whether the file is part of a run, a batch or an atlas, changed or not."""
     places = ((folder, path.relative_to(folder).as_posix()) for folder in path.parents)
-    return any(name in recorded(folder, kind) for folder, name in places for kind in (RUN, SUMMARY, ATLAS))
+    return any(name in recorded(folder, kind) for folder, name in places for kind in KINDS)
 
 
 def check_replaceable(folder: Path, names: Iterable[str], ours: Record, inputs: Iterable[Path] = ()) -> None:

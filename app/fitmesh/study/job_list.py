@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from fitmesh.errors import InputError
-from fitmesh.runs.publishing import rewrite
+from fitmesh.runs.ownership import JOBS
+from fitmesh.runs.publishing import publishing
 
 LEDGER_VERSION = 1
 
@@ -61,7 +62,8 @@ class JobList:
 
     def write(self, entries: list[Entry]) -> None:
         stored = {"fit-mesh jobs": LEDGER_VERSION, "jobs": list(map(asdict, entries))}
-        rewrite(self._list, json.dumps(stored, indent=1).encode())
+        with publishing(self.folder, JOBS) as stage:
+            (stage / self._list.name).write_text(json.dumps(stored, indent=1))
 
     def mark(self, name: str, status: str) -> None:
         """For a job that was fitted again outside its batch."""

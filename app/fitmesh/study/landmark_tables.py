@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.io.landmarks import TABLE_SUFFIXES, list_bytes, point_list
+from fitmesh.io.landmarks import list_bytes, point_list
 from fitmesh.io.landmarks.plain import table_rows
 from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.landmarks.specimens import lined_up
@@ -165,9 +165,9 @@ def _own_form(run: Path) -> tuple[PointList | None, str]:
 def _in_own_form(out: Path, marks: PointList, form: PointList | None) -> bytes:
     """A copy of `form`, if that has the same landmarks and would hide neither side nor system. Otherwise a new list."""
     suffix, space = stem_and_suffix(out)[1], marks.system or "LPS"
-    marks = replace(marks, mirrored=marks.mirrored and suffix in TABLE_SUFFIXES)
     is_alike = form and form.labels() == marks.labels() and np.array_equal(form.defined(), marks.defined())
-    if form and is_alike and (form.from_slicer or ((form.system or "LPS") == space and not marks.mirrored)):
+    hides_side = marks.mirrored and not (suffix == ".json" and form and form.rewrite)  # Scalismo reads no other form.
+    if form and is_alike and not hides_side and (form.from_slicer or (form.system or "LPS") == space):
         return list_bytes(out, form, marks.values, space, suffix)
     return list_bytes(out, marks, marks.values, space)
 

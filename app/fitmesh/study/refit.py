@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fitmesh.errors import InputError
-from fitmesh.runs.ownership import SUMMARY, recorded
+from fitmesh.runs.ownership import SUMMARY, content, recorded
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import Run
 from fitmesh.study.job_list import Entry, JobList
@@ -43,9 +43,12 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
     batch, entry = place
     page = Path(os.path.relpath(batch / PAGE, os.path.realpath(folder))).as_posix()
     report = run.fit.report | {"batch": {"summary": page, "swept": entry.labels if entry else {}}}
+    # Resuming keeps this fit as long as it would have kept the one before or, without one, while the files stay.
+    report["fingerprint"] = {"mends": [content(run.config[key]) for key in ("source", "target")]}
     with suppress(InputError, KeyError):
-        if (earlier := read_about(folder)).method == run.method:
-            report["fingerprint"] = earlier.report["fingerprint"]  # Resuming then keeps this fit for the job's own.
+        has_result = entry and entry.outcome and entry.outcome.status != "failed"
+        if has_result and (earlier := read_about(folder)).method == run.method:
+            report["fingerprint"] = earlier.report["fingerprint"]
     yield replace(run, fit=replace(run.fit, report=report))
     mark_outdated(batch)
     with suppress(InputError):  # As when the user has edited the summary, which then stays marked.

@@ -22,6 +22,7 @@ def read_rows(folder: Path) -> list[Row]:
         raise InputError(f"{folder} holds a single fit. A batch or sweep has a folder of its own.")
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder.")
+    recover(folder)
     entries = JobList(folder).entries() or _entries_from_configs(folder)
     if not entries:
         raise InputError(f"{folder} holds no runs. Name the output folder of a batch or sweep.")

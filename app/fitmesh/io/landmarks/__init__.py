@@ -13,7 +13,7 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.io.landmarks.meshlab import new_meshlab, read_meshlab
 from fitmesh.io.landmarks.plain import from_array, read_pairs, read_table, table_rows
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import MIRRORED, PointList
 from fitmesh.io.landmarks.slicer import is_fcsv, new_fcsv, new_markups, read_fcsv, read_markups
 from fitmesh.io.landmarks.specimens import records_of
 from fitmesh.io.landmarks.tps import new_tps, read_tps
@@ -131,12 +131,14 @@ def _read(path: Path) -> list[PointList]:
         document = parse_json(path, data)
         read = read_markups if isinstance(document, dict) and "markups" in document else read_json
         with refusing_malformed(path, "landmark JSON from 3D Slicer, Wrap or Scalismo"):
-            return [read(path, document)]
-    if suffix == ".pp":
-        return [read_meshlab(path, data)]
-    if suffix == ".fcsv" or is_fcsv(data):
-        return [read_fcsv(path, data)]
-    return read_tps(path, data) if suffix == ".tps" else read_table(Table(path, data))
+            points = read(path, document)
+    elif suffix == ".pp":
+        points = read_meshlab(path, data)
+    elif suffix == ".fcsv" or is_fcsv(data):
+        points = read_fcsv(path, data)
+    else:
+        return read_tps(path, data) if suffix == ".tps" else read_table(Table(path, data))
+    return [replace(points, mirrored=MIRRORED.encode() in data)]
 
 
 def _not_empty(points: PointList) -> PointList:

@@ -49,5 +49,6 @@ def new_meshlab(points: PointList) -> bytes:
     root = ElementTree.Element("PickedPoints")
     for name, active, texts in zip(points.labels(), points.defined(), number_texts(np.nan_to_num(points.values))):
         ElementTree.SubElement(root, "point", dict(zip("xyz", texts), name=name, active=str(int(active))))
+    root.extend([ElementTree.Comment(points.remark)] * points.mirrored)
     ElementTree.indent(root)
     return b"<!DOCTYPE PickedPoints>\n" + ElementTree.tostring(root) + b"\n" + _IN_RAS * (points.system == "RAS")

@@ -13,6 +13,7 @@ from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.io.reading import refusal
 
 RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])  # And back.
+MIRRORED = "fit-mesh: mirrored"  # The remark that tells a specimen's side, in a format that has no column for it.
 _MISSING = 9999  # With either sign, it is what morphometric programs write for a missing landmark.
 
 
@@ -38,6 +39,10 @@ class PointList:
     @property
     def title(self) -> str:
         return f"{self.origin} ({self.specimen})" if self.specimen else self.origin
+
+    @property
+    def remark(self) -> str:
+        return MIRRORED * self.mirrored
 
     def at(self, positions: np.ndarray, space: str, **changes: Any) -> PointList:
         """A new list of these landmarks, at (K,3) positions in the system of a mesh, `space`."""

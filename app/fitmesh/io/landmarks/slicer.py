@@ -70,8 +70,8 @@ def read_fcsv(path: Path, data: bytes) -> PointList:
 def new_markups(points: PointList) -> bytes:
     statuses = np.where(points.defined(), "defined", "undefined")
     controls = [
-        {"id": str(number), "label": name, "position": point.tolist(), "positionStatus": status}
-        for number, (name, point, status) in enumerate(zip(points.labels(), np.nan_to_num(points.values), statuses), 1)
+        {"id": str(k), "label": name, "description": points.remark, "position": xyz.tolist(), "positionStatus": status}
+        for k, (name, xyz, status) in enumerate(zip(points.labels(), np.nan_to_num(points.values), statuses), 1)
     ]
     markup = {"type": "Fiducial", "coordinateSystem": points.system or "LPS", "controlPoints": controls}
     return json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=4).encode()
@@ -82,7 +82,7 @@ def new_fcsv(points: PointList) -> bytes:
     head += "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
     cells = zip(points.labels(), points.defined(), number_texts(np.nan_to_num(points.values)))
     rows = (
-        [number, *texts, 0, 0, 0, 1, 1, 1, 0, name, "", "", _DEFINED if defined else 0, 0]
+        [number, *texts, 0, 0, 0, 1, 1, 1, 0, name, points.remark, "", _DEFINED if defined else 0, 0]
         for number, (name, defined, texts) in enumerate(cells, 1)
     )
     return head.encode() + csv_text(rows).encode(errors="replace")

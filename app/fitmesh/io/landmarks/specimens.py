@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from fitmesh.geometry.procrustes import superimposed
 from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.reading import refusal, stem_and_suffix
 
@@ -49,6 +50,18 @@ def lined_up(lists: Sequence[PointList]) -> list[PointList]:
         values = np.array([points.get(key, [np.nan] * 3) for key in labels])
         lined.append(replace(one, values=values, names=first.names and list(labels.values())))
     return lined
+
+
+def mirror_images(lists: Mapping[str, PointList]) -> list[str]:
+    """Of lined-up lists, those that plainly fit the first better on the other side than they are said to be of."""
+    first, found = next(iter(lists.values())), []
+    for name, one in lists.items():
+        known = first.defined() & one.defined()
+        goal, points = first.values[known], one.values[known] * (1 if one.mirrored == first.mirrored else -1)
+        if known.sum() > 3 and np.ptp(points, axis=0).any():
+            as_said, reflected = (np.linalg.norm(superimposed(hand * points, goal) - goal) for hand in (1, -1))
+            found += [name] * bool(as_said > max(2 * reflected, 1e-3 * np.ptp(goal, axis=0).max()))
+    return found
 
 
 def _keys(points: PointList) -> list[str]:

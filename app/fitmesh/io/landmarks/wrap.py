@@ -39,6 +39,7 @@ def moved_json(document: Any, entries: list[Any], key: str, signs: Any, position
 def new_json(points: PointList) -> bytes:
     entries = []
     for name, point, defined in zip(points.names or [""] * len(points.values), points.values, points.defined()):
-        entry = {"name": name, **dict(zip("xyz", point.tolist() if defined else [None] * 3)), "space": points.system}
+        position = dict(zip("xyz", point.tolist() if defined else [None] * 3))
+        entry = {"name": name, **position, "space": points.system, "description": points.remark}
         entries.append({key: value for key, value in entry.items() if value or key in "xyz"})
     return json.dumps(entries, indent=2).encode()
