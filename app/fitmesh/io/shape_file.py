@@ -119,9 +119,9 @@ class ShapeFile:
     @cached_property
     def shape(self) -> Shape:
         if self.usable.all():
-            return Shape(self.vertices, self.faces, str(self.path))
+            return Shape(self.vertices, self.faces, str(self.path), self.space)
         faces = (np.cumsum(self.usable) - 1)[self.faces[self.usable_faces]]
-        return Shape(self.vertices[self.usable], faces, str(self.path))
+        return Shape(self.vertices[self.usable], faces, str(self.path), self.space)
 
     def leave_out(self, vertices: np.ndarray, cause: str) -> None:
         """Drops them and their faces from `shape`. `cause` is the refusal if nothing is left."""

@@ -143,7 +143,7 @@ def test_a_header_takes_the_space_of_the_new_positions(tmp_path, name):
     for space in "RAS", "LPS", "RAS":
         new, old = moved(tmp_path, name, content, space=space)
         content = new.path.read_bytes()
-        assert new.space == space and content.replace(b"\0", b"").count(b"SPACE") == 1 and not new.warnings
+        assert new.shape.space == space and content.replace(b"\0", b"").count(b"SPACE") == 1 and not new.warnings
         assert np.array_equal(new.vertices[new.faces], old.vertices[old.faces])
     assert b"SPACE" not in moved(tmp_path, "a.obj", obj(), space="LPS")[0].path.read_bytes()
 
@@ -264,6 +264,12 @@ def test_points_that_are_not_finite_are_dropped_but_keep_their_numbers(tmp_path,
     file = read_file(write(tmp_path, name, npy(holes.reshape(4, 5, 3)) if "npy" in name else text))
     assert np.array_equal(file.shape.vertices, VERTICES) and np.array_equal(file.vertices[1], VERTICES[0])
     assert file.warnings == [f"{name}: 2 points with no finite position had to be dropped."]
+
+
+def test_a_text_vtk_cloud_keeps_a_point_that_is_not_finite(tmp_path):
+    head = "# vtk DataFile Version 4.2\ncloud\nASCII\nDATASET POLYDATA\nPOINTS 3 float\n"
+    shifted = moved(tmp_path, "a.vtk", head + "0 0 0 nan nan nan 1 2 3\n", lambda points: points + 0.5)[0]
+    assert shifted.path.read_text() == head + "0.5 0.5 0.5\nnan nan nan\n1.5 2.5 3.5\n"
 
 
 def test_ply_strips_and_data_past_the_header(tmp_path):

@@ -76,7 +76,7 @@ class FbxFile(SceneFile):
 def _binary_records(data: bytes, place: int, stop: int) -> Iterator[Record]:
     head = struct.Struct("<IIIB" if int.from_bytes(data[23:27], "little") < 7500 else "<QQQB")
     while place < stop and (fields := head.unpack_from(data, place))[0]:
-        (end, count, _, length), values = fields, []
+        (end, count, _, length), values = fields, list[Any]()
         if not place < end <= len(data):
             raise ValueError("it is cut off")
         place += head.size + length

@@ -70,7 +70,7 @@ def _usd(file: ShapeFile, path: Path) -> Iterator[Piece]:
             at_vertices = shape.GetDisplayColorPrimvar().GetInterpolation() in ("vertex", "varying")
             colours = from_linear(np.array(values)) if at_vertices and len(values) == len(points) > 0 else None
             is_clockwise = shape.GetOrientationAttr().Get() == "leftHanded"
-            yield Piece(*map(np.array, (points, world, corners, sizes)), colours=colours, is_clockwise=is_clockwise)
+            yield Piece(np.array(points), world, np.array(corners), np.array(sizes), colours, is_clockwise=is_clockwise)
         for child in prim.GetFilteredChildren(usd.TraverseInstanceProxies(usd.PrimIsActive)):
             yield from drawn(child, world) if child.GetSpecifier() == layers.SpecifierDef else ()
 

@@ -132,6 +132,8 @@ class ObjFile(ShapeFile):
 
         Returns the normals that those faces now need, and each corner's place among them and the file's own.
         """
+        if self._normal_corners is None or np.array_equal(self._normal_corners, self.faces):
+            return None
         numbers, spots = self._indices("vn"), self._indices("v")
         is_shared = numbers >= 0
         for owners in spots, np.arange(len(self._sizes)).repeat(self._sizes):

@@ -78,11 +78,12 @@ def reversed_cells(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_text(values: np.ndarray, are_points: bool = False, row_sizes: np.ndarray | None = None) -> bytes:
-    """Rows of numbers. They are written over zeros, since `Words` does that far faster than Python formats them."""
-    zeros = np.tile(np.frombuffer(b"0 ", np.uint8), (values.size, 1))
-    zeros[np.cumsum([values[:1].size] * len(values) if row_sizes is None else row_sizes, dtype=int) - 1, 1] = ord("\n")
+    """Rows of numbers. They replace blanks, since `Words` does that far faster than Python formats them."""
+    blanks = np.tile(np.frombuffer(b"nan ", np.uint8), (values.size, 1))
+    ends = np.cumsum([values[:1].size] * len(values) if row_sizes is None else row_sizes, dtype=int)
+    blanks[ends - 1, -1] = ord("\n")
     decimals = decimals_for(values) if are_points else NORMAL_DECIMALS
-    return Words(Path(), zeros.tobytes()[:-1]).replaced((np.arange(values.size), values, decimals))
+    return Words(Path(), blanks.tobytes()[:-1]).replaced((np.arange(values.size), values, decimals))
 
 
 def _around(sizes: np.ndarray, types: np.ndarray) -> np.ndarray:
