@@ -35,7 +35,7 @@ TORN, CHANCE = 0.003, 0.6  # A candidate is torn from this tearing on, and agree
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
-IN_PLACE = 0.1  # That gain fades over this distance.
+IN_PLACE = 0.05  # That gain fades over this distance. Two files often agree more loosely by chance, back to front too.
 
 
 @dataclass(frozen=True)
@@ -167,4 +167,4 @@ def _prior(registration: Registration) -> float:
     arms = [side - source.areas @ side for side in (given, places)]
     radii = [float(source.areas @ lengths(side)) + 1e-20 for side in arms]
     moves = places - given, arms[1] * (radii[0] / radii[1]) - arms[0]
-    return sized + PRIOR * np.mean([np.exp(-(source.areas @ lengths(move)) / IN_PLACE) for move in moves])
+    return sized + PRIOR * np.mean([np.exp(-((source.areas @ lengths(move) / IN_PLACE) ** 2)) for move in moves])
