@@ -79,7 +79,7 @@ def test_a_stiff_region_that_the_target_lacks_does_not_slide_to_another_bump():
     own, shared = (0.8 * np.exp(14 * (points @ way - 1)) for way in ([0, 1, 0], [-0.5, 0.3, 0.81]))
     source, target = (Shape(points * (1 + h[:, None]) * [1, 0.3, 0.5], ball().faces) for h in (own + shared, shared))
     fit = run(target, source, regions=Regions(stiff=np.flatnonzero(own > 0.03)), align="none")
-    assert np.linalg.norm((fit.vertices - source.vertices)[own > 0.03].mean(0)) < 0.08
+    assert np.linalg.norm((fit.vertices - source.vertices)[own > 0.03].mean(0)) < 0.04  # A free one moves by 0.065.
 
 
 def test_a_stiff_region_that_the_target_has_is_placed_on_it():

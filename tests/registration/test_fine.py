@@ -19,6 +19,7 @@ def test_autograd_solvers_reach_the_minimum_of_the_default_solver(solver):
     fit = run(posed()[0], solver=solver)
     assert fine_energies(fit)[-1] < least + 0.15 * (first - least)
     assert error(fit.vertices, converged.vertices) < 0.1
+    assert error(fit.vertices, plain_fit().vertices) > 1e-3  # It was not the default solver that ran.
 
 
 def test_the_default_solver_lowers_the_energy():
@@ -57,4 +58,5 @@ def test_a_broken_term_is_refused_by_name(term, cause):
 
 def test_a_fit_runs_inside_inference_mode():
     with torch.inference_mode():
-        np.testing.assert_array_equal(run(posed()[0]).vertices, plain_fit().vertices)
+        fit = run(posed()[0])
+    np.testing.assert_array_equal(fit.vertices, plain_fit().vertices)

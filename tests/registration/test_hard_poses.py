@@ -48,6 +48,7 @@ def test_a_shape_comes_to_one_attitude_from_any(seed):
 
 
 def test_the_targets_frame_does_not_change_the_fit():
-    target = posed("dancing")[0]
+    target, truth = posed("dancing")
     one, other = (run(Shape(far_away(target.vertices, 1.0, seed), target.faces)).vertices for seed in (1, 2))
     assert abs(np.linalg.norm(one - one[0], axis=1) - np.linalg.norm(other - other[0], axis=1)).max() < 1e-3
+    assert error(one, far_away(truth, 1.0, 1)) < 1

@@ -43,7 +43,9 @@ def test_a_cavity_that_the_scan_lacks_follows_the_head_and_stays_inside():
     inner = HEAD(source.vertices) < -0.01
     fit = run(Shape(another_person(scan.vertices), scan.faces), source)
     assert inner.sum() > 200 and fit.report["self_intersections"] == 0
-    assert np.linalg.norm(fit.vertices - another_person(source.vertices), axis=1)[inner].max() < 0.01
+    truth = another_person(source.vertices)
+    before, after = (np.linalg.norm(points - truth, axis=1)[inner] for points in (source.vertices, fit.vertices))
+    assert after.max() < 0.01 and after.mean() < 0.7 * before.mean()
 
 
 def two_balls(gap):

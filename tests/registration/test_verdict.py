@@ -81,7 +81,8 @@ def test_what_the_source_lacks_is_named_by_its_place():
 def test_right_landmarks_on_a_hard_target_are_not_blamed():
     (target, truth), picked = posed("running"), spread(SOURCE.vertices, 10)
     fit = run(target, landmarks=landmarks_at(picked, truth[picked]), rigidity={"weight": 300})
-    assert "Check their order" not in " ".join(fit.report["warnings"])
+    said, worst = reasons(fit), max(pair["miss"] for pair in fit.report["landmarks"]["pairs"])
+    assert worst > 0.04 and "lower rigidity.weight" in said and "landmarks" not in said
 
 
 def test_finalists_that_differ_in_one_paw_put_only_that_paw_in_doubt():
