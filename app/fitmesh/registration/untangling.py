@@ -20,6 +20,7 @@ class Parameters:
     rounds: int = 16
     push: float = 0.25  # How far a crossing vertex moves in a round, as a share of the length of its edges.
     furthest: float = 0.005  # No vertex moves further in all, as a share of the diagonal, so the fit stays on the scan.
+    runaway: int = 1000  # Pushing slivers makes new crossings, so stop once there are twice as many and this more.
 
 
 UNTANGLING = Parameters()
@@ -39,7 +40,8 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
     steps[template.fixed] = 0
     for _ in range(UNTANGLING.rounds):
         # A push is blurred over two rings, so nothing else needs working out.
-        ring = np.union1d(left.corners, blur[left.corners.ravel()].indices)
+        corners = np.unique(left.corners)  # A fan's hub is in many crossings, and has a long row.
+        ring = np.union1d(corners, blur[corners].indices)
         near, pushes = np.union1d(ring, blur[ring].indices), _pushes(template, vertices, left)
         pushes[ring] += blur[ring] @ pushes
         moves = vertices[near] - start[near] + floats(steps[near, None] * (blur[near] @ pushes))
@@ -47,6 +49,8 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
         is_moved |= (is_near := np.bincount(near, minlength=count) > 0)
         if not len(left := _new_crossings(scene, vertices, is_near)):
             return vertices
+        if len(left) > 2 * len(first) + UNTANGLING.runaway:
+            break
     patch = components(np.vstack([ends[is_moved[ends].any(1)], first.corners[:, 1:3]]), count)
     before, after = (np.bincount(patch[found.edges[:, 0]], minlength=count) for found in (first, left))
     return np.where((2 * after > before)[patch, None], start, vertices)

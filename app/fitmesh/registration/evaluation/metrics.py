@@ -144,9 +144,8 @@ def _place(registration: Registration, weights: np.ndarray, share: float) -> Pla
     is_marked = (
         marks is not None and lengths(marks.on(graph.surface.points) - graph.surface.points[seed]).min() < MARKED
     )
-    return Place(
-        float(share), int((scene.pair.template.mesh.number == seed).argmax()), scene.to_file(point), bool(is_marked)
-    )
+    rounded = scene.to_file(point).round(3 - int(np.log10(scene.to_file.scale) // 1))  # To a thousandth of the size.
+    return Place(float(share), int((scene.pair.template.mesh.number == seed).argmax()), rounded, bool(is_marked))
 
 
 def _distances_to_target(scene: Scene, points: np.ndarray) -> np.ndarray:

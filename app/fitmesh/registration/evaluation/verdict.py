@@ -113,7 +113,7 @@ def _uncovered(m: Metrics) -> str:
 
 
 def _near(place: Place) -> str:
-    return f"around source vertex {place.vertex}, at ({', '.join(f'{value:.4g}' for value in place.point)})"
+    return f"around source vertex {place.vertex}, at ({', '.join(f'{value + 0.0:.15g}' for value in place.point)})"
 
 
 def _landmarks(place: Place) -> str:

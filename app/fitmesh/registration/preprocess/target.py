@@ -19,7 +19,7 @@ from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats, spatial_order
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import REFLECTION, Similarity, principal_turn, unit_frame
-from fitmesh.geometry.surface import area_vectors, lengths, unit, vertex_areas, weld
+from fitmesh.geometry.surface import area_vectors, lengths, spans, unit, vertex_areas, weld
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.parameters import LARGE, SMALL
 from fitmesh.registration.preprocess.template import Template
@@ -31,6 +31,7 @@ class Parameters:
     enough_points: int = 50_000  # A larger cloud is thinned to this, or to twice the source's vertices.
     closed: float = 0.025  # A cloud was seen from all sides when its border share and its mean normal are below this.
     trace: float = 0.01  # Clutter below this share of a cloud does not call for a second analysis.
+    long: float = 4.0  # A sliver that spans this many samples of the first stage gets points, however small its area.
 
 
 TARGET = Parameters()
@@ -151,10 +152,12 @@ def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
 
 
 def _filled(surface: Samples, faces: np.ndarray) -> Samples:
-    """The vertices, and points on each face that is so large that the first stage would want a sample on it."""
+    """The vertices, and points on each face that is so large or long that the first stage wants a sample on it."""
     vectors = area_vectors(surface.points, faces)
     shares = lengths(vectors) / lengths(vectors).sum()
-    large = shares > 1 / SMALL.samples
+    longest = np.maximum(spans(surface.points, faces[:, :2]), spans(surface.points, faces[:, 1:]))
+    spacing = np.sqrt(lengths(vectors).sum() / SMALL.samples)
+    large = (shares > 1 / SMALL.samples) | (longest > TARGET.long * spacing)
     if not large.any():
         return surface
     counts = np.ceil(large * shares * LARGE.samples).astype(int)
