@@ -1,4 +1,4 @@
-"""The state of a registration, and its frames. Only this file converts between them.
+"""The state of a registration, and its frames.
 
 The work is done in the template's frame, where the source has a diagonal of 1, and the target is brought there.
 """
