@@ -30,4 +30,6 @@ build windows -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE
 for level in baseline avx2; do
   WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/windows/check/check_$level.exe"
 done
+binding=$PWD/csrc/check/binding.py
+(cd "$work/windows/ops" && WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/python/python.exe" "$binding" </dev/null | cat)
 WINEPREFIX=$work/wine wineserver -w  # It still writes to its folder for a moment, which could then not be removed.

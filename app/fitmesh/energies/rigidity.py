@@ -108,11 +108,11 @@ class Rigidity(nn.Module):
             energies = energies.view(shape) * factors
             return Evaluation(self._total(energies), energies, gradient.view(*shape, 3), rotations.view(*shape, 3, 3))
 
-    def _apply(self, convert: Callable[[Tensor], Tensor], *arguments: Any, **more: Any) -> Any:
+    def _apply(self, fn: Callable[[Tensor], Tensor], *arguments: Any, **more: Any) -> Any:
         """Half precision would round the edges away, and `.type()` or `.to_empty()` would change vertex numbers."""
 
         def precisely(tensor: Tensor) -> Tensor:
-            converted = convert(tensor)
+            converted = fn(tensor)
             return converted if converted.dtype in (torch.float32, torch.float64) else tensor.to(converted.device)
 
         lists = {name: self._buffers[name] for name in (*(f"_{name}" for name in _LISTS), "_sides", "_faces")}

@@ -110,7 +110,7 @@ def _packed(array: Any) -> Any:
         if array.dtype in _TENSOR_KINDS and array.is_contiguous():
             return array
         array = array.numpy()
-    packed = np.ascontiguousarray(array, _KINDS[array.dtype.kind])
+    packed: np.ndarray = np.ascontiguousarray(array, _KINDS[array.dtype.kind])
     if packed is not array:
         packed.flags.writeable = False
     return packed
