@@ -147,12 +147,12 @@ class Fitter:
             colours, more = scan.palette.transfer(found.vertices, shape, layout, side != "auto" and side)
             notes += more
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
-        spaces, lists = (source.space, scan.space), {}
-        run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, spaces, source.fans)
+        space, lists = scan.shape.space, {}
+        run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, source.fans)
         if scan.to_carry:
             positions = Mover(run).landmarks(scan.to_carry)[0]
-            found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, scan.space)
-            lists = list_files_of(source_landmarks, scan.to_carry, positions, scan.space, run.mirrored)
+            found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space)
+            lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)
         result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
         if output is not None:
             result.save(output)

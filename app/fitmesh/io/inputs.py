@@ -33,7 +33,6 @@ class Target:
     """What a fit needs of a target. The file's own bytes, which may be many, are let go."""
 
     shape: Shape
-    space: str
     landmarks: Landmarks | None
     to_carry: PointList | None  # The source's landmarks, if the target has none to pair them with.
     manual: np.ndarray | None  # (K,3) where someone placed those on the target.
@@ -98,7 +97,6 @@ def read_target(
     palette = Palette(target, required=colours) if colours or painted else None
     return Target(
         target.shape,
-        target.space,
         pairs,
         on_source,
         placed,

@@ -90,14 +90,14 @@ class Mover:
         bundle = Bundle(out.parent, frozenset([out.name.lower(), *RESERVED]))
         if isinstance(thing, PointList):
             points, warnings = self.landmarks(thing)
-            content = list_bytes(out, thing, points, self._run.spaces[1], stem_and_suffix(path)[1])
+            content = list_bytes(out, thing, points, self._run.target.space, stem_and_suffix(path)[1])
         elif out.suffix.lower() != thing.suffix:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
         else:
             vertices, normals, warnings = self._shape(thing)
             rig = bool(self._run.config["rig"])
             content = moved_bytes(
-                thing, vertices, bundle, self._mirrored, self._run.spaces[1], rig=rig, normals=normals
+                thing, vertices, bundle, self._mirrored, self._run.target.space, rig=rig, normals=normals
             )
             warnings += thing.warnings
         publish_files(out, {**bundle.files, out.name: content}, (path, *inputs))
@@ -126,18 +126,18 @@ class Mover:
 
     def _signs(self, shape: ShapeFile) -> np.ndarray:
         """Between LPS and RAS. A file that names no system counts as LPS but may be either, so nearness decides."""
-        if shape.space == self._run.spaces[0]:
+        if shape.space == self._run.source.space:
             return np.ones(3)
         sample = shape.shape.vertices[:: len(shape.vertices) // 1000 + 1]
         return min(np.ones(3), RAS_TO_LPS, key=lambda signs: self._carrier.move(sample * signs)[2].mean())
 
     def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the target's frame and coordinate system."""
-        source, (source_space, target_space) = self._run.source, self._run.spaces
+        source = self._run.source
         if points.kind != "position":
             faces = source.faces if self._run.fans is None else self._run.fans
-            return points.positions(self._run.fit.vertices, faces, target_space, "the source"), []
-        before = points.positions(source.vertices, source.faces, source_space, "")
+            return points.positions(self._run.fit.vertices, faces, self._run.target.space, "the source"), []
+        before = points.positions(source.vertices, source.faces, source.space, "")
         moved, _, heights = self._carrier.move(before)
         moved = unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved
         return moved, self._far(heights, points.origin)
@@ -145,7 +145,7 @@ class Mover:
     def _list(self, points: PointList) -> tuple[np.ndarray, list[str]]:
         """In the list's own coordinate system, if it names one."""
         moved, warnings = self.landmarks(points)
-        return moved * points.signs(self._run.spaces[1]), warnings
+        return moved * points.signs(self._run.target.space), warnings
 
     def _far(self, heights: np.ndarray, name: object) -> list[str]:
         limit = _FAR * np.linalg.norm(np.ptp(self._run.source.vertices, axis=0))

@@ -41,7 +41,10 @@ class Carried:
                 folder / BLENDSHAPES, own, [name[len(prefix) :] for name in earlier if name.startswith(prefix)]
             )
             for shape in self.blendshapes:
-                yield _place(shape), moved_bytes(shape, transfer(shape.vertices), bundle, run.mirrored, run.spaces[1])
+                yield (
+                    _place(shape),
+                    moved_bytes(shape, transfer(shape.vertices), bundle, run.mirrored, run.target.space),
+                )
             yield from ((prefix + name, content) for name, content in bundle.files.items())
 
 

@@ -72,7 +72,7 @@ def save_run(
     carried: Carried,
 ) -> Path:
     """Returns the fitted file."""
-    earlier, space = check_output(folder, source, run.config, inputs := list(inputs), carried.names()), run.spaces[1]
+    earlier, space = check_output(folder, source, run.config, inputs := list(inputs), carried.names()), run.target.space
     fit, faces, fitted = run.fit, source.wound(run.source.faces, run.mirrored), f"fitted{source.suffix}"
     bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
     with publishing(folder, RUN, inputs) as stage:

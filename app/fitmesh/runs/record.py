@@ -40,7 +40,7 @@ def write_data(path: Path, run: Run, files: list[str]) -> None:
         "method": run.method,
         "files": files,
         "names": [run.source.name, run.target.name],
-        "spaces": run.spaces,
+        "spaces": [run.source.space, run.target.space],
         "landmarks": run.landmarks and run.landmarks.names,
         "report": run.fit.report,
         "config": run.config,
@@ -57,8 +57,8 @@ def read_data(folder: Path) -> Run:
     with _opened(folder / DATA) as (about, stored):
         migration.run_arrays(arrays := dict(stored), about["method"])
         source, target = (
-            Shape(arrays[f"{side}_vertices"], arrays[f"{side}_faces"].astype(np.int64), name)
-            for side, name in zip(("source", "target"), about["names"])
+            Shape(arrays[f"{side}_vertices"], arrays[f"{side}_faces"].astype(np.int64), name, space)
+            for side, name, space in zip(("source", "target"), about["names"], about["spaces"])
         )
         landmarks = None
         if about["landmarks"]:
@@ -66,8 +66,7 @@ def read_data(folder: Path) -> Run:
         fit = Fit(**{name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}, report=about["report"])
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
-        spaces, fans = tuple(about["spaces"]), arrays.get("source_fans")
-        return Run(source, target, landmarks, fit, about["config"], spaces, fans, about["method"])
+        return Run(source, target, landmarks, fit, about["config"], arrays.get("source_fans"), about["method"])
 
 
 def read_about(folder: Path) -> About:

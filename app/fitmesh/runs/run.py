@@ -21,7 +21,6 @@ class Run:
     landmarks: Landmarks | None
     fit: Fit
     config: dict[str, Any]  # The resolved config, as plain data.
-    spaces: tuple[str, ...] = ("LPS", "LPS")  # What 3D Slicer takes the source's and the target's axes to be.
     fans: np.ndarray | None = None  # The source's triangles as landmark files number them, where that differs.
     method: int = METHOD
 

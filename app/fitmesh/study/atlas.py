@@ -97,7 +97,7 @@ def build_atlas(
     atlas = Atlas(out, names, sizes, model, notes + method_notes(rows))
     with publishing(out, ATLAS) as stage:
         bundle, faces = Bundle(out, (*_FILES, mean_name), ours), first.source.faces
-        content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.spaces[0])
+        content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.source.space)
         write_files(stage, {**bundle.files, mean_name: content})
         _write_model(stage, atlas, rows, faces, mean_name, stamp(all_rows))
     return atlas
@@ -163,7 +163,9 @@ def _unbias(
         template = prepare_template(replace(source, vertices=rest), regions, options)
         for place, folder in enumerate(folders):
             run = load_run(folder)
-            target = Shape(_hand(run) * run.target.vertices, run.target.faces[:, :: _hand(run)], run.target.name)
+            target = replace(
+                run.target, vertices=_hand(run) * run.target.vertices, faces=run.target.faces[:, :: _hand(run)]
+            )
             marks = run.landmarks and replace(run.landmarks, points=_hand(run) * run.landmarks.points)
             fit = register(template, target, marks, options, start=stack[place][places])
             if fit.report["status"] == "ok" or run.fit.report["status"] != "ok":

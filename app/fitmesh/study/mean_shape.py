@@ -45,7 +45,7 @@ def write_shapes(folder: Path, rows: Sequence[Row], stage: Path) -> tuple[list[s
         mean = superimposed(procrustes_mean(fits, rest), rest)
         spread = np.sqrt(sum(((superimposed(fit, mean) - mean) ** 2).sum(axis=1) for fit in fits) / trusted)[places]
     heat = heat_colours(spread, spread.max() or 1.0)
-    (stage / MEAN).write_bytes(new_ply(mean[places], source.faces, heat, run.spaces[0], spread=spread))
+    (stage / MEAN).write_bytes(new_ply(mean[places], source.faces, heat, run.source.space, spread=spread))
     left_out = [f"{row.name} ({row.status})" for row in rows if row.status != "ok"]
     return names, [f"Left out of the mean shape: {first_few(left_out, 100)}."] * bool(left_out)
 

@@ -48,7 +48,7 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
     with suppress(InputError, KeyError):
         has_result = entry and entry.outcome and entry.outcome.status != "failed"
         if has_result and (earlier := read_about(folder)).method == run.method:
-            report["fingerprint"] = earlier.report["fingerprint"]
+            report["fingerprint"] = {key: earlier.report["fingerprint"][key] for key in ("digest", "referred")}
     yield replace(run, fit=replace(run.fit, report=report))
     mark_outdated(batch)
     with suppress(InputError):  # As when the user has edited the summary, which then stays marked.
