@@ -73,6 +73,34 @@ def test_resuming_keeps_the_mending_of_a_failed_job_until_its_target_changes(com
     assert "Failed: s2" in command(*batch).err
 
 
+def test_apply_writes_for_every_run_of_a_batch_or_for_none(command, touch):
+    command(*BATCH)
+    touch("moved/s2.ply", "moved/s4.ply")
+    ending = command("apply", "out", "head.ply", "moved")
+    assert ending.status == 2 and "s2.ply" in ending.err and "s4.ply" in ending.err and len(os.listdir("moved")) == 2
+
+
+def test_a_study_that_was_copied_without_its_hidden_folders_goes_on_and_loses_nothing(command, touch):
+    batch = *BATCH, f"source_landmarks={STORED / '6b2cf5a/head.csv'}"
+    command(*batch), command("atlas", "out", "rounds=0")
+    for hidden in list(Path("out").rglob(".fit-mesh")):
+        shutil.rmtree(hidden)
+    touch("out/slicer/s1.mrk.json", "out/slicer/mine.mrk.json")
+    ending = command(*batch)
+    assert "(4 done before)" in ending.out and "now in earlier/" in ending.out
+    assert Path("out/earlier/slicer/s1.mrk.json").read_bytes() == Path("out/slicer/mine.mrk.json").read_bytes()
+    assert command("atlas", "out", "rounds=0").status == 0 and Path("out/atlas/earlier/mean.ply").exists()
+
+
+def test_a_project_that_has_moved_finds_its_inputs(command, monkeypatch):
+    command(*BATCH)
+    Path("new").mkdir()
+    for name in "head.ply", "heads", "out":
+        os.rename(name, f"new/{name}")
+    monkeypatch.chdir("new")
+    assert "is gone" not in command("atlas", "out", "rounds=0").out and command(*ALONE).status == 0
+
+
 def test_an_edited_list_of_jobs_is_spared(command):
     command(*BATCH)
     Path("out/jobs.json").write_text(edited := Path("out/jobs.json").read_text().replace('""', '"my note"'))
@@ -85,6 +113,7 @@ def test_a_summary_that_cannot_follow_says_so(command):
     Path("out/summary.csv").write_text("mine")
     ending = command(*ALONE)
     assert ending.status == 0 and "is outdated. Run fit-mesh summary" in ending.out and is_marked("out/summary.html")
+    assert "summary.csv: the result would overwrite it" in ending.out
     assert Path("out/summary.csv").rename("mine.csv").read_text() == "mine"
     assert command("summary", "out").status == 0 and not is_marked("out/summary.html")
 

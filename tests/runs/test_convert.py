@@ -40,11 +40,11 @@ def test_a_converted_slicer_list_still_finds_its_place_on_a_ras_mesh(tmp_path, s
 
 @pytest.mark.parametrize("out", ["b.tps", "b.csv", *(f"each/*{suffix}" for suffix in SUFFIXES if suffix != ".npy")])
 def test_each_specimen_keeps_its_frame_its_system_and_its_side(tmp_path, out):
-    blocks = [("a", "RAS", "true"), ("b", "LPS", "false")]
-    text = "".join(rows([name] * 4, NAMES, POINTS, [rest] * 4, separator=",") for name, *rest in blocks)
+    blocks = [("a", -1, "RAS", "true"), ("b", 1, "LPS", "false")]
+    text = "".join(rows([name] * 4, NAMES, POINTS * hand, [rest] * 4, separator=",") for name, hand, *rest in blocks)
     convert(write(tmp_path, "all.csv", "specimen,name,x,y,z,space,mirrored\n" + text), tmp_path / out)
     a, b = specimens_in(convert(tmp_path / out, tmp_path / "back.csv")[0]).values()
-    assert np.allclose(a.values * a.signs("RAS"), POINTS) and np.allclose(b.values * b.signs("LPS"), POINTS)
+    assert np.allclose(a.values * a.signs("RAS"), -POINTS) and np.allclose(b.values * b.signs("LPS"), POINTS)
     assert (a.mirrored, b.mirrored) == (True, False)
 
 
@@ -56,7 +56,9 @@ def named(names, points):
 def test_lists_that_are_written_together_line_up_by_name(tmp_path, out):
     write(tmp_path, "lists/a.csv", named(NAMES[:3], POINTS[:3]))
     write(tmp_path, "lists/b.csv", named([name.upper() for name in NAMES[:0:-1]], POINTS[:0:-1]))
-    a, b = (one.values for path in convert(tmp_path / "lists", tmp_path / out) for one in specimens_in(path).values())
+    with pytest.warns(UserWarning, match=rf"(?i)undefined: a \({NAMES[3]}\), b \({NAMES[0]}\)"):
+        written = convert(tmp_path / "lists", tmp_path / out)
+    a, b = (one.values for path in written for one in specimens_in(path).values())
     assert np.allclose(a[:3], POINTS[:3]) and np.allclose(b[1:], POINTS[1:]) and np.isnan([a[3], b[0]]).all()
 
 

@@ -66,18 +66,14 @@ def _run_in_a_worker(chains: list[Chain], ledger: Ledger) -> None:
 @contextlib.contextmanager
 def _starting_workers() -> Iterator[None]:
     """Processes that start now ignore Ctrl-C, so that only the command answers it."""
-    if sys.platform == "win32":
-        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        undo = functools.partial(signal.signal, signal.SIGINT, on_interrupt)
-    else:  # A blocked signal is delivered afterwards, whereas an ignored one would be lost.
-        resource_tracker.ensure_running()  # Its own start unblocks the signal.
-        undo = functools.partial(
-            signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        )
-    try:
+    with contextlib.ExitStack() as undo:
+        if sys.platform == "win32":
+            undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        else:  # A blocked signal is delivered afterwards, whereas an ignored one would be lost.
+            resource_tracker.ensure_running()  # Its own start unblocks the signal.
+            blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked_before)
         yield
-    finally:
-        undo()
 
 
 def _work(chains: list[Chain], ledger: Ledger, command: int) -> None:

@@ -24,17 +24,13 @@ class Ledger(JobList):
     @contextlib.contextmanager
     def opened(self, jobs: Sequence[Job]) -> Iterator[None]:
         """Holds the folder for one command, so that a second cannot mix its notes with ours."""
-        with locked(self._notes, self.folder):
-            try:
-                for stale in self._notes.glob("*.*"):
-                    stale.unlink()
-                self._write_list(jobs)
-                try:
-                    yield
-                finally:
-                    self._write_list(jobs)
-            finally:
-                shutil.rmtree(self._notes, ignore_errors=True)
+        with locked(self._notes, self.folder), contextlib.ExitStack() as ending:
+            ending.callback(shutil.rmtree, self._notes, ignore_errors=True)
+            for stale in self._notes.glob("*.*"):
+                stale.unlink()
+            self._write_list(jobs)
+            ending.callback(self._write_list, jobs)
+            yield
 
     def hand_over(self, chain: Chain) -> None:
         rewrite(self._notes / f"{chain[0].number}.chain", json.dumps(list(map(asdict, chain))).encode())

@@ -59,7 +59,8 @@ def make_plan(settings: Settings, composer: Composer, multirun: bool = False, is
     for key, names in expander.without.items():
         complain(f"{key} has no file for these, which are fitted without: {first_few(list(names))}")
     if not single:
-        jobs = _in_subdirs(jobs, composer) if _is_set(config, "sweep", "subdir") else jobs
+        if _is_set(config, "sweep", "subdir"):
+            jobs = [_in_its_subdir(job, number, composer) for number, job in enumerate(jobs)]
         jobs = _with_picks(name_jobs(jobs), folder)
     if not is_used(config):
         jobs = [replace(job, hydra=None) for job in jobs]
@@ -93,14 +94,11 @@ def _hydras_folder(composer: Composer, choices: dict[str, list[str]], single: bo
     return ""
 
 
-def _in_subdirs(jobs: list[Job], composer: Composer) -> list[Job]:
-    def named(number: int, job: Job) -> Job:
-        if not job.hydra or "output" in job.labels:
-            return job
-        name = composer.resolved(job.hydra["settings"], "hydra.sweep.subdir", job.values, number)
-        return replace(job, labels={**job.labels, "output": name})
-
-    return list(itertools.starmap(named, enumerate(jobs)))
+def _in_its_subdir(job: Job, number: int, composer: Composer) -> Job:
+    if not job.hydra or "output" in job.labels:
+        return job
+    name = composer.resolved(job.hydra["settings"], "hydra.sweep.subdir", job.values, number)
+    return replace(job, labels={**job.labels, "output": name})
 
 
 def _with_picks(jobs: list[Job], folder: Path) -> list[Job]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fitmesh.errors import InputError
+from fitmesh.io.bundle import IMAGE_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
 from fitmesh.io.landmarks.specimens import DECORATION
 from fitmesh.io.meshes import TARGET_SUFFIXES
@@ -17,7 +18,7 @@ from fitmesh.runs.folder import is_finished
 from fitmesh.runs.ownership import is_result
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
-_COMPANIONS = (".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".db", ".ini")
+_COMPANIONS = (".mtl", ".bin", ".db", ".ini", *IMAGE_SUFFIXES)
 _THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
 
@@ -43,11 +44,7 @@ class LandmarkFiles:
     def of(self, target: Path, required: bool = True) -> Path | None:
         name = stem_and_suffix(target)[0].casefold()
         found = _meant_for(target, self._exact.get(name, [])) or _meant_for(target, self._loose.get(name, []))
-        if (
-            not found
-            and target.exists()
-            and len([path for path in target.parent.iterdir() if path.suffix == target.suffix]) == 1
-        ):
+        if not found and target.exists() and sum(path.suffix == target.suffix for path in target.parent.iterdir()) == 1:
             # One folder a subject: s01/scan.ply goes with marks/s01.pp, or with the one list beside it.
             beside = [path for path in self.files if path.parent == target.parent and path != target]
             found = self._exact.get(_whole(target).parent.name.casefold(), beside)

@@ -15,6 +15,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.meshes import read_shape
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import command_line, complain, say
+from fitmesh.io.text import decoded
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
 from fitmesh.runs.ownership import RUN, SUMMARY, own_files, recorded, run_files
@@ -92,6 +93,7 @@ def _files(folder: Path) -> str:
     files = ", ".join([str(folder / fitted), *more])
     lines = [f"  result     {files}", f"  look at    {look}fit-mesh view {command_line([folder])}"]
     if place := batch_of(folder):
-        is_outdated, again = (place[0] / FLAG).exists(), command_line(["fit-mesh", "summary", place[0]])
-        lines.append(f"  summary    {f'is outdated. Run {again}' if is_outdated else place[0] / 'summary.html'}")
+        flag, again = place[0] / FLAG, command_line(["fit-mesh", "summary", place[0]])
+        lines.append(f"  summary    {f'is outdated. Run {again}' if flag.exists() else place[0] / 'summary.html'}")
+        lines += [f"             {why}" for why in decoded(flag.read_bytes()).splitlines()[1:]] if flag.exists() else []
     return "\n".join(lines)

@@ -71,9 +71,7 @@ def read_target(
         if marks["landmarks"] is not None:
             raise InputError("Give either landmarks, or source_landmarks and target_landmarks, but not both.")
         if marks["manual_landmarks"] is not None:
-            raise InputError(
-                "target_landmarks guide the fit, so manual_landmarks could not judge it. Give one of them."
-            )
+            raise InputError("target_landmarks guide the fit, so manual_landmarks cannot judge it. Give one of them.")
     owners = {"source_landmarks": None if isinstance(source, ShapeObject) else source.path, "target_landmarks": given}
     on_source, on_target = (None if marks[k] is None else point_list(marks[k], k, mesh) for k, mesh in owners.items())
     lists = None if marks["landmarks"] is None else pair_lists(marks["landmarks"])
@@ -95,15 +93,9 @@ def read_target(
         target.leave_out(hidden, "regions.target_ignore leaves nothing of it.")
     source.check_holds(target.bounds)
     palette = Palette(target, required=colours) if colours or painted else None
-    return Target(
-        target.shape,
-        pairs,
-        on_source,
-        placed,
-        None if palette is None or palette.is_blank else palette,
-        [path.absolute() for path in target.side_files],
-        target.warnings + warnings,
-    )
+    palette = None if palette is None or palette.is_blank else palette
+    side_files = [path.absolute() for path in target.side_files]
+    return Target(target.shape, pairs, on_source, placed, palette, side_files, target.warnings + warnings)
 
 
 def read_start(given: Any, source: ShapeFile) -> np.ndarray:

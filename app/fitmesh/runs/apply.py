@@ -95,10 +95,8 @@ class Mover:
             raise refusal(out, f"only positions are changed, never the format, so the name must end in {thing.suffix}.")
         else:
             vertices, normals, warnings = self._shape(thing)
-            rig = bool(self._run.config["rig"])
-            content = moved_bytes(
-                thing, vertices, bundle, self._mirrored, self._run.target.space, rig=rig, normals=normals
-            )
+            rig, space = bool(self._run.config["rig"]), self._run.target.space
+            content = moved_bytes(thing, vertices, bundle, self._mirrored, space, rig=rig, normals=normals)
             warnings += thing.warnings
         publish_files(out, {**bundle.files, out.name: content}, (path, *inputs))
         return out, warnings
@@ -111,15 +109,14 @@ class Mover:
         """The new vertices and normals, and warnings."""
         stored, signs = None if len(shape.faces) else shape.normals(), self._signs(shape)
         normals = stored.values if stored and len(stored.values) == len(shape.vertices) else None
+        before = np.where(shape.usable[:, None], shape.vertices, np.nan)
         # A cloud's normals turn with the space, and a mesh's with its surface.
-        vertices, turned, heights = self._carrier.move(
-            shape.vertices * signs, None if normals is None else normals * signs
-        )
+        vertices, turned, heights = self._carrier.move(before * signs, None if normals is None else normals * signs)
         if self._rigid:
-            vertices = unbent(shape.vertices, shape.faces, vertices, self._mirrored)
+            vertices = unbent(before, shape.faces, vertices, self._mirrored)
             if normals is not None:
                 hand, known = -1 if self._mirrored else 1, shape.usable
-                turned = unit(hand * normals @ superimposition(hand * shape.vertices[known], vertices[known])[:3, :3].T)
+                turned = unit(hand * normals @ superimposition(hand * before[known], vertices[known])[:3, :3].T)
         if len(shape.faces):
             return vertices, carry_normals(shape, vertices, self._mirrored), self._far(heights, shape.path)
         return vertices, None if normals is None else turned, self._far(heights, shape.path)

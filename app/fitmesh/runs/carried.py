@@ -37,14 +37,10 @@ class Carried:
         if self.blendshapes:
             transfer, prefix = transfer_of(run), f"{BLENDSHAPES}/"
             own = [_place(shape).removeprefix(prefix).lower() for shape in self.blendshapes]
-            bundle = Bundle(
-                folder / BLENDSHAPES, own, [name[len(prefix) :] for name in earlier if name.startswith(prefix)]
-            )
+            replaceable = [name.removeprefix(prefix) for name in earlier if name.startswith(prefix)]
+            bundle, space = Bundle(folder / BLENDSHAPES, own, replaceable), run.target.space
             for shape in self.blendshapes:
-                yield (
-                    _place(shape),
-                    moved_bytes(shape, transfer(shape.vertices), bundle, run.mirrored, run.target.space),
-                )
+                yield _place(shape), moved_bytes(shape, transfer(shape.vertices), bundle, run.mirrored, space)
             yield from ((prefix + name, content) for name, content in bundle.files.items())
 
 
@@ -63,9 +59,8 @@ def read_blendshapes(given: Any, source: ShapeFile) -> tuple[ShapeFile, ...]:
         return ()
     if not isinstance(given, (str, os.PathLike)):
         raise refusal("blendshapes", "name a file, a folder or a glob. For arrays, use result.transfer.")
-    shapes = tuple(
-        read_blendshape(path, source) for path in blendshape_files(given) if not same_file(path, source.path)
-    )
+    paths = (path for path in blendshape_files(given) if not same_file(path, source.path))
+    shapes = tuple(read_blendshape(path, source) for path in paths)
     if not shapes:
         raise refusal(given, f"it holds no blendshape. They end in {', '.join(MESH_SUFFIXES)}.")
     if len({_place(shape).casefold() for shape in shapes}) < len(shapes):

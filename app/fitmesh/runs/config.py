@@ -14,6 +14,7 @@ import yaml
 from fitmesh.io.keys import flatten
 from fitmesh.io.reading import as_path, check_version, read_bytes, refusal
 from fitmesh.registration.options import Options
+from fitmesh.runs.record import with_moved_inputs
 
 CONFIG, VERSION = "config.yaml", 1
 _FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
@@ -56,7 +57,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     check_version(path, config.pop("version", VERSION), VERSION)
     if not can_be_repeated(config):
         raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {_FROM_PYTHON}.")
-    return config
+    return with_moved_inputs(config, path.parent)
 
 
 def can_be_repeated(config: dict[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import warnings
 from pathlib import Path
@@ -35,8 +36,13 @@ def convert(
     suffix, is_split = stem_and_suffix(out)[1], "*" in out.name
     if not is_split and len(lists) > 1 and suffix not in (".tps", ".csv"):
         raise refusal(out, f"{len(lists)} specimens go into a .tps or .csv file, or one file each: 'folder/*{suffix}'.")
+    notes = []
     if len(lists) > 1 and (not is_split or suffix in (".tps", ".npy")):
-        lists = dict(zip(lists, lined_up([*lists.values()])))
+        given_lists, lists = lists, dict(zip(lists, lined_up([*lists.values()])))
+        for name, points in lists.items():
+            if len(points.values) > len(given_lists[name].values):
+                undefined = first_few([*itertools.compress(points.labels(), ~points.defined())])
+                notes.append(f"{name} ({undefined})")
     if not is_split and (len(lists) > 1 or suffix == ".tps"):
         files = {out.name: new_tps(lists) if suffix == ".tps" else csv_bytes(table_rows(lists, long=True))}
     else:
@@ -48,6 +54,8 @@ def convert(
             form = originals[name] if suffix in (".mrk.json", ".fcsv") else points
             files[path.name] = list_bytes(path, form, points.values, points.system or "LPS")
     publish_files(out, files, {Path(points.origin) for points in originals.values()})
+    if notes:
+        warnings.warn(f"Some lists lack landmarks, which are undefined: {first_few(notes)}.", stacklevel=2)
     if suffix == ".tps" and (others := mirror_images(lists)):
         cause = f"These are mirror images of {next(iter(lists))}, and their lists do not say so: {first_few(others)}."
         warnings.warn(f"{cause} Convert a table whose column `mirrored` marks them.", stacklevel=2)

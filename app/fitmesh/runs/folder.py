@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -67,12 +67,12 @@ def save_run(
     run: Run,
     source: ShapeFile,
     colours: Colours | None,
-    inputs: Iterable[Path],
+    inputs: Collection[Path],
     write_visuals: Callable[[Path], None],
     carried: Carried,
 ) -> Path:
     """Returns the fitted file."""
-    earlier, space = check_output(folder, source, run.config, inputs := list(inputs), carried.names()), run.target.space
+    earlier, space = check_output(folder, source, run.config, inputs, carried.names()), run.target.space
     fit, faces, fitted = run.fit, source.wound(run.source.faces, run.mirrored), f"fitted{source.suffix}"
     bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
     with publishing(folder, RUN, inputs) as stage:
@@ -88,7 +88,7 @@ def save_run(
             (stage / CONFIG).write_bytes(config_text(run.config))
         write_files(stage, bundle.files)
         write_visuals(stage)
-        write_data(stage / DATA, run, sorted([*files_in(stage), DATA, REPORT]))
+        write_data(stage / DATA, run, folder, sorted([*files_in(stage), DATA, REPORT]))
         (stage / REPORT).write_bytes(as_json(fit.report, indent=2) + b"\n")
     return folder / fitted
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import hashlib
 import json
 from contextlib import suppress
@@ -11,10 +12,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from fitmesh.io.reading import stem_and_suffix
+
 Record = dict[str, Optional[str]]  # Each file's SHA-256. None: we wrote the file, but cannot tell that it is unchanged.
 
 _MANIFEST, _STAMPED = ".fit-mesh.json", 2**20
-_FIRST_SUMMARY = ("summary.html", "stacked_vertices.npy", "mean_shape.ply", "summary.csv")
+_SUMMARY = ("OUTDATED.txt", "summary.html", "stacked_vertices.npy", "mean_shape.ply", "summary.csv")
+_TABLES = ("landmarks.csv", "landmarks.tps", "landmark_uncertainty.csv", "specimens.csv")
+_ATLAS = ("OUTDATED.txt", "scores.csv", "specimens.csv", "atlas.html", "model.npz")
 
 
 def about_run(about: dict[str, Any]) -> dict[str, Any]:
@@ -62,8 +67,20 @@ def record(folder: Path, kind: str) -> Record:
                 hashes = {name: _hash_if_stamped(folder / name, stamp) for name, stamp in stamps.items()}
                 return hashes | {_MANIFEST: hashlib.sha256(manifest).hexdigest()}
         elif kind == "summary" and (folder / "jobs.json").exists() and (folder / "summary.csv").exists():
-            return dict.fromkeys(_FIRST_SUMMARY)
+            return dict.fromkeys([*_landmark_files(folder), *_SUMMARY])
+        elif kind == "atlas" and all((folder / name).exists() for name in _ATLAS[-2:]):
+            return dict.fromkeys([*(path.name for path in folder.glob("mean.*")), *_ATLAS])
     return {}
+
+
+def _landmark_files(batch: Path) -> list[str]:
+    """Those of a batch that was copied without its hidden files, as far as its table of specimens names them."""
+    with suppress(OSError, ValueError, csv.Error), open(batch / "specimens.csv", encoding="utf-8-sig") as table:
+        names = {row["specimen"].removeprefix("'") for row in csv.DictReader(table) if "templates" in row}
+        lists = (path for part in ("landmarks", "slicer") for path in batch.glob(f"{part}/*"))
+        own = [path.relative_to(batch).as_posix() for path in lists if stem_and_suffix(path)[0] in names]
+        return [*own, *_TABLES] if names else []
+    return []
 
 
 def _hash_if_stamped(path: Path, stamp: str) -> str | None:

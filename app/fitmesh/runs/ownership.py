@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fitmesh.io.reading import check_not_an_input, check_version, parse_json, read_bytes, refusal, refusing_malformed
+from fitmesh.io.terminal import first_few
 from fitmesh.runs import migration
 from fitmesh.runs.migration import Record
 
@@ -69,12 +70,13 @@ def check_replaceable(folder: Path, names: Iterable[str], ours: Record, inputs: 
             raise refusal(nearest, "it is not a folder, so the result cannot go there.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise refusal(nearest, "the result cannot be written there (no permission).")
-    for name, path in paths.items():
-        if os.path.lexists(path):
-            check_not_an_input(path, inputs)
-            if name not in ours:
-                cause = "the result would overwrite it, and it is not as fit-mesh wrote it for this result."
-                raise refusal(path, f"{cause} Move it away, or choose another output.")
+    there = [name for name, path in paths.items() if os.path.lexists(path)]
+    for name in there:
+        check_not_an_input(paths[name], inputs)
+    if foreign := [name for name in there if name not in ours]:
+        cause = "the result would overwrite it, and it is not as fit-mesh wrote it for this result."
+        more = f" The same holds for {first_few(foreign[1:])}." * (len(foreign) > 1)
+        raise refusal(paths[foreign[0]], f"{cause} Move it away, or choose another output.{more}")
 
 
 def content(path: str | Path) -> str:

@@ -10,7 +10,7 @@ import hashlib
 import itertools
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,11 +50,18 @@ def publishing(folder: Path, kind: str, inputs: Iterable[Path] = (), adding: boo
 
 def publish_files(out: Path, files: Mapping[str, bytes], inputs: Iterable[Path] = ()) -> None:
     """Writes the output that the user called `out`: files by their names in its folder."""
-    folder, kind = out.parent, hashlib.sha256(os.fsencode(out.name)).hexdigest()[:16]
+    folder, kind = out.parent, _kind_of(out.name)
     same = {name for name, data in files.items() if content(folder / name) == hashlib.sha256(data).hexdigest()}
     if changed := {name: data for name, data in files.items() if name not in same}:
         with publishing(folder, kind, inputs, adding=True) as stage:
             write_files(stage, changed)
+
+
+def check_outputs(folder: Path, names: Collection[str], inputs: Iterable[Path]) -> None:
+    """Refuses several outputs before the first is written."""
+    recover(folder)
+    ours = {name: digest for out in names for name, digest in own_files(folder, _kind_of(out)).items()}
+    check_replaceable(folder, names, ours, inputs)
 
 
 def rewrite(path: Path, data: bytes) -> None:
@@ -136,6 +143,10 @@ def _move_in(stage: Path) -> None:
     for name in names:
         if not os.path.lexists(folder / name):
             _move(ready / name, folder / name)
+
+
+def _kind_of(output: str) -> str:
+    return hashlib.sha256(os.fsencode(output)).hexdigest()[:16]
 
 
 def _move(path: Path, place: Path) -> None:

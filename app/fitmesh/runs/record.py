@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -33,11 +34,12 @@ class About(NamedTuple):
     config: dict[str, Any]
 
 
-def write_data(path: Path, run: Run, files: list[str]) -> None:
-    """`files` are all those of the run folder."""
+def write_data(path: Path, run: Run, folder: Path, files: list[str]) -> None:
+    """`files` are all those of the run's `folder`."""
     about = {
         "version": VERSION,
         "method": run.method,
+        "folder": os.path.abspath(folder),
         "files": files,
         "names": [run.source.name, run.target.name],
         "spaces": [run.source.space, run.target.space],
@@ -66,12 +68,30 @@ def read_data(folder: Path) -> Run:
         fit = Fit(**{name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}, report=about["report"])
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
-        return Run(source, target, landmarks, fit, about["config"], arrays.get("source_fans"), about["method"])
+        config = _moved_along(about["config"], about.get("folder"), folder)
+        return Run(source, target, landmarks, fit, config, arrays.get("source_fans"), about["method"])
 
 
 def read_about(folder: Path) -> About:
     with _opened(folder / DATA) as (about, _):
-        return About(about["method"], about["report"], about["config"])
+        return About(about["method"], about["report"], _moved_along(about["config"], about.get("folder"), folder))
+
+
+def with_moved_inputs(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A config that lies in a run's folder, with the paths of the inputs that have moved along with that."""
+    with suppress(InputError), _opened(folder / DATA) as (about, _):
+        config = _moved_along(config, about.get("folder"), folder)
+    return config
+
+
+def _moved_along(value: Any, old: str | None, new: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _moved_along(entry, old, new) for key, entry in value.items()}
+    if old and isinstance(value, str) and os.path.isabs(value) and not os.path.lexists(value):
+        with suppress(ValueError):  # No path leads to another drive.
+            there = os.path.abspath(new / os.path.relpath(value, old))
+            return there if os.path.lexists(there) else value
+    return value
 
 
 def as_json(value: Any, indent: int | None = None) -> bytes:

@@ -9,6 +9,7 @@ from fitmesh.errors import InputError
 from fitmesh.io.reading import as_path, stem_and_suffix
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.apply import apply_file, default_name
+from fitmesh.runs.publishing import check_outputs
 from fitmesh.study.rows import read_rows
 
 
@@ -27,9 +28,11 @@ def apply_to_batch(
         raise InputError(f"The runs in {folder} have {cause}. Name one run.")
     if out.suffix and not out.is_dir():
         raise InputError(f"{out}: a batch gives one file for each run, so name a folder.")
+    names = [row.name.replace("/", "_") + suffix for row in done]
+    check_outputs(out, names, [as_path(file)])
     written, warnings = [], dict[str, list[str]]()
-    for row in done:
-        path, notes = apply_file(folder / row.name, file, out / (row.name.replace("/", "_") + suffix), rigid)
+    for row, name in zip(done, names):
+        path, notes = apply_file(folder / row.name, file, out / name, rigid)
         written.append(path)
         for note in notes:
             warnings.setdefault(note, []).append(row.name)

@@ -18,6 +18,7 @@ from fitmesh.runs.publishing import publishing, recover
 from fitmesh.visuals.summary_rows import Row
 
 FLAG = "OUTDATED.txt"
+_SUMMARY_IS_OLD = "Runs have been fitted since this summary was written. 'fit-mesh summary' renews it."
 _ATLAS_IS_OLD = "Runs have changed since the atlas was made. 'fit-mesh atlas' renews it."
 
 
@@ -29,8 +30,14 @@ def stamp(rows: Sequence[Row]) -> str:
 
 def mark_outdated(batch: Path) -> None:
     """For when a run has changed. The summary and the atlas each lose the mark when they are written again."""
-    _mark(batch, SUMMARY, "Runs have been fitted since this summary was written. 'fit-mesh summary' renews it.")
+    _mark(batch, SUMMARY, _SUMMARY_IS_OLD)
     _mark(batch / ATLAS, ATLAS, _ATLAS_IS_OLD)
+
+
+def note_obstacle(batch: Path, problem: InputError) -> None:
+    """Adds to the summary's mark why it could not be renewed."""
+    with suppress(InputError), publishing(batch, SUMMARY, adding=True) as stage:
+        (stage / FLAG).write_text(f"{_SUMMARY_IS_OLD}\nFirst: {problem}\n", "utf-8", "backslashreplace")
 
 
 def check_atlas(batch: Path, rows: Sequence[Row]) -> list[str]:

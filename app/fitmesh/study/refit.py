@@ -13,7 +13,7 @@ from fitmesh.runs.ownership import SUMMARY, content, recorded
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import Run
 from fitmesh.study.job_list import Entry, JobList
-from fitmesh.study.outdated import mark_outdated
+from fitmesh.study.outdated import mark_outdated, note_obstacle
 from fitmesh.study.summary import PAGE, summarise
 
 
@@ -51,7 +51,9 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
             report["fingerprint"] = {key: earlier.report["fingerprint"][key] for key in ("digest", "referred")}
     yield replace(run, fit=replace(run.fit, report=report))
     mark_outdated(batch)
-    with suppress(InputError):  # As when the user has edited the summary, which then stays marked.
+    try:
         if entry:
             JobList(batch).mark(entry.name, run.fit.report["status"])
         summarise(batch, pictures=run.config["visuals"] != "none")
+    except InputError as problem:  # As when the user has edited the summary, which then stays marked.
+        note_obstacle(batch, problem)

@@ -14,7 +14,7 @@ from fitmesh.io.reading import as_path
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.folder import is_finished, load_run
 from fitmesh.runs.ownership import SUMMARY, check_replaceable, own_files, recorded
-from fitmesh.runs.publishing import publishing, recover, write_files
+from fitmesh.runs.publishing import EARLIER, publishing, recover, write_files
 from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
@@ -62,6 +62,8 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
     check_folder(folder := as_path(batch))
     rows, page = read_rows(folder), folder / PAGE
     outdated = check_atlas(folder, rows)
+    if None in own_files(folder, SUMMARY).values():
+        outdated.append(f"The files that may have been changed since the last summary are now in {EARLIER}/.")
 
     def draw(row: Row) -> bytes:
         from fitmesh.visuals.preview import thumbnail
