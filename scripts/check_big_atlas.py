@@ -31,7 +31,7 @@ def write_runs(folder: Path, count: int) -> None:
         unused = dict.fromkeys(("placed", "distances", "stretch", "frames", "doubt"), nothing)
         fit, config = replace(run.fit, vertices=vertices, **unused), {**run.config, "target": f"{number}.ply"}
         (folder / str(number)).mkdir()
-        write_data(folder / f"{number}/run.npz", replace(run, fit=fit, config=config), [])
+        write_data(folder / f"{number}/run.npz", replace(run, fit=fit, config=config), folder / str(number), [])
         (folder / f"{number}/report.json").write_bytes(as_json(fit.report))
 
 

@@ -101,6 +101,31 @@ def test_a_project_that_has_moved_finds_its_inputs(command, monkeypatch):
     assert "is gone" not in command("atlas", "out", "rounds=0").out and command(*ALONE).status == 0
 
 
+def test_a_fit_of_another_scan_is_not_passed_off_as_the_jobs(command):
+    command(*BATCH)
+    command(*BATCH, "target=heads/s3.ply", "output=out/s2")
+    assert [Path(name).stem for name in column("out/summary.csv", "target")] == ["s1", "s3", "s3", "s4"]
+    Path("out/s1/fitted.ply").write_text("sculpted")
+    notes = command("summary", "out").out
+    assert "options than the batch's: s2." in notes and "the edit is not used: s1." in notes
+    assert "(3 done before)" in command(*BATCH).out
+
+
+def test_resuming_gives_its_landmarks_back_to_a_run_that_was_fitted_without(command):
+    batch = *BATCH, f"source_landmarks={STORED / '6b2cf5a/head.csv'}"
+    command(*batch), command(*BATCH, "target=heads/s2.ply", "output=out/s2")
+    assert "(3 done before)" in command(*batch).out and "s2" in column("out/landmarks.csv", "specimen")
+
+
+def test_a_list_without_names_cannot_serve_templates_in_two_orders(command):
+    Path("marks").mkdir()
+    for name, text in {"marks/s1": "a,0\nb,5\n", "marks/s2": "b,5\na,0\n", "manual": "0\n5\n"}.items():
+        Path(f"{name}.csv").write_text(text)
+    words = "source=heads/s[12].ply", "source_landmarks=marks", "target=heads/s3.ply", "manual_landmarks=manual.csv"
+    ending = command(*BATCH, *words)
+    assert ending.status == 2 and "manual.csv: its points have no names" in ending.err
+
+
 def test_an_edited_list_of_jobs_is_spared(command):
     command(*BATCH)
     Path("out/jobs.json").write_text(edited := Path("out/jobs.json").read_text().replace('""', '"my note"'))

@@ -58,7 +58,8 @@ def kept_status(folder: Path, job: Job, job_digest: str = "") -> str | None:
             is_kept = all(stored["mends"]) and stored["mends"] == [content(job.values[key] or "") for key in _MESHES]
         else:
             is_kept = stored["digest"] == job_digest and all(content(p) == old for p, old in stored["referred"].items())
-        return str(report["status"]) if is_kept and method == METHOD else None
+        is_whole = "carried" in report["landmarks"] or not job.carries
+        return str(report["status"]) if is_kept and is_whole and method == METHOD else None
     return None
 
 

@@ -27,6 +27,11 @@ class Job:
         return nest({key: value for key, value in self.values.items() if key not in apart})
 
     @property
+    def carries(self) -> bool:
+        """Whether it places the source's landmarks on the target."""
+        return bool(self.values["source_landmarks"] and not self.values["target_landmarks"] and not self.refusal)
+
+    @property
     def marks(self) -> dict[str, Any]:
         """What one fit takes beside the target."""
         return {key.removeprefix("regions."): self.values[key] for key in ("source_landmarks", *KEYS_OF_A_TARGET)}

@@ -22,7 +22,7 @@ from fitmesh.batch.worker import due
 from fitmesh.cli.console import Exit
 from fitmesh.cli.progress import showing_progress
 from fitmesh.errors import InputError, check_torch
-from fitmesh.io.inputs import check_template_landmarks
+from fitmesh.io.inputs import check_pairs_with_all, check_template_landmarks
 from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.reading import counted
 from fitmesh.io.terminal import complain, first_few, say
@@ -39,8 +39,7 @@ def fit_many(plan: Plan) -> Exit:
     _check_templates([job for job in plan.jobs if not job.refusal])
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}
-    carries = any(job.values["source_landmarks"] and not job.values["target_landmarks"] for job in plan.jobs)
-    check_folder(plan.folder, inputs, TABLES if carries else ())
+    check_folder(plan.folder, inputs, TABLES if any(job.carries for job in plan.jobs) else ())
     try:
         with as_multirun(plan.config), ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)
@@ -93,6 +92,12 @@ def _check_templates(jobs: Sequence[Job]) -> None:
     for (source, landmarks), count in uses.items():
         if landmarks and (count > 1 or len(uses) == 1):
             check_template_landmarks(source, landmarks)
+    partners: dict[tuple[str, str], set[tuple[str, str]]] = {}  # For a scan's list and that scan, the templates'.
+    for values in (job.values for job in jobs if job.values["source_landmarks"]):
+        if given := values["target_landmarks"] or values["manual_landmarks"]:
+            partners.setdefault((given, values["target"]), set()).add((values["source_landmarks"], values["source"]))
+    for (given, target), templates in partners.items():
+        check_pairs_with_all(given, target, templates)
     refusals = []
     for job in {repr((job.values["source"], job.options)): job for job in jobs}.values():
         try:

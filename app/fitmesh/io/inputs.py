@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -16,7 +17,7 @@ from fitmesh.io.colours import Palette
 from fitmesh.io.keys import LANDMARK_KEYS
 from fitmesh.io.landmarks import NoRecord, pair_lists, point_list
 from fitmesh.io.landmarks.pairing import on_the_source, on_the_target, pair_up, partner_rows
-from fitmesh.io.landmarks.point_list import PointList
+from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.meshes import read_file
 from fitmesh.io.objects import ShapeObject, as_array, batch_size, read_object
 from fitmesh.io.reading import refusal
@@ -53,6 +54,19 @@ def read_source(given: Any) -> ShapeFile:
 
 def check_template_landmarks(source: str, source_landmarks: str) -> None:
     on_the_source(point_list(source_landmarks, "source_landmarks", source), _read(source, "the source"), [])
+
+
+def check_pairs_with_all(given: str, target: str, templates: Collection[tuple[str, str]]) -> None:
+    """Refuses a scan's list that has no names, if the templates, each a list and its mesh, differ in their orders."""
+    try:
+        lists = [point_list(file, "", mesh) for file, mesh in templates if len(templates) > 1]
+        places = {(folded(name), place) for one in lists for place, name in enumerate(one.labels())}
+        is_ambiguous = len(places) > len(dict(places)) and not any(point_list(given, "", target).names or [])
+    except InputError:  # It fails only the jobs that need that list.
+        return
+    if is_ambiguous:
+        cause = "its points have no names, and the templates list theirs in different orders."
+        raise refusal(given, f"{cause} Name the points, or give the templates' lists one order.")
 
 
 def read_target(

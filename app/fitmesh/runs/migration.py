@@ -30,6 +30,7 @@ def about_run(about: dict[str, Any]) -> dict[str, Any]:
     added = {"manual_landmarks": None, "blendshapes": None, "texture_size": "auto", "rig": False, "mirror": False}
     features, regions = {"curvature": 1.0, "colour": 1.0}, {"target_ignore": None} | config["regions"]
     return about | {
+        "inputs": {},
         "method": 2 if "confidence" in report else 1,
         "report": {"confidence": None, "self_intersections": None, "mirrored": False} | report,
         "config": {**added, "features": features, **config, "regions": regions},

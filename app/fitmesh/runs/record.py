@@ -15,6 +15,7 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
+from fitmesh.io.keys import flatten
 from fitmesh.io.reading import check_version, refusal
 from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 from fitmesh.runs import migration
@@ -36,10 +37,11 @@ class About(NamedTuple):
 
 def write_data(path: Path, run: Run, folder: Path, files: list[str]) -> None:
     """`files` are all those of the run's `folder`."""
+    folder, paths = folder.absolute(), [value for value in flatten(run.config).values() if isinstance(value, str)]
     about = {
         "version": VERSION,
         "method": run.method,
-        "folder": os.path.abspath(folder),
+        "inputs": {path: os.path.relpath(path, folder) for path in paths if Path(path).anchor == folder.anchor},
         "files": files,
         "names": [run.source.name, run.target.name],
         "spaces": [run.source.space, run.target.space],
@@ -68,29 +70,27 @@ def read_data(folder: Path) -> Run:
         fit = Fit(**{name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}, report=about["report"])
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
-        config = _moved_along(about["config"], about.get("folder"), folder)
+        config = _moved_along(about["config"], about, folder)
         return Run(source, target, landmarks, fit, config, arrays.get("source_fans"), about["method"])
 
 
 def read_about(folder: Path) -> About:
     with _opened(folder / DATA) as (about, _):
-        return About(about["method"], about["report"], _moved_along(about["config"], about.get("folder"), folder))
+        return About(about["method"], about["report"], _moved_along(about["config"], about, folder))
 
 
 def with_moved_inputs(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A config that lies in a run's folder, with the paths of the inputs that have moved along with that."""
     with suppress(InputError), _opened(folder / DATA) as (about, _):
-        config = _moved_along(config, about.get("folder"), folder)
+        config = _moved_along(config, about, folder)
     return config
 
 
-def _moved_along(value: Any, old: str | None, new: Path) -> Any:
+def _moved_along(value: Any, about: dict[str, Any], folder: Path) -> Any:
     if isinstance(value, dict):
-        return {key: _moved_along(entry, old, new) for key, entry in value.items()}
-    if old and isinstance(value, str) and os.path.isabs(value) and not os.path.lexists(value):
-        with suppress(ValueError):  # No path leads to another drive.
-            there = os.path.abspath(new / os.path.relpath(value, old))
-            return there if os.path.lexists(there) else value
+        return {key: _moved_along(entry, about, folder) for key, entry in value.items()}
+    if isinstance(value, str) and value in about["inputs"] and not os.path.lexists(value):
+        return there if os.path.lexists(there := os.path.abspath(folder / about["inputs"][value])) else value
     return value
 
 

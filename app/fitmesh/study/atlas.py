@@ -33,7 +33,7 @@ from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
 from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.runs.run import Run
 from fitmesh.study.outdated import stamp
-from fitmesh.study.rows import method_notes, read_rows
+from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.shape_model import ShapeModel, Stack, aligned, distinct, procrustes_mean, shape_model
 from fitmesh.visuals.atlas_page import ShapeSpace, atlas_page
 from fitmesh.visuals.summary_rows import Row
@@ -94,7 +94,7 @@ def build_atlas(
         notes.append(f"Unusually far from the mean, so look at their fits: {first_few(outliers, 100)}.")
     if twins := [f"{names[k]} and {name}" for name, k in zip(names, model.originals) if names[k] != name]:
         notes.append(f"These have the same shape, so one specimen may count twice: {first_few(twins, 100)}.")
-    atlas = Atlas(out, names, sizes, model, notes + method_notes(rows))
+    atlas = Atlas(out, names, sizes, model, notes + run_notes(folder, rows))
     with publishing(out, ATLAS) as stage:
         bundle, faces = Bundle(out, (*_FILES, mean_name), ours), first.source.faces
         content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.source.space)

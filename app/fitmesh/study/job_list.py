@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fitmesh.errors import InputError
@@ -65,9 +65,9 @@ class JobList:
         with publishing(self.folder, JOBS) as stage:
             (stage / self._list.name).write_text(json.dumps(stored, indent=1))
 
-    def mark(self, name: str, status: str) -> None:
+    def mark(self, entry: Entry) -> None:
         """For a job that was fitted again outside its batch."""
-        self.write([replace(e, outcome=Outcome(status)) if e.name == name else e for e in self.entries() or []])
+        self.write([entry if old.name == entry.name else old for old in self.entries() or []])
 
     def picture(self, name: str) -> Path:
         """Where a worker leaves a run's thumbnail, so that the summary need not draw them all on one core."""

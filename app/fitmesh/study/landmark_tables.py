@@ -60,6 +60,8 @@ def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes],
     specimens = {name: specimen for name, specimen in found.items() if specimen}
     if missing := [name for name in found if name not in specimens]:
         notes.append(f"Left out of the landmark tables, since they have no result: {first_few(missing, 100)}.")
+    if bare := [row.name for row in rows if row.report and not positions_in(row.report)]:
+        notes.append(f"These were fitted without source_landmarks to place: {first_few(bare, 100)}.")
 
     files = {LANDMARKS: csv_bytes(table_rows({name: one.marks for name, one in specimens.items()}, long=True))}
     if good := {name: one.marks for name, one in specimens.items() if one.used[0].status == "ok"}:

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fitmesh.errors import InputError
+from fitmesh.io.reading import same_file
 from fitmesh.runs.ownership import SUMMARY, content, recorded
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import Run
-from fitmesh.study.job_list import Entry, JobList
+from fitmesh.study.job_list import Entry, JobList, Outcome
 from fitmesh.study.outdated import mark_outdated, note_obstacle
 from fitmesh.study.summary import PAGE, summarise
 
@@ -42,18 +44,30 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
         return
     batch, entry = place
     page = Path(os.path.relpath(batch / PAGE, os.path.realpath(folder))).as_posix()
-    report = run.fit.report | {"batch": {"summary": page, "swept": entry.labels if entry else {}}}
+    report = run.fit.report | {"batch": {"summary": page, "swept": entry.labels if entry else {}, "alone": bool(entry)}}
     # Resuming keeps this fit as long as it would have kept the one before or, without one, while the files stay.
     report["fingerprint"] = {"mends": [content(run.config[key]) for key in ("source", "target")]}
+    real: dict[str, Any] = {
+        key: _as_listed(getattr(entry, key), run.config[key]) for key in ("source", "target") if entry
+    }
     with suppress(InputError, KeyError):
+        is_the_jobs = entry and (entry.source, entry.target) == tuple(real.values())
         has_result = entry and entry.outcome and entry.outcome.status != "failed"
-        if has_result and (earlier := read_about(folder)).method == run.method:
+        if is_the_jobs and has_result and (earlier := read_about(folder)).method == run.method:
             report["fingerprint"] = {key: earlier.report["fingerprint"][key] for key in ("digest", "referred")}
     yield replace(run, fit=replace(run.fit, report=report))
     mark_outdated(batch)
     try:
         if entry:
-            JobList(batch).mark(entry.name, run.fit.report["status"])
+            JobList(batch).mark(replace(entry, **real, outcome=Outcome(run.fit.report["status"])))
         summarise(batch, pictures=run.config["visuals"] != "none")
     except InputError as problem:  # As when the user has edited the summary, which then stays marked.
         note_obstacle(batch, problem)
+
+
+def _as_listed(listed: str, fitted: str) -> str:
+    """A job's file if that was fitted, else the one that was. The job's path starts where its batch was run."""
+    ending = tuple(part for part in Path(listed).parts if part != "..")
+    if same_file(Path(listed), Path(fitted)) or Path(fitted).parts[-len(ending) :] == ending:
+        return listed
+    return os.path.relpath(fitted) if Path.cwd() in Path(fitted).parents and not os.path.isabs(listed) else fitted

@@ -11,6 +11,7 @@ from fitmesh.io.keys import KEYS_OF_A_TARGET, flatten
 from fitmesh.io.paths import natural_order
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.folder import is_finished
+from fitmesh.runs.ownership import RUN, content, recorded
 from fitmesh.runs.publishing import recover
 from fitmesh.runs.record import read_about
 from fitmesh.study.job_list import Entry, JobList
@@ -29,11 +30,27 @@ def read_rows(folder: Path) -> list[Row]:
     return [_row(folder, entry) for entry in entries]
 
 
-def method_notes(rows: Sequence[Row]) -> list[str]:
-    newest = max((row.method for row in rows if row.report), default=0)
-    older = [row.name for row in rows if row.report and row.method < newest]
-    note = f"An older version of the method than the others' made {first_few(older)}. Fit them again."
-    return [note] * bool(older)
+def run_notes(folder: Path, rows: Sequence[Row]) -> list[str]:
+    """Which runs are not as the others are."""
+    done = [(row, row.report) for row in rows if row.report]
+    newest = max((row.method for row, _ in done), default=0)
+    notes = {
+        "An older version of the method than the others' made {}. Fit them again.": [
+            row.name for row, _ in done if row.method < newest
+        ],
+        "Fitted alone, so perhaps with other files or options than the batch's: {}.": [
+            row.name for row, report in done if report.get("batch", {}).get("alone")
+        ],
+        "The fitted file was edited, and the edit is not used: {}.": [
+            row.name for row, _ in done if _is_edited(folder / row.name)
+        ],
+    }
+    return [note.format(first_few(names)) for note, names in notes.items() if names]
+
+
+def _is_edited(run: Path) -> bool:
+    fitted = ((run / name, digest) for name, digest in recorded(run, RUN).items() if name.startswith("fitted."))
+    return any(digest and content(path) not in (digest, "") for path, digest in fitted)
 
 
 def _entries_from_configs(folder: Path) -> list[Entry]:

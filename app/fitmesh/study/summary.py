@@ -19,7 +19,7 @@ from fitmesh.study.job_list import JobList
 from fitmesh.study.landmark_tables import landmark_files
 from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
 from fitmesh.study.outdated import check_atlas
-from fitmesh.study.rows import method_notes, read_rows
+from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.summary_csv import as_csv
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
@@ -74,7 +74,7 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
     with publishing(folder, SUMMARY) as stage:
         stacked, notes = write_shapes(folder, rows, stage)
         tables, remarks = landmark_files(folder, rows)
-        notes += [*remarks, *method_notes(rows)]
+        notes += [*remarks, *run_notes(folder, rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
         beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
         beside += dict.fromkeys("".join(name.partition("/")[:2]) for name in tables)

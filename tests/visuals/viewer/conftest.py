@@ -133,7 +133,7 @@ def save(tmp_path):
     def saved(run, name="run"):
         folder = tmp_path / name
         folder.mkdir(parents=True)
-        write_data(folder / "run.npz", run, [])
+        write_data(folder / "run.npz", run, folder, [])
         (folder / "report.json").write_text(json.dumps(run.fit.report))
         return folder
 
