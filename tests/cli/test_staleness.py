@@ -67,7 +67,7 @@ def test_resuming_keeps_the_mending_of_a_failed_job_until_its_target_changes(com
     Path("s2.csv").write_text("broken")
     batch = *BATCH, "target=heads/s[12].ply", "source_landmarks=head.csv", fault
     assert "Failed: s2" in command(*batch).err
-    command(*BATCH, "target=heads/s2.ply", "output=out/s2")
+    command(*BATCH, "target=heads/s2.ply", "source_landmarks=head.csv", "output=out/s2")
     assert "Failed: s2" not in command(*batch).err and column("out/summary.csv", "status")[1] == "ok"
     shutil.copy("heads/s3.ply", "heads/s2.ply")
     assert "Failed: s2" in command(*batch).err

@@ -20,6 +20,7 @@ from fitmesh.transfer.bake import Baked, bake
 
 _GREY = 180  # For a face of the target that has no colour.
 _CLOUD_NEIGHBOURS = 4
+_IMAGE_FORMATS = ["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA"]
 _TEXTURE_SIDES = 512, 2048  # Within these, a baked texture is as fine as the target's own.
 _TEXELS_A_VERTEX = 8  # For a target without one.
 
@@ -31,11 +32,9 @@ class Colours:
 
     def files(self, vertices: np.ndarray, faces: np.ndarray, bundle: Bundle, space: str = "LPS") -> dict[str, bytes]:
         files = {"coloured.ply": new_ply(vertices, faces, self.vertices, space)}
-        return (
-            files
-            if self.baked is None
-            else {**files, "textured.obj": textured_obj(vertices, faces, self.baked, bundle, space)}
-        )
+        if self.baked is not None:
+            files["textured.obj"] = textured_obj(vertices, faces, self.baked, bundle, space)
+        return files
 
 
 class Palette:
@@ -84,9 +83,8 @@ class Palette:
         def colours_at(points: np.ndarray) -> np.ndarray:
             return np.rint(look_up(points)).clip(0, 255).astype(np.uint8)
 
-        side = side or int(
-            np.clip(2 ** np.ceil(np.log2(self._detail or _TEXELS_A_VERTEX * len(target.vertices)) / 2), *_TEXTURE_SIDES)
-        )
+        texels = self._detail or _TEXELS_A_VERTEX * len(target.vertices)
+        side = side or int(np.clip(2 ** np.ceil(np.log2(texels) / 2), *_TEXTURE_SIDES))
         uv, warnings = layout.uv, []
         baked = None if uv is None else bake(fitted[source.faces], uv, layout.materials, colours_at, side)
         if baked is None:
@@ -122,9 +120,7 @@ def _pixels(texture: Any, target: ShapeFile) -> np.ndarray | None:
 
     try:
         if isinstance(texture, bytes):
-            texture = Image.open(
-                io.BytesIO(texture), formats=["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA"]
-            )
+            texture = Image.open(io.BytesIO(texture), formats=_IMAGE_FORMATS)
         image = Image.fromarray(np.ascontiguousarray(texture)) if isinstance(texture, np.ndarray) else texture
         return np.asarray(image.convert("RGB"))
     except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as problem:

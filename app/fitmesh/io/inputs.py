@@ -46,9 +46,7 @@ def read_source(given: Any) -> ShapeFile:
     source = _read(given, "the source")
     if not len(source.faces):
         raise refusal(source.path, "it has no faces, and a source needs them. A point cloud can only be the target.")
-    source.check_writable()
-    source.read_side_files()
-    source.normals()  # A fault in them would otherwise show only when the fit is saved.
+    source.prepare_encoding()
     return source
 
 

@@ -131,9 +131,7 @@ class _Open3D(ShapeObject):
         if not len(self.faces) or not value.has_triangle_uvs():
             return Paint(colours)
         materials = np.asarray(value.triangle_material_ids) if value.has_triangle_material_ids() else None
-        images = [
-            None if image.is_empty() else np.asarray(image)[::-1] for image in value.textures
-        ]  # Bottom row first.
+        images = [None if one.is_empty() else np.asarray(one)[::-1] for one in value.textures]  # Bottom row first.
         return Paint(colours, np.asarray(value.triangle_uvs).reshape(-1, 3, 2), materials, images)
 
     def rebuilt(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> Any:

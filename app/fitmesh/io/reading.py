@@ -9,7 +9,7 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -57,11 +57,8 @@ def file_size(path: Path, most: int = MOST_BYTES) -> int:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise refusal(path, f"it is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not an ordinary file.")
-        size = (
-            _unpacked_size(path, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
-            if is_gzipped(path)
-            else status.st_size
-        )
+        state = status.st_ino, status.st_ctime_ns, status.st_mtime_ns
+        size = _unpacked_size(path, *state) if is_gzipped(path) else status.st_size
     if size > most:
         raise refusal(path, f"it has {size:,} bytes, and the limit is {most:,}.")
     return size
@@ -123,34 +120,20 @@ def same_file(a: Path, b: Path) -> bool:
         return False
 
 
-def check_not_an_input(output: Path, inputs: Iterable[Path]) -> None:
-    if any(same_file(output, path) for path in inputs):
-        raise refusal(output, "this is an input, and the result would overwrite it. Choose another output.")
-
-
 def cut_off(path: Path, promised: str) -> InputError:
     return refusal(path, f"the file is cut off, or its header is wrong: it promises {promised} but holds less.")
 
 
 @contextmanager
-def refusing_without_memory(name: object) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise refusal(name, "there is not enough memory to read it.") from None
-
-
-@contextmanager
 def refusing_malformed(path: Path, kind: str) -> Iterator[None]:
-    """For walks through JSON or XML, where any entry may be missing or of the wrong type."""
+    """For walks through JSON or XML, where any entry may be missing, and for libraries, whose errors are their own."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except KeyError as problem:
-        raise refusal(path, f"this is not valid {kind}: {problem} is missing or unknown.") from None
-    except (ArithmeticError, AttributeError, IndexError, RecursionError, SyntaxError, TypeError, ValueError) as problem:
-        raise refusal(path, f"this is not valid {kind} ({problem}).") from None
+    except Exception as problem:
+        cause = " ".join(str(problem).split())[:200] + " is missing or unknown" * isinstance(problem, KeyError)
+        raise refusal(path, f"it is damaged or cut off, or not valid {kind} ({cause or repr(problem)}).") from None
 
 
 def optional_library(path: Path, name: str) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,6 @@ from fitmesh.geometry.polygons import fans, triangulated
 from fitmesh.geometry.shape import MOST_COORDINATE, Shape
 from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
 from fitmesh.io.reading import check_size, counted, read_bytes, refusal, stem_and_suffix
-from fitmesh.io.text import as_utf8
 from fitmesh.io.winding import REVERSED, reversed_triangles
 
 NO_FACES = np.zeros((0, 3), np.int64)
@@ -25,8 +23,6 @@ NO_FACES = np.zeros((0, 3), np.int64)
 # fit leaves.
 HARMLESS_ROUNDING, VISIBLE_ROUNDING = 1e-5, 1e-4
 SURPLUS = "it holds more data than its header lists. The rest was not used."
-HEADER_LETTERS = 1000  # Of a text format whose header is only its first comments.
-_SPACE = re.compile(rb"(?i)SPACE\s*=\s*(RAS|LPS)")
 
 
 @dataclass(frozen=True)
@@ -159,9 +155,12 @@ class ShapeFile:
             self.leave_out(unseen, "all its points are in one spot.")
             self.warn(f"{int(unseen.sum()):,} points at 0,0,0 were dropped, as a depth camera's invalid ones.")
 
-    def check_writable(self) -> None:
+    def prepare_encoding(self) -> None:
+        """Reads all that `encode` needs, so that a fault shows before a fit and not when it is saved."""
         if self.unwritable:
             raise refusal(self.path, self.unwritable)
+        self.read_side_files()
+        self.normals()
 
     def check_corners(self, corners: np.ndarray) -> None:
         if corners.size and not 0 <= corners.min() <= corners.max() < len(self.vertices):
@@ -204,22 +203,6 @@ class ShapeFile:
 
 def out_of_range(index: str, count: int) -> str:
     return f"a face refers to {index}, which is out of range: there are {count}."
-
-
-def space_in(header: bytes) -> str:
-    found = _SPACE.search(header)
-    return found[1].upper().decode() if found else "LPS"
-
-
-def with_space(header: bytes, space: str, place: bytes, note: bytes) -> bytes:
-    """The header with its SPACE changed. If it names none, `note` replaces the first match of `place`."""
-    header, count = _SPACE.subn(label := f"SPACE={space}".encode(), header)
-    return header if count else re.sub(place, note % label, header, count=1)
-
-
-def text_with_space(data: bytes, space: str, place: bytes, note: bytes) -> bytes:
-    text, encoding = as_utf8(data)
-    return encoding.restored(with_space(text[:HEADER_LETTERS], space, place, note) + text[HEADER_LETTERS:])
 
 
 def rounding(points: np.ndarray, kind: Any = np.float32) -> float:

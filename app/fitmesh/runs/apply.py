@@ -81,8 +81,7 @@ class Mover:
         if os.path.isdir(out) or not out.suffix:
             out = out / default_name(path, thing)
         if isinstance(thing, ShapeFile):
-            thing.check_writable()
-            thing.read_side_files()
+            thing.prepare_encoding()
             inputs += tuple(thing.side_files)
         if is_finished(out.parent) and out.name.lower() in RESERVED:
             raise refusal(out, "this name belongs to the run in that folder. Choose another.")

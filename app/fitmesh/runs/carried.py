@@ -66,8 +66,7 @@ def read_blendshapes(given: Any, source: ShapeFile) -> tuple[ShapeFile, ...]:
     if len({_place(shape).casefold() for shape in shapes}) < len(shapes):
         raise refusal(given, "two of its blendshapes have the same file name.")
     for shape in shapes:
-        shape.check_writable()
-        shape.read_side_files()
+        shape.prepare_encoding()
     return shapes
 
 

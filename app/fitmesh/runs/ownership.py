@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from fitmesh.io.reading import check_not_an_input, check_version, parse_json, read_bytes, refusal, refusing_malformed
+from fitmesh.io.reading import check_version, parse_json, read_bytes, refusal, refusing_malformed, same_file
 from fitmesh.io.terminal import first_few
 from fitmesh.runs import migration
 from fitmesh.runs.migration import Record
@@ -72,7 +72,8 @@ def check_replaceable(folder: Path, names: Iterable[str], ours: Record, inputs: 
             raise refusal(nearest, "the result cannot be written there (no permission).")
     there = [name for name, path in paths.items() if os.path.lexists(path)]
     for name in there:
-        check_not_an_input(paths[name], inputs)
+        if any(same_file(paths[name], given) for given in inputs):
+            raise refusal(paths[name], "this is an input, and the result would overwrite it. Choose another output.")
     if foreign := [name for name in there if name not in ours]:
         cause = "the result would overwrite it, and it is not as fit-mesh wrote it for this result."
         more = f" The same holds for {first_few(foreign[1:])}." * (len(foreign) > 1)

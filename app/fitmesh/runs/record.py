@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.keys import flatten
-from fitmesh.io.reading import check_version, refusal
+from fitmesh.io.reading import check_version, refusing_malformed
 from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 from fitmesh.runs import migration
 from fitmesh.runs.run import Run
@@ -24,7 +22,6 @@ from fitmesh.runs.run import Run
 DATA, VERSION = "run.npz", 2
 _FIT_ARRAYS = ("vertices", "placed", "distances", "stretch", "frames", "doubt", "defects")
 _LANDMARK_ARRAYS = ("corners", "weights", "points")
-_DAMAGE = OSError, EOFError, LookupError, MemoryError, RuntimeError, TypeError, ValueError, BadZipFile, zlib.error
 
 
 class About(NamedTuple):
@@ -102,13 +99,8 @@ def as_json(value: Any, indent: int | None = None) -> bytes:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            about = json.loads(arrays["about"].tobytes())
-            check_version(path, about["version"], VERSION)
-            check_version(path, about["report"]["version"], REPORT_VERSION)
-            yield migration.about_run(about), arrays
-    except InputError:
-        raise
-    except _DAMAGE as problem:
-        raise refusal(path, f"it is damaged, or was not written by fit-mesh ({problem}).") from None
+    with refusing_malformed(path, "as a run"), open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        about = json.loads(arrays["about"].tobytes())
+        check_version(path, about["version"], VERSION)
+        check_version(path, about["report"]["version"], REPORT_VERSION)
+        yield migration.about_run(about), arrays

@@ -23,10 +23,7 @@ def read_meshlab(path: Path, data: bytes) -> PointList:
     if b"<!ENTITY" in data:
         raise refusal(path, "it declares an XML entity, and those are never expanded.")
     with refusing_malformed(path, "XML of MeshLab's points"):
-        try:
-            tags = [tag for tag in ElementTree.fromstring(data.decode().lstrip()).iter() if tag.tag.lower() == "point"]
-        except ElementTree.ParseError as problem:
-            raise refusal(path, f"the XML is broken or cut off ({problem}).") from None
+        tags = [tag for tag in ElementTree.fromstring(data.decode().lstrip()).iter() if tag.tag.lower() == "point"]
         points = [{key.lower(): value.strip() for key, value in tag.items()} for tag in tags]
         texts = [
             ["nan" if one.get("active") == "0" else one[axis].replace(",", ".") for axis in "xyz"] for one in points

@@ -23,7 +23,7 @@ from fitmesh.io.meshes.vtk import VtkFile
 from fitmesh.io.meshes.vtp import VtpFile
 from fitmesh.io.meshes.xyz import XyzFile
 from fitmesh.io.normals import carry_normals
-from fitmesh.io.reading import as_path, file_size, refusal, refusing_without_memory, stem_and_suffix
+from fitmesh.io.reading import as_path, file_size, refusal, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
 
 _MESHES = {".obj": ObjFile, ".ply": PlyFile, ".stl": StlFile, ".off": OffFile, ".glb": GltfFile, ".gltf": GltfFile}
@@ -53,9 +53,12 @@ def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile
         advice = next((how for kinds, how in _CONVERSIONS.items() if suffix in kinds.split()), None)
         advice = advice or "Convert it to PLY, for example with MeshLab, CloudCompare or Blender."
         raise refusal(path, f"the format is unknown. {advice} These can be read: {' '.join(TARGET_SUFFIXES)}")
-    with refusing_without_memory(path), np.errstate(all="ignore"):  # Whatever is not finite is dealt with by name.
-        file = _FORMATS[suffix](path)
-        file.check(is_scan)
+    try:
+        with np.errstate(all="ignore"):  # Whatever is not finite is dealt with by name.
+            file = _FORMATS[suffix](path)
+            file.check(is_scan)
+    except MemoryError:
+        raise refusal(path, "there is not enough memory to read it.") from None
     return file
 
 

@@ -136,10 +136,8 @@ def _matrices(model: Record) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _piece(mesh: Record, world: np.ndarray, textures: list[Any]) -> Piece:
-    points, listed = (
-        mesh.value("Vertices", np.zeros(0)).reshape(-1, 3),
-        np.array(mesh.value("PolygonVertexIndex", ()), int),
-    )
+    points = mesh.value("Vertices", np.zeros(0)).reshape(-1, 3)
+    listed = np.array(mesh.value("PolygonVertexIndex", ()), int)
     corners, sizes = np.where(listed < 0, ~listed, listed), np.diff(np.flatnonzero(listed < 0), prepend=-1)
 
     def at_corners(kind: str, name: str, index: str, width: int) -> np.ndarray | None:

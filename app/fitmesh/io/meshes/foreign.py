@@ -51,9 +51,8 @@ def _usd(file: ShapeFile, path: Path) -> Iterator[Piece]:
                 return
         world = above
         if placed := geometry.Xformable(prim):
-            world = (np.eye(4) if placed.GetResetXformStack() else above) @ np.transpose(
-                placed.GetLocalTransformation(time)
-            )
+            local = np.transpose(placed.GetLocalTransformation(time))
+            world = local if placed.GetResetXformStack() else above @ local
         if copies := geometry.PointInstancer(prim):  # Its prototypes are drawn only where it places them.
             prototypes = [*map(stage.GetPrimAtPath, copies.GetPrototypesRel().GetTargets())]
             matrices = copies.ComputeInstanceTransformsAtTime(time, time, copies.ExcludeProtoXform, copies.IgnoreMask)

@@ -53,9 +53,7 @@ class Store:
             if content is None:
                 found = find_reference(path.parent, unquote(entry["uri"]), _BUFFER_SUFFIXES)
                 if found is None:
-                    raise refusal(
-                        path, f"its buffer {entry['uri'][:200]!r} was not found, or is not a local .bin file."
-                    )
+                    raise refusal(path, f"its buffer {entry['uri'][:200]!r} is missing, or not a local .bin file.")
                 content = file.side_files[found] = file.side_files.get(found) or read_bytes(found)
                 self._places[number] = file.place_of(found)
             if len(content) < entry["byteLength"]:
@@ -97,9 +95,8 @@ class Store:
             check_size(self.path, shape[0])
             values = np.zeros(shape, kind)
         if sparse := entry.get("sparse"):
-            rows = self._array(
-                sparse["indices"], np.dtype(_KINDS[sparse["indices"]["componentType"]]), (sparse["count"], 1)
-            )
+            indices = sparse["indices"]
+            rows = self._array(indices, np.dtype(_KINDS[indices["componentType"]]), (sparse["count"], 1))
             values = values.copy()
             values[rows[:, 0]] = self._array(sparse["values"], kind, (sparse["count"], shape[1]))
         if entry.get("normalized") and kind.kind != "f":
@@ -182,11 +179,7 @@ class Store:
 
     def _decompress(self, primitive: dict[str, Any]) -> None:
         if packed := primitive.get("extensions", {}).get(_DRACO):
-            draco = optional_library(self.path, "DracoPy")
-            try:
-                mesh = draco.decode(bytes(self.view(packed["bufferView"])))
-            except draco.FileTypeException as problem:
-                raise refusal(self.path, f"its {_DRACO} data is damaged ({problem}).") from None
+            mesh = optional_library(self.path, "DracoPy").decode(bytes(self.view(packed["bufferView"])))
             for name, number in packed["attributes"].items():
                 self._decoded[primitive["attributes"][name]] = mesh.get_attribute_by_unique_id(number)["data"]
             if "indices" in primitive:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import io
 import math
-import tokenize
 import warnings
 from pathlib import Path
 
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
+from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal, refusing_malformed
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, needs_doubles
 
 
@@ -32,9 +31,8 @@ class NpyFile(ShapeFile):
         return Paint(as_colours(self._rows[:, columns]) if columns else None)
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        array = self._array.astype(
-            np.float64 if needs_doubles(vertices, self._array.dtype) else self._array.dtype, order="C"
-        )
+        kind = self._array.dtype
+        array = self._array.astype(np.float64 if needs_doubles(vertices, kind) else kind, order="C")
         rows = self._rows_of(array)
         for columns, values in (slice(3), vertices), (self._triple(is_normal=True), normals):
             if values is not None:
@@ -60,14 +58,11 @@ class NpyFile(ShapeFile):
 def read_array(path: Path, kinds: str = "fiu") -> np.ndarray:
     """An array of numbers. Nothing is unpickled, and the header is checked before anything is allocated."""
     stream = io.BytesIO(read_bytes(path, HEAD_BYTES))
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            old = np.lib.format.read_magic(stream) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            shape, by_column, kind = read(stream)
-    except (ValueError, SyntaxError, TypeError, IndexError, OverflowError, RecursionError, tokenize.TokenError):
-        raise refusal(path, "this is not a NumPy array file, or its header is broken.") from None
+    with refusing_malformed(path, "as a NumPy array"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, by_column, kind = read(stream)
     if kind.kind not in kinds:
         raise refusal(path, f"it holds values of the type {kind}, not plain numbers.")
     if len(shape) > 4 or not shape or min(shape) <= 0:

@@ -16,16 +16,8 @@ from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.mtl import Library, find_libraries
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, counted, read_bytes
-from fitmesh.io.shape_file import (
-    HEADER_LETTERS,
-    Normals,
-    Paint,
-    ShapeFile,
-    as_colours,
-    out_of_range,
-    space_in,
-    text_with_space,
-)
+from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_range
+from fitmesh.io.spaces import space_in_text, text_with_space
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 from fitmesh.transfer.bake import Baked
@@ -43,7 +35,7 @@ class ObjFile(ShapeFile):
         self._rows = {key: words.find(key, words.firsts) for key in (*_PARTS, "f")}
         self._libraries: dict[bytes, list[Library]] = {}  # By the text of the statement that names them.
         check_size(path, len(self._rows["v"]))
-        self.space = space_in(words.data[:HEADER_LETTERS])
+        self.space = space_in_text(words.data)
         self.vertices = words.numbers(self._values("v", 3))
         self._sizes = words.counts[self._rows["f"]] - 1
         self._corners = runs(words.firsts[self._rows["f"]] + 1, self._sizes)

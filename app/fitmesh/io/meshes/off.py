@@ -10,17 +10,8 @@ import numpy as np
 from fitmesh.geometry.polygons import runs
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
-from fitmesh.io.shape_file import (
-    HEADER_LETTERS,
-    SURPLUS,
-    Normals,
-    Paint,
-    ShapeFile,
-    as_colours,
-    out_of_range,
-    space_in,
-    text_with_space,
-)
+from fitmesh.io.shape_file import SURPLUS, Normals, Paint, ShapeFile, as_colours, out_of_range
+from fitmesh.io.spaces import space_in_text, text_with_space
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
@@ -31,7 +22,7 @@ class OffFile(ShapeFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._words = words = Words(path, read_bytes(path), statements=True)
-        self.space = space_in(words.data[:HEADER_LETTERS])
+        self.space = space_in_text(words.data)
         # The keyword may be left out, or stand on the line of the counts, even with no space before them.
         head = " ".join(words.text(word)[:30] for word in range(min(len(words), 3))).upper()
         start = re.match(r"(?:((?:ST|[CN]){0,3})OFF ?)?([0-9]+) ([0-9]+)\b", head)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 import struct
 from pathlib import Path
@@ -11,9 +12,9 @@ import lzf
 import numpy as np
 
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes.records import Binary, Body, Column, Element, Property, Text, geometry_changes, locate
+from fitmesh.io.meshes.records import Binary, Element, Property, RecordFile, Text, locate
 from fitmesh.io.reading import HEAD_BYTES, MOST_BYTES, check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import SURPLUS, Normals, Paint, ShapeFile, needs_doubles
+from fitmesh.io.shape_file import SURPLUS, Paint
 from fitmesh.io.text import decoded
 from fitmesh.io.words import Words
 
@@ -22,7 +23,7 @@ _MOST_VALUES = 10_000  # Of one point. The longest descriptors have about 2,000.
 _MOST_LZF_GAIN = 88  # Three bytes stand for at most 264.
 
 
-class PcdFile(ShapeFile):
+class PcdFile(RecordFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         head = read_bytes(path, HEAD_BYTES)
@@ -36,61 +37,45 @@ class PcdFile(ShapeFile):
             raise cut_off(path, f"{points.count:,} points")
         check_size(path, points.count)
         data = read_bytes(path)
-        self._body: Body
         if self._encoding == b"binary_compressed":  # It stores one field after the other.
-            self._body = Binary(path, _unpack(path, data[end.end() :], least), 0)
-            found = locate(self._body, [Element(p.name, points.count, [p]) for p in points.properties])[0]
-            self._fields = {name: columns[name] for name, columns in found.items()}
+            self.body = Binary(path, _unpack(path, data[end.end() :], least), 0)
+            found = locate(self.body, [Element(p.name, points.count, [p]) for p in points.properties])[0]
+            self.points = {name: columns[name] for name, columns in found.items()}
         else:
             text = self._encoding == b"ascii"
-            self._body = Text(Words(path, data, end.end())) if text else Binary(path, data, end.end())
-            found, left_over = locate(self._body, [points])
-            self._fields = found.get(points.name, {})
+            self.body = Text(Words(path, data, end.end())) if text else Binary(path, data, end.end())
+            found, left_over = locate(self.body, [points])
+            self.points = found.get(points.name, {})
             if left_over:
                 self.warn(SURPLUS)
-        if points.count and not self._columns("x", "y", "z"):
+        if position := self.first_of("xyz"):
+            self.vertices = self.body.table(position)
+        elif points.count:
             raise refusal(path, "it has no fields x, y and z.")
-        if points.count:
-            self.vertices = self._body.table(self._columns("x", "y", "z"))
-
-    def normals(self) -> Normals | None:
-        columns = self._columns("normal_x", "normal_y", "normal_z")
-        return Normals(self._body.table(columns)) if columns else None
 
     def paint(self) -> Paint:
         """A colour is three bytes of a 32-bit number, which is often passed off as a float."""
-        column = self._fields.get("rgb") or self._fields.get("rgba")
+        column = self.points.get("rgb") or self.points.get("rgba")
         if column is None or column.kind.itemsize != 4:
             return Paint()
-        values = self._body.peek(column)
-        if isinstance(self._body, Text):
+        values = self.body.peek(column)
+        if isinstance(self.body, Text):
             values = np.nan_to_num(values, posinf=0, neginf=0)
             whole = np.array_equal(values, np.floor(values)) and np.abs(values).max() < 2**32
             values = values.astype(np.int64).astype("<u4") if whole else values.clip(-3e38, 3e38).astype("<f4")
         return Paint(np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)[:, 2::-1])
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        header, position = self._header, self._columns("x", "y", "z")
-        if widens := needs_doubles(vertices, *(column.kind for column in position)):
-            header = _with_doubles(header)
-        normal = self._columns("normal_x", "normal_y", "normal_z")
-        data = self._body.rewritten(geometry_changes(position, vertices, normal, normals, widens))
+        changes = self.changes(vertices, normals)
+        header, data = _with_doubles(self._header) if changes[0].widens else self._header, self.body.rewritten(changes)
         return header + (_pack(data) if self._encoding == b"binary_compressed" else data[len(self._header) :])
-
-    def _columns(self, *names: str) -> list[Column]:
-        return [self._fields[name] for name in names] if set(names) <= set(self._fields) else []
 
 
 def _entries(header: bytes) -> dict[str, list[str]]:
     entries = {row[0]: row[1:] for row in map(str.split, decoded(header.lower()).splitlines()) if row}
     names = entries.get("fields") or entries.get("columns", [])
-    return {
-        "size": ["4"] * len(names),
-        "type": ["f"] * len(names),
-        "count": ["1"] * len(names),
-        **entries,
-        "fields": names,
-    }
+    defaults = {key: [value] * len(names) for key, value in (("size", "4"), ("type", "f"), ("count", "1"))}
+    return defaults | entries | {"fields": names}
 
 
 def _with_doubles(header: bytes) -> bytes:
@@ -106,9 +91,7 @@ def _parse_header(path: Path, header: bytes) -> Element:
     entries = _entries(header)
     names, sizes, types, counts = (entries[key] for key in ("fields", "size", "type", "count"))
     try:
-        count = (
-            int(entries["points"][0]) if "points" in entries else int(entries["width"][0]) * int(entries["height"][0])
-        )
+        count = math.prod(int(entries[key][0]) for key in (["points"] if "points" in entries else ["width", "height"]))
         repeats = [int(repeat) for repeat in counts]
         kinds = [_KINDS[kind + size] for kind, size in zip(types, sizes)]
     except (IndexError, KeyError, ValueError):
@@ -122,10 +105,8 @@ def _parse_header(path: Path, header: bytes) -> Element:
 def _unpack(path: Path, data: bytes, size: int) -> bytes:
     packed = data[8 : 8 + int.from_bytes(data[:4], "little")]
     with contextlib.suppress(ValueError):
-        if (
-            size < min(_MOST_LZF_GAIN * len(packed), MOST_BYTES)
-            and len(out := lzf.decompress(packed, size) or b"") == size
-        ):
+        is_possible = size < min(_MOST_LZF_GAIN * len(packed), MOST_BYTES)
+        if is_possible and len(out := lzf.decompress(packed, size) or b"") == size:
             return out
     raise refusal(path, "its compressed data is damaged or cut off.")
 

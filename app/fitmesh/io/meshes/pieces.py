@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.errors import InputError
-from fitmesh.io.reading import check_size, refusal
+from fitmesh.io.reading import check_size, refusal, refusing_malformed
 from fitmesh.io.shape_file import NO_FACES, Paint, ShapeFile
 
 
@@ -33,7 +32,7 @@ class SceneFile(ShapeFile):
         self.unwritable = f"a {self.suffix} file can only be a target. Export it as OBJ, GLB or PLY, as Blender can."
         self._drawn: list[tuple[Piece, np.ndarray]] = []  # Each piece, with the places of its triangles' corners.
         vertices, faces, first = [self.vertices], [NO_FACES], 0
-        try:
+        with refusing_malformed(path, f"{self.suffix}, so it cannot be read"):
             for piece in (piece for piece in self.pieces() if len(piece.points)):
                 linear, shift = piece.world[:3, :3], piece.world[:3, 3]
                 self.vertices = np.asarray(piece.points, np.float64) @ linear.T + shift
@@ -46,11 +45,6 @@ class SceneFile(ShapeFile):
                 vertices.append(self.vertices)
                 faces.append(corners[places] + first)
                 check_size(path, first := first + len(self.vertices))
-        except (InputError, MemoryError):
-            raise
-        except Exception as problem:  # Each library has errors of its own.
-            cause = " ".join(str(problem).split())[:200] or type(problem).__name__
-            raise refusal(path, f"it is damaged, or cannot be read as {self.suffix} ({cause}).") from None
         self.vertices, self.faces, self.fans = np.vstack(vertices), np.vstack(faces), None
 
     def pieces(self) -> Iterator[Piece]:

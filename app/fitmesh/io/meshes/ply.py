@@ -3,36 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from fitmesh.geometry.polygons import runs, strip_triangles
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.meshes.records import (
-    Binary,
-    Change,
-    Column,
-    Element,
-    Property,
-    Text,
-    as_array,
-    geometry_changes,
-    locate,
-)
+from fitmesh.io.meshes.records import Binary, Change, Column, Element, Property, RecordFile, Text, as_array, locate
 from fitmesh.io.reading import HEAD_BYTES, check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import (
-    SURPLUS,
-    Normals,
-    Paint,
-    ShapeFile,
-    as_colours,
-    needs_doubles,
-    out_of_range,
-    space_in,
-    with_space,
-)
+from fitmesh.io.shape_file import SURPLUS, Paint, as_colours, out_of_range
+from fitmesh.io.spaces import space_in, with_space
 from fitmesh.io.text import decoded
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import Words
@@ -40,13 +21,12 @@ from fitmesh.io.words import Words
 _TYPES = dict(char="i1", uchar="u1", short="i2", ushort="u2", int="i4", uint="u4", float="f4", double="f8")
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_POSITION, _NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
 _VERTEX_ELEMENT = re.compile(rb"(?is)[\r\n]\s*element\s+vertex\s.*?(?=[\r\n]\s*(?:element|end_header))")
 _POSITION_TYPE = re.compile(rb"(?i)(property\s+)\w+(?=\s+[xyz](?!\S))")
 _OF_THE_FACE = re.compile(r"(face_?)?(normals?|colou?rs?|rgba?)")  # As long as a triangle's corners only by chance.
 
 
-class PlyFile(ShapeFile):
+class PlyFile(RecordFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._header = header = _header(path, read_bytes(path, HEAD_BYTES))
@@ -58,18 +38,18 @@ class PlyFile(ShapeFile):
                 raise cut_off(path, f"{element.count:,} of the element '{element.name}'")
             check_size(path, element.count * (element.name == "vertex"), element.count * (element.name == "face"))
         data = read_bytes(path)
-        self._body = Text(Words(path, data, len(header))) if encoding == "ascii" else Binary(path, data, len(header))
-        columns, left_over = locate(self._body, elements)
+        self.body = Text(Words(path, data, len(header))) if encoding == "ascii" else Binary(path, data, len(header))
+        columns, left_over = locate(self.body, elements)
         if left_over:
             self.warn(SURPLUS)
-        self._vertex, self._face = columns.get("vertex", {}), columns.get("face", {})
+        self.points, self._face = columns.get("vertex", {}), columns.get("face", {})
         self._texture_names = [decoded(name) for name in re.findall(rb"(?i)comment +TextureFile +(.*\S)", header)]
         self._textures: list[tuple[str, bytes] | None] = []
         self.space = space_in(header)
 
-        if not (position := self._first_of(_POSITION)):
+        if not (position := self.first_of("xyz")):
             raise refusal(path, "it has no element 'vertex' with the properties x, y and z.")
-        self.vertices = self._body.table(position)
+        self.vertices = self.body.table(position)
         self._polygons = self._face.get("vertex_indices") or self._face.get("vertex_index")
         self._strips: Column | None = None
         if self._polygons and self._polygons.sizes is not None:
@@ -80,43 +60,35 @@ class PlyFile(ShapeFile):
         elif any(element.name == "face" and element.count for element in elements):
             raise refusal(path, "its faces have no list called vertex_indices or vertex_index.")
 
-    def line_of(self, vertex: int) -> int | None:
-        return self._body.line_of(self._vertex["x"], vertex)
-
     def read_side_files(self) -> None:
         self._textures = [self.read_texture(name) for name in self._texture_names]
 
-    def normals(self) -> Normals | None:
-        columns = self._normal_columns()
-        return Normals(self._body.table(columns)) if columns else None
-
     def paint(self) -> Paint:
-        channels = self._first_of(*([f"{p}{c}" for c in ("red", "green", "blue")] for p in ("", "diffuse_")), "rgb")
-        colours = as_colours(np.stack([self._body.read(c) for c in channels], axis=1)) if channels else None
+        channels = self.first_of(*([f"{p}{c}" for c in ("red", "green", "blue")] for p in ("", "diffuse_")), "rgb")
+        colours = as_colours(np.stack([self.body.read(c) for c in channels], axis=1)) if channels else None
         uv = materials = None
         wedges, sizes = self._face.get("texcoord"), self._polygons.sizes if self._polygons else None
         if wedges and wedges.sizes is not None and sizes is not None and np.array_equal(wedges.sizes, 2 * sizes):
-            uv = self._body.read(wedges).reshape(-1, 2)[self._places]
+            uv = self.body.read(wedges).reshape(-1, 2)[self._places]
             number = self._face.get("texnumber")
             if number and number.sizes is None:
-                materials = np.repeat(self._body.whole(number), np.maximum(sizes - 2, 0))
-        elif pair := self._first_of("st", "uv", ("texture_u", "texture_v")):
-            uv = self._body.table(pair)[self.faces]
+                materials = np.repeat(self.body.whole(number), np.maximum(sizes - 2, 0))
+        elif pair := self.first_of("st", "uv", ("texture_u", "texture_v")):
+            uv = self.body.table(pair)[self.faces]
         return Paint(colours, uv, materials, [texture and texture[1] for texture in self._textures])
 
     def encode(self, vertices: np.ndarray, normals: np.ndarray | None, bundle: Bundle, mirrored: bool = False) -> bytes:
-        header, position = self._header, self._first_of(_POSITION)
-        if widens := needs_doubles(vertices, *(column.kind for column in position)):
+        header, changes = self._header, self.changes(vertices, normals)
+        if changes[0].widens:
             header = _VERTEX_ELEMENT.sub(lambda lines: _POSITION_TYPE.sub(rb"\1double", lines[0]), header, count=1)
         for reference, texture in zip(self._texture_names, self._textures):
             if texture and (name := bundle.add(*texture)) != reference:
                 header = header.replace(b"File " + reference.encode(), b"File " + name.encode(), 1)
-        changes = geometry_changes(position, vertices, self._normal_columns(), normals, widens)
         if mirrored and self._strips:
             firsts, lengths = self._strip_reversal(self._strips)
-            data = self._body.rewritten([*changes, lengths], doubled=firsts)
+            data = self.body.rewritten([*changes, lengths], doubled=firsts)
         else:
-            data = self._body.rewritten(changes, self._reversals() if mirrored else ())
+            data = self.body.rewritten(changes, self._reversals() if mirrored else ())
         return header + data[len(self._header) :]
 
     def labelled(self, data: bytes, space: str) -> bytes:
@@ -134,7 +106,7 @@ class PlyFile(ShapeFile):
         """The strips' first vertices, which are written twice, and the lists' new lengths."""
         if strips.sizes is None or strips.counters is None:
             raise refusal(self.path, "its strips are not a list, so they cannot be reversed for a mirror image.")
-        ends = np.flatnonzero(np.append(self._body.whole(strips), -1) < 0)
+        ends = np.flatnonzero(np.append(self.body.whole(strips), -1) < 0)
         starts = np.append(0, ends[:-1] + 1)
         starts = starts[ends - starts > 2]
         sizes = strips.sizes + np.diff(np.searchsorted(starts, np.cumsum(strips.sizes)), prepend=0)
@@ -142,20 +114,13 @@ class PlyFile(ShapeFile):
             raise refusal(self.path, "its strips are too long to be reversed for a mirror image. Save it as triangles.")
         return Column(strips.kind, as_array(strips.places)[starts]), Change(strips.counters, sizes)
 
-    def _first_of(self, *choices: Sequence[str]) -> list[Column]:
-        plain = {name: column for name, column in self._vertex.items() if column.sizes is None}
-        return next(([plain[name] for name in names] for names in choices if plain.keys() >= set(names)), [])
-
-    def _normal_columns(self) -> list[Column]:
-        return self._first_of(_NORMAL, ("normal_x", "normal_y", "normal_z"))
-
     def _corners(self, column: Column, least: int) -> np.ndarray:
-        corners = self._body.whole(column)
+        corners = self.body.whole(column)
         wrong = (corners < least) | (corners >= len(self.vertices))
         if wrong.any():
             first = int(wrong.argmax())
             cause = out_of_range(f"vertex {corners[first]}", len(self.vertices))
-            raise refusal(self.path, cause, self._body.line_of(column, first))
+            raise refusal(self.path, cause, self.body.line_of(column, first))
         return corners
 
 
@@ -163,7 +128,7 @@ def new_ply(
     vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, space: str = "LPS", **values: np.ndarray
 ) -> bytes:
     """A binary PLY of our own, with further float properties of the vertices."""
-    columns = [("double", name, axis) for name, axis in zip(_POSITION, vertices.T)]
+    columns = [("double", name, axis) for name, axis in zip("xyz", vertices.T)]
     if colours is not None:
         columns += [("uchar", name, channel) for name, channel in zip(("red", "green", "blue"), colours.T)]
     columns += [("float", name, value) for name, value in values.items()]
@@ -172,13 +137,8 @@ def new_ply(
         rows[name] = column
     triangles = np.empty(len(faces), [("size", "u1"), ("corners", "<i4", 3)])
     triangles["size"], triangles["corners"] = 3, faces
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        *["comment SPACE=RAS"] * (space == "RAS"),
-        f"element vertex {len(vertices)}",
-    ]
-    header += [f"property {kind} {name}" for kind, name, _ in columns]
+    header = ["ply", "format binary_little_endian 1.0", *["comment SPACE=RAS"] * (space == "RAS")]
+    header += [f"element vertex {len(vertices)}", *(f"property {kind} {name}" for kind, name, _ in columns)]
     header += [f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n"]
     return b"".join(["\n".join(header).encode(), rows.data, triangles.data])
 

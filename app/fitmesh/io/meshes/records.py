@@ -6,7 +6,7 @@ A place in the body is a byte's offset in a binary file and a word's number in a
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
@@ -15,7 +15,10 @@ import numpy as np
 
 from fitmesh.geometry.polygons import runs
 from fitmesh.io.reading import cut_off
+from fitmesh.io.shape_file import Normals, ShapeFile, needs_doubles
 from fitmesh.io.words import NORMAL_DECIMALS, Where, Words, decimals_for
+
+_NORMALS = ("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z")
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,6 @@ class Change:
     values: np.ndarray  # NaN leaves a value as it is.
     decimals: int = 0
     widens: bool = False  # Whether the column becomes one of doubles.
-
-
-def geometry_changes(
-    position: list[Column], vertices: np.ndarray, normal: list[Column], normals: np.ndarray | None, widens: bool
-) -> list[Change]:
-    changes = [Change(*pair, decimals_for(vertices), widens) for pair in zip(position, vertices.T)]
-    for column, values in zip(normal, () if normals is None else normals.T):
-        is_whole = column.kind.kind != "f"  # Such normals are scaled to the type's range.
-        changes.append(
-            Change(column, np.rint(values * np.iinfo(column.kind).max) if is_whole else values, NORMAL_DECIMALS)
-        )
-    return changes
 
 
 class Binary:
@@ -159,6 +150,32 @@ class Text:
 
 
 Body = Union[Binary, Text]
+
+
+class RecordFile(ShapeFile):
+    body: Body
+    points: dict[str, Column]  # The vertices' properties.
+
+    def line_of(self, vertex: int) -> int | None:
+        return self.body.line_of(self.points["x"], vertex)
+
+    def normals(self) -> Normals | None:
+        return Normals(self.body.table(columns)) if (columns := self.first_of(*_NORMALS)) else None
+
+    def first_of(self, *choices: Sequence[str]) -> list[Column]:
+        plain = {name: column for name, column in self.points.items() if column.sizes is None}
+        return next(([plain[name] for name in names] for names in choices if plain.keys() >= set(names)), [])
+
+    def changes(self, vertices: np.ndarray, normals: np.ndarray | None) -> list[Change]:
+        """The position's come first."""
+        position = self.first_of("xyz")
+        widens = needs_doubles(vertices, *(column.kind for column in position))
+        changes = [Change(*pair, decimals_for(vertices), widens) for pair in zip(position, vertices.T)]
+        for column, values in zip(self.first_of(*_NORMALS), () if normals is None else normals.T):
+            if column.kind.kind != "f":  # Such normals are scaled to the type's range.
+                values = np.rint(values * np.iinfo(column.kind).max)
+            changes.append(Change(column, values, NORMAL_DECIMALS))
+        return changes
 
 
 def locate(body: Body, elements: list[Element]) -> tuple[dict[str, dict[str, Column]], bool]:

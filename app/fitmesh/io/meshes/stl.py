@@ -10,16 +10,8 @@ import numpy as np
 from fitmesh.geometry.surface import area_vectors, unit
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.reading import check_size, cut_off, file_size, read_bytes, refusal
-from fitmesh.io.shape_file import (
-    HEADER_LETTERS,
-    SURPLUS,
-    VISIBLE_ROUNDING,
-    ShapeFile,
-    rounding,
-    space_in,
-    text_with_space,
-    with_space,
-)
+from fitmesh.io.shape_file import SURPLUS, VISIBLE_ROUNDING, ShapeFile, rounding
+from fitmesh.io.spaces import space_in, space_in_text, text_with_space, with_space
 from fitmesh.io.text import as_utf8
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
 
@@ -38,7 +30,7 @@ class StlFile(ShapeFile):
         self._words: Words | None = None
         # Binary files start with "solid" too, so it is the size and the content that tell.
         if size != promised and (re.search(rb"(?i)outer\s+loop", text) or (b"solid" in text and b"\0" not in text)):
-            self.space = space_in(text[:HEADER_LETTERS])
+            self.space = space_in_text(text)
             self._read_text()
         elif size < promised:
             raise cut_off(path, f"{count:,} facets")

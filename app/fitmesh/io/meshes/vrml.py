@@ -30,9 +30,8 @@ class VrmlFile(SceneFile):
         for node in (node for node in nodes if isinstance(node, dict)):
             kind = node[_TYPE]
             if kind in _GROUPS:
-                yield from self._drawn_by(
-                    node.get("children", []), world @ _matrix(node) if kind == "Transform" else world
-                )
+                inner = world @ _matrix(node) if kind == "Transform" else world
+                yield from self._drawn_by(node.get("children", []), inner)
             elif kind == "Switch" and (choice := int(_numbers(node, "whichChoice", -1)[0])) >= 0:
                 yield from self._drawn_by(node.get("choice", [])[choice : choice + 1], world)
             elif kind == "LOD":
@@ -150,10 +149,8 @@ def _face_set(node: Node, world: np.ndarray, texture: str | None) -> Piece:
 def _solid(node: Node, world: np.ndarray) -> Piece:
     from trimesh import creation
 
-    radius, height = (
-        _numbers(node, "bottomRadius" if node[_TYPE] == "Cone" else "radius", 1)[0],
-        _numbers(node, "height", 2)[0],
-    )
+    radius = _numbers(node, "bottomRadius" if node[_TYPE] == "Cone" else "radius", 1)[0]
+    height = _numbers(node, "height", 2)[0]
     mesh = {
         "Box": lambda: creation.box(_numbers(node, "size", 2, 2, 2)[[2, 0, 1]]),
         "Sphere": lambda: creation.icosphere(3, radius),

@@ -10,7 +10,8 @@ import numpy as np
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData, as_text, reversed_cells
 from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal
-from fitmesh.io.shape_file import needs_doubles, space_in, with_space
+from fitmesh.io.shape_file import needs_doubles
+from fitmesh.io.spaces import space_in, with_space
 from fitmesh.io.words import Words
 
 _START = re.compile(rb"(?i)# ?vtk ?DataFile[^\n]*\n([^\n]*\n|)\s*(ascii|binary)\s+dataset\s+(\w+)")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fitmesh.geometry.polygons import runs
+from fitmesh.geometry.polygons import runs, strip_triangles
 from fitmesh.geometry.surface import area_vectors, dots, sum_by, unit
 from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
@@ -44,10 +44,9 @@ class PolyData(ShapeFile):
         corners = corners[_around(sizes, types)]
         flat, strips = (types >= TRIANGLE) & (types != STRIP), types == STRIP
         lengths = np.maximum(sizes[strips] - 2, 0)
-        starts, odd = runs(firsts[strips], lengths), runs(0 * lengths, lengths) % 2
-        from_strips = np.stack([starts + odd, starts + 1 - odd, starts + 2], axis=1).ravel()
-        places = np.concatenate([runs(firsts[flat], sizes[flat]), from_strips])
-        self.split_polygons(corners[places], np.concatenate([sizes[flat], np.full(len(starts), 3)]))
+        from_strips = strip_triangles(np.insert(runs(firsts[strips], sizes[strips]), np.cumsum(sizes[strips]), -1))
+        places = np.concatenate([runs(firsts[flat], sizes[flat]), from_strips.ravel()])
+        self.split_polygons(corners[places], np.concatenate([sizes[flat], np.full(len(from_strips), 3)]))
         triangles = np.maximum(sizes[flat] - 2, 0)
         self._cell_of_face = np.concatenate([cells[flat].repeat(triangles), cells[strips].repeat(lengths)])
         for name, values in list(self.arrays.items()):

@@ -136,10 +136,7 @@ class _Document:
             return data[size : size + count]
         _, whole, _, *packed = np.frombuffer(data, self._counter, 3 + count).tolist()
         ends = np.cumsum([size * (3 + count), *packed])
-        try:
-            return b"".join(self._codec[1]().decompress(data[a:b], max(whole, 1)) for a, b in zip(ends, ends[1:]))
-        except (zlib.error, lzma.LZMAError) as problem:
-            raise refusal(self._path, f"its compressed data is damaged ({problem}).") from None
+        return b"".join(self._codec[1]().decompress(data[a:b], max(whole, 1)) for a, b in zip(ends, ends[1:]))
 
     def write(self, array: Element, values: np.ndarray, are_points: bool = False) -> None:
         if "RangeMin" in array.attrib and len(lengths := np.linalg.norm(values, axis=1)):
