@@ -182,9 +182,9 @@ print(step)
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_kill_at_any_step_leaves_one_whole_result_and_no_scratch(tmp_path, result, other):
     other.save(tmp_path / "fit")
-    result.save(tmp_path / "fresh")
+    result.save(tmp_path / "fresh/fit")  # As deep as the killed ones, since a run records the way to its inputs.
     write(tmp_path, "fit/notes.txt", "mine")
-    old, new = tree(tmp_path / "fit"), tree(tmp_path / "fresh") | {"notes.txt": b"mine"}
+    old, new = tree(tmp_path / "fit"), tree(tmp_path / "fresh/fit") | {"notes.txt": b"mine"}
     script = KILLED_AT_EACH_STEP.replace('"in/a.obj"', repr(str(tmp_path / "in/a.obj")))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     steps = int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment))
