@@ -105,7 +105,8 @@ def test_an_atlas_reflects_mirrored_specimens_back_and_names_what_it_leaves_out(
     assert np.linalg.norm((left - right)[1:]) < 0.2 * np.linalg.norm((other - right)[1:])
     assert np.array_equal(read_file("out/atlas/mean.obj").faces, read_file("a.obj").faces)
     with np.load("out/atlas/model.npz") as model:
-        assert model["specimens"].tolist() == ["l", "r", "other"] and len(model["modes"]) == 1  # Two are one shape.
+        assert model["specimens"].tolist() == ["l", "r", "other"] and len(model["modes"]) <= 2
+        assert model["variances"][1:].sum() < 1e-3 * model["variances"][0]  # Two are one shape.
     Path("out/atlas/scores.csv").write_text("mine")
     assert command("atlas", "out", "rounds=0").status == 2 and Path("out/atlas/scores.csv").read_text() == "mine"
 

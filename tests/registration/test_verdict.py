@@ -144,3 +144,13 @@ def test_two_landmarks_too_close_to_contradict_the_rest_are_named_if_swapped(is_
     assert report["status"] == ("poor" if is_swapped else "ok")
     named = f"Landmarks '{marks.names[0]}' and '{marks.names[1]}' seem to be swapped"
     assert [warning.startswith(named) for warning in report["warnings"]] == [True] * is_swapped
+
+
+def test_a_right_fit_of_a_part_whose_faces_span_whole_sides_is_not_taken_for_torn():
+    arc = np.linspace(0, np.pi / 2, 700)
+    outline = np.vstack([[(-2, -1), (1, -1)], np.c_[np.cos(arc), np.sin(arc)], [(-2, 0.4)]])
+    fan = np.c_[np.zeros(len(outline) - 2, int), np.arange(1, len(outline) - 1), np.arange(2, len(outline))]
+    plate = trimesh.creation.extrude_triangulation(outline, fan, 0.3)
+    truth = plate.vertices * (1.05, 1, 0.95)
+    fit = run(Shape(truth, np.array(plate.faces)), Shape(np.array(plate.vertices), np.array(plate.faces)))
+    assert fit.report["status"] == "ok" and error(fit.vertices, truth) < 1

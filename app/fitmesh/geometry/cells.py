@@ -32,11 +32,15 @@ class Cells:
     distances: np.ndarray  # (C,C)
     pairs: np.ndarray  # (E,2) cells that touch, both ways
     rim: np.ndarray  # (C,) whether a cell touches a border
+    coarseness: float  # The longest step from a typical point to a neighbour. A CAD mesh's spans a whole side.
 
     @classmethod
     def of(cls, surface: Samples, pairs: np.ndarray, is_open: bool) -> Cells:
         """`pairs` connect all of the surface's points."""
-        paths = Paths(pairs, spans(surface.points, pairs), len(surface.points))
+        steps, longest = spans(surface.points, pairs), np.zeros(len(surface.points), np.float32)
+        paths = Paths(pairs, steps, len(surface.points))
+        for ends in pairs.T:
+            np.maximum.at(longest, ends, steps)
         tip = int(paths.distances(lengths(surface.points).argmax(0, keepdims=True))[0].argmax())
         seeds, owners, _ = paths.farthest(CELLS, tip)
         count, points = len(seeds), surface.points[seeds]
@@ -49,7 +53,9 @@ class Cells:
         normals = unit(sum_by(owners, surface.normals * surface.areas[:, None], count))
         areas = np.bincount(owners, surface.areas, count)
         rim, pairs = is_open & (np.bincount(owners, surface.rejected, count) > 0), np.stack(touching.nonzero(), 1)
-        return cls(seeds, owners, points, normals, areas / areas.sum(), distances, pairs, rim)
+        return cls(
+            seeds, owners, points, normals, areas / areas.sum(), distances, pairs, rim, float(surface.areas @ longest)
+        )
 
     def spread(self, votes: np.ndarray) -> np.ndarray:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""

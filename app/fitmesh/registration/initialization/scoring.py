@@ -147,7 +147,8 @@ def _tearing(found: Nearest, weights: np.ndarray, own: Cells, other: Cells, scal
     picks = slice(None, None, len(weights) // 300 + 1)
     here, there = own.owners[found.asking.numbers[picks]], other.owners[found.asked.numbers[found.corners[picks, 0]]]
     near, far = own.distances.take(here, 0).take(here, 1), other.least_distances.take(there, 0).take(there, 1)
-    excess = (far * np.float32(scale) - 1.5 * near - max(own.spacing, other.spacing * scale)).clip(0)
+    slack = max(own.spacing, own.coarseness, scale * other.spacing, scale * other.coarseness)
+    excess = (far * np.float32(scale) - 1.5 * near - slack).clip(0)
     shares, tears = weights[picks] / weights[picks].sum(), np.zeros(len(weights))
     tears[picks] = shares * ((excess * (near < 0.35 * own.mean_distance)) @ shares) / own.mean_distance
     return tears

@@ -35,6 +35,7 @@ class Parameters:
     evenness: float = 0.7
     areas: tuple[float, float] = (0.02, 4)  # Outside these multiples of the mean, an area moves no more nodes.
     loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
+    coarse: float = 6.0  # Edges that span this many of the search's samples leave much of the surface without a vertex.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
 
@@ -187,9 +188,15 @@ class _Level:
 
     @cached
     def samples(self) -> Samples:
-        """A few vertices cannot stand for the surface, so a small mesh keeps its triangles."""
-        seen = outer(self.template.surface, self.template.hidden)
-        return seen if len(seen.points) <= SMALL.samples else seen.sampled(self.resolution.samples)
+        """Vertices that are few, or lie far apart as a CAD mesh's do, cannot stand for the surface. Triangles can."""
+        template = self.template
+        seen = outer(template.surface, template.hidden)
+        is_coarse = template.cells.coarseness > TEMPLATE.coarse * (template.area / SMALL.samples) ** 0.5
+        return (
+            seen
+            if len(seen.points) <= (MIDDLE if is_coarse else SMALL).samples
+            else seen.sampled(self.resolution.samples)
+        )
 
     @cached
     def graph(self) -> DeformationGraph:
