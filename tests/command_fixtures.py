@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from examples import fox
 
+from fitmesh.batch import worker
 from fitmesh.batch.compose import Composer
 from fitmesh.batch.plan import make_plan
-from fitmesh.batch.worker import run_chain
 from fitmesh.cli import many
 from fitmesh.cli.arguments import parse_command
 from fitmesh.cli.main import main
@@ -76,7 +76,8 @@ def command(capsys):
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs a batch's jobs here. A worker process would spend two seconds importing torch."""
-    monkeypatch.setattr(many, "launch", lambda chains, ledger, config: [run_chain(c, ledger) for c in chains])
+    monkeypatch.setattr(worker, "_prepared", [])  # As in a new process.
+    monkeypatch.setattr(many, "launch", lambda chains, ledger, config: [worker.run_chain(c, ledger) for c in chains])
 
 
 @pytest.fixture
