@@ -99,25 +99,28 @@ class Fitter:
         target_landmarks: Any = None,
         manual_landmarks: Any = None,
         target_ignore: Any = None,
+        label: Any = None,
         output: str | os.PathLike[str] | None = None,
         start: Any = None,
         watch: Watcher | None = None,
     ) -> Result:
         """`output` is a folder to save in, which is checked before the fit. `start` is (N,3) positions in the target's
         frame to begin from, such as the last frame's. `watch` is called with each step's progress.
-        `target_ignore` takes the place of `regions.target_ignore` for this target."""
+        `target_ignore` takes the place of `regions.target_ignore` for this target, and `label` that of the option."""
         source = self._source
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
         marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
         ignored = self._target_ignore if target_ignore is None else target_ignore
+        label = self._options.label if label is None else parse(FitOptions, {"label": label}).label
         scan = inputs.read_target(
-            target, source, self._options.colours, *marks.values(), painted=self._painted, ignored=ignored
+            target, source, self._options.colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
         )
         start = None if start is None else inputs.read_start(start, source)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
         mask = {"target_ignore": group_names(ignored) or origin(ignored)}
         config = {**self._origins, **origins, **self._settings, "regions": self._settings["regions"] | mask}
+        config["label"] = label
         files = tuple(dict.fromkeys([*self._files, *files_among(origins | mask), *scan.side_files]))
         if output is not None:
             more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]

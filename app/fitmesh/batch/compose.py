@@ -30,6 +30,7 @@ from fitmesh.registration.options import BUILT_IN_TERMS, parse
 from fitmesh.runs.config import read_config
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
+_HYDRAS_OWN = re.compile(r"""([\w -]|,(?! ))*|[['"].*[]'"]|(range|choice)\(.*\)|\$\{.*""", re.ASCII)
 
 
 class Composer:
@@ -134,7 +135,7 @@ class Composer:
             self.application.show_info(topic, "fit", self.overrides(settings))
 
     def _parse(self, key: str, text: str) -> Override:
-        return self._parser.parse_overrides([f"{key}={text}"])[0]
+        return self._parser.parse_overrides([f"{key}={_spelled(key, text)}"])[0]
 
 
 def quoted(text: str) -> str:
@@ -157,7 +158,12 @@ def _line(key: str, text: str) -> str:
     if key.startswith("~"):
         return key
     is_name = key in GROUPS and re.fullmatch(r"[-+\w.]+", text) and text != "null"
-    return f"{key}={quoted(text) if is_name else text}"
+    return f"{key}={quoted(text) if is_name else _spelled(key, text)}"
+
+
+def _spelled(key: str, text: str) -> str:
+    """Hydra's grammar rejects a segment's name with accents or brackets, and sweeps over one like "Femur, left"."""
+    return quoted(text) if key == "label" and not _HYDRAS_OWN.fullmatch(text) else text
 
 
 def _replayed(settings: Settings) -> Values:

@@ -25,6 +25,8 @@ def default_output(values: dict[str, Any], sweeping: bool, several_targets: bool
     else:
         onto = "several" if several_targets else _stem(values["target"] or "")
         name = f"{_stem(values['source'] or '')}-to-{onto}"
+        if values["label"] is not None:  # Another label is another target, whose fit must not replace this one.
+            name += "-" + re.sub(r"\W+", "-", str(values["label"])).strip("-")
     return Path("fits", _shortened(name) + ("-sweep" if sweeping else ""))
 
 

@@ -48,7 +48,8 @@ def make_plan(settings: Settings, composer: Composer, multirun: bool = False, is
     if values["live"] and not single:
         raise InputError("live=true watches one fit. For a batch, run it and then use fit-mesh view.")
     named = values["output"] or _hydras_folder(composer, choices, single)
-    folder = Path(named) if named else default_output(values, sweeping, len(choices.get("target", [])) > 1)
+    shared = values | {"label": None} if len(choices.get("label", [])) > 1 else values
+    folder = Path(named) if named else default_output(shared, sweeping, len(choices.get("target", [])) > 1)
 
     expander = Expander(composer, folder)
     jobs = [job for one in _combinations(choices) for job in expander.jobs(one, choices)]

@@ -18,7 +18,8 @@ from fitmesh.runs.folder import is_finished
 from fitmesh.runs.ownership import is_result
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
-_COMPANIONS = (".mtl", ".bin", ".db", ".ini", *IMAGE_SUFFIXES)
+_COMPANIONS = (".mtl", ".bin", ".db", ".ini", ".raw", *IMAGE_SUFFIXES)
+_IMAGES = (".nrrd", ".nhdr", ".nii")  # Beside a.seg.nrrd, a.nrrd is the image that was segmented.
 _THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
 
@@ -65,13 +66,15 @@ def find_targets(
         path
         for path in list_files(pattern)
         if _whole(path) not in taken
-        and path.suffix.lower() not in _COMPANIONS
+        and stem_and_suffix(path)[1] not in _COMPANIONS
         and not _is_the_batchs_own(_whole(path), results, root)
     ]
     scans = [path for path in files if stem_and_suffix(path)[1] in TARGET_SUFFIXES]
     scans = [path for path in scans if not is_result(_whole(path))] or scans  # But fits/*/fitted.obj means them.
-    stems = {path.with_suffix("") for path in scans}
-    certain = {path.with_suffix("") for path in scans if path.suffix.lower() not in _TABLES}
+    segmented = {_bare(path) for path in scans if stem_and_suffix(path)[1].startswith(".seg.")}
+    scans = [path for path in scans if stem_and_suffix(path)[1] not in _IMAGES or _bare(path) not in segmented]
+    stems = set(map(_bare, scans))
+    certain = {_bare(path) for path in scans if path.suffix.lower() not in _TABLES}
     landmark_files = set(map(_whole, marks))
 
     def is_no_cloud(table: Path) -> bool:
@@ -90,6 +93,10 @@ def _is_the_batchs_own(path: Path, output: Path, searched: Path) -> bool:
     if output in (searched, *searched.parents):  # The scans share a folder with the results.
         return is_finished(path.parent) or is_result(path)
     return output in path.parents
+
+
+def _bare(path: Path) -> Path:
+    return path.parent / stem_and_suffix(path)[0]
 
 
 def _whole(path: Path) -> Path:

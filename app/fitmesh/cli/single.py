@@ -37,7 +37,7 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
 def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     began, is_old = time.perf_counter(), None in own_files(folder, RUN).values()
     source, target = job.values["source"], job.values["target"]
-    window = Live(read_shape(source), read_shape(target, is_scan=True)) if job.values["live"] else None
+    window = Live(read_shape(source), read_shape(target, True, job.values["label"])) if job.values["live"] else None
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
         def show(progress: Progress) -> None:

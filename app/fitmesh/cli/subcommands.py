@@ -18,18 +18,23 @@ from fitmesh.runs.folder import is_finished
 from fitmesh.study import apply_to_batch, build_atlas, convert, summarise
 from fitmesh.visuals.viewer import paint, pick, view
 
-_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor)=")
-_CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}"}
+_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor|label)=")
+_CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}", "label": ".+"}
 
 
-def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv")) -> None:
-    pairs = pick(read_shape(source), read_shape(target, is_scan=True), csv)
+def _labels(text: str) -> list[int | str] | None:
+    words = text[1:-1].split(",") if text.startswith("[") else [text]
+    return [int(word) if word.strip().isdecimal() else word.strip("'\" ") for word in words] if text else None
+
+
+def _pick(source: Path, target: Path, csv: Path = Path("landmarks.csv"), label: str = "") -> None:
+    pairs = pick(read_shape(source), read_shape(target, is_scan=True, label=_labels(label)), csv)
     setting = command_line([f"landmarks={csv}"])
     say(f"Saved {counted(pairs, 'pair')}. Fit again with {setting}" if pairs else "No pairs were saved.")
 
 
-def _paint(mesh: Path, file: Path) -> None:
-    count = paint(read_file(mesh, is_scan=True), file)
+def _paint(mesh: Path, file: Path, label: str = "") -> None:
+    count = paint(read_file(mesh, is_scan=True, label=_labels(label)), file)
     uses = "regions.target_ignore for a scan, or regions.fixed, regions.ignore or regions.stiff for a source"
     say(f"Saved {count:,} vertices in {file}. Give it as {uses}." if count else "Nothing is painted.")
 
@@ -42,9 +47,9 @@ def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false")
         _say_written(*apply_to_batch(run, file, out, rigid == "true"))
 
 
-def _convert(given: Path, out: Path, mesh: Path | None = None) -> None:
+def _convert(given: Path, out: Path, mesh: Path | None = None, label: str = "") -> None:
     with warnings.catch_warnings(record=True) as notes:
-        files = convert(given, out, mesh)
+        files = convert(given, out, mesh, _labels(label))
     _say_written(files, [str(note.message) for note in notes])
 
 
@@ -68,10 +73,10 @@ def _say_written(files: list[Path], notes: list[str]) -> None:
 
 SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "view": (view, "RUN"),
-    "pick": (_pick, "SOURCE TARGET [CSV]"),
-    "paint": (_paint, "MESH FILE"),
+    "pick": (_pick, "SOURCE TARGET [CSV] [label=N]"),
+    "paint": (_paint, "MESH FILE [label=N]"),
     "apply": (_apply, "RUN FILE [OUT] [rigid=true]"),
-    "convert": (_convert, "LANDMARKS OUT [MESH]"),
+    "convert": (_convert, "LANDMARKS OUT [MESH] [label=N]"),
     "summary": (_summary, "SWEEP"),
     "atlas": (_atlas, "BATCH [rounds=5] [poor=keep]"),
 }

@@ -19,6 +19,7 @@ from fitmesh.io.landmarks import NoRecord, pair_lists, point_list
 from fitmesh.io.landmarks.pairing import on_the_source, on_the_target, pair_up, partner_rows
 from fitmesh.io.landmarks.point_list import PointList, folded
 from fitmesh.io.meshes import read_file
+from fitmesh.io.meshes.segmentation import SegmentationFile
 from fitmesh.io.objects import ShapeObject, as_array, batch_size, read_object
 from fitmesh.io.reading import refusal
 from fitmesh.io.regions import read_region
@@ -68,7 +69,13 @@ def check_pairs_with_all(given: str, target: str, templates: Collection[tuple[st
 
 
 def read_target(
-    given: Any, source: ShapeFile, colours: bool, *lists_given: Any, painted: bool = False, ignored: Any = None
+    given: Any,
+    source: ShapeFile,
+    colours: bool,
+    *lists_given: Any,
+    painted: bool = False,
+    ignored: Any = None,
+    label: Any = None,
 ) -> Target:
     """Its colours are read if they were asked for, or if the source is `painted`, so that they can be compared.
 
@@ -89,7 +96,9 @@ def read_target(
     lists = None if marks["landmarks"] is None else pair_lists(marks["landmarks"])
     if on_source and on_target:
         lists, on_source = (on_source, on_target), None
-    target = _read(given, "the target", is_scan=True)
+    target = _read(given, "the target", is_scan=True, label=label)
+    if label is not None and not isinstance(target, SegmentationFile):
+        target.warn("it is no segmentation, so label was not used.")
     pairs, warnings = (None, []) if lists is None else pair_up(*lists, source, target)
     placed = None
     if on_source:
@@ -125,13 +134,13 @@ def thinned(target: Shape) -> Shape:
     return replace(target, vertices=target.vertices[kept], faces=NO_FACES)
 
 
-def _read(given: Any, role: str, is_scan: bool = False) -> ShapeFile:
+def _read(given: Any, role: str, is_scan: bool = False, label: Any = None) -> ShapeFile:
     if given is None:
         raise InputError(f"{role.capitalize()} is missing.")
     if batch_size(given) > 1:
         raise refusal(role, f"this is a batch of {batch_size(given)}. Fit its members one by one, as batch[i].")
     is_file = isinstance(given, (str, os.PathLike))
-    shape = read_file(given, is_scan) if is_file else read_object(given, role, is_scan=is_scan)
+    shape = read_file(given, is_scan, label) if is_file else read_object(given, role, is_scan=is_scan)
     if (shape.bounds[0] == shape.bounds[1]).all():
         raise refusal(shape.path, "all its points are in one spot.")
     return shape

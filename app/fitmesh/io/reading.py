@@ -43,7 +43,8 @@ def stem_and_suffix(path: str | os.PathLike[str]) -> tuple[str, str]:
     """The suffix is the format's, in lower case: "Scan.PLY.gz" gives "Scan" and ".ply"."""
     path = Path(path)
     path = Path(path.stem) if is_gzipped(path) else path
-    path, outer = (Path(path.stem), ".json") if path.name.lower().endswith(".mrk.json") else (path, "")
+    is_double = path.name.lower().endswith((".mrk.json", ".seg.nrrd", ".seg.nhdr"))
+    path, outer = (Path(path.stem), path.suffix.lower()) if is_double else (path, "")
     return path.stem, path.suffix.lower() + outer
 
 

@@ -52,6 +52,19 @@ def _auto_or(wanted: str, least: int, most: float = math.inf) -> Any:
     return option("auto", f"auto, or a whole number {wanted}", accepts, lambda x: x if x == "auto" else int(x))
 
 
+def _label() -> Any:
+    def accepts(value: Any) -> bool:
+        parts = value if isinstance(value, (list, tuple)) and value else [value]
+        return value is None or all(_is_number(part, True) or (isinstance(part, str) and part) for part in parts)
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [*map(plain, value)]
+        return int(value) if _is_number(value, True) else value
+
+    return option(None, "a whole number, a segment's name, or a list of those", accepts, plain)
+
+
 def _is_number(value: Any, whole: bool) -> bool:
     kind = numbers.Integral if whole else numbers.Real
     return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)
@@ -117,6 +130,7 @@ class FitOptions(Options):
     """All that a `Fitter` takes beside the source."""
 
     regions: RegionOptions = field(default_factory=RegionOptions)
+    label: Any = _label()
     blendshapes: Any = _input()
     rig: Any = choice("auto", True, False)
     visuals: str = choice("default", "none", "animation")

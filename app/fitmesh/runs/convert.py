@@ -6,6 +6,7 @@ import itertools
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 from fitmesh.io.bundle import stays_inside
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES, list_bytes, specimens_in
@@ -23,15 +24,18 @@ from fitmesh.runs.publishing import publish_files
 
 
 def convert(
-    given: str | os.PathLike[str], out: str | os.PathLike[str], mesh: str | os.PathLike[str] | None = None
+    given: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    mesh: str | os.PathLike[str] | None = None,
+    label: Any = None,
 ) -> list[Path]:
     """Writes the landmarks of a file, folder or glob in the format that `out` names, and returns the new files.
 
     Several specimens go into one .tps or .csv, or each into its own file where `out` has a * for the name.
-    `mesh` is needed for a list of vertex or triangle numbers.
+    `mesh` is needed for a list of vertex or triangle numbers, and `label` if that is a segmentation.
     """
     out, originals = as_path(out), _specimens(as_path(given))
-    file = None if mesh is None else read_file(mesh, is_scan=True)
+    file = None if mesh is None else read_file(mesh, is_scan=True, label=label)
     lists = {name: _on_its_mesh(points, file) for name, points in originals.items()}
     suffix, is_split = stem_and_suffix(out)[1], "*" in out.name
     if not is_split and len(lists) > 1 and suffix not in (".tps", ".csv"):

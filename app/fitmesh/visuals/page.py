@@ -114,6 +114,7 @@ def _commands(run: Run, folder: Path) -> Iterator[tuple[str, str]]:
                 yield f"Fit again with {setting}:", command_line([*again, setting])
         if run.fit.report["status"] != "ok" or "in doubt" in warnings:
             pick = ["fit-mesh", "pick", config["source"], config["target"], str(folder / PICKED)]
+            pick += [] if config.get("label") is None else [f"label={config['label']!r}"]
             paired = [f"{side}_landmarks=null" for side in ("source", "target") if config.get("target_landmarks")]
             yield "Click a few pairs of landmarks where the fit is wrong:", command_line(pick)
             yield "Then fit again with them:", command_line([*again, f"landmarks={folder / PICKED}", *paired])

@@ -14,6 +14,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from fitmesh.io.reading import stem_and_suffix
 from fitmesh.visuals.html import as_base64, document
 from fitmesh.visuals.summary_plots import against_key, over_runs
 from fitmesh.visuals.summary_rows import MEASURES, Measure, Row, worst_pair
@@ -78,7 +79,9 @@ def _plots(rows: Sequence[Row], measures: Sequence[Measure]) -> list[tuple[str, 
     dots, bars = "Each dot is a run, red if poor. The thick line joins the medians.", "In the jobs' order; red if poor."
     keys, targets = list(rows[0].labels), len({row.target for row in rows})
     if 1 < targets < len(rows):  # Then the target is one more swept key.
-        rows = [replace(row, target="", labels={**row.labels, "target": Path(row.target).stem}) for row in rows]
+        rows = [
+            replace(row, target="", labels={**row.labels, "target": stem_and_suffix(row.target)[0]}) for row in rows
+        ]
         keys.append("target")
     sections = [(f"Against {key}", dots, [against_key(rows, measure, key) for measure in measures]) for key in keys]
     if targets == len(rows) or not sections:

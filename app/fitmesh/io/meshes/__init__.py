@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fitmesh.geometry.shape import Shape
+from fitmesh.io import volumes
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.fbx import FbxFile
 from fitmesh.io.meshes.foreign import READERS, ForeignFile
@@ -17,6 +19,7 @@ from fitmesh.io.meshes.obj import ObjFile
 from fitmesh.io.meshes.off import OffFile
 from fitmesh.io.meshes.pcd import PcdFile
 from fitmesh.io.meshes.ply import PlyFile
+from fitmesh.io.meshes.segmentation import SegmentationFile
 from fitmesh.io.meshes.stl import StlFile
 from fitmesh.io.meshes.vrml import VrmlFile
 from fitmesh.io.meshes.vtk import VtkFile
@@ -32,11 +35,13 @@ _CLOUDS = {".pcd": PcdFile, ".npy": NpyFile} | dict.fromkeys(
     (".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc", ".txt", ".csv", ".tsv"), XyzFile
 )
 _SCENES = {".fbx": FbxFile, ".wrl": VrmlFile, ".vrml": VrmlFile} | dict.fromkeys(READERS, ForeignFile)
-_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **_SCENES}
+_FORMATS: dict[str, type[ShapeFile]] = {**_MESHES, **_CLOUDS, **_SCENES} | dict.fromkeys(
+    volumes.READERS, SegmentationFile
+)
 _CONVERSIONS = {
     ".blend .max .ma .mb .c4d .ztl .zpr .skp .abc": "Export it as OBJ or GLB from the program that made it.",
     ".step .stp .iges .igs .3dm .sldprt": "Mesh it, for example with FreeCAD, and export STL or OBJ.",
-    ".nii .nrrd .dcm .mha .mhd .tif .tiff": "This is an image. Segment it, for example in 3D Slicer, and export a PLY.",
+    ".dcm .mha .mhd .mgz .hdr .tif .tiff": "This is an image. Segment it, as in 3D Slicer, and save a NRRD or NIfTI.",
     ".vtu .vti .vts .vtm": "In ParaView, apply Extract Surface and save a VTP.",
     ".zip .7z .rar .tar .bz2 .xz": "Unpack it first.",
 }
@@ -45,7 +50,7 @@ MESH_SUFFIXES = tuple(_MESHES)
 TARGET_SUFFIXES = tuple(_FORMATS)
 
 
-def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile:
+def read_file(given: str | os.PathLike[str], is_scan: bool = False, label: Any = None) -> ShapeFile:
     path = as_path(given)
     file_size(path)
     suffix = stem_and_suffix(path)[1]
@@ -53,9 +58,11 @@ def read_file(given: str | os.PathLike[str], is_scan: bool = False) -> ShapeFile
         advice = next((how for kinds, how in _CONVERSIONS.items() if suffix in kinds.split()), None)
         advice = advice or "Convert it to PLY, for example with MeshLab, CloudCompare or Blender."
         raise refusal(path, f"the format is unknown. {advice} These can be read: {' '.join(TARGET_SUFFIXES)}")
+    if suffix in volumes.READERS and not is_scan:
+        raise refusal(path, "a segmentation can only be a target. Export its surface as OBJ or PLY, as 3D Slicer can.")
     try:
         with np.errstate(all="ignore"):  # Whatever is not finite is dealt with by name.
-            file = _FORMATS[suffix](path)
+            file = SegmentationFile(path, label) if suffix in volumes.READERS else _FORMATS[suffix](path)
             file.check(is_scan)
     except MemoryError:
         raise refusal(path, "there is not enough memory to read it.") from None
@@ -85,5 +92,5 @@ def moved_bytes(
     return data if space in (None, file.space) else file.labelled(data, str(space))
 
 
-def read_shape(path: str | Path, is_scan: bool = False) -> Shape:
-    return read_file(path, is_scan).shape
+def read_shape(path: str | Path, is_scan: bool = False, label: Any = None) -> Shape:
+    return read_file(path, is_scan, label).shape
