@@ -13,13 +13,14 @@ from skimage.measure import marching_cubes
 
 from fitmesh.geometry.edges import Edges
 from fitmesh.geometry.neighbourhoods import half_cotangents
-from fitmesh.geometry.surface import area_vectors, dots, lengths, sum_by, unit, vertex_areas
+from fitmesh.geometry.surface import area_vectors, dots, lengths, unit, vertex_areas
 
-ROUNDS = 5  # Each linearises the curvature anew.
-STEPS = 30  # In a round, for cubic voxels. Thick slices take more, since their terraces are wider.
-MOST_STEPS = 400
-STIFFNESS = 10.0  # Of bending, against a vertex's pull to the middle between its voxels.
-RINGS = 40  # The curvature is drawn to its mean over this many rings. Drawn to zero, it would shrink round parts.
+ROUNDS = 4  # Each linearises the curvature anew.
+# The next three grow with the ratio of a voxel's sides, since terraces are then wider.
+STEPS = 15  # Of the solver in a round. It grows with the ratio's square.
+STIFFNESS = 6.0  # Of bending, against the pull to the middle between two voxels. More makes flat ends bulge.
+RINGS = 15  # The curvature is drawn to its mean over this many rings. Drawn to zero, it would shrink round parts.
+MOST_STEPS = 1000
 MARGIN = 0.05  # A vertex keeps this share of the shortest side from a voxel's centre, so that no triangle collapses.
 
 
@@ -53,27 +54,44 @@ def _faired(middles: np.ndarray, rails: np.ndarray, faces: np.ndarray, sides: np
     """Each vertex slides along its rail, which leads from one voxel to the next. The shortest of the `sides` is 1."""
     count, reach = len(middles), 0.5 - MARGIN / lengths(rails)
     pull = sides.prod() / lengths(rails)  # The area of the voxel's face.
-    steps, slides = int(min(STEPS * sides.max(), MOST_STEPS)), np.zeros(count)
-    before, after = faces[:, [2, 0, 1]].ravel(), faces[:, [1, 2, 0]].ravel()
-    ends = Edges.of(faces).ends
+    ratio, slides = sides.max(), np.zeros(count)
+    steps = int(min(STEPS * (1 + ratio**2), MOST_STEPS))
+    edges = Edges.of(faces)
+    ends = edges.ends
     near = csr_matrix((np.ones(ends.size), (ends.ravel(), ends[:, ::-1].ravel())), (count, count)) + identity(count)
     for done in range(ROUNDS):
         vertices = middles + slides[:, None] * rails
         areas = vertex_areas(vertices, faces)
-        normals = unit(sum_by(faces.ravel(), np.repeat(area_vectors(vertices, faces), 3, axis=0), count))
-        weights = csr_matrix((half_cotangents(vertices, faces).ravel(), (before, after)), (count, count))
-        weights += weights.T
-        laplacian = (diags(1 / areas) @ (weights - diags(weights @ np.ones(count)))).tocoo()
-        rates = laplacian.data * dots(normals[laplacian.row], rails[laplacian.col])
-        jacobian = csr_matrix((rates, (laplacian.row, laplacian.col)), (count, count))
-        curvature = dots(normals, laplacian @ vertices)
+        curvature, jacobian = _mean_curvature(vertices, faces, edges.twins, rails)
+        curvature, jacobian = curvature / areas, diags(1 / areas) @ jacobian
         wanted, around = curvature * (done > 0), near @ areas  # A staircase's curvature says nothing yet.
-        for _ in range(RINGS):
+        for _ in range(min(int(RINGS * ratio), steps) if done else 0):
             wanted = near @ (areas * wanted) / around
-        weighted = jacobian.T @ diags(STIFFNESS * sides.max() ** 2 * areas)
+        weighted = jacobian.T @ diags(STIFFNESS * ratio * areas)
         right = weighted @ (jacobian @ slides + wanted - curvature)
         slides = _solve_in_box(weighted @ jacobian + diags(pull), right, slides, reach, steps)
     return middles + slides[:, None] * rails
+
+
+def _mean_curvature(
+    vertices: np.ndarray, faces: np.ndarray, twins: np.ndarray, rails: np.ndarray
+) -> tuple[np.ndarray, csr_matrix]:
+    """(N,) its integral at each vertex, and (N,N) how that changes as the vertices slide.
+
+    It is taken from dihedral angles, since the Laplacian of the positions lets a thin part sharpen into a blade.
+    """
+    count, (face, corner) = len(vertices), np.divmod(twins, 3)
+    places = 3 * face[..., None] + (corner[..., None] + np.arange(3)) % 3  # (T,2,3) each side's ends, then its apex
+    corners, cotangents = faces.ravel()[places], 2 * half_cotangents(vertices, faces).ravel()[places]
+    normals, ends = unit(area_vectors(vertices, faces))[face], corners[:, 0, :2]
+    along = vertices[ends[:, 1]] - vertices[ends[:, 0]]
+    sines = dots(np.cross(normals[:, 0], normals[:, 1]), unit(along))
+    bends = lengths(along) * np.arctan2(sines, dots(normals[:, 0], normals[:, 1]))
+    tilts = np.stack([cotangents[..., 1], cotangents[..., 0], -cotangents[..., 0] - cotangents[..., 1]], axis=-1)
+    rates = tilts * dots(normals[:, :, None], rails[corners])
+    hinges = csr_matrix((rates.ravel(), corners.ravel(), 6 * np.arange(len(twins) + 1)), (len(twins), count))
+    shares = csr_matrix((np.full(ends.size, 0.5), ends.ravel(), 2 * np.arange(len(twins) + 1)), hinges.shape).T
+    return shares @ bends, shares @ hinges
 
 
 def _solve_in_box(matrix: csr_matrix, right: np.ndarray, x: np.ndarray, reach: np.ndarray, steps: int) -> np.ndarray:
