@@ -30,7 +30,8 @@ from fitmesh.registration.options import BUILT_IN_TERMS, parse
 from fitmesh.runs.config import read_config
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
-_HYDRAS_OWN = re.compile(r"""([\w -]|,(?! ))*|[['"].*[]'"]|(range|choice)\(.*\)|\$\{.*""", re.ASCII)
+# Plain words and sweeps over them, lists and quoted text, sweep functions, and interpolations.
+_HYDRAS_OWN = re.compile(r"""([\w -]|,(?! ))*|['"\[].*['"\]]|(range|choice)\(.*\)|\$\{.*""", re.ASCII)
 
 
 class Composer:

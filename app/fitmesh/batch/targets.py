@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fitmesh.errors import InputError
+from fitmesh.io import volumes
 from fitmesh.io.bundle import IMAGE_SUFFIXES
 from fitmesh.io.landmarks import LANDMARK_SUFFIXES
 from fitmesh.io.landmarks.specimens import DECORATION
@@ -19,7 +20,6 @@ from fitmesh.runs.ownership import is_result
 
 _TABLES = (".csv", ".tsv", ".txt", ".npy")  # These may hold a cloud, but also landmarks or notes.
 _COMPANIONS = (".mtl", ".bin", ".db", ".ini", ".raw", *IMAGE_SUFFIXES)
-_IMAGES = (".nrrd", ".nhdr", ".nii")  # Beside a.seg.nrrd, a.nrrd is the image that was segmented.
 _THREE_NUMBERS = re.compile(rb"\d[\s,;|\"']+[-+.]*\d[-+\d.eE]*[\s,;|\"']+[-+.]*\d")
 
 
@@ -71,8 +71,7 @@ def find_targets(
     ]
     scans = [path for path in files if stem_and_suffix(path)[1] in TARGET_SUFFIXES]
     scans = [path for path in scans if not is_result(_whole(path))] or scans  # But fits/*/fitted.obj means them.
-    segmented = {_bare(path) for path in scans if stem_and_suffix(path)[1].startswith(".seg.")}
-    scans = [path for path in scans if stem_and_suffix(path)[1] not in _IMAGES or _bare(path) not in segmented]
+    scans = _without_originals(scans)
     stems = set(map(_bare, scans))
     certain = {_bare(path) for path in scans if path.suffix.lower() not in _TABLES}
     landmark_files = set(map(_whole, marks))
@@ -93,6 +92,19 @@ def _is_the_batchs_own(path: Path, output: Path, searched: Path) -> bool:
     if output in (searched, *searched.parents):  # The scans share a folder with the results.
         return is_finished(path.parent) or is_result(path)
     return output in path.parents
+
+
+def _without_originals(scans: list[Path]) -> list[Path]:
+    """Of a.nrrd, a.seg.nrrd and a.ply, each was made from the one before, and only the last is the scan."""
+    suffixes = {path: stem_and_suffix(path)[1] for path in scans}
+    meshes = {_bare(path) for path in scans if suffixes[path] not in (*volumes.READERS, *_TABLES)}
+    segmented = {_bare(path) for path in scans if suffixes[path].startswith(".seg.")}
+    return [
+        path
+        for path, suffix in suffixes.items()
+        if suffix not in volumes.READERS
+        or (_bare(path) not in meshes and (suffix.startswith(".seg.") or _bare(path) not in segmented))
+    ]
 
 
 def _bare(path: Path) -> Path:

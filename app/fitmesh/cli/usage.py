@@ -12,8 +12,8 @@ Fit
   fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep
 
   Sources: OBJ, PLY, STL, OFF, GLB, glTF, VTK, VTP. Targets: these, FBX, USD,
-  DAE, 3MF, VRML, or a cloud in PLY, PCD, XYZ, PTS, TXT, CSV, NPY, LAS, LAZ or
-  E57. They need not be aligned or share a unit.
+  DAE, 3MF, VRML, a cloud in PLY, PCD, XYZ, PTS, TXT, CSV, NPY, LAS, LAZ or E57,
+  or a label map in NRRD or NIfTI. They need not be aligned or share a unit.
   Run a batch or sweep again, and it does only what is missing or changed.
 
 Then
@@ -23,12 +23,13 @@ Then
                                    along, for a batch too; or eyes, unbent
   fit-mesh atlas BATCH [rounds=5] [poor=keep]     mean shape and shape space
   fit-mesh summary SWEEP           write the table and page of a batch or sweep
-  fit-mesh pick SOURCE TARGET [CSV]     click landmark pairs to mend a poor fit
-  fit-mesh paint MESH FILE         paint a region of a source or a scan
-  fit-mesh convert LANDMARKS OUT [MESH]     between landmark formats
+  fit-mesh pick SOURCE TARGET [CSV] [label=N]     click landmarks to mend a fit
+  fit-mesh paint MESH FILE [label=N]     paint a region of a source or a scan
+  fit-mesh convert LANDMARKS OUT [MESH] [label=N]     between landmark formats
 
 Keys, all optional
   output=DIR                       default: fits/<source>-to-<target>
+  label=2                          which label of a segmentation; or its name
   landmarks=pairs.csv              columns source_vertex,x,y,z
   source_landmarks=A target_landmarks=B     two lists from a picking tool;
                                    in a batch, B is a folder, paired by name

@@ -1,10 +1,12 @@
-"""The smooth outer surface of a binary volume.
+"""The smooth surface of a binary volume.
 
 A voxel says only on which side of the surface its centre lies. So each vertex of marching cubes may lie anywhere
 between its two voxels, and slides to where the curvature is most even. No voxel changes sides, so thin parts stay.
 """
 
 from __future__ import annotations
+
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -22,37 +24,61 @@ STIFFNESS = 6.0  # Of bending, against the pull to the middle between two voxels
 RINGS = 15  # The curvature is drawn to its mean over this many rings. Drawn to zero, it would shrink round parts.
 MOST_STEPS = 1000
 MARGIN = 0.05  # A vertex keeps this share of the shortest side from a voxel's centre, so that no triangle collapses.
+ABRUPT = 0.8  # A round end's last slice has at most half the area of the one before, and a lying cylinder's 0.71.
+MOST_VERTICES = 1_000_000  # Fairing takes about 2 kB for each.
 
 
-def outer_surface(mask: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def without_cavities(mask: np.ndarray) -> np.ndarray:
+    """A hollow that only the array's edge opens, such as a marrow canal, is a cavity too."""
+    pieces, count = ndimage.label(~mask)
+    is_solid = np.ones(count + 1, bool)
+    for axis, end in product(range(3), (0, -1)):
+        side = np.moveaxis(pieces, axis, 0)[end]
+        is_solid[side[~ndimage.binary_fill_holes(side == 0)]] = False
+    return is_solid[pieces]
+
+
+def isosurface(mask: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N,3) vertices and (M,3) outward faces. Voxel (i,j,k) lies at (i,j,k) @ axes.
 
-    The surface is open where the mask reaches the array's edge.
+    The surface is open where the mask reaches the array's edge, and exactly flat where it stops abruptly at a slice.
     """
-    outside = _outside(mask)
-    if not outside.any():
+    while sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in range(3)) > MOST_VERTICES:
+        mask, axes = _halved(mask, axes)
+    if mask.all() or not mask.any():
         return np.zeros((0, 3)), np.zeros((0, 3), np.int64)
     # This table puts every vertex between two voxels, and joins voxels of the mask that share only an edge.
-    places, faces = marching_cubes(outside, 0.5, method="lorensen")[:2]
+    places, faces = marching_cubes(~mask, 0.5, method="lorensen")[:2]
     faces = faces[:, :: 1 if np.linalg.det(axes) > 0 else -1].astype(np.int64)
     axes = axes / (size := lengths(axes).min())
-    return size * _faired(places @ axes, (places % 1 > 0) @ axes, faces, lengths(axes)), faces
+    rails = (places % 1 > 0) @ axes
+    reach = (0.5 - MARGIN / lengths(rails)) * ~_on_a_cut(mask, places)
+    return size * _faired(places @ axes, rails, reach, faces, lengths(axes)), faces
 
 
-def _outside(mask: np.ndarray) -> np.ndarray:
-    """The background without cavities. One that only the array's edge opens, as a marrow canal, is a cavity too."""
-    pieces, count = ndimage.label(~mask)
-    is_outside = np.zeros(count + 1, bool)
+def _halved(mask: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every other slice along the finest axis. The last stays, so that a closed surface stays closed."""
+    axis = int(lengths(axes).argmin())
+    kept = np.arange(0, mask.shape[axis] + 1, 2)
+    return mask.take(kept, axis, mode="clip"), axes * (1 + (np.arange(3) == axis))[:, None]
+
+
+def _on_a_cut(mask: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(N,) whether a vertex lies beyond a first or last slice that is about as large as the one next to it."""
+    found = np.zeros(len(places), bool)
     for axis in range(3):
-        for end in 0, -1:
-            side = np.moveaxis(pieces, axis, 0)[end]
-            is_outside[side[~ndimage.binary_fill_holes(side == 0)]] = True
-    return is_outside[pieces]
+        areas = np.r_[np.count_nonzero(mask, axis=tuple({0, 1, 2} - {axis})), 0]
+        for end, inwards in zip(np.flatnonzero(areas)[[0, -1]], (1, -1)):
+            if areas[end] >= ABRUPT * areas[end + inwards] > 0:
+                found |= places[:, axis] == end - inwards / 2
+    return found
 
 
-def _faired(middles: np.ndarray, rails: np.ndarray, faces: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Each vertex slides along its rail, which leads from one voxel to the next. The shortest of the `sides` is 1."""
-    count, reach = len(middles), 0.5 - MARGIN / lengths(rails)
+def _faired(
+    middles: np.ndarray, rails: np.ndarray, reach: np.ndarray, faces: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    """A vertex slides by up to `reach` of its rail, which leads from one voxel to the next. The shortest side is 1."""
+    count = len(middles)
     pull = sides.prod() / lengths(rails)  # The area of the voxel's face.
     ratio, slides = sides.max(), np.zeros(count)
     steps = int(min(STEPS * (1 + ratio**2), MOST_STEPS))

@@ -48,8 +48,12 @@ class Volume:
 
 
 def read_nifti(path: Path) -> Volume:
-    read_bytes(path, 64)
-    image = optional_library(path, "nibabel").load(path, mmap=False)
+    head, nibabel = read_bytes(path, 540), optional_library(path, "nibabel")
+    kinds = [kind for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image) if kind.header_class.may_contain_header(head)]
+    if not kinds:
+        raise refusal(path, "it does not start with a NIfTI header.")
+    # nibabel.load would respell a suffix of mixed case.
+    image = kinds[0].from_file_map(kinds[0].make_file_map({"image": str(path)}), mmap=False)
     header, stored = image.header, image.dataobj
     if stored.offset + math.prod(stored.shape) * stored.dtype.itemsize > file_size(path):
         raise cut_off(path, f"{math.prod(stored.shape):,} voxels")
@@ -81,7 +85,8 @@ def read_nrrd(path: Path) -> Volume:
         axes = directions[spatial, :3]
     else:
         spacings = np.asarray(header.get("spacings", [1.0] * voxels.ndim))
-        axes = np.diag(spacings[spatial := np.flatnonzero(np.isfinite(spacings))[:3]])
+        spatial = np.flatnonzero(np.isfinite(spacings))[:3]
+        axes = np.diag(spacings[spatial])
         notes += ["it gives no voxel size, so that was taken as 1."] * ("spacings" not in header)
     if axes.shape != (3, 3):
         raise refusal(path, "it is no 3D image.")

@@ -120,7 +120,7 @@ def test_a_refusal_says_what_to_install_or_how_to_convert(tmp_path, monkeypatch)
     for name, advice in (
         ("a.las", r"pip install 'fit-mesh\[formats\]'"),
         ("a.blend", "Export it"),
-        ("a.nii.gz", "Segment"),
+        ("a.dcm", "Segment"),
     ):
         with pytest.raises(InputError, match=advice):
             read_file(write(tmp_path, name, gzip.compress(b"content")))

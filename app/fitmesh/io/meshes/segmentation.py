@@ -17,6 +17,7 @@ from fitmesh.io.volumes import READERS, Segment, Volume
 # next. A label map changes only at its surfaces.
 _FEW_VALUES, _RESTLESS = 16, 0.25
 _ROUNDING = 0.05  # NIfTI's scaling leaves whole numbers a little off.
+_HOLLOW = 0.05  # Smaller cavities, as a share of the volume, are specks that are not worth a warning.
 _GREY = "this is a grey-value image, not a label map. Segment it first, for example in 3D Slicer."
 
 
@@ -32,9 +33,12 @@ class SegmentationFile(ShapeFile):
                 mask |= layers[segment.layer] != 0 if segment.value is None else layers[segment.layer] == segment.value
             mask, corner = _cropped(mask, volume)
         optional_library(path, "skimage")
-        from fitmesh.geometry.isosurface import outer_surface
+        from fitmesh.geometry.isosurface import isosurface, without_cavities
 
-        vertices, self.faces = outer_surface(mask, volume.affine[:3, :3].T)
+        solid = without_cavities(mask)
+        if (hollow := 1 - np.count_nonzero(mask) / np.count_nonzero(solid)) > _HOLLOW:
+            self.warn(f"cavities make up {hollow:.0%} of the label. Only its outer surface is the target.")
+        vertices, self.faces = isosurface(solid, volume.affine[:3, :3].T)
         if not len(self.faces):
             raise refusal(path, "the label fills the image's sides, so it has no outer surface.")
         self.vertices, self.space = volume.millimetres * (vertices + (volume.affine @ [*corner, 1])[:3]), volume.space
@@ -55,8 +59,8 @@ class SegmentationFile(ShapeFile):
     def _whole_numbers(self, voxels: np.ndarray) -> np.ndarray:
         if voxels.dtype.kind != "f":
             return voxels
-        rounded = np.rint(voxels := np.nan_to_num(voxels))
-        if all(np.abs(one - other).max() < _ROUNDING for one, other in zip(voxels.T, rounded.T)):
+        rounded = np.nan_to_num(np.rint(voxels), copy=False)
+        if not any((np.abs(one - other) > _ROUNDING).any() for one, other in zip(voxels.T, rounded.T)):
             return rounded
         # A network's probabilities, or a mask that was resampled, are near 1 in most of what they cover.
         if rounded.min() == 0 and rounded.max() == 1 and np.median(voxels[voxels > 0.1]) > 0.75:
@@ -84,7 +88,8 @@ class SegmentationFile(ShapeFile):
     def _chosen(self, label: Any, present: list[Segment], named: list[Segment]) -> list[Segment]:
         listed = first_few([*map(str, present)], 40)
         if label is None and len(present) > 1:
-            advice = f"Choose one with label={present[0].number}, or several with label=[A,B]."
+            choice = "its name" if len({one.number for one in present}) < len(present) else "its number"
+            advice = f"Choose one by {choice} with label=A, or several with label=[A,B]."
             raise refusal(self.path, f"it has the labels {listed}. {advice}")
         if label is None:
             return present
@@ -94,7 +99,8 @@ class SegmentationFile(ShapeFile):
             if isinstance(wanted, int) or not meant:
                 meant += [one for one in named or present if str(one.number) == str(wanted) and one not in meant]
             if len(meant) > 1:
-                advice = "Give its name. A name that is a number needs quotes: label=\"'11'\"."
+                advice = "Give its name."
+                advice += f" This one needs quotes: label=\"'{wanted}'\"." * (meant[0].name == str(wanted))
                 raise refusal(self.path, f"label={wanted} could be {' or '.join(map(str, meant))}. {advice}")
             if not meant or meant[0] not in present:
                 raise refusal(self.path, f"no voxel has the label {wanted}. It has {listed}.")
