@@ -10,18 +10,34 @@ from fitmesh.errors import InputError, check_torch
 if TYPE_CHECKING:
     from fitmesh import ops
     from fitmesh.api import Result, fit
+    from fitmesh.batch.carry import carry_back, carry_labels
     from fitmesh.energies.rigidity import Rigidity
+    from fitmesh.runs.jacobians import jacobians
     from fitmesh.solvers.deform import Deformer, deform
 
-__all__ = ["Deformer", "InputError", "Result", "Rigidity", "deform", "fit", "ops"]
+__all__ = [
+    "Deformer",
+    "InputError",
+    "Result",
+    "Rigidity",
+    "carry_back",
+    "carry_labels",
+    "deform",
+    "fit",
+    "jacobians",
+    "ops",
+]
 
 # Imported on first use: torch takes over a second, and --help or a refusal should not wait for it.
 _HOMES = {
     "Deformer": "fitmesh.solvers.deform",
     "Result": "fitmesh.api",
     "Rigidity": "fitmesh.energies.rigidity",
+    "carry_back": "fitmesh.batch.carry",
+    "carry_labels": "fitmesh.batch.carry",
     "deform": "fitmesh.solvers.deform",
     "fit": "fitmesh.api",
+    "jacobians": "fitmesh.runs.jacobians",
 }
 
 

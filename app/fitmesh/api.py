@@ -35,6 +35,7 @@ from fitmesh.runs.carried import (
 )
 from fitmesh.runs.config import files_among, origin, settings
 from fitmesh.runs.folder import check_output, save_run
+from fitmesh.runs.labels import Labeller
 from fitmesh.runs.run import Run
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
@@ -152,8 +153,9 @@ class Fitter:
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
         space, lists = scan.shape.space, {}
         run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, source.fans)
+        run = replace(run, target_count=scan.count)
         if scan.to_carry:
-            positions = Mover(run).landmarks(scan.to_carry)[0]
+            positions = Mover(run).landmarks(scan.to_carry, picked=True)[0]
             found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space)
             lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)
         result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
@@ -217,22 +219,38 @@ class Result:
         """(N,3) the fit, changed as `shape` changes the source: a blendshape as (N,3) positions, a mesh or a file."""
         return self._transfer(read_blendshape(shape, self._source).vertices.astype(np.float64))
 
-    def apply(self, points: Any, out: str | os.PathLike[str] | None = None, rigid: bool = False) -> Any:
+    def apply(
+        self, points: Any, out: str | os.PathLike[str] | None = None, rigid: bool = False, inverse: bool = False
+    ) -> Any:
         """Moves what lives near the source, and is given in its frame, as the fit moved the source.
 
         Arrays, tensors, (vertices, faces) pairs, objects and {name: position} come back as a copy of the same kind.
         A file comes back as (N,3) positions; or, with `out`, is written there, and that path is returned.
         With `rigid`, each connected piece is only turned, shifted and evenly scaled, as eyes and teeth should be.
+        With `inverse`, it is given in the target's frame, and goes to the source's.
         """
-        mover = Mover(self.run, rigid) if rigid else self._mover
+        return self._carry(Mover(self.run, rigid, inverse) if rigid or inverse else self._mover, points, out)
+
+    def labels(
+        self, values: Any, out: str | os.PathLike[str] | None = None, inverse: bool | None = None, target: Any = None
+    ) -> Any:
+        """Carries labels or values at the source's vertices to the target's own, or those at the target's back.
+
+        An array or a file comes back as an array; or, with `out`, a file is written there, and that path is returned.
+        The number of rows tells the direction, unless `inverse` does. Give `target` again if it was no file, and the
+        fit left some of its vertices out.
+        """
+        return self._carry(Labeller(self.run, inverse, target), values, out)
+
+    def _carry(self, carrier: Mover | Labeller, given: Any, out: str | os.PathLike[str] | None) -> Any:
         if out is None:
-            moved, notes = mover.value(points)
-        elif isinstance(points, (str, os.PathLike)):
-            moved, notes = mover.write(as_path(points), as_path(out), self.inputs)
+            moved, notes = carrier.value(given)
+        elif isinstance(given, (str, os.PathLike)):
+            moved, notes = carrier.write(as_path(given), as_path(out), self.inputs)
         else:
             raise InputError("'out' is for moving one file into another, and these points are not a file.")
         for note in notes:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=3)
         return moved
 
     @cached_property

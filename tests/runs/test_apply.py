@@ -165,3 +165,13 @@ def test_a_mesh_in_another_coordinate_system_than_the_source_is_converted(tmp_pa
     path = write(tmp_path, "a.ply", header + "".join(f"{-x} {-y} {z}\n" for x, y, z in POINTS))
     moved = read_file(apply_file(run, path, tmp_path)[0])
     assert moved.space == "LPS" and np.allclose(moved.vertices, bend(POINTS), atol=1e-3)
+
+
+def test_the_inverse_brings_points_back_from_the_target(tmp_path, run):
+    path = write(tmp_path, "a.mrk.json", markups(bend(POINTS) * [-1, -1, 1], "RAS"))
+    back, warnings = apply_file(run, path, tmp_path, inverse=True)
+    assert back.name == "a-moved-back.mrk.json" and not warnings
+    assert np.allclose(point_list(back, "").values, POINTS * [-1, -1, 1], atol=1e-3)
+    assert "in the target's frame" in apply_file(run, write(tmp_path, "a.obj", obj()), tmp_path, inverse=True)[1][0]
+    with pytest.raises(InputError, match="lists vertex numbers"):
+        apply_file(run, write(tmp_path, "a.txt", "1\n4\n9\n16\n"), tmp_path, inverse=True)

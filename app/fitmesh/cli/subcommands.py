@@ -8,18 +8,21 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from fitmesh.batch.carry import carry_back, carry_labels, is_batch
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
-from fitmesh.io.meshes import read_file, read_shape
-from fitmesh.io.reading import counted
+from fitmesh.io.meshes import ELEMENT_SUFFIXES, read_file, read_shape
+from fitmesh.io.reading import counted, stem_and_suffix
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.runs.apply import apply_file
-from fitmesh.runs.folder import is_finished
+from fitmesh.runs.jacobians import relative_jacobians
 from fitmesh.study import apply_to_batch, build_atlas, convert, summarise
 from fitmesh.visuals.viewer import paint, pick, view
 
-_SETTING = re.compile(r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|rigid|rounds|poor|label)=")
-_CHOICES = {"rigid": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}", "label": ".+"}
+_SETTING = re.compile(
+    r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|inverse|rigid|rounds|poor|label)="
+)
+_CHOICES = {"rigid": "true|false", "inverse": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}", "label": ".+"}
 
 
 def _labels(text: str) -> list[int | str] | None:
@@ -39,12 +42,28 @@ def _paint(mesh: Path, file: Path, label: str = "") -> None:
     say(f"Saved {count:,} vertices in {file}. Give it as {uses}." if count else "Nothing is painted.")
 
 
-def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false") -> None:
-    if is_finished(run) or not ((run / "jobs.json").exists() or (run / "summary.csv").exists()):
-        written, notes = apply_file(run, file, out, rigid == "true")
-        _say_written([written], notes)
+def _apply(run: Path, file: Path, out: Path | None = None, rigid: str = "false", inverse: str = "false") -> None:
+    if inverse == "true":
+        written, notes = carry_back(run, file, out, rigid == "true")
+    elif is_batch(run):
+        written, notes = apply_to_batch(run, file, out, rigid == "true")
     else:
-        _say_written(*apply_to_batch(run, file, out, rigid == "true"))
+        path, notes = apply_file(run, file, out, rigid == "true")
+        written = [path]
+    _say_written(written, notes)
+    if file.is_file() and stem_and_suffix(file)[1] in ELEMENT_SUFFIXES:
+        _say_least_jacobian(file, written)
+
+
+def _say_least_jacobian(file: Path, written: list[Path]) -> None:
+    if (old := read_file(file, has_elements=True)).solids:
+        least = {path: relative_jacobians(old, read_file(path, has_elements=True)).min() for path in written}
+        worst = min(least, key=least.__getitem__)
+        say(f"Least Jacobian: {least[worst]:.2f} of the element's original, in {worst.name}")
+
+
+def _carry_labels(run: Path, file: Path, out: Path | None = None, inverse: str | None = None) -> None:
+    _say_written(*carry_labels(run, file, out, None if inverse is None else inverse == "true"))
 
 
 def _convert(given: Path, out: Path, mesh: Path | None = None, label: str = "") -> None:
@@ -75,7 +94,8 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "view": (view, "RUN"),
     "pick": (_pick, "SOURCE TARGET [CSV] [label=N]"),
     "paint": (_paint, "MESH FILE [label=N]"),
-    "apply": (_apply, "RUN FILE [OUT] [rigid=true]"),
+    "apply": (_apply, "RUN FILE [OUT] [rigid=true] [inverse=true]"),
+    "labels": (_carry_labels, "RUN FILE [OUT] [inverse=true]"),
     "convert": (_convert, "LANDMARKS OUT [MESH] [label=N]"),
     "summary": (_summary, "SWEEP"),
     "atlas": (_atlas, "BATCH [rounds=5] [poor=keep]"),

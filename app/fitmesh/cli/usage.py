@@ -18,9 +18,11 @@ Fit
 
 Then
   fit-mesh view RUN                look at a fit, or step through a batch
-  fit-mesh apply RUN FILE [OUT] [rigid=true]
-                                   move a finer mesh, clothes or landmarks
-                                   along, for a batch too; or eyes, unbent
+  fit-mesh apply RUN FILE [OUT] [rigid=true] [inverse=true]
+                                   move clothes, landmarks or a finite-element
+                                   mesh along, or back; for a batch too
+  fit-mesh labels RUN FILE [OUT] [inverse=true]
+                                   carry labels or values to the other side
   fit-mesh atlas BATCH [rounds=5] [poor=keep]     mean shape and shape space
   fit-mesh summary SWEEP           write the table and page of a batch or sweep
   fit-mesh pick SOURCE TARGET [CSV] [label=N]     click landmarks to mend a fit

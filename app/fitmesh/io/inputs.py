@@ -41,6 +41,7 @@ class Target:
     palette: Palette | None
     side_files: list[Path]
     warnings: list[str]
+    count: int  # Its vertices, with those that `shape` leaves out.
 
 
 def read_source(given: Any) -> ShapeFile:
@@ -116,7 +117,8 @@ def read_target(
     palette = Palette(target, required=colours) if colours or painted else None
     palette = None if palette is None or palette.is_blank else palette
     side_files = [path.absolute() for path in target.side_files]
-    return Target(target.shape, pairs, on_source, placed, palette, side_files, target.warnings + warnings)
+    warnings = target.warnings + warnings
+    return Target(target.shape, pairs, on_source, placed, palette, side_files, warnings, len(target.vertices))
 
 
 def read_start(given: Any, source: ShapeFile) -> np.ndarray:

@@ -17,6 +17,7 @@ from fitmesh.geometry.shape import MOST_COORDINATE, Shape
 from fitmesh.io.bundle import IMAGE_SUFFIXES, Bundle, find_reference
 from fitmesh.io.reading import check_size, counted, read_bytes, refusal, stem_and_suffix
 from fitmesh.io.winding import REVERSED, reversed_triangles
+from fitmesh.transfer.elements import Block
 
 NO_FACES = np.zeros((0, 3), np.int64)
 # As shares of the diagonal. Beyond the first, a number type is widened. The second is about the distance that a good
@@ -50,6 +51,7 @@ class ShapeFile:
         self.path, self.suffix = path, stem_and_suffix(path)[1]
         self.vertices = np.zeros((0, 3))  # In the file's own order. A cloud's may be float32, and not all finite.
         self.faces = NO_FACES
+        self.solids: list[Block] = []  # Its finite elements that have a volume.
         self.fans: np.ndarray | None = None  # The faces if every polygon were a fan, where that differs.
         self._polygon_sizes: np.ndarray | None = None  # None if every face is a triangle.
         self.space = "LPS"  # What 3D Slicer takes the axes to be: RAS only if the header says so.
@@ -141,7 +143,7 @@ class ShapeFile:
         """Refuses what no format may hold. A scan or a cloud only loses its invalid points."""
         check_size(self.path, len(self.vertices), len(self.faces))
         dropped = len(self.vertices) - int(self.usable.sum())
-        if len(self.faces):
+        if len(self.faces) or self.solids:
             if dropped and not is_scan:
                 vertex = int(self.usable.argmin())
                 raise refusal(self.path, f"vertex {vertex} is not finite, or is absurdly large.", self.line_of(vertex))
@@ -166,6 +168,10 @@ class ShapeFile:
         if corners.size and not 0 <= corners.min() <= corners.max() < len(self.vertices):
             wrong = corners[(corners < 0) | (corners >= len(self.vertices))][0]
             raise refusal(self.path, out_of_range(f"vertex {wrong}", len(self.vertices)))
+
+    def unknown_elements(self, kind: object) -> InputError:
+        known = "Tetrahedra of 4 or 10 nodes, wedges of 6 or 15, hexahedra of 8 or 20 and pyramids of 5 can."
+        return refusal(self.path, f"it has elements of the type {kind}, which cannot be checked. {known}")
 
     def read_side_file(self, path: Path) -> bytes:
         """A material or texture. One that cannot be read does not stop a fit."""

@@ -49,6 +49,7 @@ def write_data(path: Path, run: Run, folder: Path, files: list[str]) -> None:
     arrays = {f"fit_{name}": getattr(run.fit, name) for name in _FIT_ARRAYS}
     arrays |= {f"landmark_{name}": getattr(run.landmarks, name) for name in _LANDMARK_ARRAYS if run.landmarks}
     arrays |= {} if run.fans is None else {"source_fans": run.fans.astype(np.int32)}
+    arrays |= {} if run.target_count is None else {"target_count": np.array(run.target_count)}
     for side, shape in ("source", run.source), ("target", run.target):
         arrays |= {f"{side}_vertices": shape.vertices, f"{side}_faces": shape.faces.astype(np.int32)}
     np.savez(path, about=np.frombuffer(as_json(about), np.uint8), **arrays)
@@ -68,7 +69,8 @@ def read_data(folder: Path) -> Run:
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")
         config = _moved_along(about["config"], about, folder)
-        return Run(source, target, landmarks, fit, config, arrays.get("source_fans"), about["method"])
+        count = int(arrays["target_count"]) if "target_count" in arrays else None
+        return Run(source, target, landmarks, fit, config, arrays.get("source_fans"), about["method"], count)
 
 
 def read_about(folder: Path) -> About:

@@ -23,6 +23,7 @@ class Run:
     config: dict[str, Any]  # The resolved config, as plain data.
     fans: np.ndarray | None = None  # The source's triangles as landmark files number them, where that differs.
     method: int = METHOD
+    target_count: int | None = None  # The target's vertices before any were left out, if that is known.
 
     @property
     def mirrored(self) -> bool:

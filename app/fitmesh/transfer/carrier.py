@@ -20,6 +20,8 @@ from fitmesh.transfer.volume import Volume
 
 _FIRST_HEIGHT = 2  # The blended patch then ends about 1.7 heights from the point: a sleeve ignores the chest.
 _CHUNK = 50_000  # Points at a time.
+_CORRECTIONS = 16  # Of an inverse, at most.
+_EXACT, _NUDGE = 1e-6, 1e-4  # Of the diagonal: a miss that needs no correction, and the step of a finite difference.
 
 
 class Carrier:
@@ -83,3 +85,34 @@ class Carrier:
     @cached_property
     def _volume(self) -> Volume:
         return Volume(self._before, self._faces, self._after, self._solid)
+
+
+class InverseCarrier(Carrier):
+    """Undoes the carrier from `after` to `before`. Merely swapping the two would do so only on the surface."""
+
+    def __init__(self, before: np.ndarray, faces: np.ndarray, after: np.ndarray, mirrored: bool = False) -> None:
+        super().__init__(before, faces, after, mirrored)
+        self._forward = Carrier(after, faces, before, mirrored)
+
+    def move(
+        self, points: np.ndarray, normals: np.ndarray | None = None, picked: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        moved, turned, heights = super().move(points, normals, picked)
+        exact = _EXACT * lengths(np.ptp(self._before, axis=0))
+        rows = np.flatnonzero(heights > exact)
+        misses, shares = self._forward.move(moved[rows])[0] - points[rows], np.ones(len(rows))
+        for _ in range(_CORRECTIONS):  # Newton's method. A step that does not help is halved.
+            going = lengths(misses) > exact
+            rows, misses, shares = rows[going], misses[going], shares[going]
+            tried = moved[rows] - shares[:, None] * self._step(moved[rows], points[rows] + misses, misses)
+            new = self._forward.move(tried)[0] - points[rows]
+            is_better = lengths(new) < lengths(misses)
+            moved[rows[is_better]], misses[is_better] = tried[is_better], new[is_better]
+            shares = np.where(is_better, np.minimum(2 * shares, 1), shares / 2)
+        return moved, turned, heights
+
+    def _step(self, points: np.ndarray, images: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        nudge = _NUDGE * lengths(np.ptp(self._after, axis=0))
+        slopes = np.stack([self._forward.move(points + nudge * axis)[0] - images for axis in np.eye(3)], axis=1) / nudge
+        normal = slopes @ slopes.swapaxes(1, 2) + 1e-6 * np.eye(3) / self.scale**2
+        return np.linalg.solve(normal, slopes @ misses[:, :, None])[:, :, 0]

@@ -85,7 +85,9 @@ def inner_lattice(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points, ends, shifts = [], [], np.array([[0, 0, 0], [1, 0, 1], [0, 1, 1], [1, 1, 0]])
     for axis in range(3):
         across = np.arange(3) != axis
-        lines = _distinct((_distinct(np.ceil(triangles.min(axis=1)) * across)[:, None] + shifts * across).reshape(-1, 3))
+        lines = _distinct(
+            (_distinct(np.ceil(triangles.min(axis=1)) * across)[:, None] + shifts * across).reshape(-1, 3)
+        )
         on, _, heights, signs = Rays(triangles, axis).crossings(lines)
         order = np.lexsort([heights, on])
         on, heights, signs = on[order], heights[order], signs[order]

@@ -97,7 +97,9 @@ class Volume:
 
     def _spline(self, points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         controls, weights = self._basis(points, anchors)
-        return points @ self._affine[:3] + self._affine[3] + (weights[:, None] @ self._values.take(controls, axis=0))[:, 0]
+        return (
+            points @ self._affine[:3] + self._affine[3] + (weights[:, None] @ self._values.take(controls, axis=0))[:, 0]
+        )
 
     def _miss(self, faces: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         old, new = (interpolated(weights, values[self._faces[faces]]) for values in (self._before, self._after))

@@ -127,11 +127,11 @@ class PlyFile(RecordFile):
 def new_ply(
     vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None, space: str = "LPS", **values: np.ndarray
 ) -> bytes:
-    """A binary PLY of our own, with further float properties of the vertices."""
+    """A binary PLY of our own, with further properties of the vertices."""
     columns = [("double", name, axis) for name, axis in zip("xyz", vertices.T)]
     if colours is not None:
         columns += [("uchar", name, channel) for name, channel in zip(("red", "green", "blue"), colours.T)]
-    columns += [("float", name, value) for name, value in values.items()]
+    columns += [("float" if value.dtype.kind == "f" else "int", name, value) for name, value in values.items()]
     rows = np.empty(len(vertices), [(name, "<" + _TYPES[kind]) for kind, name, _ in columns])
     for _, name, column in columns:
         rows[name] = column

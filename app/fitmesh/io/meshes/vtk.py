@@ -1,4 +1,4 @@
-"""VTK's legacy format, as text or binary: polygon data, and unstructured grids of surface cells."""
+"""VTK's legacy format, as text or binary: polygon data, and unstructured grids."""
 
 from __future__ import annotations
 

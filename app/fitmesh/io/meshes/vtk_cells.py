@@ -1,7 +1,8 @@
-"""What VTK's two polygon formats share: their cells, and the arrays that go with points and cells."""
+"""What VTK's two formats share: their cells, and the arrays that go with points and cells."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,31 @@ from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
+from fitmesh.transfer import elements
+from fitmesh.transfer.elements import Kind
 
 # VTK's cell types. Those below TRIANGLE are points and lines.
 LINE, TRIANGLE, STRIP, POLYGON, PIXEL, QUAD = 4, 5, 6, 7, 8, 9
+_QUADRATIC_LINE = 21
+# By type and number of nodes. Lagrange's cells, from 69 on, have these orders of nodes up to the second degree.
+_KINDS = {
+    (code, len(kind.nodes)): kind
+    for codes, kind in {
+        (10, 71): elements.TET,
+        (12, 72): elements.HEX,
+        (13,): elements.WEDGE,
+        (14,): elements.PYRAMID,
+        (22, 69): elements.TRIANGLE6,
+        (23,): elements.QUAD8,
+        (24, 71): elements.TET10,
+        (25,): elements.HEX20,
+        (26,): elements.WEDGE15,
+        (28,): elements.QUAD9,
+        (29,): Kind("hexahedron", f"{elements.HEX20.between} 07 16 05 27 02 46 06"),
+        (32,): Kind("wedge", f"{elements.WEDGE15.between} 04 15 05"),
+    }.items()
+    for code in codes
+}
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray]  # Their joined corners, their sizes and their types.
 
 
@@ -37,12 +60,15 @@ class PolyData(ShapeFile):
         corners, sizes, types = (np.concatenate([np.zeros(0, int), *(g[k] for g in groups)]) for k in range(3))
         if any(len(g[2]) != len(g[1]) or g[1].sum() != len(g[0]) for g in groups) or (sizes < 0).any():
             raise refusal(self.path, "its cells do not match their counts.")
-        if (types > QUAD).any():
-            raise refusal(self.path, "it holds volume cells. In ParaView, apply Extract Surface and save that.")
         self.check_corners(corners)
+        is_other = (types > QUAD) & (types != _QUADRATIC_LINE)
+        for code, size in np.unique(np.c_[types, sizes][is_other], axis=0).tolist():
+            if (code, size) not in _KINDS:
+                raise self.unknown_elements(code)
+        self.solids = [(kind, corners[places]) for kind, places in _elements(sizes, types) if kind.is_solid]
         firsts, cells = np.cumsum(sizes) - sizes, np.arange(len(sizes))
         corners = corners[_around(sizes, types)]
-        flat, strips = (types >= TRIANGLE) & (types != STRIP), types == STRIP
+        flat, strips = _is_polygon(types), types == STRIP
         lengths = np.maximum(sizes[strips] - 2, 0)
         from_strips = strip_triangles(np.insert(runs(firsts[strips], sizes[strips]), np.cumsum(sizes[strips]), -1))
         places = np.concatenate([runs(firsts[flat], sizes[flat]), from_strips.ravel()])
@@ -69,8 +95,10 @@ class PolyData(ShapeFile):
 def reversed_cells(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Their corners and sizes. A strip gets its first vertex twice."""
     corners, sizes, types = cells
-    around, is_flat = _around(sizes, types), (types >= TRIANGLE) & (types != STRIP)
+    around, is_flat = _around(sizes, types), _is_polygon(types)
     corners = np.where(is_flat.repeat(sizes), corners[around[reversed_corners(sizes)[around]]], corners)
+    for kind, places in _elements(sizes, types):
+        corners[places] = corners[places[:, kind.mirror]]
     is_strip = (types == STRIP) & (sizes > 2)
     firsts = (np.cumsum(sizes) - sizes)[is_strip]
     return np.insert(corners, firsts, corners[firsts]), sizes + is_strip
@@ -83,6 +111,17 @@ def as_text(values: np.ndarray, are_points: bool = False, row_sizes: np.ndarray 
     blanks[ends - 1, -1] = ord("\n")
     decimals = decimals_for(values) if are_points else NORMAL_DECIMALS
     return Words(Path(), blanks.tobytes()[:-1]).replaced((np.arange(values.size), values, decimals))
+
+
+def _is_polygon(types: np.ndarray) -> np.ndarray:
+    return np.isin(types, (TRIANGLE, POLYGON, PIXEL, QUAD))
+
+
+def _elements(sizes: np.ndarray, types: np.ndarray) -> Iterator[tuple[Kind, np.ndarray]]:
+    """Each kind of finite element, and the (E,K) places of its nodes among the joined corners."""
+    for (code, size), kind in _KINDS.items() if (types > QUAD).any() else ():
+        if (chosen := (types == code) & (sizes == size)).any():
+            yield kind, (np.cumsum(sizes) - sizes)[chosen, None] + np.arange(size)
 
 
 def _around(sizes: np.ndarray, types: np.ndarray) -> np.ndarray:

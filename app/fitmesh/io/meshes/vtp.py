@@ -1,4 +1,4 @@
-"""VTK's XML polygon data. Arrays may be text, base64 or appended, and packed with zlib or LZMA."""
+"""VTK's XML polygon data and unstructured grids. Arrays may be text, base64 or appended, and zlib or LZMA."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ import numpy as np
 
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.vtk_cells import LINE, POLYGON, STRIP, Cells, PolyData, as_text, reversed_cells
-from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal, refusing_malformed
+from fitmesh.io.reading import check_size, cut_off, read_bytes, refusal, refusing_malformed, stem_and_suffix
 from fitmesh.io.shape_file import needs_doubles
 from fitmesh.io.words import Words
 
-_CELLS = {"Verts": LINE, "Lines": LINE, "Polys": POLYGON, "Strips": STRIP}
+_CELLS = {"Verts": LINE, "Lines": LINE, "Polys": POLYGON, "Strips": STRIP, "Cells": 0}
 _APPENDED = re.compile(rb"<AppendedData[^>]*>\s*_")
 _CODECS: dict[str, Any] = {
     "vtkZLibDataCompressor": (zlib.compress, zlib.decompressobj),
@@ -35,7 +35,7 @@ class VtpFile(PolyData):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._data = read_bytes(path)
-        with refusing_malformed(path, "VTP"):
+        with refusing_malformed(path, self.suffix[1:].upper()):
             file = _Document(path, self._data)
             counts = [int(piece.attrib["NumberOfPoints"]) for piece in file.pieces]
             check_size(path, sum(counts))
@@ -63,7 +63,7 @@ class VtpFile(PolyData):
 
     def labelled(self, data: bytes, space: str) -> bytes:
         file = _Document(self.path, data)
-        polygons = file.root.findall("PolyData")[0]
+        polygons = file.root.findall(file.root.attrib["type"])[0]
         if polygons.find("FieldData") is None:
             polygons.insert(0, Element("FieldData"))
         fields = polygons.findall("FieldData")[0]
@@ -83,11 +83,11 @@ class _Document:
         if b"<!ENTITY" in data:
             raise refusal(path, "it declares an XML entity, and those are never expanded.")
         self.root = root = ElementTree.fromstring(data, ElementTree.XMLParser(encoding="utf-8"))
-        if root.get("type") != "PolyData":
+        if root.get("type") != ("UnstructuredGrid" if stem_and_suffix(path)[1] == ".vtu" else "PolyData"):
             raise refusal(path, "it holds no VTK polygon data. In ParaView, apply Extract Surface and save a VTP.")
         if root.get("compressor", "") not in ("", *_CODECS):
             raise refusal(path, f"{root.get('compressor')!r:.40} cannot be unpacked. Save it with zlib compression.")
-        self.pieces, self._codec = root.findall("PolyData/Piece"), _CODECS.get(root.get("compressor", ""))
+        self.pieces, self._codec = root.findall("*/Piece"), _CODECS.get(root.get("compressor", ""))
         self._order: Any = ">" if root.get("byte_order") == "BigEndian" else "<"
         self._counter = np.dtype(self._order + ("u8" if root.get("header_type") == "UInt64" else "u4"))
         self._is_raw = root.find("AppendedData[@encoding='raw']") is not None
@@ -110,7 +110,9 @@ class _Document:
             for tag in (tag for tag in _CELLS if int(piece.get(f"NumberOf{tag}", 0))):
                 arrays = [piece.findall(f"{tag}/*[@Name='{name}']")[0] for name in ("connectivity", "offsets")]
                 corners, ends = (self.read(array)[:, 0].astype(np.int64) for array in arrays)
-                yield piece, arrays, (corners, np.diff(ends, prepend=0), np.full(len(ends), _CELLS[tag]))
+                listed = piece.find(f"{tag}/*[@Name='types']")
+                types = np.full(len(ends), _CELLS[tag]) if listed is None else self.read(listed)[:, 0].astype(np.int64)
+                yield piece, arrays, (corners, np.diff(ends, prepend=0), types)
 
     def kind(self, array: Element) -> np.dtype:
         return np.dtype(_TYPES[array.attrib["type"].lower()]).newbyteorder(self._order)
