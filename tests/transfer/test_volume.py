@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial.transform import Rotation
 
 from fitmesh.transfer import elements, spreading, volume
 from fitmesh.transfer.carrier import Carrier, InverseCarrier
@@ -39,6 +40,16 @@ def test_no_element_inside_a_closed_source_is_crushed_and_the_inverse_undoes_the
     mirror = -1000 * after
     there = Carrier(BALL, FACES, mirror, True).move(points)[0]
     np.testing.assert_allclose(InverseCarrier(mirror, FACES, BALL, True).move(there)[0], points, atol=1e-4)
+
+
+def test_ripples_in_a_fit_do_not_crush_flat_elements_below_them():
+    fine = trimesh.creation.icosphere(3)
+    before = np.array(fine.vertices)
+    rippled = before * (1 + 0.02 * np.sin(12 * before).prod(axis=1, keepdims=True))
+    flat = np.array([[0.15, 0.15, 0.01], [-0.15, -0.15, 0.01], [0.15, -0.15, -0.01], [-0.15, 0.15, -0.01]])
+    nodes = (Rotation.random(200, random_state=0).as_matrix() @ (flat + (0, 0, 0.85)).T).swapaxes(1, 2).reshape(-1, 3)
+    moved = Carrier(before, np.array(fine.faces), rippled).move(nodes)[0]
+    assert jacobian_ratios((TET, np.arange(800).reshape(-1, 4)), nodes, moved).min() > 0.8
 
 
 def test_solids_that_nearly_touch_part_freely():

@@ -18,7 +18,12 @@ from fitmesh.transfer.solid import bisected, inner_lattice
 from fitmesh.transfer.spreading import Spreading, interpolated
 
 _CELLS = 2000  # About so many cells fill the solid, or cover its surface, whichever makes them larger.
-_BENDING = 0.003  # Its weight beside the squared miss on the surface, with a cell's side as the unit.
+# The weight of bending beside the squared miss on the surface, with a cell's side as the unit. With less, the spline
+# follows the fit's ripples, which crush flat elements below them.
+_BENDING = 0.3
+_RIPPLE = 0.15  # In cells: a larger miss is a feature of the fit.
+_LEAST_DEPTH, _DEEPEST = 0.5, 2  # In cells: where a miss has faded.
+_DEPTH_PER_MISS = 5  # A large miss fades more slowly, or it would fold the layer that it fades in.
 _FIRST_HEIGHT = 0.5  # Misses are blended this early, since the closest spot jumps in the middle of a finger.
 _OFFSETS = np.indices((3, 3, 3)).reshape(3, -1).T - 1  # From a cell to its control points.
 _POLYNOMIALS = np.array([[1, 6, 1], [-4, 0, 4], [4, -8, 4]]) / 8  # The B-splines' terms, about the middle of a cell.
@@ -42,8 +47,10 @@ class Volume:
         gaps, nearest = self._lattice.query(points)
         # No surface lies between a point and its closest spot, or anything nearer than that.
         anchors = np.where(gaps < closest.distances, len(self._before) + nearest, self._corner(closest))
-        moved, near = self._spline(points, anchors), closest.distances < 1
-        moved[near] += (1 - closest.distances[near, None] ** 2) ** 2 * self._misses.at(points, closest, near)
+        moved, near = self._spline(points, anchors), closest.distances < _DEEPEST
+        misses = self._misses.at(points, closest, near)
+        depths = np.hypot(_LEAST_DEPTH, _DEPTH_PER_MISS * lengths(misses) / self._new_side).clip(max=_DEEPEST)
+        moved[near] += ((1 - (closest.distances[near] / depths) ** 2).clip(0) ** 2)[:, None] * misses
         return moved
 
     def _split_cells(self, solid: np.ndarray) -> None:
@@ -81,12 +88,19 @@ class Volume:
         controls, weights = self._basis(self._before, np.arange(len(self._before)))
         count = self._controls.max() + 1
         basis = csr_matrix((weights.ravel(), controls.ravel(), 27 * np.arange(len(weights) + 1)), (len(weights), count))
-        weighted = basis.T @ diags(vertex_areas(self._before, self._faces))
         places = self._controls.repeat(27, axis=1).ravel(), np.tile(self._controls, 27).ravel()
         bending = coo_matrix((np.tile(_cell_bending().ravel(), len(self._controls)), places), (count, count))
-        matrix = (weighted @ basis + _BENDING * bending + 1e-12 * identity(count)).tocsc()
-        solver = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        self._values = solver.solve(weighted @ (self._after - homogeneous @ self._affine))
+        stiffness, wanted = _BENDING * bending + 1e-12 * identity(count), self._after - homogeneous @ self._affine
+        self._new_side, trust = np.linalg.norm(self._affine[:3]) / np.sqrt(3), vertex_areas(self._before, self._faces)
+        for _ in range(2):  # The second time, it follows more closely where it missed by more than a ripple.
+            weighted = basis.T @ diags(trust)
+            matrix = (weighted @ basis + stiffness).tocsc()
+            solver = splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+            self._values = solver.solve(weighted @ wanted)
+            misses = lengths(wanted - basis @ self._values) / (_RIPPLE * self._new_side)
+            trust = trust * (1 + misses**4)
+            if misses.max() < 1:
+                break
 
     def _basis(self, points: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(Q,27) control points and weights. Each point's anchor is a nearby sample that is joined to it."""
