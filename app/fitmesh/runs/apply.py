@@ -159,7 +159,7 @@ class Mover:
         mended, ratios = untangled(shape.solids, before, moved, scale * heights)
         warnings, on_surface = [], heights < _ON_THE_SURFACE * lengths(np.ptp(self._from.vertices, axis=0))
         if (shifts := lengths(mended - moved)[on_surface]).any():
-            count = counted(np.count_nonzero(shifts), "node")
+            count = counted(int((shifts > 0).sum()), "node")
             warnings.append(
                 f"{shape.path}: {count} left the surface by up to {shifts.max():.2g}, to keep elements sound."
             )
