@@ -8,6 +8,7 @@ import numpy as np
 RAMP = np.array([(74, 132, 204), (134, 196, 222), (244, 234, 170), (248, 156, 66), (204, 28, 44)], np.uint8)
 # Full red, as a share of the diagonal. Fixed, not the run's own maximum, so that a poor fit looks poor.
 DISTANCE_TOP = 0.01
+FAR_MISS = 2.0  # A landmark that misses by this many times the heat map's top is marked.
 
 
 def distance_top(vertices: np.ndarray) -> float:

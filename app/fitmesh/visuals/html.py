@@ -14,12 +14,12 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from fitmesh.visuals.words import number, percent, printable
+from fitmesh.visuals.words import number, percent, places, printable
 
 
 def document(template: str, title: str, scripts: tuple[str, ...], styles: tuple[str, ...] = (), **values: Any) -> str:
     """A whole page. Its policy lets the browser run these scripts and styles only, and fetch nothing."""
-    script, style = ("".join(map(_asset, names)) for names in (scripts, ("page.css", *styles)))
+    script, style = ("".join(map(_asset, names)) for names in ((*scripts, "links.js"), ("page.css", *styles)))
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
     page = _templates().get_template(template)
     return page.render(title=title, policy=Markup(policy), script=Markup(script), style=Markup(style), **values)
@@ -55,6 +55,7 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(loader=loader, autoescape=True, finalize=_shown, undefined=jinja2.StrictUndefined)
     templates.filters |= {"number": number, "percent": percent, "address": lambda path: quote(os.fsencode(path))}
     templates.filters["colour"] = lambda channels: "#" + bytes(map(int, channels)).hex()
+    templates.filters["places"] = places
     return templates
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.io.heat import RAMP, heat_colours
+from fitmesh.io.heat import FAR_MISS, RAMP, heat_colours
 from fitmesh.io.keys import flatten
 from fitmesh.io.terminal import command_line
 from fitmesh.registration.records import CROSSING, FOLDED
@@ -32,7 +32,6 @@ from fitmesh.visuals.scene import (
 )
 from fitmesh.visuals.words import number
 
-FAR_MISS = 2.0  # A landmark that misses by this many times the heat map's top is marked.
 _COLOURS = {
     "source": SOURCE_COLOUR,
     "fit": FIT_COLOUR,
@@ -41,6 +40,7 @@ _COLOURS = {
     "landmark": LANDMARK_COLOUR,
     "carried": np.array([150, 40, 230]),
     "goal": np.array([255, 190, 225]),
+    "place": np.array([255, 0, 255]),
     "folded": np.array([20, 20, 20]),
     "crossing": np.array([0, 130, 60]),
 }
@@ -63,7 +63,7 @@ def page(run: Run, scene: Scene, folder: Path | None = None) -> str:
         figures=words.figures(report),
         shares={label: value / scene.placement.diagonal for label, value in distances.items()},
         remark=words.remark(report),
-        scene=_scene_data(scene),
+        scene=_scene_data(scene) | {"places": _places(run, scene)},
         still=as_base64(glance(scene, 280)),
         ramp=RAMP,
         scales={
@@ -171,6 +171,13 @@ def _scene_data(scene: Scene) -> dict[str, Any]:
         "close": CLOSE,
         "colours": {name: colour.tolist() for name, colour in _COLOURS.items()},
     }
+
+
+def _places(run: Run, scene: Scene) -> dict[str, dict[str, list[float]]]:
+    """The vertices that the warnings name."""
+    named = {vertex for warning in run.fit.report["warnings"] for _, vertex in words.places(warning) if vertex}
+    spots = {k: scene.placement(run.fit.vertices[int(k)]) for k in sorted(named) if int(k) < len(run.fit.vertices)}
+    return {k: {"spot": spot.tolist(), "facing": _facing(scene.steps[-1], spot)} for k, spot in spots.items()}
 
 
 def _facing(vertices: np.ndarray, spot: np.ndarray) -> list[float]:

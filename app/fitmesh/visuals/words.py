@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Callable
@@ -15,6 +16,7 @@ from fitmesh.visuals.scene import STRETCH_TOP
 
 DISTANCES = {"mean": "Mean distance", "p95": "95% within", "max": "Largest distance"}
 PARTIAL = 0.05  # With this share of the source unseen, the red on a good fit needs explaining.
+_PLACE = re.compile(r"(source vertex (\d+), at \([^()]*\))")  # As the verdict names one.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,15 @@ def printable(name: str) -> str:
     if name.isprintable():
         return name
     return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in name)
+
+
+def places(warning: str) -> list[tuple[str, str]]:
+    """The warning in pieces, each with the number of the source vertex that it names, or with nothing."""
+    first, *rest = _PLACE.split(warning)
+    pieces = [(first, "")]
+    for place, vertex, after in zip(rest[::3], rest[1::3], rest[2::3]):
+        pieces += [(place, vertex), (after, "")]
+    return pieces
 
 
 def title(source: Shape, target: Shape) -> str:

@@ -13,6 +13,12 @@ const mix = (from, to, share) => from.map((value, i) => value + share * (to[i] -
 const product = (a, b) =>
   a.map((_, i) => [0, 1, 2].reduce((sum, k) => sum + a[i - (i % 3) + k] * b[3 * k + (i % 3)], 0));
 
+// By a click, or by Enter while it has the focus.
+function whenChosen(element, action) {
+  element.addEventListener("click", action);
+  element.addEventListener("keydown", (event) => event.key === "Enter" && event.target === element && action());
+}
+
 // Calls `paint` whenever the picture is to be drawn anew.
 function orbit(painter, scene, paint) {
   const canvas = painter.gl.canvas;

@@ -19,6 +19,7 @@ function showStage(gl) {
     spots = {},
     carried = {},
     large = {},
+    place = {},
     ties = {mode: gl.LINES};
   const onTheFit = (numbers) => painter.fill({}, numbers.flatMap((k) => [...steps[last].subarray(3 * k, 3 * k + 3)]));
   const defects = {folded: onTheFit(scene.folded), crossing: onTheFit(scene.crossing)},
@@ -86,6 +87,17 @@ function showStage(gl) {
     canvas.scrollIntoView({block: "nearest"});
   }
 
+  // Where a warning points.
+  function showPlace(vertex) {
+    const {spot, facing} = scene.places[vertex];
+    painter.fill(place, spot);
+    play(false);
+    slider.value = 1;
+    moved = true;
+    lookAt(spot, facing);
+    canvas.scrollIntoView({block: "nearest"});
+  }
+
   function paint() {
     if (moved) move();
     moved = false;
@@ -100,6 +112,7 @@ function showStage(gl) {
       painter.draw(ties, shade.landmark);
       if (chosen >= 0) painter.draw(large, shade[chosen < scene.paired ? "landmark" : "carried"], {radius: 0.011, lift: 2});
     }
+    if (place.count && Number(slider.value) === 1) painter.draw(place, shade.place, {radius: 0.011, lift: 2});
     if (labels.length) name();
     if (!byId("show-target").checked) return;
     const ghost = target.mode === gl.TRIANGLES && byId("show-mesh").checked;
@@ -136,10 +149,12 @@ function showStage(gl) {
   });
   showScale();
   byId("play").addEventListener("click", () => play(!playing));
-  for (const row of document.querySelectorAll("[data-mark]")) {
-    row.addEventListener("click", () => choose(row));
-    row.addEventListener("keydown", (event) => event.key === "Enter" && choose(row));
+  for (const row of document.querySelectorAll("[data-mark]")) whenChosen(row, () => choose(row));
+  for (const button of document.querySelectorAll("[data-vertex]")) {
+    button.addEventListener("click", () => showPlace(button.dataset.vertex));
   }
+  const asked = new URLSearchParams(location.search).get("vertex");
+  if (Object.hasOwn(scene.places, asked)) showPlace(asked);
 }
 
 const context = byId("canvas").getContext("webgl2", {preserveDrawingBuffer: true}); // Kept, for "Save image as".
