@@ -15,6 +15,7 @@ from fitmesh.errors import InputError
 from fitmesh.runs import migration
 from fitmesh.runs.ownership import ATLAS, SUMMARY, own_files
 from fitmesh.runs.publishing import publishing, recover
+from fitmesh.visuals.summary_page import ATLAS_LINE, atlas_line
 from fitmesh.visuals.summary_rows import Row
 
 FLAG = "OUTDATED.txt"
@@ -32,6 +33,16 @@ def mark_outdated(batch: Path) -> None:
     """For when a run has changed. The summary and the atlas each lose the mark when they are written again."""
     _mark(batch, SUMMARY, _SUMMARY_IS_OLD)
     _mark(batch / ATLAS, ATLAS, _ATLAS_IS_OLD)
+
+
+def link_atlas(batch: Path) -> None:
+    """Makes the summary lead to a new atlas, unless the user has edited its page."""
+    with suppress(InputError, OSError):
+        if (name := f"{SUMMARY}.html") in own_files(batch, SUMMARY):
+            page = (batch / name).read_bytes()
+            if (linked := ATLAS_LINE.sub(lambda _: atlas_line(batch).encode(), page, 1)) != page:
+                with publishing(batch, SUMMARY, adding=True) as stage:
+                    (stage / name).write_bytes(linked)
 
 
 def note_obstacle(batch: Path, problem: InputError) -> None:

@@ -23,6 +23,7 @@ from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.summary_csv import as_csv
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
+from fitmesh.visuals.sweep import misfit, ranking
 
 TABLE, PAGE = "summary.csv", "summary.html"
 FILES = (TABLE, PAGE, STACK, MEAN)
@@ -34,9 +35,11 @@ class Written:
     beside: list[str]  # The files and folders next to the page.
     notes: list[str]  # What was left out, and what should be checked.
     mirrored: list[str]  # The runs whose fit is the source's mirror image.
+    best: str  # Which value of a sweep won.
 
     def __str__(self) -> str:
         lines = [f"  summary    {self.page}", f"  beside it  {', '.join(self.beside)}"]
+        lines += [f"  best       {self.best}"] * bool(self.best)
         lines += [f"  mirrored   {first_few(self.mirrored)}"] * bool(self.mirrored)
         return "\n".join([*lines, *(f"  note       {note}" for note in self.notes)])
 
@@ -60,7 +63,7 @@ def check_folder(folder: Path, inputs: Iterable[Path] = (), more: Iterable[str] 
 def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
     """Writes the table, the page, the mean shape and the landmark tables of a folder of runs."""
     check_folder(folder := as_path(batch))
-    rows, page = read_rows(folder), folder / PAGE
+    rows, page = _with_misfits(folder, read_rows(folder)), folder / PAGE
     outdated = check_atlas(folder, rows)
     if None in own_files(folder, SUMMARY).values():
         outdated.append(f"The files that may have been changed since the last summary are now in {EARLIER}/.")
@@ -73,15 +76,28 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
 
     with publishing(folder, SUMMARY) as stage:
         stacked, notes = write_shapes(folder, rows, stage)
-        tables, remarks = landmark_files(folder, rows)
+        tables, remarks, doubts = landmark_files(folder, rows)
         notes += [*remarks, *run_notes(folder, rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
         beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
         beside += dict.fromkeys("".join(name.partition("/")[:2]) for name in tables)
-        earlier = page.read_text("utf-8", "replace") if page.exists() else ""
-        html = summary_page(folder, _with_short_paths(rows), beside, draw if pictures else None, earlier, notes)
+        earlier, shown = page.read_text("utf-8", "replace") if page.exists() else "", _with_short_paths(rows)
+        html = summary_page(folder, shown, beside, draw if pictures else None, earlier, notes, doubts)
         (stage / PAGE).write_bytes(html.encode())
-    return Written(page, beside, notes + outdated, [row.name for row in rows if row.mirrored])
+    mirrored, ranked = [row.name for row in rows if row.mirrored], ranking(shown)
+    return Written(page, beside, notes + outdated, mirrored, ranked.sentence if ranked else "")
+
+
+def _with_misfits(folder: Path, rows: list[Row]) -> list[Row]:
+    """Where fits of one target compete."""
+    if len({row.target for row in rows}) == len(rows):
+        return rows
+    runs = {row.source: row.name for row in rows if row.report}
+    sources = {source: load_run(folder / name).source.vertices for source, name in runs.items()}
+    return [
+        replace(row, report={**row.report, "misfit": misfit(row.report, sources[row.source])}) if row.report else row
+        for row in rows
+    ]
 
 
 def _with_short_paths(rows: list[Row]) -> list[Row]:

@@ -27,8 +27,9 @@ class Row:
         return bool(self.report and self.report["mirrored"])
 
     def badness(self) -> tuple[int, float]:
-        """Sorts the worst first."""
-        return _WORST_FIRST.index(self.status), -self.report["distance"]["mean"] if self.report else 0.0
+        """Sorts the worst first: by the misfit in a sweep, and else by the distance."""
+        score = self.report.get("misfit", self.report["distance"]["mean"]) if self.report else 0.0
+        return _WORST_FIRST.index(self.status), -score
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def worst_pair(report: dict[str, Any]) -> dict[str, Any]:
     return max(report["landmarks"]["pairs"], key=lambda pair: pair["miss"], default={"name": "", "miss": None})
 
 
+MANUAL = Measure("landmarks.manual_error", "From manual", lambda report: report["landmarks"].get("manual_error"))
+MISFIT = Measure("misfit", "Misfit, %", lambda report: report.get("misfit"), 100)  # The summary adds it in a sweep.
 MEASURES = (
     Measure("distance.mean", "Mean distance", lambda report: report["distance"]["mean"]),
     Measure("distance.p95", "95th percentile", lambda report: report["distance"]["p95"]),
@@ -65,5 +68,6 @@ MEASURES = (
     Measure("landmarks.largest_miss", "Landmark miss", lambda report: worst_pair(report)["miss"]),
     Measure("seconds", "Seconds", lambda report: report["timings"]["total"]),
     Measure("confidence", "Confidence, %", lambda report: report["confidence"], 100),
-    Measure("landmarks.manual_error", "From manual", lambda report: report["landmarks"].get("manual_error")),
+    MANUAL,
+    MISFIT,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.preview import target_layer
 from fitmesh.visuals.render import Layer
 from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, SOURCE_COLOUR, STRETCH_TOP, build_scene, main_view
+from fitmesh.visuals.sweep import misfit
 from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, Orbit, pins
 from fitmesh.visuals.viewer.panel import Panel
 from fitmesh.visuals.viewer.picking import mend
@@ -59,13 +61,23 @@ def worst_first(folder: Path) -> list[Path]:
         children[:] = [] if is_run else sorted(name for name in children if not name.startswith("."))
     if not runs:
         raise InputError(f"{folder}: there is no finished run in it.")
-    return sorted(runs, key=_badness, reverse=True)
+    targets, sources = [], dict[str, np.ndarray]()
+    for run in runs:
+        with suppress(InputError):
+            targets.append(read_about(run).config["target"])
+    is_sweep = len(set(targets)) < len(targets)
+    return sorted(runs, key=lambda run: _badness(run, sources if is_sweep else None), reverse=True)
 
 
-def _badness(folder: Path) -> tuple[bool, float]:
+def _badness(folder: Path, sources: dict[str, np.ndarray] | None) -> tuple[bool, float]:
+    """By the distance; or in a sweep, whose `sources` gather here, by the misfit."""
     try:
-        report = read_about(folder).report
-        return report["status"] != "ok", float(report["distance"]["mean"])
+        _, report, config = read_about(folder)
+        if sources is None:
+            return report["status"] != "ok", float(report["distance"]["mean"])
+        if config["source"] not in sources:
+            sources[config["source"]] = load_run(folder).source.vertices
+        return report["status"] != "ok", misfit(report, sources[config["source"]])
     except InputError:
         return False, -np.inf
 
