@@ -40,7 +40,7 @@ def test_every_choice_is_listed():
 
 def test_every_subcommand_flag_and_exit_status_is_listed():
     for name, (_, form) in SUBCOMMANDS.items():
-        assert f"`fit-mesh {name} {form}`" in REFERENCE and f"fit-mesh {name} {form}" in USAGE
+        assert f"`fit-mesh {name} {form}`" in REFERENCE and f"fit-mesh {name} {form}" in " ".join(USAGE.split())
     for flag in flag_parser()._option_string_actions:
         assert f"`{flag}`" in section("Commands")
     assert set(map(int, re.findall(r"^\| (\d+) \|", section("Exit status"), re.MULTILINE))) == set(Exit)

@@ -24,7 +24,7 @@ def test_the_streamed_model_equals_scipys_and_scikit_learns(monkeypatch):
     stack = shape_model.Stack(io.BytesIO(), *shapes.shape[:2])
     for row, shape in enumerate(shapes):
         stack[row] = shape
-    model = shape_model.shape_model(stack, base)
+    model, _ = shape_model.shape_model(stack, base)
 
     shapes = shapes - shapes.mean(axis=1, keepdims=True)
     shapes /= np.linalg.norm(shapes, axis=(1, 2), keepdims=True)

@@ -12,17 +12,21 @@ from fitmesh.batch.carry import carry_back, carry_labels, is_batch
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.meshes import ELEMENT_SUFFIXES, read_file, read_shape
+from fitmesh.io.paths import path_value
 from fitmesh.io.reading import counted, stem_and_suffix
 from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.runs.apply import apply_file
 from fitmesh.runs.jacobians import relative_jacobians
 from fitmesh.study import apply_to_batch, build_atlas, convert, summarise
+from fitmesh.study.model import write_samples, write_scores
 from fitmesh.visuals.viewer import paint, pick, view
 
 _SETTING = re.compile(
     r"-|(run|file|out|output|source|target|csv|landmarks|sweep|batch|mesh|inverse|rigid|rounds|poor|label)="
 )
 _CHOICES = {"rigid": "true|false", "inverse": "true|false", "poor": "keep|drop", "rounds": r"\d{1,3}", "label": ".+"}
+_CHOICES |= {"size": "keep|drop", "semilandmarks": r"\d{1,4}", "count": r"[1-9]\d{0,3}", "seed": r"\d{1,9}"}
+_AS_TYPED = ("covariates", "adjust")  # Settings whose value is a path or a name.
 
 
 def _labels(text: str) -> list[int | str] | None:
@@ -76,12 +80,34 @@ def _summary(sweep: Path) -> None:
     say(str(summarise(sweep)))
 
 
-def _atlas(batch: Path, rounds: str = "5", poor: str = "drop") -> None:
+def _atlas(
+    batch: Path,
+    covariates: str = "",
+    adjust: str = "",
+    size: str = "drop",
+    semilandmarks: str = "1000",
+    rounds: str = "5",
+    poor: str = "drop",
+) -> None:
     with progress_bar(0, "fitting the mean: {n} fits, {elapsed}") as bar:
-        atlas = build_atlas(batch, int(rounds), poor == "keep", bar.update)
+        atlas = build_atlas(
+            batch, int(rounds), poor == "keep", bar.update, covariates=path_value(covariates), adjust=adjust or (),
+            keep_size=size == "keep", semilandmarks=int(semilandmarks),
+        )  # fmt: skip
     shares = ", ".join(f"{variance / atlas.model.total_variance:.0%}" for variance in atlas.model.variances[:3])
     say(f"An atlas of {len(atlas.specimens):,} specimens. Its first modes hold {shares or 'none'} of the variance.")
+    for one in atlas.statistics:
+        figures = f"explains {one.r2:.0%}, p = {one.p:.2g} ({one.p_holm:.2g} over all tests)"
+        say(f"  test       {one.covariate.name}, {one.comparison}: {figures}")
     say("\n".join([f"  look at    {atlas.folder / 'atlas.html'}", *(f"  note       {note}" for note in atlas.notes)]))
+
+
+def _project(atlas: Path, run: Path, out: Path) -> None:
+    _say_written([out], write_scores(atlas, run, out))
+
+
+def _sample(atlas: Path, out: Path, count: str = "10", seed: str = "0") -> None:
+    _say_written(write_samples(atlas, out, int(count), int(seed)), [])
 
 
 def _say_written(files: list[Path], notes: list[str]) -> None:
@@ -98,7 +124,12 @@ SUBCOMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "labels": (_carry_labels, "RUN FILE [OUT] [inverse=true]"),
     "convert": (_convert, "LANDMARKS OUT [MESH] [label=N]"),
     "summary": (_summary, "SWEEP"),
-    "atlas": (_atlas, "BATCH [rounds=5] [poor=keep]"),
+    "atlas": (
+        _atlas,
+        "BATCH [covariates=TABLE] [adjust=COLUMNS] [size=keep] [semilandmarks=1000] [rounds=5] [poor=keep]",
+    ),
+    "project": (_project, "ATLAS RUN OUT"),
+    "sample": (_sample, "ATLAS OUT [count=10] [seed=0]"),
 }
 
 
@@ -107,8 +138,10 @@ def run_subcommand(name: str, words: list[str]) -> Exit:
     paths, settings, places = [], {}, [place for place in form.split() if "=" not in place]
     for word in words:
         key, _, value = word.partition("=")
-        if not _SETTING.match(word) or os.path.lexists(word):
+        if not (_SETTING.match(word) or (f"[{key}=" in form and key != word)) or os.path.lexists(word):
             paths.append(Path(word).expanduser() if word.startswith("~/") else Path(word))
+        elif f"[{key}=" in form and key in _AS_TYPED:
+            settings[key] = value
         elif f"[{key}=" in form and re.fullmatch(_CHOICES[key], value.lower()):
             settings[key] = value.lower()
         else:

@@ -23,7 +23,12 @@ Then
                                    mesh along, or back; for a batch too
   fit-mesh labels RUN FILE [OUT] [inverse=true]
                                    carry labels or values to the other side
-  fit-mesh atlas BATCH [rounds=5] [poor=keep]     mean shape and shape space
+  fit-mesh atlas BATCH [covariates=TABLE] [adjust=COLUMNS] [size=keep]
+      [semilandmarks=1000] [rounds=5] [poor=keep]
+                                   mean shape and shape space, and a test and
+                                   a map for each column of the table
+  fit-mesh project ATLAS RUN OUT   the scores of a new fit or batch, as a table
+  fit-mesh sample ATLAS OUT [count=10] [seed=0]     random shapes of an atlas
   fit-mesh summary SWEEP           write the table and page of a batch or sweep
   fit-mesh pick SOURCE TARGET [CSV] [label=N]     click landmarks to mend a fit
   fit-mesh paint MESH FILE [label=N]     paint a region of a source or a scan

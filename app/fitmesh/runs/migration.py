@@ -48,6 +48,16 @@ def atlas_runs(model: Any, stamp: str, methods: set[int]) -> str:
     return str(model["runs"]) if model["version"] > 1 else stamp * (max(methods, default=0) <= 2)
 
 
+def atlas_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Those of a model.npz. Version 1 counted every vertex, and version 2 the first of those that coincide."""
+    if arrays["version"] > 2:
+        return arrays
+    mean = arrays["mean"]
+    counted = np.arange(len(mean)) if arrays["version"] == 1 else np.unique(mean, axis=0, return_index=True)[1]
+    added = {"runs": np.array(""), "keeps_size": np.array(False), "counted": counted, "semilandmarks": counted[:0]}
+    return added | arrays
+
+
 def atlas_scratch(batch: Path) -> list[Path]:
     """The folders that a killed atlas of version 1 left behind."""
     return [path.parent for path in batch.glob(".atlas-*/fits.npy")]

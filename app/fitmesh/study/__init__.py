@@ -4,6 +4,7 @@ from fitmesh.runs.convert import convert
 from fitmesh.study.apply import apply_to_batch
 from fitmesh.study.atlas import build_atlas
 from fitmesh.study.consensus import combine
+from fitmesh.study.model import load_model
 from fitmesh.study.summary import summarise
 
-__all__ = ["apply_to_batch", "build_atlas", "combine", "convert", "summarise"]
+__all__ = ["apply_to_batch", "build_atlas", "combine", "convert", "load_model", "summarise"]

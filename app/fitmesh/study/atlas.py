@@ -1,4 +1,4 @@
-"""A batch's mean shape, fitted again from itself until the template has left no trace, and its shape space."""
+"""A batch's mean shape and shape space, and the tests that a table of covariates asks for."""
 
 from __future__ import annotations
 
@@ -6,101 +6,144 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.procrustes import centroid_size, superimposed
-from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.inputs import read_source
 from fitmesh.io.meshes import moved_bytes
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.paths import name_files
-from fitmesh.io.reading import as_path, counted, stem_and_suffix
-from fitmesh.io.regions import KINDS, read_regions
+from fitmesh.io.reading import as_path, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.io.tables.spreadsheet import csv_bytes, guarded
+from fitmesh.io.tables.covariates import read_covariates
 from fitmesh.io.terminal import first_few
-from fitmesh.registration.options import Options, parse_options
-from fitmesh.registration.records import Regions
 from fitmesh.runs import migration
 from fitmesh.runs.folder import load_run
 from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
 from fitmesh.runs.publishing import publishing, recover, write_files
-from fitmesh.runs.run import Run
-from fitmesh.study.outdated import stamp
+from fitmesh.runs.run import METHOD, Run
+from fitmesh.study.atlas_files import OUTLIER, PAGE, SEMILANDMARKS, STATISTICS, TABLES, Atlas, write_atlas
+from fitmesh.study.model import VERSION, Model
+from fitmesh.study.outdated import link_atlas, stamp
+from fitmesh.study.quality import quality
 from fitmesh.study.rows import read_rows, run_notes
-from fitmesh.study.shape_model import ShapeModel, Stack, aligned, distinct, procrustes_mean, shape_model
-from fitmesh.visuals.atlas_page import ShapeSpace, atlas_page
+from fitmesh.study.semilandmarks import spread_vertices, write_semilandmarks
+from fitmesh.study.shape_model import Stack, distinct, shape_model
+from fitmesh.study.statistics import findings, nuisances, with_own
+from fitmesh.study.unbias import FITS, MADE_OF, Refits, hand, unbias
 from fitmesh.visuals.summary_rows import Row
 
-VERSION = 2
-OUTLIER = 3.5  # The outlier score from which a specimen is named.
-_FILES = ("scores.csv", "specimens.csv", "model.npz", "atlas.html")
-_AT_REST = 0.1  # The mean is at rest once a round moves it by this share of the specimens' distance from it.
-
-
-@dataclass(frozen=True)
-class Atlas:
-    folder: Path
-    specimens: list[str]
-    sizes: np.ndarray  # (K,) centroid sizes, in the targets' units
-    model: ShapeModel
-    notes: list[str]  # How the mean came to rest, what was left out, and the outliers.
+_MIXED_UNITS = 8  # Sizes that differ by this factor may be of centimetres and millimetres.
 
 
 def build_atlas(
-    batch: str | os.PathLike[str], rounds: int = 5, keep_poor: bool = False, watch: Callable[[], object] = bool
+    batch: str | os.PathLike[str],
+    rounds: int = 5,
+    keep_poor: bool = False,
+    watch: Callable[[], object] = bool,
+    *,
+    covariates: Any = None,
+    adjust: str | Sequence[str] = (),
+    keep_size: bool = False,
+    semilandmarks: int = 1000,
 ) -> Atlas:
     """Writes the folder atlas/ in `batch`. Each of at most `rounds` fits the mean to every target again.
 
-    `watch` is called after each of those fits.
+    `watch` is called after each of those fits. `covariates` is a table's path, or its columns by their headings. Each
+    is tested, with those in `adjust` held constant.
     """
     out = (folder := as_path(batch)) / ATLAS
     rows, notes = _chosen(all_rows := read_rows(folder), keep_poor)
+    stems, mirrored = name_files(row.target for row in rows), [row.mirrored for row in rows]
+    names = [stems[row.target] for row in rows]
+    if adjust and covariates is None:
+        raise InputError("adjust names columns of a table. Give that as covariates.")
+    table = None if covariates is None else read_covariates(covariates, {name: file for file, name in stems.items()})
+    adjust = nuisances(table, adjust.split(",") if isinstance(adjust, str) else adjust) if table else []
     first = load_run(folder / rows[0].name)
     file = _source_file(first, notes)
     mean_name = f"mean{file.suffix if file else '.ply'}"
+    files = [mean_name, *[STATISTICS] * bool(table), *TABLES, *[SEMILANDMARKS] * bool(semilandmarks)]
+    written, inputs = [*files, PAGE, *(FITS, MADE_OF) * bool(rounds)], [table.origin] if table else []
+    ours = _make_room(out, written, inputs)
+    source, (firsts, places) = first.source, distinct(first.source.vertices)
+    rest, picks = source.vertices[firsts], spread_vertices(source, semilandmarks)
+    # These files have no name, so they go with the process. The system's own folder may be held in memory.
+    with tempfile.TemporaryFile(dir=folder) as fits, tempfile.TemporaryFile(dir=folder) as scratch:
+        stack = Stack(fits, len(rows), len(rest))
+        spaces = _read_fits(stack, folder, rows, source.vertices, firsts)
+        refits = Refits(scratch, [stamp(all_rows), names, rounds, METHOD], mirrored, source.vertices)
+        if rounds:
+            folders = [folder / row.name for row in rows]
+            refitting = refits.restore(stack, out, ours) or unbias(stack, folders, first, file, rounds, watch)
+            notes[:0] = refitting
+            refits.keep(stack)
+        sizes = np.array([centroid_size(shape) for shape in stack])
+        points = [hand(one) * shape[places[picks]] for one, shape in zip(mirrored, stack)]
+        space, coordinates = shape_model(stack, rest, keep_size)
+        space = replace(space, mean=space.mean[places], modes=space.modes[:, places])
+        model = Model(
+            **vars(space), version=VERSION, runs=stamp(all_rows), faces=source.faces, specimens=np.array(names),
+            sizes=sizes, counted=firsts, semilandmarks=picks,
+        )  # fmt: skip
+        table = table and with_own(table, sizes, mirrored)
+        tests, remarks = findings(table, adjust, model, stack, coordinates, places) if table else ([], [])
+
+        notes += [*_oddities(model, uses_size=keep_size or bool(table)), *remarks, *run_notes(folder, rows)]
+        atlas = Atlas(out, names, sizes, model, quality(model, coordinates), tests, notes)
+        with publishing(out, ATLAS, inputs) as stage:
+            bundle, mean = Bundle(out, written, ours), superimposed(model.mean[firsts], rest)[places]
+            content = moved_bytes(file, mean, bundle) if file else new_ply(mean, model.faces, space=source.space)
+            write_files(stage, {**bundle.files, mean_name: content})
+            if semilandmarks:
+                write_semilandmarks(stage / SEMILANDMARKS, names, points, mirrored, spaces)
+            write_atlas(stage, atlas, rows, source, files)
+            if rounds:
+                refits.write(stage, refitting)
+    link_atlas(folder)
+    return atlas
+
+
+def _make_room(out: Path, written: list[str], inputs: list[Path]) -> Mapping[str, str | None]:
+    """Refuses before any work is done. Returns the last atlas's files."""
     if (out / "report.json").exists():
         raise InputError(f"{out} holds the fit of a target that is called atlas. Rename that target.")
     recover(out)
-    check_replaceable(out, (*_FILES, mean_name), ours := own_files(out, ATLAS))
-    for scratch in migration.atlas_scratch(folder):
+    check_replaceable(out, written, ours := own_files(out, ATLAS), inputs)
+    for scratch in migration.atlas_scratch(out.parent):
         shutil.rmtree(scratch, ignore_errors=True)
-    firsts, places = distinct(first.source.vertices)
-    rest = first.source.vertices[firsts]
-    # This file has no name, so it goes with the process. The system's own folder may be held in memory.
-    with tempfile.TemporaryFile(dir=folder) as fits:
-        stack = Stack(fits, len(rows), len(rest))
-        for place, row in enumerate(rows):
-            run = load_run(folder / row.name)
-            if not np.array_equal(run.source.vertices, first.source.vertices):
-                raise InputError(f"The source changed between {rows[0].name} and {row.name}. Run the batch again.")
-            stack[place] = _hand(run) * run.fit.vertices[firsts]
-        if rounds:
-            notes[:0] = _unbias(stack, [folder / row.name for row in rows], first, file, rounds, watch)
-        sizes = np.array([centroid_size(shape) for shape in stack])
-        model = shape_model(stack, rest)
+    return ours
 
-    mean = superimposed(model.mean, rest)[places]
-    model = replace(model, mean=model.mean[places], modes=model.modes[:, places])
-    stems = name_files(row.target for row in rows)
-    names = [stems[row.target] for row in rows]
+
+def _read_fits(stack: Stack, folder: Path, rows: list[Row], source: np.ndarray, firsts: np.ndarray) -> list[str]:
+    """Fills the stack with the vertices `firsts` of each fit. Returns the targets' coordinate systems."""
+    spaces = []
+    for place, row in enumerate(rows):
+        run = load_run(folder / row.name)
+        if not np.array_equal(run.source.vertices, source):
+            raise InputError(f"The source changed between {rows[0].name} and {row.name}. Run the batch again.")
+        stack[place] = hand(run.mirrored) * run.fit.vertices[firsts]
+        spaces.append(run.target.space)
+    return spaces
+
+
+def _oddities(model: Model, uses_size: bool) -> list[str]:
+    names, notes = model.specimens.tolist(), []
     if outliers := [name for name, score in zip(names, model.outlier_scores) if score > OUTLIER]:
         notes.append(f"Unusually far from the mean, so look at their fits: {first_few(outliers, 100)}.")
     if twins := [f"{names[k]} and {name}" for name, k in zip(names, model.originals) if names[k] != name]:
         notes.append(f"These have the same shape, so one specimen may count twice: {first_few(twins, 100)}.")
-    atlas = Atlas(out, names, sizes, model, notes + run_notes(folder, rows))
-    with publishing(out, ATLAS) as stage:
-        bundle, faces = Bundle(out, (*_FILES, mean_name), ours), first.source.faces
-        content = moved_bytes(file, mean, bundle) if file else new_ply(mean, faces, space=first.source.space)
-        write_files(stage, {**bundle.files, mean_name: content})
-        _write_model(stage, atlas, rows, faces, mean_name, stamp(all_rows))
-    return atlas
+    if uses_size and (ratio := model.sizes.max() / model.sizes.min()) > _MIXED_UNITS:
+        large, small = names[model.sizes.argmax()], names[model.sizes.argmin()]
+        notes.append(f"{large} is {ratio:.0f} times as large as {small}. Check that all scans have one unit.")
+    return notes
 
 
 def _chosen(rows: list[Row], keep_poor: bool) -> tuple[list[Row], list[str]]:
@@ -138,77 +181,3 @@ def _source_file(run: Run, notes: list[str]) -> ShapeFile | None:
     if stem_and_suffix(run.config["source"])[1]:
         notes.append(f"The mean is a plain PLY file, since {run.config['source']} is gone or has changed.")
     return None
-
-
-def _unbias(
-    stack: Stack, folders: list[Path], first: Run, file: ShapeFile | None, rounds: int, watch: Callable[[], object]
-) -> list[str]:
-    """Replaces the fits by those of their mean. Returns notes."""
-    from fitmesh.registration.pipeline import register
-    from fitmesh.registration.preprocess.template import prepare_template
-
-    source, keys = first.source, {entry.name for entry in fields(Options)}
-    options = parse_options({key: first.config[key] for key in keys & first.config.keys()} | {"mirror": False})
-    given = {kind: first.config["regions"][kind] for kind in KINDS}
-    try:
-        regions, notes = read_regions(given, len(source.vertices), file.groups if file else dict)
-    except InputError as problem:
-        regions, notes = Regions(), [f"The mean was fitted without the batch's regions: {problem}"]
-    firsts, places = distinct(source.vertices)
-    mean, kept, number, moved = procrustes_mean(stack, source.vertices[firsts]), dict[str, None](), 0, np.inf
-    while number < rounds and moved >= _AT_REST:
-        number += 1
-        rest = superimposed(mean, source.vertices[firsts])[places]
-        rest[regions.fixed] = source.vertices[regions.fixed]
-        template = prepare_template(replace(source, vertices=rest), regions, options)
-        for place, folder in enumerate(folders):
-            run = load_run(folder)
-            target = replace(
-                run.target, vertices=_hand(run) * run.target.vertices, faces=run.target.faces[:, :: _hand(run)]
-            )
-            marks = run.landmarks and replace(run.landmarks, points=_hand(run) * run.landmarks.points)
-            fit = register(template, target, marks, options, start=stack[place][places])
-            if fit.report["status"] == "ok" or run.fit.report["status"] != "ok":
-                stack[place] = fit.vertices[firsts]
-            else:
-                kept[folder.name] = None
-            watch()
-        before, mean = mean, procrustes_mean(stack, mean)
-        spread = np.sqrt(np.mean([((aligned(shape, mean) - mean) ** 2).sum() for shape in stack]))
-        moved = np.linalg.norm(mean - before) / max(spread, 1e-3)
-    state = "came to rest" if moved < _AT_REST else "was not yet at rest"
-    notes.insert(
-        0,
-        f"The mean {state} after {counted(number, 'round')}: the last moved it by {moved:.0%} of the spread.",
-    )
-    return notes + [f"The mean fitted these poorly, so their earlier fits count: {first_few(list(kept))}."] * bool(kept)
-
-
-def _hand(run: Run) -> int:
-    """A mirrored specimen is reflected back, through the origin."""
-    return -1 if run.mirrored else 1
-
-
-def _write_model(stage: Path, atlas: Atlas, rows: list[Row], faces: np.ndarray, mean_name: str, runs: str) -> None:
-    model, names = atlas.model, [guarded(name) for name in atlas.specimens]
-    header = ["specimen", "size", *(f"PC{k + 1}" for k in range(len(model.modes)))]
-    scores = ([name, size, *own] for name, size, own in zip(names, atlas.sizes.tolist(), model.scores.tolist()))
-    mirrored = [str(row.mirrored).lower() for row in rows]
-    originals = [names[k] * (k != own) for own, k in enumerate(model.originals)]
-    figures = model.distances.tolist(), model.outlier_scores.tolist()
-    facts = zip(names, (row.status for row in rows), mirrored, *figures, originals)
-    space = ShapeSpace(
-        Shape(model.mean, faces), model.modes, model.variances / (model.total_variance or 1), model.scores,
-        atlas.specimens, [row.name for row in rows], model.outlier_scores, model.outlier_scores > OUTLIER,
-    )  # fmt: skip
-    files = {
-        "scores.csv": csv_bytes([header, *scores]),
-        "specimens.csv": csv_bytes(
-            [["specimen", "status", "mirrored", "distance", "outlier_score", "duplicate_of"], *facts]
-        ),
-        "atlas.html": atlas_page(atlas.folder.parent, space, [mean_name, *_FILES[:3]], atlas.notes).encode(),
-    }
-    write_files(stage, files)
-    arrays = {entry.name: getattr(model, entry.name) for entry in fields(model)}
-    arrays |= {"version": VERSION, "runs": runs, "faces": faces, "specimens": atlas.specimens, "sizes": atlas.sizes}
-    np.savez(stage / "model.npz", **arrays)

@@ -37,7 +37,7 @@ def chart(
     everything = np.vstack([np.zeros((0, 2)), *drawn])
     if not len(everything):
         return element("p", "Nothing to plot.", kind="muted")
-    x_low, x_high, x_ticks = _axis(everything[:, 0], log=False)
+    x_low, x_high, x_ticks = _axis(everything[:, 0], log=False, whole=not (everything[:, 0] % 1).any())
     y_low, y_high, y_ticks = _axis(everything[:, 1], log)
     parts, named = [], -math.inf
     for start, name in bands:
@@ -114,10 +114,10 @@ def _drawable(series: Series, log: bool) -> np.ndarray:
     return points[np.isfinite(points).all(axis=1)]
 
 
-def _axis(values: np.ndarray, log: bool) -> tuple[float, float, Ticks]:
+def _axis(values: np.ndarray, log: bool, whole: bool = False) -> tuple[float, float, Ticks]:
     """Round ends that hold the values, and round ticks between them."""
     low, high = float(values.min()), float(values.max())
-    wanted = max(high - low, 0.03 * abs(high)) / 6 or 1.0
+    wanted = max(high - low, 0.03 * abs(high), 6 * whole) / 6 or 1.0
     decade = 10.0 ** math.floor(math.log10(wanted))
     step = math.ceil(wanted) if log else next(decade * k for k in (1, 2, 5, 10) if decade * k >= wanted)
     first = math.floor(low / step)

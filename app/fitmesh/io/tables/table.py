@@ -21,6 +21,11 @@ _TITLES = [
 ]
 
 
+def refuse_workbook(path: Path, data: bytes) -> None:
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise refusal(path, "this is a workbook. Save it as CSV.")
+
+
 class Table:
     """Columns are numbered as in the commonest row. `header` is in lower case, without units or punctuation.
 
@@ -28,8 +33,7 @@ class Table:
     """
 
     def __init__(self, path: Path, data: bytes, is_heading: Callable[[str], bool] | None = None) -> None:
-        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise refusal(path, "this is a workbook. Save it as CSV.")
+        refuse_workbook(path, data)
         layout = find_layout(path, data, is_heading)
         self.path, self.words = path, Words(path, data, separator=layout.separator)
         self.separator, self.width, self.numeric = layout.separator, layout.width, layout.numeric
