@@ -47,6 +47,18 @@ def write_study(folder: Path) -> None:
         (folder / "landmarks" / f"{Path(name).name}.csv").write_bytes("\n".join(["name,x,y,z", *rows, ""]).encode())
 
 
+def write_groups(folder: Path) -> None:
+    """Two groups of five heads, and beside them their table. The age has no effect."""
+    folder.mkdir(exist_ok=True)
+    rows = ["specimen,island,age"]
+    for number, age in enumerate(np.random.default_rng(0).integers(20, 70, 10), 1):
+        (vertices, faces), name, is_south = bust.mesh(bust.HEAD, 1500, seed=number), f"h{number:02}", number > 5
+        head = trimesh.Trimesh(1000 * bust.of_a_group(vertices, number, is_south), faces, process=False)
+        head.export(folder / f"{name}.ply")
+        rows.append(f"{name},{'south' if is_south else 'north'},{age}")
+    folder.with_suffix(".csv").write_bytes("\n".join([*rows, ""]).encode())
+
+
 def write_examples(folder: Path) -> None:
     (folder / "poses").mkdir(parents=True, exist_ok=True)
     write_template(folder / "fox.obj", *fox.mesh(5000))
@@ -62,6 +74,7 @@ def write_examples(folder: Path) -> None:
     for name, shape in bust.expressions(face[0]).items():
         write_template(folder / "expressions" / f"{name}.obj", shape, face[1])
     write_study(folder / "study")
+    write_groups(folder / "heads")
     vertices, faces = bust.mesh(bust.BUST, 12_000, seed=1)
     trimesh.Trimesh(bust.scanned(vertices), faces, process=False).export(folder / "bust.ply")
 

@@ -39,6 +39,12 @@ def specimen(points: np.ndarray, number: int) -> np.ndarray:
     return (points * (1 + 0.12 * width, 1, 1) + np.outer(snout, (0, 0, 0.015 * nose))) * (1 + 0.1 * size)
 
 
+def of_a_group(points: np.ndarray, number: int, long_chin: bool) -> np.ndarray:
+    """A member of that population, or of another that differs from it only in the chin."""
+    chin = np.exp(-((points - (0, -0.11, 0.08)) ** 2).sum(axis=1) / 0.06**2)
+    return specimen(points, number) + long_chin * np.outer(chin, (0, -0.02, 0.025))
+
+
 def landmarks() -> dict[str, np.ndarray]:
     spots = {"nose": (0, -0.02, 0.14), "bridge": (0, 0.04, 0.1), "lips": (0, -0.058, 0.1), "chin": (0, -0.115, 0.085)}
     spots |= {"left eye": (0.035, 0.03, 0.08), "right eye": (-0.035, 0.03, 0.08), "crown": (0, 0.12, 0)}
