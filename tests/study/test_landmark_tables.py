@@ -18,7 +18,7 @@ def row(target, points=POINTS, names=NAMES, source="t", status="ok", mirrored=Fa
 
 
 def written(folder, *rows):
-    files, notes = landmark_files(folder, rows)
+    files, notes, _ = landmark_files(folder, rows, {})
     for name, data in files.items():
         write(folder, name, data)
     return notes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.geometry.surface import lengths
-from fitmesh.io.heat import FAR_MISS, distance_top
 from fitmesh.io.landmarks import list_bytes, point_list
 from fitmesh.io.landmarks.plain import table_rows
 from fitmesh.io.landmarks.point_list import PointList, folded
@@ -25,7 +23,6 @@ from fitmesh.io.reading import stem_and_suffix
 from fitmesh.io.tables.spreadsheet import csv_bytes, guarded
 from fitmesh.io.terminal import first_few
 from fitmesh.runs.carried import LANDMARKS, positions_in
-from fitmesh.runs.folder import load_run
 from fitmesh.runs.ownership import run_files
 from fitmesh.study.consensus import combine
 from fitmesh.visuals.summary_rows import Row
@@ -34,6 +31,7 @@ TPS, SPECIMENS, UNCERTAINTY = "landmarks.tps", "specimens.csv", "landmark_uncert
 TABLES = (LANDMARKS, TPS, SPECIMENS, UNCERTAINTY)
 _UNUSUAL = 2.0  # A specimen is flagged if its templates disagree this many times as much as is usual in the batch,
 _GROSS = 0.1  # or, on any landmark, by this share of the landmarks' radius.
+Unsupported = Mapping[str, Sequence[tuple[str, str]]]  # For a run, causes to check and the landmarks that have them.
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,9 @@ class _Specimen:
         return self.spreads / (np.sqrt(known.var(axis=0).sum()) or np.nan)
 
 
-def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes], list[str], dict[str, tuple[str, str]]]:
+def landmark_files(
+    folder: Path, rows: Sequence[Row], unsupported: Unsupported
+) -> tuple[dict[str, bytes], list[str], dict[str, tuple[str, str]]]:
     """The files by their paths in the batch's folder; notes; and for each specimen, a run and why to check it."""
     carrying, notes = [row for row in rows if positions_in(row.report or {})], list[str]()
     if not carrying:
@@ -84,7 +84,7 @@ def landmark_files(folder: Path, rows: Sequence[Row]) -> tuple[dict[str, bytes],
         )
         files[UNCERTAINTY] = csv_bytes([["specimen", "name", "spread", "manual_error"], *lines])
 
-    reasons = _reasons_to_check(folder, specimens, labels)
+    reasons = _reasons_to_check(specimens, labels, unsupported)
     table: list[list[Any]] = [["specimen", "templates", "spread", "manual_error", "mirrored", "check"]]
     for name, one in specimens.items():
         means = _cell(_mean(one.spreads)), _cell(_mean(one.errors))
@@ -177,22 +177,7 @@ def _in_own_form(out: Path, marks: PointList, form: PointList | None) -> bytes:
     return list_bytes(out, marks, marks.values, space)
 
 
-def _unsupported(folder: Path, one: _Specimen) -> np.ndarray:
-    """(2,K) which landmarks most fits put far off the scan, and which into a part that they warn of."""
-    votes = np.zeros((2, len(one.marks.values)))
-    for run in (load_run(folder / row.name) for row in one.used if row.status == "ok"):
-        fit, used = run.fit, np.unique(run.source.faces)
-        points, top = fit.vertices[used], distance_top(fit.vertices[used])
-        for k in np.flatnonzero(one.marks.defined()):
-            nearest = used[lengths(points - one.marks.values[k]).argmin()]
-            votes[:, k] += (
-                fit.distances[nearest] > FAR_MISS * top,
-                fit.doubt[nearest] > 0.5 and bool(fit.report["warnings"]),
-            )
-    return 2 * votes > len(one.used)
-
-
-def _reasons_to_check(folder: Path, specimens: dict[str, _Specimen], labels: list[str]) -> dict[str, str]:
+def _reasons_to_check(specimens: dict[str, _Specimen], labels: list[str], unsupported: Unsupported) -> dict[str, str]:
     means = np.array([_mean(one.shares) for one in specimens.values()])
     usual = np.median(means[np.isfinite(means)]) if np.isfinite(means).any() else np.inf
     reasons = {}
@@ -205,8 +190,9 @@ def _reasons_to_check(folder: Path, specimens: dict[str, _Specimen], labels: lis
             causes.append(f"its templates disagree {mean / max(usual, 1e-9):.1f} times as much as usual")
         if (gross := one.shares > _GROSS).any():
             causes.append(f"its templates disagree on {first_few([labels[k] for k in np.flatnonzero(gross)])}")
-        for cause, marks in zip(("the scan has no surface at", "its fit is in doubt at"), _unsupported(folder, one)):
-            causes += [f"{cause} {first_few([labels[k] for k in np.flatnonzero(marks)])}"] * bool(marks.any())
+        votes = Counter(pair for row in one.used for pair in unsupported.get(row.name, ()))
+        agreed = [pair for pair, count in votes.items() if 2 * count > len(one.used)]
+        causes += [f"{cause} {first_few([mark for own, mark in agreed if own == cause])}" for cause in dict(agreed)]
         reasons[name] = "; ".join(causes)
     return reasons
 

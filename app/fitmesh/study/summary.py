@@ -12,6 +12,7 @@ from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path
 from fitmesh.io.terminal import first_few
+from fitmesh.runs.carried import positions_in
 from fitmesh.runs.folder import is_finished, load_run
 from fitmesh.runs.ownership import SUMMARY, check_replaceable, own_files, recorded
 from fitmesh.runs.publishing import EARLIER, publishing, recover, write_files
@@ -21,9 +22,10 @@ from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
 from fitmesh.study.outdated import check_atlas
 from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.summary_csv import as_csv
+from fitmesh.study.unsupported import unsupported
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
-from fitmesh.visuals.sweep import misfit, ranking
+from fitmesh.visuals.sweep import compete, misfit, ranking
 
 TABLE, PAGE = "summary.csv", "summary.html"
 FILES = (TABLE, PAGE, STACK, MEAN)
@@ -76,7 +78,9 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
 
     with publishing(folder, SUMMARY) as stage:
         stacked, notes = write_shapes(folder, rows, stage)
-        tables, remarks, doubts = landmark_files(folder, rows)
+        good = (row.name for row in rows if row.status == "ok" and positions_in(row.report or {}))
+        faults = {name: unsupported(load_run(folder / name)) for name in good}
+        tables, remarks, doubts = landmark_files(folder, rows, faults)
         notes += [*remarks, *run_notes(folder, rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
         beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
@@ -89,13 +93,10 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
 
 
 def _with_misfits(folder: Path, rows: list[Row]) -> list[Row]:
-    """Where fits of one target compete."""
-    if len({row.target for row in rows}) == len(rows):
+    if not compete([(row.source, row.target) for row in rows]):
         return rows
-    runs = {row.source: row.name for row in rows if row.report}
-    sources = {source: load_run(folder / name).source.vertices for source, name in runs.items()}
     return [
-        replace(row, report={**row.report, "misfit": misfit(row.report, sources[row.source])}) if row.report else row
+        replace(row, report={**row.report, "misfit": misfit(load_run(folder / row.name))}) if row.report else row
         for row in rows
     ]
 

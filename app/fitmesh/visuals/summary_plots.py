@@ -67,7 +67,7 @@ class _Axis:
         wanted = max(largest / 4, 1.0) if are_counts else largest / 4
         decade = 10.0 ** math.floor(math.log10(wanted))
         self.step = next(decade * k for k in (1, 2, 5, 10) if decade * k >= wanted)
-        self.steps = max(math.ceil(largest / self.step), 1)
+        self.steps = max(math.ceil(largest / self.step - 1e-3), 1)
 
     def y(self, value: float) -> float:
         return BOTTOM + (TOP - BOTTOM) * value / (self.step * self.steps)

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
-from typing import Any
 
 import numpy as np
 
+from fitmesh.geometry.search import Tree
+from fitmesh.geometry.surface import lengths
 from fitmesh.io.keys import KEYS_OF_A_TARGET
+from fitmesh.runs.run import Run
+from fitmesh.visuals.scene import evenly
 from fitmesh.visuals.summary_rows import MANUAL, MISFIT, Measure, Row
 
 STRETCH_WEIGHT = 0.01  # An edge that is 1 % too long counts as a vertex that is 0.01 % of the size off the target.
+_SAMPLES = 5000  # Of the target's points.
 _TIE = 0.02  # A value that is within this share of the best is as good.
 
 
@@ -39,10 +43,23 @@ class Ranking:
         return f"{best.values} won, with {by}." + f" Within {_TIE:.0%} of it: {'; '.join(ties)}." * bool(ties)
 
 
-def misfit(report: dict[str, Any], source: np.ndarray) -> float:
-    """The mean distance as a share of the diagonal, plus the weighted mean stretch. `source` is its (N,3) vertices."""
-    size = report["scale"] * float(np.linalg.norm(np.nanmax(source, axis=0) - np.nanmin(source, axis=0)))
-    return report["distance"]["mean"] / size + STRETCH_WEIGHT * report["stretch"]["mean"]
+def compete(pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether runs with these sources and targets are tries at the same fits. A study's templates are not."""
+    return len(set(pairs)) < len(pairs) or len({target for _, target in pairs}) == 1 < len(pairs)
+
+
+def misfit(run: Run) -> float:
+    """The mean distance as a share of the source's diagonal, plus the weighted mean stretch.
+
+    The distance is taken in the direction that gives less. What only one shape has would else reward its collapse.
+    """
+    report, (used, faces) = run.fit.report, np.unique(run.source.faces, return_inverse=True)
+    size, centre = report["scale"] * lengths(np.ptp(run.source.vertices[used], axis=0)), run.fit.vertices[used].mean(0)
+    fitted, points = (run.fit.vertices[used] - centre) / size, run.target.vertices
+    points = points[np.isfinite(points).all(axis=1)]
+    points = (points[evenly(len(points), _SAMPLES)] - centre) / size
+    back = lengths(Tree(fitted, fitted, faces.reshape(-1, 3)).nearest(points, points, 0.0).spots - points).mean()
+    return float(min(report["distance"]["mean"] / size, back) + STRETCH_WEIGHT * report["stretch"]["mean"])
 
 
 def ranking(rows: Sequence[Row]) -> Ranking | None:

@@ -20,7 +20,7 @@ from fitmesh.visuals.drawing import MUTED, POOR
 from fitmesh.visuals.preview import target_layer
 from fitmesh.visuals.render import Layer
 from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, SOURCE_COLOUR, STRETCH_TOP, build_scene, main_view
-from fitmesh.visuals.sweep import misfit
+from fitmesh.visuals.sweep import compete, misfit
 from fitmesh.visuals.viewer.orbit import MOUSE_KEYS, Orbit, pins
 from fitmesh.visuals.viewer.panel import Panel
 from fitmesh.visuals.viewer.picking import mend
@@ -61,23 +61,19 @@ def worst_first(folder: Path) -> list[Path]:
         children[:] = [] if is_run else sorted(name for name in children if not name.startswith("."))
     if not runs:
         raise InputError(f"{folder}: there is no finished run in it.")
-    targets, sources = [], dict[str, np.ndarray]()
+    pairs = []
     for run in runs:
         with suppress(InputError):
-            targets.append(read_about(run).config["target"])
-    is_sweep = len(set(targets)) < len(targets)
-    return sorted(runs, key=lambda run: _badness(run, sources if is_sweep else None), reverse=True)
+            config = read_about(run).config
+            pairs.append((config["source"], config["target"]))
+    is_sweep = compete(pairs)
+    return sorted(runs, key=lambda run: _badness(run, is_sweep), reverse=True)
 
 
-def _badness(folder: Path, sources: dict[str, np.ndarray] | None) -> tuple[bool, float]:
-    """By the distance; or in a sweep, whose `sources` gather here, by the misfit."""
+def _badness(folder: Path, is_sweep: bool) -> tuple[bool, float]:
     try:
-        _, report, config = read_about(folder)
-        if sources is None:
-            return report["status"] != "ok", float(report["distance"]["mean"])
-        if config["source"] not in sources:
-            sources[config["source"]] = load_run(folder).source.vertices
-        return report["status"] != "ok", misfit(report, sources[config["source"]])
+        report = read_about(folder).report
+        return report["status"] != "ok", misfit(load_run(folder)) if is_sweep else float(report["distance"]["mean"])
     except InputError:
         return False, -np.inf
 
