@@ -1,4 +1,4 @@
-"""The peak memory of an atlas of 1,000 made-up fits of 100,000 vertices. It needs 10 GB of disk for some minutes.
+"""The peak memory of an atlas of 1,000 made-up fits of 100,000 vertices, with two tests. It needs 10 GB of disk.
 
 python scripts/check_big_atlas.py [SPECIMENS]
 """
@@ -33,13 +33,15 @@ def write_runs(folder: Path, count: int) -> None:
         (folder / str(number)).mkdir()
         write_data(folder / f"{number}/run.npz", replace(run, fit=fit, config=config), folder / str(number), [])
         (folder / f"{number}/report.json").write_bytes(as_json(fit.report))
+    (folder / "table.csv").write_text("specimen,group\n" + "".join(f"{k},{'ab'[k % 2]}\n" for k in range(count)))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write_runs(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 1000)
         began = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "fitmesh", "atlas", scratch, "rounds=0"], check=True)
+        words = "atlas", scratch, "rounds=0", f"covariates={scratch}/table.csv"
+        subprocess.run([sys.executable, "-m", "fitmesh", *words], check=True)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     print(f"{time.perf_counter() - began:.0f} s, at most {peak:.0f} MiB")
     sys.exit(peak > LIMIT)

@@ -39,6 +39,7 @@ from fitmesh.study.shape_model import Stack, distinct, shape_model
 from fitmesh.study.statistics import findings, nuisances, with_own
 from fitmesh.study.unbias import FITS, MADE_OF, Refits, hand, unbias
 from fitmesh.visuals.summary_rows import Row
+from fitmesh.visuals.words import PARTIAL
 
 _MIXED_UNITS = 8  # Sizes that differ by this factor may be of centimetres and millimetres.
 
@@ -96,7 +97,7 @@ def build_atlas(
         table = table and with_own(table, sizes, mirrored)
         tests, remarks = findings(table, adjust, model, stack, coordinates, places) if table else ([], [])
 
-        notes += [*_oddities(model, uses_size=keep_size or bool(table)), *remarks, *run_notes(folder, rows)]
+        notes += [*_oddities(model, rows, uses_size=keep_size or bool(table)), *remarks, *run_notes(folder, rows)]
         atlas = Atlas(out, names, sizes, model, quality(model, coordinates), tests, notes)
         with publishing(out, ATLAS, inputs) as stage:
             bundle, mean = Bundle(out, written, ours), superimposed(model.mean[firsts], rest)[places]
@@ -134,12 +135,15 @@ def _read_fits(stack: Stack, folder: Path, rows: list[Row], source: np.ndarray, 
     return spaces
 
 
-def _oddities(model: Model, uses_size: bool) -> list[str]:
+def _oddities(model: Model, rows: list[Row], uses_size: bool) -> list[str]:
     names, notes = model.specimens.tolist(), []
     if outliers := [name for name, score in zip(names, model.outlier_scores) if score > OUTLIER]:
         notes.append(f"Unusually far from the mean, so look at their fits: {first_few(outliers, 100)}.")
     if twins := [f"{names[k]} and {name}" for name, k in zip(names, model.originals) if names[k] != name]:
         notes.append(f"These have the same shape, so one specimen may count twice: {first_few(twins, 100)}.")
+    unseen = (1 - row.report["coverage"]["source"] if row.report else 0 for row in rows)
+    if partial := [f"{name} ({share:.0%})" for name, share in zip(names, unseen) if share >= PARTIAL]:
+        notes.append(f"These scans lack a part, whose made-up shape counts as theirs: {first_few(partial, 100)}.")
     if uses_size and (ratio := model.sizes.max() / model.sizes.min()) > _MIXED_UNITS:
         large, small = names[model.sizes.argmax()], names[model.sizes.argmin()]
         notes.append(f"{large} is {ratio:.0f} times as large as {small}. Check that all scans have one unit.")
