@@ -35,7 +35,11 @@ def nuisances(table: Covariates, adjust: Sequence[str]) -> list[str]:
     for word in adjust:
         if word.strip().casefold() not in names:
             raise refusal(table.origin, f"it has no column {word} to adjust for. Choose from {', '.join(names)}.")
-    return [names[word.strip().casefold()] for word in adjust]
+    chosen = [names[word.strip().casefold()] for word in adjust]
+    for column in table.columns:
+        if column.name in chosen and (obstacle := _obstacle(column)):
+            raise refusal(table.origin, f"{column.name} cannot be adjusted for, since {obstacle}.")
+    return chosen
 
 
 def with_own(table: Covariates, sizes: np.ndarray, mirrored: Sequence[bool]) -> Covariates:

@@ -30,5 +30,15 @@ for (const button of table.tHead.querySelectorAll("button")) {
   });
 }
 
+function fitTable() {
+  const card = table.parentElement,
+    overflows = () => table.offsetWidth + 2 * parseFloat(getComputedStyle(card).paddingLeft) > card.clientWidth + 1;
+  table.classList.remove("crowded");
+  table.classList.toggle("crowded", overflows());
+  card.classList.toggle("fits", !overflows());
+}
+addEventListener("load", fitTable);
+addEventListener("resize", fitTable);
+
 const [, column, way] = /^#sort-(\d+)-(up|down)$/.exec(location.hash) ?? [];
 if (table.tHead.rows[0].cells[column]) sortBy(table.tHead.rows[0].cells[column], way === "down");
