@@ -13,6 +13,8 @@ from examples import fox
 from PIL import Image
 
 from fitmesh.io.heat import RAMP
+from fitmesh.registration.evaluation import verdict
+from fitmesh.registration.evaluation.metrics import Place
 from fitmesh.registration.records import CROSSING, FOLDED
 from fitmesh.visuals.page import page
 from fitmesh.visuals.scene import FIT_COLOUR, LANDMARK_COLOUR, TARGET_COLOUR, build_scene
@@ -179,3 +181,15 @@ def test_the_next_command_is_whole_and_quoted(tmp_path):
     assert pick == ["fit-mesh", "pick", "fox.obj", "it's a scan.ply", str(folder / "picked.csv")]
     assert again[1:] == [f"config={folder}", f"output={folder}", f"landmarks={folder / 'picked.csv'}"]
     assert look == ["fit-mesh", "view", str(folder)]
+
+
+def test_a_warnings_place_is_shown_on_a_click(show):
+    run = fox_run()
+    place = Place(0.1, vertex := int(run.fit.vertices[:, 2].argmin()), run.fit.vertices[vertex].round(3), False)
+    run.fit.report["warnings"] = [f"{MARKUP} is amiss {verdict._near(place)}."]
+    tab = show(run, viewport={"width": 1280, "height": 700})
+    assert tab.inner_text("#warnings") == run.fit.report["warnings"][0] and share_of(view(tab), (255, 0, 255)) < 1e-4
+    tab.click("#warnings button")
+    height, width, _ = (picture := view(tab)).shape
+    assert share_of(picture[height // 2 - 3 :, width // 2 - 3 :][:6, :6], (255, 0, 255)) > 0.5
+    assert tab.evaluate("document.documentElement.scrollWidth") == 1280

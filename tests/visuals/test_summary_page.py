@@ -83,7 +83,20 @@ def test_only_new_runs_are_drawn_again(tmp_path):
     assert sorted(drawn) == ["a", "b", "b", "c"]
 
 
-def test_a_wide_table_stays_in_its_card(show):
-    tab = show([row(name, 1, **{f"rigidity.key{k}": name for k in range(8)}) for name in "ab"])
-    table, card = (tab.locator(part).bounding_box() for part in ("#runs", "section.card"))
+@pytest.mark.parametrize("count", [1, 2, 8])
+def test_a_wide_table_stays_in_its_card_and_on_the_screen_and_keeps_its_values_whole(show, count):
+    tab = show(
+        [row(name, 1.23e-5, **{f"rigidity.neighbourhood{k}": name for k in range(count)}) for name in ("0.25", "1")]
+    )
+    table, card = (tab.locator(part).bounding_box() for part in ("#runs", "#list"))
     assert card["x"] >= 0 and table["x"] + table["width"] <= card["x"] + card["width"]
+    assert tab.evaluate("[innerWidth, document.documentElement.scrollWidth]") == [1280, 1280]
+    assert tab.locator("td.swept").first.bounding_box()["width"] > 40
+
+
+def test_a_sweep_says_which_value_won_and_puts_it_last(show):
+    rows = [row(name, distance, w=name) for name, distance in zip("abc", (1, 2, 3))]
+    for one, misfit in zip(rows, (0.9, 0.1, 0.5)):
+        one.report["misfit"] = misfit
+    tab = show(rows)
+    assert tab.inner_text("#winner h2") == "w=b won, with the least misfit." and order(tab) == "acb"

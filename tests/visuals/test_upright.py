@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from examples import fox
 from scipy.spatial.transform import Rotation
 
+from fitmesh.io.meshes import read_file
 from fitmesh.visuals.upright import carried, upright
 from visuals.made_runs import sheet
 
@@ -50,3 +53,11 @@ def test_a_leaning_subject_leans_and_a_turned_frame_is_turned_back():
     lean, turn = (Rotation.from_rotvec(vector).as_matrix() for vector in ((0, 0, 0.4), (1.2, 1.5, 0.3)))
     assert np.allclose(carried(np.eye(3), vertices, vertices @ lean.T), np.eye(3))
     assert np.allclose(carried(np.eye(3), vertices, 1000 * vertices @ turn.T + 5) @ turn, np.eye(3))
+
+
+@pytest.mark.parametrize("turn", [np.eye(3), Z_UP])
+def test_the_example_heads_and_the_face_look_at_us(turn):
+    data = Path(__file__).parents[2] / "data"
+    for path in data / "face.obj", *data.glob("study/templates/*.ply"), data / "heads/h02.ply":
+        head = read_file(path)
+        assert np.allclose(upright(head.vertices @ turn.T, head.faces) @ turn, np.eye(3)), path
