@@ -20,6 +20,7 @@ _MANIFEST, _STAMPED = ".fit-mesh.json", 2**20
 _SUMMARY = ("OUTDATED.txt", "summary.html", "stacked_vertices.npy", "mean_shape.ply", "summary.csv")
 _TABLES = ("landmarks.csv", "landmarks.tps", "landmark_uncertainty.csv", "specimens.csv")
 _ATLAS = ("OUTDATED.txt", "scores.csv", "specimens.csv", "atlas.html", "model.npz")
+_STUDY = ("statistics.csv", "quality.csv", "semilandmarks.tps", "fits.npy", "fits.json")
 
 
 def about_run(about: dict[str, Any]) -> dict[str, Any]:
@@ -80,8 +81,15 @@ def record(folder: Path, kind: str) -> Record:
         elif kind == "summary" and (folder / "jobs.json").exists() and (folder / "summary.csv").exists():
             return dict.fromkeys([*_landmark_files(folder), *_SUMMARY])
         elif kind == "atlas" and all((folder / name).exists() for name in _ATLAS[-2:]):
-            return dict.fromkeys([*(path.name for path in folder.glob("mean.*")), *_ATLAS])
+            return dict.fromkeys([*(path.name for path in folder.glob("mean.*")), *_study_files(folder), *_ATLAS])
     return {}
+
+
+def _study_files(atlas: Path) -> list[str]:
+    """What an atlas has had since version 3."""
+    maps = [f"maps/{path.name}" for path in atlas.glob("maps/*.ply") if path.stem.isdigit()]
+    with np.load(atlas / "model.npz") as model:
+        return [*maps, *_STUDY] if model["version"] > 2 else []
 
 
 def _landmark_files(batch: Path) -> list[str]:

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,7 @@ def build_atlas(
     return atlas
 
 
-def _make_room(out: Path, written: list[str], inputs: list[Path]) -> Mapping[str, str | None]:
+def _make_room(out: Path, written: list[str], inputs: list[Path]) -> migration.Record:
     """Refuses before any work is done. Returns the last atlas's files."""
     if (out / "report.json").exists():
         raise InputError(f"{out} holds the fit of a target that is called atlas. Rename that target.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +20,7 @@ from fitmesh.io.terminal import first_few
 from fitmesh.registration.options import Options, parse_options
 from fitmesh.registration.records import Regions
 from fitmesh.runs.folder import load_run
+from fitmesh.runs.migration import Record
 from fitmesh.runs.run import Run
 from fitmesh.study.shape_model import Stack, aligned, distinct, procrustes_mean
 
@@ -84,9 +85,9 @@ class Refits:
     mirrored: list[bool]
     source: np.ndarray  # (N,3)
 
-    def restore(self, stack: Stack, atlas: Path, ours: Collection[str]) -> list[str]:
+    def restore(self, stack: Stack, atlas: Path, ours: Record) -> list[str]:
         """Fills the stack from the last atlas and returns its notes; or nothing, if it was made of other fits."""
-        if FITS not in ours or MADE_OF not in ours:
+        if not (ours.get(FITS) and ours.get(MADE_OF)):  # Without a hash, they may have been edited.
             return []
         if (earlier := json.loads((atlas / MADE_OF).read_bytes()))["made_of"] != self.made_of:
             return []
