@@ -50,11 +50,13 @@ def test_a_summary_keeps_its_order_after_back_and_says_which_it_is(tab, batch):
     tab.click("th button:text-is('Run')")
     tab.click("th button:text-is('Run')")
     tab.click("td.run a:text-is('two')")
+    tab.wait_for_load_state()
     assert tab.inner_text("#batch code") == "rigidity.weight=<2>"
     tab.go_back()
     assert tab.locator("td.run a").all_inner_texts() == NAMES[::-1] and tab.inner_text("#order") == "By Run, descending"
     tab.go_forward()
     tab.click("#batch a")
+    tab.wait_for_load_state()
     assert tab.locator("td.run a").all_inner_texts() == NAMES[::-1]
 
 
@@ -84,6 +86,7 @@ def test_a_summary_leads_to_the_atlas_whose_maps_and_specimens_are_chosen_by_key
     build_atlas(tmp_path, rounds=0, covariates=table)
     tab.reload()
     tab.click("#atlas a")
+    tab.wait_for_load_state()
     assert tab.locator("tr.significant td").all_inner_texts()[:2] == ["<i>nose", "long against <b>"]
     assert (
         tab.locator("#quality polyline").count() == 3 and tab.evaluate("document.documentElement.scrollWidth") == 1280
