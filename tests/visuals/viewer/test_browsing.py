@@ -82,10 +82,18 @@ def test_a_sweep_is_walked_worst_first_and_past_a_damaged_run(start, save, tmp_p
 
 def test_runs_are_found_at_any_depth_and_sorted_by_verdict_then_distance(save, tmp_path):
     for name, status, mean in [("near", "ok", 1), ("x/far", "ok", 5), ("poor", "poor", 0.1), (".staging", "poor", 9)]:
-        run = fox_run()
+        run = fox_run(target=f"{name}.ply")
         run.fit.report["status"], run.fit.report["distance"]["mean"] = status, mean
         save(run, name)
     assert [folder.name for folder in worst_first(tmp_path)] == ["poor", "far", "near"]
+
+
+def test_in_a_sweep_a_close_but_distorted_fit_is_the_worse(save, tmp_path):
+    for name, distance, stretch in ("soft", 1e-4, 0.3), ("stiff", 2e-4, 0.03):
+        run = fox_run()
+        run.fit.report["distance"]["mean"], run.fit.report["stretch"]["mean"] = distance, stretch
+        save(run, name)
+    assert [folder.name for folder in worst_first(tmp_path)] == ["soft", "stiff"]
 
 
 @pytest.mark.parametrize("name, cause", [(".", "no finished run"), ("missing", "no such folder")])
