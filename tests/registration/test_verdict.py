@@ -6,6 +6,7 @@ import pytest
 import trimesh
 from examples import bust
 from examples.bust import BUST
+from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from fit_samples import (
@@ -31,6 +32,14 @@ from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
 from fitmesh.registration.initialization.scoring import score
 from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.records import Regions
+
+
+def fused(body, extra):
+    """Joined by one face, so that the extra part is no separate piece, which would be left out."""
+    one = cKDTree(extra.vertices).query(body.vertices)[0].argmin()
+    others = cKDTree(extra.vertices).query(body.vertices[one], 2)[1] + len(body.vertices)
+    both = joined(body, extra)
+    return Shape(both.vertices, np.vstack([both.faces, [one, *others]]))
 
 
 def reasons(fit):
@@ -73,7 +82,7 @@ def test_a_right_fit_is_confident_and_in_doubt_nowhere():
 
 def test_what_the_source_lacks_is_named_by_its_place():
     stick = Shape(ball(600).vertices * (0.35, 0.08, 0.08) + (0.45, 0.95, 0), ball(600).faces)
-    said = reasons(run(joined(OTHER_MESH, stick), align="none", rigidity={"weight": 1e4}))
+    said = reasons(run(fused(OTHER_MESH, stick), align="none", rigidity={"weight": 1e4}))
     vertex = int(re.search(r"uncovered, around source vertex (\d+)", said)[1])
     assert SOURCE.vertices[vertex, 0] > 0 and SOURCE.vertices[vertex, 1] > 0.7
 
@@ -122,7 +131,7 @@ def test_a_turned_symmetric_shape_is_poor_because_another_start_is_as_good():
 def test_a_collar_that_the_source_lacks_is_named_and_leaves_the_fit_ok():
     ring = trimesh.creation.annulus(0.055, 0.095, 0.01).subdivide().subdivide()
     collar = Shape(ring.vertices[:, [1, 2, 0]] + (0, -0.15, -0.025), np.array(ring.faces))
-    source, target = Shape(*bust.mesh(BUST, 4000, 0)), joined(Shape(*bust.mesh(BUST, 5000, 1)), collar)
+    source, target = Shape(*bust.mesh(BUST, 4000, 0)), fused(Shape(*bust.mesh(BUST, 5000, 1)), collar)
     fit = run(target, source, rigidity={"weight": 30})
     assert fit.report["status"] == "ok" and error(fit.vertices, source.vertices) < 1
     vertex = int(re.search(r"uncovered, around source vertex (\d+)", " ".join(fit.report["warnings"]))[1])

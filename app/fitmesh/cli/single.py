@@ -72,6 +72,7 @@ def _figures(report: dict[str, Any]) -> str:
         f"  coverage   {100 * report['coverage']['target']:.0f} % of the target, "
         f"{counted(report['flipped_faces'], 'flipped face')}",
     ]
+    lines += [f"  left out   {what}, {100 * share:.2g} % of the target" for what, share in report["left_out"].items()]
     lines.append(f"  confidence {100 * report['confidence']:.0f} %")
     if report["mirrored"]:
         lines.append("  mirrored   the fit is the source's mirror image, with its faces reversed")

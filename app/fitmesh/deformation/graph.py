@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +37,7 @@ class Material:
     shrinking: float = 0.15  # The pull that shrinks the whole grows with the strain, up to this one.
     surroundings: float = 0.08  # A node's surroundings reach this far along the surface, as a share of the diagonal.
     struts: float = 0.1  # The weight of a link from a cavity to the skin, as a share of its node's area.
+    joints: float = 0.3  # That of all links through one joint, as a share of the mean node's area.
     cavity: float = 0.9  # A node lies in a cavity when this share of it is hidden, and on the skin when as much is not.
     short: float = 0.2  # Each link counts as longer by this share of the median, so that a short one is not too stiff.
     ridge: float = 0.1  # A flat or thin area says nothing of the stretch across it, so this much of none is added.
@@ -43,6 +45,16 @@ class Material:
 
 
 MATERIAL = Material()
+
+
+class Joints(NamedTuple):
+    """Ties between separate pieces. All ties of one joint share its pivot, so the pieces can turn about that."""
+
+    owners: np.ndarray  # (N,) each vertex's piece
+    numbers: np.ndarray  # (K,) among the template's pairs
+    ties: np.ndarray  # (K,2) vertices
+    shares: np.ndarray  # (K,) of their joint
+    pivots: np.ndarray  # (K,3)
 
 
 class DeformationGraph:
@@ -54,6 +66,7 @@ class DeformationGraph:
         samples: Samples,
         firmness: np.ndarray,
         hidden: np.ndarray,
+        joints: Joints,
         seeds: np.ndarray,
         nearest: tuple[np.ndarray, np.ndarray],
     ) -> None:
@@ -67,7 +80,7 @@ class DeformationGraph:
         self.followed, self.weights = np.ascontiguousarray(followed[:, :FOLLOWED]), floats((weights / weights.sum(0)).T)
         self.areas = self.skinning.T @ surface.areas.astype(np.float64)
         self.firmness = firmness[seeds]
-        middles = self._link(firmness, self._struts(hidden))
+        middles = self._link(firmness, self._struts(hidden, joints.owners[seeds]), joints)
         self.native = kernels.Graph(surface.points, self.nodes, self.followed, self.weights, self.links, middles)
 
     @cached
@@ -138,31 +151,35 @@ class DeformationGraph:
         poses = np.column_stack([columns.reshape(-1, 9), places, scales, stretches.reshape(-1, 9)])
         return GraphDeformation(self, floats(poses))
 
-    def _struts(self, hidden: np.ndarray) -> np.ndarray:
+    def _struts(self, hidden: np.ndarray, pieces: np.ndarray) -> np.ndarray:
         """(S,2) from each node of a cavity to the nearest nodes of the skin that it lies under.
 
-        A mouth bag hangs by its lips alone, and would else swing through the chin.
+        A mouth bag hangs by its lips alone, and would else swing through the chin. A piece that has skin of its own
+        takes that, so a ball stays free to turn in its socket.
         """
         shares = self.skinning.T @ (self.surface.areas * hidden) / (self.areas + 1e-20)
         inner, skin = (np.flatnonzero(side > MATERIAL.cavity) for side in (shares, 1 - shares))
         steps = self.nodes[skin] - self.nodes[inner, None]
-        nearest = np.argsort(lengths(steps), axis=1)[:, :FOLLOWED]
+        nearest = np.argsort(lengths(steps) + (pieces[skin] != pieces[inner, None]), axis=1)[:, :FOLLOWED]
         struts = np.stack([np.repeat(inner, nearest.shape[1]), skin[nearest].ravel()], 1)
         outwards = unit(self.nodes[struts[:, 1]] - self.nodes[struts[:, 0]])
         # A limb that is hidden by another lies before that one's skin, and must stay free to leave.
         return struts[dots(outwards, self.surface.normals[self.seeds[struts[:, 1]]]) > 0.5]
 
-    def _link(self, firmness: np.ndarray, struts: np.ndarray) -> np.ndarray:
+    def _link(self, firmness: np.ndarray, struts: np.ndarray, joints: Joints) -> np.ndarray:
         """Links the nodes that carry the same vertices, as strongly as they overlap. Returns the links' middles."""
         count, surface, inner = len(self.nodes), self.surface, struts[:, 0]
         # For each link: the overlap, and its products with the firmness and with the three coordinates.
         values = floats(np.column_stack([np.ones_like(firmness), firmness, surface.points]))
-        # A strut counts as a vertex that follows its two ends.
-        followed = np.concatenate([self.followed, np.tile(struts, FOLLOWED // 2)], dtype=np.int32)
-        weights = np.vstack([self.weights, floats(np.tile(np.arange(FOLLOWED) < 2, (len(struts), 1)))])
-        areas = floats(np.r_[surface.areas, MATERIAL.struts * self.areas[inner]] + 1e-20)
+        pivots = floats(np.column_stack([np.ones((len(joints.ties), 2)), joints.pivots]))
+        # A strut or a tie counts as a vertex that follows its two ends.
+        ends = np.vstack([struts, self.followed[joints.ties, 0]])
+        followed = np.concatenate([self.followed, np.tile(ends, FOLLOWED // 2)], dtype=np.int32)
+        weights = np.vstack([self.weights, floats(np.tile(np.arange(FOLLOWED) < 2, (len(ends), 1)))])
+        areas = np.r_[surface.areas, MATERIAL.struts * self.areas[inner], MATERIAL.joints / count * joints.shares]
         rows, sums = np.zeros((count, count), np.int32), np.zeros((count * count // 2 + 1, values.shape[1]))
-        kernels.overlaps(followed, weights, areas, np.vstack([values, values[self.seeds[inner]]]), rows, sums)
+        values = np.vstack([values, values[self.seeds[inner]], pivots])
+        kernels.overlaps(followed, weights, floats(areas + 1e-20), values, rows, sums)
         self.links = np.stack(np.divmod(np.flatnonzero(rows > 0), count), 1).astype(np.int32)
         total, firm, *moments = sums[rows[tuple(self.links.T)]].T
         middles = np.stack(moments, 1) / total[:, None]
@@ -211,7 +228,7 @@ class GraphDeformation:
         halves = np.repeat(self.graph.link_areas * self._link_parts[:, 0] ** 0.5 / 2, 2)
         return np.bincount(self.graph.links.ravel(), halves, len(self.graph.nodes))
 
-    def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> GraphDeformation:
+    def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> GraphDeformation:
         """One Gauss-Newton step, by conjugate gradients."""
         graph, poses = self.graph, self._poses.copy()
         turns = self._link_parts[:, 1:2] / graph.link_metric[:, 1:2]
@@ -222,7 +239,8 @@ class GraphDeformation:
         anchors[:, 2] *= graph.firmness
         terms = [part.arrays() for part in residuals]
         # Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
-        scale = self.scale() * np.exp((min(self.strain(), MATERIAL.shrinking) / MATERIAL.size) ** 2)
+        # A part without partners would only grow by it, step after step.
+        scale = self.scale() * np.exp(held**4 * (min(self.strain(), MATERIAL.shrinking) / MATERIAL.size) ** 2)
         graph.native.step(poses, terms, floats(graph.link_metric * firmness), floats(anchors), scale)
         poses[:, 13:] = graph.stretches(poses).reshape(-1, 9)
         return replace(self, _poses=poses)

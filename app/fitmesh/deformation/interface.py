@@ -86,5 +86,8 @@ class Deformation(Protocol):
     def strain(self) -> float:
         """The root-mean-square strain against the template, which is 0 for a rigid motion."""
 
-    def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> Deformation:
-        """One step towards the least sum of the residuals' energy and (stiffness x strain)²."""
+    def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> Deformation:
+        """One step towards the least sum of the residuals' energy and (stiffness x strain)².
+
+        `held` is the share of the source that has partners.
+        """

@@ -58,5 +58,5 @@ class FreeVertices:
     def strain(self) -> float:
         return self._solver.strain(self._x)
 
-    def stepped(self, residuals: Sequence[Residuals], stiffness: float) -> FreeVertices:
+    def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> FreeVertices:
         return replace(self, _x=self._solver.step(self._x, residuals, stiffness))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.geometry.edges import components
-from fitmesh.geometry.surface import spans
+from fitmesh.geometry.surface import dots, spans, sum_by, unit
 
 PINHOLE = 0.08  # A hole is a pinhole when its rim is shorter than this share of the diagonal.
 TINY = 100  # A mesh with no more vertices than this is mostly border.
 WIDE = 0.25  # Borders are wide when they are longer than this share of the root of the area.
+TUBE = 0.6  # Round a limb, the normals point away from the loop's centre with this mean cosine.
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,15 @@ class Borders:
         """Without pinholes and the rims of small flaps, for a surface of about unit size."""
         return self.only((np.bincount(self.loops, spans(points, self.edges)) > PINHOLE)[self.loops])
 
-    def are_wide(self, points: np.ndarray, area: float) -> bool:
-        """Whether the surface could be a part of a larger one."""
-        return bool(spans(points, self.edges).sum() > WIDE * area**0.5)
+    def are_cuts(self, points: np.ndarray, normals: np.ndarray, area: float) -> bool:
+        """Whether the surface could be a part of a larger one: its borders are long, or one runs round a limb."""
+        sides, starts = spans(points, self.edges), points[self.edges[:, 0]]
+        if not len(sides):
+            return False
+        totals = np.bincount(self.loops, sides) + 1e-20
+        centres = sum_by(self.loops, starts * sides[:, None], len(totals)) / totals[:, None]
+        outwards = dots(unit(starts - centres[self.loops]), normals[self.edges[:, 0]])
+        return bool(sides.sum() > WIDE * area**0.5 or (np.bincount(self.loops, sides * outwards) > TUBE * totals).any())
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

@@ -10,12 +10,14 @@ from scipy.sparse import coo_matrix
 
 from fitmesh import ops
 from fitmesh.geometry.edges import components
-from fitmesh.geometry.surface import lengths, unit
+from fitmesh.geometry.surface import lengths, sum_by, unit
 
 NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing.
 CLOSE = 8  # Neighbours that count as connected.
 LONELY = 3.0  # An outlier's CLOSE-th neighbour is this many times further than is usual.
 LOPSIDED = 0.3  # At a border the neighbours' centre lies to one side by this share of their radius (0.42 if straight).
+FACING = 0.15  # What facing as the largest piece does is worth, against a bulge of 0.3 for a half sphere.
+LINING = 0.2  # A piece within another lines a cavity from this share of its area on. A smaller one stands in a room.
 STEEP = 0.2  # A link along the normals may join the two sides of a thin part, so it is this much more in doubt.
 
 
@@ -25,6 +27,7 @@ class Cloud:
     normals: np.ndarray  # Outwards, as far as can be told.
     areas: np.ndarray
     border: np.ndarray
+    hidden: np.ndarray  # Whether a point lines a cavity.
     pairs: np.ndarray  # (E,2) neighbours on the same side of the surface
     noise: float  # The usual distance from the local plane.
 
@@ -47,16 +50,20 @@ def analyse(points: np.ndarray, threads: int) -> Cloud:
     normals = axes[:, :, 2]
     pairs = np.stack([np.repeat(np.arange(len(points)), close), around[:, 1 : close + 1].ravel()], 1)
     areas = np.pi * gaps[:, -1] ** 2 / gaps.shape[1]
-    normals = normals * _outward_signs(points, normals, pairs, areas)[:, None]
+    signs, piece = _outward_signs(points, normals, pairs, areas)
+    hidden = _line_cavities(points, normals * (signs * areas)[:, None], piece, np.bincount(piece, areas))[piece]
+    normals = normals * np.where(hidden, -signs, signs)[:, None]
     aside = centres - points
     aside -= normals * np.einsum("nd,nd->n", aside, normals)[:, None]
     pairs = pairs[np.einsum("ed,ed->e", normals[pairs[:, 0]], normals[pairs[:, 1]]) > 0]
     noise = float(np.sqrt(max(np.median(spreads[:, 2]), 0) / gaps.shape[1]))
-    return Cloud(kept, normals, areas, lengths(aside) > LOPSIDED * gaps[:, -1], pairs, noise)
+    return Cloud(kept, normals, areas, lengths(aside) > LOPSIDED * gaps[:, -1], hidden, pairs, noise)
 
 
-def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """Passes the sign along the surest links; then turns each piece so that it bulges outwards."""
+def _outward_signs(
+    points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Passes the sign along the surest links; then turns each piece, which it also gives, to bulge outwards."""
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     count, (one, other) = len(points), pairs.T
@@ -73,4 +80,18 @@ def _outward_signs(points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, a
     area = np.maximum(np.bincount(piece, areas), 1e-30)
     centres = np.stack([np.bincount(piece, areas * column) for column in points.T], 1) / area[:, None]
     bulge = np.bincount(piece, areas * signs * np.einsum("nd,nd->n", points - centres[piece], normals))
-    return signs * np.where(bulge[piece] < 0, -1, 1)
+    # A small patch may be flat or hollow. If the largest was seen from one side, it faces that way too.
+    means, largest = sum_by(piece, normals * (areas * signs)[:, None], len(area)) / area[:, None], area.argmax()
+    bulge += FACING * area**1.5 * (area < area[largest] / 4) * (means @ means[largest]) * np.sign(bulge[largest])
+    return signs * np.where(bulge[piece] < 0, -1, 1), piece
+
+
+def _line_cavities(points: np.ndarray, vectors: np.ndarray, piece: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """Which pieces lie inside a larger one, by its winding number. `vectors` are normals times areas."""
+    outer, inside = piece == area.argmax(), np.zeros(len(area), bool)
+    step = outer.sum() // 2000 + 1
+    for number in np.flatnonzero((area > LINING * area.max()) & (area < area.max())):
+        arms = points[outer][::step] - points[piece == number][:: (piece == number).sum() // 50 + 1, None]
+        angles = np.einsum("qnd,nd->qn", arms, step * vectors[outer][::step]) / (lengths(arms) + 1e-9) ** 3
+        inside[number] = np.median(angles.sum(1)) > 0.6 * 4 * np.pi
+    return inside

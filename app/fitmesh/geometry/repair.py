@@ -37,6 +37,12 @@ class CleanMesh:
     number: np.ndarray  # For each of the file's vertices, its number here, or -1.
     repairs: list[str]
 
+    def mask(self, region: np.ndarray) -> np.ndarray:
+        """(N,) whether a vertex is among these of the file's."""
+        mask, numbers = np.zeros(len(self.vertices), bool), self.number[region]
+        mask[numbers[numbers >= 0]] = True
+        return mask
+
     @cached
     def genus(self) -> int:
         """The number of handles, by Euler's formula. Each place where two limbs are fused makes one."""

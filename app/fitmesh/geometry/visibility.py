@@ -31,8 +31,7 @@ def hidden_vertices(surface: Samples, threads: int = 1) -> np.ndarray:
     return hidden[tree.corners(tree.nearest(surface.points, surface.normals, spacing, threads=threads))[:, 0]]
 
 
-def outer(surface: Samples, hidden: np.ndarray) -> Samples:
-    """The points, with next to no area on the hidden ones. A trace is left for a surface that is hidden all over."""
-    hidden = hidden[surface.numbers]
-    areas = surface.areas * (~hidden + 1e-6)
+def outer(surface: Samples, hidden: np.ndarray, absent: np.ndarray | bool = False) -> Samples:
+    """The points, with next to no area on the hidden and absent ones. A trace is left in case that is all of them."""
+    areas = surface.areas * (~(hidden | absent) + 1e-6)
     return replace(surface, areas=floats(areas / areas.sum()), rejected=surface.rejected * ~hidden)

@@ -48,7 +48,7 @@ def nonrigid_icp(
         residuals = [part for term in terms for part in term.residuals(iteration)]
         stiffness = iteration.scale * settings.options.rigidity.weight**0.5
         energies = float(sum(part.energy() for part in residuals)), (stiffness * deformation.strain()) ** 2
-        deformation, before = deformation.stepped(residuals, stiffness), surface
+        deformation, before = deformation.stepped(residuals, stiffness, matcher.overlap[0].share), surface
         yield Registration(start.scene, deformation, matcher.overlap, *energies)
         surface = deformation.surface()
         if taken >= stage.steps:

@@ -15,6 +15,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits
 from fitmesh.geometry.surface import rows
 from fitmesh.registration.correspondences import Nearest
+from fitmesh.registration.overlap import Votes
 from fitmesh.registration.parameters import FINEST, ICP, NEAR, VERTEX_SAMPLES, Resolution
 from fitmesh.registration.state import Registration
 
@@ -73,14 +74,10 @@ class OnSamples(Matcher):
         return self._points
 
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
-        if self._scene.pair.may_be_partial or self._scene.pair.template.ignored.any():
-            source, target = (
-                old.estimated(
-                    *map(on_host, (found.asking.numbers, found.asking.areas, found.distances / usual, found.rejected))
-                )
-                for old, found in zip(self.overlap, (forth, back))
-            )
-            self.overlap = source, target
+        pair = self._scene.pair
+        if pair.may_be_partial or pair.template.ignored.any() or len(pair.target.piece_areas) > 1:
+            own, others = _votes(forth, usual, self._stride), _votes(back, usual, self._scene.area_ratio)
+            self.overlap = self.overlap[0].estimated(own, others), self.overlap[1].estimated(others, own)
             self._read_chances()
 
     def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
@@ -195,3 +192,10 @@ class OnFreeVertices(OnTriangles):
             new_target_normals=theirs,
         )
         return [replace(found, offsets=offsets, normals=normals, target_normals=theirs), rest]
+
+
+def _votes(found: Nearest, usual: float, factor: float) -> Votes:
+    arrays = found.asking.numbers, rows(found.asked.numbers, found.corners)[:, 0], found.asking.areas, found.distances
+    asking, landed, areas, distances = map(on_host, arrays)
+    close = np.exp(-np.minimum((distances / usual) ** 2, 50))
+    return Votes(asking, landed, factor * areas, close, on_host(found.rejected))

@@ -7,13 +7,25 @@ back of a head is left out with the skin around a face, and a closed surface lea
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.surface import sum_by
+
+BELONGS = 0.15  # A piece of the target belongs to the subject if this share of it lies close to the source.
+
+
+class Votes(NamedTuple):
+    """Of one surface's samples."""
+
+    asking: np.ndarray  # (K,) points of that surface,
+    landed: np.ndarray  # and their nearest on the other.
+    areas: np.ndarray  # As shares of the source's.
+    close: np.ndarray  # From 0 to 1.
+    rejected: np.ndarray  # Whether that is on a border.
 
 
 @dataclass(frozen=True)
@@ -21,31 +33,52 @@ class Overlap:
     """Of one surface."""
 
     cells: Cells
-    hidden: np.ndarray  # (N,) points that cannot be seen from outside, which a scan may well lack
+    uncertain: np.ndarray  # (N,) points that the other surface may well lack, such as those that cannot be seen
     chances: np.ndarray  # (C,) from 0 to 1
+    pieces: np.ndarray | None  # (N,) of a surface whose pieces may be clutter,
+    belonging: np.ndarray  # and (P,) how likely each is not.
 
     @classmethod
-    def whole(cls, cells: Cells, hidden: np.ndarray) -> Overlap:
-        return cls(cells, hidden, np.ones(len(cells.seeds), np.float32))
+    def whole(cls, cells: Cells, uncertain: np.ndarray, pieces: np.ndarray | None = None) -> Overlap:
+        count = 1 if pieces is None else pieces.max() + 1
+        return cls(
+            cells,
+            uncertain,
+            np.ones(len(cells.seeds), np.float32),
+            pieces if count > 1 else None,
+            np.ones(count, np.float32),
+        )
 
-    def estimated(self, numbers: np.ndarray, areas: np.ndarray, distances: np.ndarray, rejected: np.ndarray) -> Overlap:
-        """From each sample's distance to the other surface, in usual distances, and whether it landed on a border."""
-        cells = self.cells
-        if not rejected.any():
-            return self.whole(cells, self.hidden)
-        close, owners = np.exp(-np.minimum(distances**2, 50)), cells.owners[numbers]
-        votes = areas * np.stack([close * ~rejected, (1 - close) * rejected])
-        inside, outside = cells.spread(sum_by(owners, votes.T, len(cells.seeds))).T
-        return Overlap(cells, self.hidden, (1 - outside / (inside + outside + 1e-300)).astype(np.float32))
+    def estimated(self, own: Votes, others: Votes) -> Overlap:
+        """From where this surface's samples have landed, and the other's."""
+        cells, count = self.cells, len(self.cells.seeds)
+        chances, belonging = np.ones_like(self.chances), self.belonging
+        if own.rejected.any():
+            inside = np.bincount(cells.owners[others.landed], others.areas * others.close * ~others.rejected, count)
+            outside = np.bincount(cells.owners[own.asking], own.areas * (1 - own.close) * own.rejected, count)
+            inside, outside = cells.spread(np.c_[inside, outside]).T
+            chances = (1 - outside / (inside + outside + 1e-300)).astype(np.float32)
+        if self.pieces is not None:
+            near, seen = (np.bincount(self.pieces[own.asking], own.areas * by, len(belonging)) for by in (own.close, 1))
+            belonging = ((near + 1e-9) / (BELONGS * np.minimum(seen, near.sum()) + 1e-9)).clip(max=1).astype(np.float32)
+        return replace(self, chances=chances, belonging=belonging)
 
     def at(self, samples: Samples) -> np.ndarray:
-        chances = self.chances.take(self.cells.owners.take(samples.numbers))
-        return np.where(self.hidden.take(samples.numbers), chances / 2, chances)
+        chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)
+        return np.where(self.uncertain.take(samples.numbers), chances / 2, chances)
 
     @property
     def share(self) -> float:
         """Of the surface's area."""
-        return float(self.cells.areas @ self.chances)
+        return float(self.cells.areas @ (self.chances * self._belonging(self.cells.seeds)))
+
+    @property
+    def clutter(self) -> float:
+        """The share of the area in pieces that do not belong."""
+        return float(1 - self.cells.areas @ self._belonging(self.cells.seeds)) if self.pieces is not None else 0.0
+
+    def _belonging(self, numbers: np.ndarray) -> np.ndarray:
+        return self.belonging if self.pieces is None else self.belonging.take(self.pieces.take(numbers))
 
 
 def posterior(chances: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from fitmesh.geometry.surface import lengths
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.options import Options, SolverOptions
 from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
+from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.stages import FINE, STIFF
 from fitmesh.registration.state import Registration
@@ -71,7 +72,7 @@ def on_vertices(
         yield state
     state = state.with_(free(untangled(start.scene, on_host(state.deformation.positions()))))
     yield state
-    if template.loose:
+    if template.is_loose.any():
         yield state.with_(free(_with_loose_pieces_carried(template, on_host(state.deformation.positions()))))
 
 
@@ -106,7 +107,7 @@ def _with_loose_pieces_carried(template: Template, vertices: np.ndarray) -> np.n
     rest, vertices = template.surface.points, vertices.copy()
     body = np.flatnonzero(~template.is_loose)
     tree = Tree(rest[body], 0 * rest[body])
-    for piece in template.loose:
+    for piece in members(template.pieces.owners, template.pieces.is_loose):
         near = body[tree.corners(tree.nearest(rest[piece], 0 * rest[piece], 0.0))[:, 0]]
         # The graph has carried the piece itself, and the surface has moved on a little since.
         motion = best_similarity(rest[np.r_[piece, near]], vertices[np.r_[piece, near]])

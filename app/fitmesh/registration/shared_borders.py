@@ -15,8 +15,11 @@ from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import lengths, spans, unit
 from fitmesh.registration.correspondences import Nearest
+from fitmesh.registration.overlap import Overlap
 from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Registration
+
+REACHED = 0.3  # The overlap reaches a loop if its mean there is above this.
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
     borders = [template.borders.only(~template.ignored[template.borders.edges].any(1)), target.borders]
     points = on_host(registration.deformation.positions()), scene.placement(target.surface.points)
     normals = template.surface.normals, target.surface.normals @ scene.placement.rotation.T
+    borders = list(map(_reached, borders, registration.overlap))
     for _ in borders:  # A loop that is dropped on one side can leave one on the other without a partner.
         if all(len(side.edges) for side in borders):
             rims = list(map(_rim, borders, points, normals))
@@ -62,6 +66,12 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
     if all(len(side.edges) for side in borders):
         here, there = (on_device(rim, device) for rim in map(_rim, borders, points, normals))
         yield BorderDistance(here, there, weight, device)
+
+
+def _reached(borders: Borders, overlap: Overlap) -> Borders:
+    """A loop that lies outside the overlap, as the edge of the gums does for crowns, has no partner."""
+    chances = overlap.chances[overlap.cells.owners[borders.edges[:, 0]]]
+    return borders.only((np.bincount(borders.loops, chances - REACHED) > 0)[borders.loops])
 
 
 def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:

@@ -84,8 +84,9 @@ class Registration:
 
     @classmethod
     def of(cls, scene: Scene, deformation: Deformation) -> Registration:
-        source, target = map(Overlap.whole, scene.pair.cells, (scene.pair.template.hidden, scene.pair.target.hidden))
-        return cls(scene, deformation, (source, target))
+        source, target = scene.pair.template, scene.pair.target
+        own = Overlap.whole(source.cells, source.uncertain)
+        return cls(scene, deformation, (own, Overlap.whole(target.cells, target.hidden, target.pieces)))
 
     @property
     def is_whole(self) -> bool:
@@ -113,10 +114,17 @@ class Registration:
         zero but for vertices that the inner mesh lacks."""
         template = self.scene.pair.template
         mesh, hosts, offsets = template.mesh, template.hosts, np.zeros(template.shape.vertices.shape)
+
+        def arms(lost: np.ndarray, carriers: np.ndarray) -> np.ndarray:
+            rest = mesh.frame(template.shape.vertices[lost]) - mesh.vertices[carriers]
+            return np.einsum("nab,nb->na", self.deformation.transforms(carriers.astype(np.int32)), rest)
+
         if (lost := mesh.number < 0).any():
-            points = mesh.frame(template.shape.vertices[lost])
-            transforms = self.deformation.transforms(hosts[lost].astype(np.int32))
-            offsets[lost] = np.einsum("nab,nb->na", transforms, points - mesh.vertices[hosts[lost]])
+            offsets[lost], positions = arms(lost, hosts[lost]), on_host(self.deformation.positions())
+            corners, carriers, weights = template.carriers
+            if len(corners):
+                places = (positions[column] + arms(corners, column) for column in carriers.T)
+                offsets[corners] = sum(map(np.multiply, places, weights.T[:, :, None])) - positions[hosts[corners]]
         return hosts, offsets
 
     def vertices(self) -> np.ndarray:

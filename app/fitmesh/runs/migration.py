@@ -33,7 +33,7 @@ def about_run(about: dict[str, Any]) -> dict[str, Any]:
     return about | {
         "inputs": {},
         "method": 2 if "confidence" in report else 1,
-        "report": {"confidence": None, "self_intersections": None, "mirrored": False} | report,
+        "report": {"confidence": None, "self_intersections": None, "mirrored": False, "left_out": {}} | report,
         "config": {**added, "features": features, **config, "regions": regions},
     }
 

@@ -16,6 +16,7 @@ from fitmesh.registration.state import Registration
 TEMPERATURE = 0.025  # A candidate is e times less likely when it costs this much more.
 # A part is wholly in doubt at this disagreement, or when these shares of it have folded over or lack a partner.
 DOUBTFUL = 0.06, 0.3, 0.6
+ELSEWHERE = 0.1  # A rival on other pieces of the scan counts as at most this far away.
 NEIGHBOURS = 0.01, 0.12  # Nearer landmarks may be reversed by careless picking, and further ones by a pose.
 
 
@@ -53,8 +54,14 @@ def disagreement(finalists: Sequence[Candidate]) -> np.ndarray:
     """(J,) at the smallest graph's nodes, the expected distance from the winner. Cheaper finalists are likelier."""
     winner, graph = finalists[0], finalists[0].pair.template.graph(SMALL)
     chances = np.exp([(winner.cost - other.cost) / TEMPERATURE for other in finalists])
-    gaps, weights = chances @ [winner.gaps(other) for other in finalists], graph.skinning[graph.samples.numbers].T
+    gaps, weights = chances @ [_gaps(winner, other) for other in finalists], graph.skinning[graph.samples.numbers].T
     return weights @ gaps / (chances.sum() * weights @ np.ones(len(gaps)) + 1e-20)
+
+
+def _gaps(winner: Candidate, other: Candidate) -> np.ndarray:
+    """How far off another subject lies, such as the opposing jaw, says nothing of how likely it is."""
+    is_another = not np.array_equal(winner.pair.target.kept_pieces, other.pair.target.kept_pieces)
+    return winner.gaps(other).clip(max=ELSEWHERE if is_another else np.inf)
 
 
 def doubt(disagreements: np.ndarray, folded: np.ndarray, unmatched: np.ndarray) -> np.ndarray:

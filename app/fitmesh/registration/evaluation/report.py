@@ -31,14 +31,18 @@ def finished(
         for number in np.flatnonzero(~metrics.used_landmarks)
     ]
     repairs = [f"Source: {repair}." for repair in template.mesh.repairs]
-    repairs += [f"Source: small loose pieces ride along unfitted ({len(template.loose):,})."] * bool(template.loose)
+    if loose := template.pieces.is_loose.sum():
+        repairs.append(f"Source: small loose pieces ride along unfitted ({loose:,}).")
+    repairs += [f"Target: {repair}." for repair in pair.target.repairs]
+    repairs += [f"Target: left out {what}, {share:.1%} of its area." for what, share in pair.target.left_out.items()]
     pairs = [{"name": name, "miss": float(unit * miss)} for name, miss in zip(names, metrics.landmark_misses)]
     report = {
         "version": REPORT_VERSION,
         "status": verdict.status,
         "confidence": verdict.confidence,
         "warnings": verdict.warnings + outliers,
-        "repairs": repairs + [f"Target: {repair}." for repair in pair.target.repairs],
+        "repairs": repairs,
+        "left_out": pair.target.left_out,
         "distance": _spread(unit * metrics.distances[metrics.in_faces]),
         "stretch": _spread(metrics.stretch),
         "coverage": {"source": metrics.source_covered, "target": metrics.target_covered},

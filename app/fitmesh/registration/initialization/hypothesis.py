@@ -9,7 +9,7 @@ import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.similarity import REFLECTION, Similarity, best_similarity
+from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.initialization.scoring import Score, score
@@ -67,7 +67,10 @@ class Candidate:
 
     def gaps(self, other: Candidate) -> np.ndarray:
         """How far the other puts each of the pair's source samples from where this one does."""
-        theirs = other.goals if other.pair is self.pair else REFLECTION(other.goals)
+        theirs = other.goals
+        if other.pair is not self.pair:
+            change = self.pair.target.frame.after(other.pair.target.frame.inverse())
+            theirs = change(other.placed(self.pair.source_samples.numbers))
         return lengths(self.goals - theirs) * self.last.scene.placement.scale
 
     def distance(self, other: Candidate) -> float:

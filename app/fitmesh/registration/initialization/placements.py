@@ -56,7 +56,7 @@ def _parts(pair: Pair, rungs: range) -> Iterator[Hypothesis]:
             whole = pair.template.patches(LARGE).samples if rungs.start else pair.source_samples
             for placement in _part_onto_whole(pair.target_samples.moved(Similarity(), side), whole, scales(-1), pair):
                 yield Hypothesis("placed as a part of the source", Scene(pair, placement, side))
-        if pair.template.is_open:
+        if pair.may_be_part:
             whole = pair.target.samples((LARGE if rungs.start else MIDDLE).samples).moved(Similarity(), side)
             inverses = {rung: 1 / scale for rung, scale in scales(1).items()}
             for motion in _part_onto_whole(pair.source_samples, whole, inverses, pair):

@@ -34,6 +34,8 @@ PLAIN = 0.01  # Curvatures that differ by less are no feature.
 TORN, CHANCE = 0.003, 0.6  # A candidate is torn from this tearing on, and agrees by chance from this curvature measure.
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
+CLUTTER, CUT = 0.5, 0.05  # What it costs to take all of the scan for clutter, and flat caps for cuts.
+SPARE, LIMB = 3.0, 0.12  # What clutter of up to that share adds, times the share of the source without a partner.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
 IN_PLACE = 0.05  # That gain fades over this distance. Two files often agree more loosely by chance, back to front too.
 
@@ -65,6 +67,10 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     target = scene.samples(resolution.samples, registration.overlap[1])
     back = Nearest.of(target, dense.at(*deformation.oriented(dense.numbers)), TURN * size)
     own, here = _misfits(pulled.source, pulled.target, pulled.found, registration.overlap[0], size)
+    if scene.pair.target.is_cloud and scene.pair.target.is_open:
+        # The back of a thin limb is in the same cell as its front, and its misfit would punish finding the limb.
+        here = here * (dots(pulled.source.normals, pulled.target.normals) * 2 - 0.5).clip(1e-3, 1)
+        here /= here.sum()
     other, there = _misfits(target, target.at(back.hits.spots, back.hits.normals), back, registration.overlap[1], size)
 
     rest = patches.at_rest
@@ -112,7 +118,10 @@ def _cost(registration: Registration, measures: Measures, is_exact: bool) -> flo
     cost = np.dot(WEIGHTS, np.log1p(np.divide(measures, FLOORS)))
     cost -= OVERLAP * measures.curvature**2 * np.log(shares[0] * max(shares) * shares[1] ** 0.2)
     if pair.template.is_open and pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
-        cost += OUTLINE * min((1 - np.prod(shares)) / 0.3, 1)
+        cost += OUTLINE / (1 + pair.is_cut) * min((1 - np.prod(shares)) / 0.3, 1)  # An image ends anywhere.
+    # A piece is cheap to give up only if the source has no part to spare for it, such as a limb that was not found.
+    clutter = 1 - pair.target.share * (1 - registration.overlap[1].clutter)
+    cost += CLUTTER * clutter + SPARE * min(clutter, LIMB) * (1 - shares[0]) + CUT * pair.is_cut
     return cost - COPY * (is_exact and min(shares) > 0.999)
 
 

@@ -12,6 +12,7 @@ from typing import Callable, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fitmesh.registration.initialization.assembly import assembled_parts
+from fitmesh.registration.initialization.clutter import without_clutter
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.given import given
@@ -78,7 +79,7 @@ def first_of_each_hand(candidates: Candidates) -> Candidates:
 
 
 def best_of_each_hand(candidates: Candidates) -> Candidates:
-    return best_that_differ(list({one.pair.is_mirrored: one for one in ranked(candidates)[::-1]}.values()), [0.0])
+    return best_that_differ(list({one.pair: one for one in ranked(candidates)[::-1]}.values()), [0.0] * 3)
 
 
 SEEDS: list[Seed] = [given, wholes, parts, small_parts]
@@ -99,7 +100,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
         candidates = explored(_hands(pair, mirror, pool), SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
         finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
-        finalists[0] = settled_ends(finalists[0])
+        finalists[0] = settled_ends(without_clutter(finalists[0]))
         unguided, best = min(allowed, key=lambda one: one.score.shapes), ranked(candidates)[0]
         is_misled = pair.landmarks and unguided.score.shapes < ranked(allowed)[0].score.shapes
         barred = None if best in allowed else promoted(best)
@@ -135,11 +136,12 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
 
 def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
     """A smaller search, of the source on its own reflection, says how much better a mirror image has to be."""
+    pairs = pair.alternatives()
     if mirror is True or len(pair.template.fixed):
-        return [pair.mirrored() if mirror is True else pair]
+        return [one.mirrored() if mirror is True else one for one in pairs]
     if (cost := _handicaps.get(pair.template)) is None:
         own = pair.onto_own_reflection()
         is_plain = is_plainly_symmetric(own.target)
         cost = NEVER if is_plain else handicap(ranked(explored([own], [wholes], MOVES, pool))[0])
         _handicaps[pair.template] = cost
-    return [pair] if cost == NEVER else [pair, pair.mirrored(cost)]
+    return pairs if cost == NEVER else pairs + [one.mirrored(cost) for one in pairs]

@@ -13,11 +13,12 @@ from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree, TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.similarity import REFLECTION, Similarity, reflection
+from fitmesh.geometry.similarity import Similarity, reflection
 from fitmesh.geometry.surface import dots, lengths, sum_by, weld
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import SMALL
-from fitmesh.registration.preprocess.target import Target, as_target, prepare_target
+from fitmesh.registration.preprocess.subjects import opened, other_subjects, prepare_target
+from fitmesh.registration.preprocess.target import Target, as_target
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Colours, Landmarks
 from fitmesh.registration.threads import thread_count, thread_pool
@@ -38,7 +39,8 @@ class Pair:
     previous: PointConstraints | None  # An earlier fit to begin from.
     prealigned: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
-    colours: Colours | None = None  # Of the points of the template's and the target's surface.
+    painted: tuple[Colours, Shape] | None = None  # The colours of both files' vertices, and the target's file.
+    is_cut: bool = False  # Whether flat caps are taken for cuts.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
     signs: tuple[int, int, int] = 1, 1, 1  # Of the axes, between the two files' coordinate systems.
 
@@ -59,18 +61,53 @@ class Pair:
         flip = reflection(self.target.frame.rotation[:, 0], np.zeros(3))  # Across the file's x axis.
         return placement.after(flip) if self.target.frame.reflects else placement
 
+    @cached
+    def colours(self) -> Colours | None:
+        """Of the points of the template's and the target's surface."""
+        if self.painted is None:
+            return None
+        (own, other), shape = self.painted
+        source, target = self.template, self.target
+        return (
+            _colours_at(source.surface, source.mesh.frame, source.shape, own),
+            _colours_at(target.surface, target.frame, shape, other),
+        )
+
     @property
     def is_mirrored(self) -> bool:
         return self.target.reflection_of is not None
 
     @property
     def may_be_partial(self) -> bool:
-        return self.template.is_open or self.target.is_open
+        return self.may_be_part or self.target.is_open
+
+    @cached
+    def may_be_part(self) -> bool:
+        """Whether the source may be a part of the target: it is open, or the target is a crowd of pieces."""
+        largest = np.sort(self.target.piece_areas)[-self.template.pieces.count :]
+        return self.template.is_open or (largest.sum() < 0.5 and not self.target.is_cloud)
 
     def mirrored(self, handicap: float = 0.0) -> Pair:
         """Fitting the source to the target's mirror image is fitting the source's mirror image to the target."""
-        landmarks, previous = (points and points.moved(REFLECTION) for points in (self.landmarks, self.previous))
-        return replace(self, target=self.target.mirrored(), landmarks=landmarks, previous=previous, handicap=handicap)
+        return replace(self.onto(self.target.mirrored()), handicap=handicap)
+
+    def onto(self, target: Target) -> Pair:
+        """The same source on another view of the same scan."""
+        change = target.frame.after(self.target.frame.inverse())
+        landmarks, previous = (points and points.moved(change) for points in (self.landmarks, self.previous))
+        return replace(self, target=target, landmarks=landmarks, previous=previous)
+
+    def opened(self) -> Pair:
+        """With the flat caps of both sides taken for cuts, or itself if there are none."""
+        template, target = self.template.opened, opened(self.target)
+        if template is self.template and target is self.target:
+            return self
+        return replace(self.onto(target), template=template, is_cut=True)
+
+    def alternatives(self) -> list[Pair]:
+        """Itself first, and then the other ways to see the two: with other pieces as the subject, and with cuts."""
+        closed = [self, *map(self.onto, other_subjects(self.target, self.template))]
+        return list(dict.fromkeys([*closed, *(pair.opened() for pair in closed)]))
 
     def onto_own_reflection(self) -> Pair:
         return Pair(self.template, as_target(self.template), None, None, False, self.threads).mirrored()
@@ -84,7 +121,7 @@ class Pair:
     def unit_scales(self) -> list[float]:
         """The target's scales if the files are true to size in common units, the likeliest first, as far as one shape
         could then be a part of the other."""
-        least, most = 1 / PART if self.target.is_open else 0.8, PART if self.template.is_open else 1.25
+        least, most = 1 / PART if self.target.is_open else 0.8, PART if self.may_be_part else 1.25
         scales = (self.as_given.scale * unit for unit in UNITS)
         return [scale for scale in scales if least < scale / self.whole_scale < most]
 
@@ -124,11 +161,7 @@ def prepare_pair(
         None if start is None else _all_over(start, template).moved(target.frame),
         options.align == "none" or len(template.fixed) > 0,
         threads,
-        colours
-        and (
-            _colours_at(template.surface, template.mesh.frame, template.shape, colours[0]),
-            _colours_at(target.surface, target.frame, shape, colours[1]),
-        ),
+        colours and (colours, shape),
     )
     if shape.space != template.shape.space:
         # A file that names no system counts as LPS but may be either, so nearness decides.

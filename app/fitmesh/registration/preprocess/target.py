@@ -11,7 +11,8 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.cloud import analyse
-from fitmesh.geometry.clutter import floor_of, strays
+from fitmesh.geometry.contours import lofted
+from fitmesh.geometry.edges import components
 from fitmesh.geometry.geodesics import bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.repair import clean
@@ -30,7 +31,6 @@ class Parameters:
     fewest_points: int = 10
     enough_points: int = 50_000  # A larger cloud is thinned to this, or to twice the source's vertices.
     closed: float = 0.025  # A cloud was seen from all sides when its border share and its mean normal are below this.
-    trace: float = 0.01  # Clutter below this share of a cloud does not call for a second analysis.
     long: float = 4.0  # A sliver that spans this many samples of the first stage gets points, however small its area.
 
 
@@ -42,6 +42,9 @@ GOLDEN = 0x9E3779B97F4A7C15  # The multiplier of Fibonacci hashing.
 class Target:
     """In a frame of its own, of about unit size and along its principal axes, whatever the file's frame is."""
 
+    shape: Shape  # What it was read from,
+    number: np.ndarray  # and each of that mesh's vertices' number here, or -1.
+    threads: int
     frame: Similarity  # From the file's coordinates to these.
     surface: Samples
     measured: Samples  # The points that draw the source. A mesh's vertices were measured; its faces only interpolate.
@@ -54,16 +57,37 @@ class Target:
     genus: int = 0  # Of a mesh.
     known_cells: Cells | None = None
     reflection_of: Target | None = None  # Its cells and samples serve this one too.
+    left_out: dict[str, float] = field(default_factory=dict)  # What of the scan is not here, and its share of the area.
+    whole: Target | None = None  # The scan that this is a part of,
+    kept: np.ndarray | None = None  # and which of that one's pieces it has.
     _samples: dict[int, Samples] = field(default_factory=dict, init=False)
 
     @property
     def is_cloud(self) -> bool:
         return self.surface.faces is None
 
+    @property
+    def share(self) -> float:
+        """Of the scan's area."""
+        return 1 - sum(self.left_out.values())
+
+    @cached
+    def pieces(self) -> np.ndarray:
+        """(N,) each point's connected piece."""
+        return components(self.pairs, len(self.hidden))
+
+    @cached
+    def piece_areas(self) -> np.ndarray:
+        return np.bincount(self.pieces, self.surface.areas)
+
+    @property
+    def kept_pieces(self) -> np.ndarray:
+        return np.ones(len(self.piece_areas), bool) if self.kept is None else self.kept
+
     @cached
     def is_open(self) -> bool:
         if not self.is_cloud:
-            return self.borders.are_wide(self.surface.points, self.area)
+            return self.borders.are_cuts(self.surface.points, self.surface.normals, self.area)
         areas = self.surface.areas
         return bool(max(areas @ self.surface.rejected, lengths(areas @ self.surface.normals)) > TARGET.closed)
 
@@ -96,50 +120,19 @@ class Target:
         return self._samples[count]
 
 
-def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
-    def read(part: Shape) -> tuple[Target, np.ndarray]:
-        most = max(TARGET.enough_points, 2 * len(template.surface.points))
-        return _from_mesh(part, threads) if len(part.faces) else _from_cloud(part, most, threads)
-
-    target, number = read(shape)
-    surface = target.surface
-    floor = floor_of(surface, template.surface, target.noise) if target.is_open else None
-    present = np.ones(len(surface.points), bool) if floor is None else ~floor
-    stray = strays(surface, target.pairs, present, template.pieces)
-    present &= ~stray
-    shares = {
-        "a floor or wall": 0 if floor is None else surface.areas[floor].sum(),
-        "stray pieces": surface.areas[stray].sum(),
-    }
-    if present.all() or present.sum() < TARGET.fewest_points:
-        return target
-    if target.is_cloud and sum(shares.values()) < TARGET.trace:
-        surface = Samples.of(
-            *(part[present] for part in (surface.points, surface.normals, surface.areas, surface.rejected))
-        )
-        pairs = (np.cumsum(present) - 1)[target.pairs[present[target.pairs].all(1)]]
-        return replace(target, surface=surface, measured=surface, hidden=target.hidden[present], pairs=pairs)
-    if target.is_cloud:
-        # The clutter took a part of the points that the thinning allows, so go back to the whole cloud.
-        local = floats(target.frame(shape.vertices[_thinned(shape.vertices, 8 * len(present))]))
-        hits = surface.tree.nearest(local, local * 0, 0.0, threads=threads)
-        subject = replace(shape, vertices=target.frame.inverse()(local[present[surface.tree.corners(hits)[:, 0]]]))
-    else:
-        subject = replace(shape, faces=shape.faces[np.append(present, False)[number][shape.faces].all(1)])
-        if not len(subject.faces):
-            return target
-    notes = [f"left out {name}, {share:.1%} of its area" for name, share in shares.items() if share]
-    return replace(read(subject)[0], repairs=target.repairs + notes)
+def read_target(shape: Shape, most: int, threads: int) -> Target:
+    """All of it. A cloud is thinned to about `most` points."""
+    return _from_mesh(shape, threads) if len(shape.faces) else _from_cloud(shape, most, threads)
 
 
 def as_target(template: Template) -> Target:
     """The source, in its own frame."""
     mesh, surface = template.mesh, template.even_surface
     parts = _filled(surface, mesh.faces), template.hidden, template.area, 0.0, template.borders, template.pairs
-    return Target(mesh.frame, surface, *parts, [], mesh.genus, template.cells)
+    return Target(template.shape, mesh.number, 1, mesh.frame, surface, *parts, [], mesh.genus, template.cells)
 
 
-def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
+def _from_mesh(shape: Shape, threads: int) -> Target:
     mesh = clean(shape, turned_to_axes=True)
     points, borders = floats(mesh.vertices), Borders.of(mesh.edges.border)
     areas, pairs = vertex_areas(points, mesh.faces), mesh.edges.with_diagonals(mesh.faces)
@@ -147,8 +140,8 @@ def _from_mesh(shape: Shape, threads: int) -> tuple[Target, np.ndarray]:
     measured, openings = _filled(surface, mesh.faces), borders.openings(points)
     hidden = hidden_vertices(surface, threads)
     area = float(areas @ (~hidden + 1e-6))
-    target = Target(mesh.frame, surface, measured, hidden, area, 0.0, openings, pairs, mesh.repairs, mesh.genus)
-    return target, mesh.number
+    parts = measured, hidden, area, 0.0, openings, pairs, mesh.repairs, mesh.genus
+    return Target(shape, mesh.number, threads, mesh.frame, surface, *parts)
 
 
 def _filled(surface: Samples, faces: np.ndarray) -> Samples:
@@ -175,7 +168,7 @@ def _filled(surface: Samples, faces: np.ndarray) -> Samples:
     return replace(Samples.of(*map(np.concatenate, parts)), numbers=numbers)  # type: ignore[call-arg]
 
 
-def _thinned(points: np.ndarray, most: int) -> np.ndarray:
+def thinned(points: np.ndarray, most: int) -> np.ndarray:
     """The numbers of about so many, by a hash of their places. Scanners write in rows, and the order must not count."""
     if len(points) <= most:
         return np.arange(len(points))
@@ -185,8 +178,8 @@ def _thinned(points: np.ndarray, most: int) -> np.ndarray:
     return np.flatnonzero(hashes < np.uint64(2**64 * most // len(points)))
 
 
-def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarray]:
-    picks, fewest = _thinned(shape.vertices, most), TARGET.fewest_points
+def _from_cloud(shape: Shape, most: int, threads: int) -> Target:
+    picks, fewest = thinned(shape.vertices, most), TARGET.fewest_points
     picks = picks[weld(shape.vertices[picks])[0]]
     if len(picks) == 1:
         raise InputError(f"{shape.name}: all of its points lie in one spot.")
@@ -197,11 +190,15 @@ def _from_cloud(shape: Shape, most: int, threads: int) -> tuple[Target, np.ndarr
     low, high = np.percentile(turn(points), [1, 99], axis=0)  # A few wild points must not set the size.
     frame = unit_frame(np.stack([low, high]) if (high > low).any() else turn(points)).after(turn)
     points = floats(frame(points).clip(-1e6, 1e6))
-    order = spatial_order(points, threads)
-    points, picks = points[order], picks[order]
+    points = points[spatial_order(points, threads)]
+    repairs = ["filled the gaps between its outlines"] * ((filled := lofted(points)) is not points)
+    if repairs:
+        points = filled[thinned(filled, most)]
+        points = points[spatial_order(points, threads)]
     cloud = analyse(points, threads)
     surface = Samples.of(points[cloud.kept], cloud.normals, cloud.areas, cloud.border)
     dropped = 1 - len(cloud.kept) / len(points)
-    repairs = [f"left out {dropped:.1%} of its points as outliers"] if round(dropped, 3) else []
-    hidden, borders, area = np.zeros(len(cloud.kept), bool), Borders.of(np.zeros((0, 2), np.int32)), cloud.areas.sum()
-    return Target(frame, surface, surface, hidden, float(area), cloud.noise, borders, cloud.pairs, repairs), picks
+    repairs += [f"left out {dropped:.1%} of its points as outliers"] if round(dropped, 3) else []
+    borders, area = Borders.of(np.zeros((0, 2), np.int32)), cloud.areas @ ~cloud.hidden
+    parts = surface, surface, cloud.hidden, float(area), cloud.noise, borders, cloud.pairs, repairs
+    return Target(shape, np.zeros(0, int), threads, frame, *parts)

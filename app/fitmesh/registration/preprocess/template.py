@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitmesh.deformation.graph import FOLLOWED, DeformationGraph
+from fitmesh.deformation.graph import FOLLOWED, DeformationGraph, Joints
 from fitmesh.errors import InputError
 from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.caching import cached
+from fitmesh.geometry.caps import caps
 from fitmesh.geometry.cells import Cells
-from fitmesh.geometry.clutter import APART
-from fitmesh.geometry.edges import components
+from fitmesh.geometry.edges import Edges, components
 from fitmesh.geometry.geodesics import Paths, bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.isometries import CellMap, Isometries
 from fitmesh.geometry.patches import Patches
-from fitmesh.geometry.repair import CleanMesh, clean
+from fitmesh.geometry.repair import CleanMesh
 from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
@@ -25,6 +25,7 @@ from fitmesh.geometry.surface import lengths, spans, vertex_areas
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL, Resolution
+from fitmesh.registration.preprocess.pieces import Pieces, members, without_riders
 from fitmesh.registration.records import Regions
 from fitmesh.registration.threads import thread_count
 
@@ -34,8 +35,10 @@ class Parameters:
     # A template is dense where its detail matters, so a vertex weighs as its area to this power, which is below 1.
     evenness: float = 0.7
     areas: tuple[float, float] = (0.02, 4)  # Outside these multiples of the mean, an area moves no more nodes.
-    loose: float = 0.05  # A separate piece below this share of the area rides along, unless all are small.
+    joint: float = 0.3  # The way through a joint counts as this much longer, so that each piece follows its own nodes.
     coarse: float = 6.0  # Edges that span this many of the search's samples leave much of the surface without a vertex.
+    lacking: float = 0.01  # With this share of its outside ignored, a source may be a part of the target.
+    carriers: int = 60  # So many nodes carry what is ignored.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
 
@@ -55,9 +58,9 @@ class Template:
     fixed: np.ndarray  # The vertices that stay, by number.
     fixed_in_file: np.ndarray
     ignored: np.ndarray  # (N,) whether a vertex gets no correspondences
+    absent: np.ndarray  # (N,) whether the target is taken to lack it too, so that it counts for nothing
     stiff: list[np.ndarray]  # The vertices of each connected stiff region.
-    loose: list[np.ndarray]  # The vertices of each piece that rides along.
-    pieces: int  # How many separate pieces are fitted.
+    pieces: Pieces
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
 
     @cached
@@ -72,17 +75,38 @@ class Template:
         return hidden_vertices(self.surface, self.threads)
 
     @cached
+    def outside(self) -> Samples:
+        """The surface that a scan is expected to show."""
+        return outer(self.surface, self.hidden, self.absent)
+
+    @cached
+    def opened(self) -> Template:
+        """With its flat caps taken for cuts, or itself if it has none."""
+        faces, count = self.mesh.faces, len(self.absent)
+        cut = caps(self.even_surface, self.pieces.owners)
+        borders = Borders.of(Edges.of(faces[~cut]).border) if cut.any() else None
+        if borders is None or len(self.fixed):
+            return self
+        inner = np.bincount(faces[~cut].ravel(), minlength=count) == 0
+        surface = replace(self.surface, rejected=np.maximum(self.surface.rejected, inner | borders.mask(count)))
+        borders = borders.openings(surface.points)
+        return replace(self, surface=surface, borders=borders, ignored=self.ignored | inner, absent=self.absent | inner)
+
+    @cached
     def area(self) -> float:
         """Of the outer surface."""
-        return float(vertex_areas(self.surface.points, self.mesh.faces) @ (~self.hidden + 1e-6))
+        return float(vertex_areas(self.surface.points, self.mesh.faces) @ (~(self.hidden | self.absent) + 1e-6))
 
     @cached
     def is_open(self) -> bool:
-        return self.borders.are_wide(self.surface.points, self.area)
+        lacking = self.even_surface.areas @ (self.absent & ~self.hidden)
+        return self.borders.are_cuts(self.surface.points, self.surface.normals, self.area) or bool(
+            lacking > TEMPLATE.lacking
+        )
 
     @cached
     def cells(self) -> Cells:
-        return Cells.of(outer(self.surface, self.hidden), self.pairs, self.is_open)
+        return Cells.of(self.outside, self.pairs, self.is_open)
 
     @cached
     def symmetries(self) -> list[CellMap]:
@@ -104,8 +128,41 @@ class Template:
         return hosts
 
     @cached
+    def carriers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The corners of the file's faces that the inner mesh lacks, with (L,K) inner vertices and weights for them.
+
+        One that is close goes with its host. A skirt lies between two legs, and would tear if it did.
+        """
+        from scipy.spatial import cKDTree
+
+        lost = np.unique(self.shape.faces[self.mesh.number[self.shape.faces] < 0])
+        seeds, rest = self.graph(SMALL).seeds, self.mesh.vertices
+        points = self.mesh.frame(self.shape.vertices[lost]).clip(-1e6, 1e6)
+        near = cKDTree(rest[seeds]).query(points, np.arange(min(TEMPLATE.carriers, len(seeds))) + 1)[1]
+        carriers = np.column_stack([self.hosts[lost], seeds[near]]).astype(np.int32)
+        closeness = 1 / (lengths(rest[carriers] - points[:, None]) + 1e-9)
+        weights = (closeness - 0.999 * closeness.min(1, keepdims=True)) ** 2
+        return lost, carriers, weights / weights.sum(1, keepdims=True)
+
+    @cached
     def is_loose(self) -> np.ndarray:
-        return np.isin(self.surface.numbers, np.concatenate([[], *self.loose]))
+        return self.pieces.is_loose[self.pieces.owners]
+
+    @cached
+    def uncertain(self) -> np.ndarray:
+        """(N,) whether a scan may well lack a vertex."""
+        return self.hidden | self.pieces.is_optional[self.pieces.owners]
+
+    def with_loose(self, chosen: np.ndarray) -> Template:
+        """With these pieces riding along too."""
+        pieces = replace(self.pieces, is_loose=self.pieces.is_loose | chosen)
+        gone = chosen[pieces.owners]
+        surface = replace(self.surface, rejected=np.maximum(self.surface.rejected, gone))
+        return replace(self, surface=surface, ignored=self.ignored | gone, pieces=pieces)
+
+    @cached
+    def joints(self) -> Joints:
+        return self.pieces.joints(self.surface.points, self.pairs, self.borders.mask(len(self.absent)))
 
     @cached
     def _levels(self) -> dict[Resolution, _Level]:
@@ -126,18 +183,17 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         raise InputError(
             f"{source.name}: its mirror image cannot keep regions.fixed in place. Leave out one of the two keys."
         )
-    mesh, piece = _without_far_specks(source, regions)
+    mesh, piece = without_riders(source, regions)
     points = floats(mesh.vertices)
     areas, borders = vertex_areas(points, mesh.faces), Borders.of(mesh.edges.border)
-    fixed, ignored, stiff = (_mask(mesh, region) for region in (regions.fixed, regions.ignore, regions.stiff))
-    loose = _loose_pieces(piece, areas, fixed)
-    for members in loose:
-        ignored[members] = True
-    ignored |= fixed
+    fixed, absent, stiff = map(mesh.mask, (regions.fixed, regions.ignore, regions.stiff))
+    even = Samples.of(points, vertex_normals(points, mesh.faces), areas, fixed, mesh.faces)
+    pieces = Pieces.of(even, piece, fixed)
+    ignored = absent | fixed | pieces.is_loose[piece]
     if ignored.all():
         raise InputError(f"{source.name}: every vertex is fixed or ignored, so there is nothing to fit.")
     rejected = borders.mask(len(points)) | ignored
-    surface = Samples.of(points, vertex_normals(points, mesh.faces), areas**TEMPLATE.evenness, rejected, mesh.faces)
+    surface = Samples.of(points, even.normals, areas**TEMPLATE.evenness, rejected, mesh.faces)
     pairs = mesh.edges.with_diagonals(mesh.faces)
     return Template(
         shape=source,
@@ -149,32 +205,11 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         fixed=np.flatnonzero(fixed).astype(np.int32),
         fixed_in_file=regions.fixed,
         ignored=ignored,
+        absent=absent & ~fixed,
         stiff=_stiff_pieces(mesh, stiff & ~fixed),
-        loose=loose,
-        pieces=int(piece.max()) + 1 - len(loose),
+        pieces=pieces,
         threads=max(thread_count(options) // 2, 1),
     )
-
-
-def _without_far_specks(source: Shape, regions: Regions) -> tuple[CleanMesh, np.ndarray]:
-    """The mesh and each vertex's piece. A far speck would set the source's size, and pass for the tip of a limb."""
-    mesh = clean(source)
-    if not (piece := components(mesh.edges.ends, len(mesh.vertices))).any():
-        return mesh, piece
-    points, areas = mesh.vertices, vertex_areas(mesh.vertices, mesh.faces)
-    loose = _loose_pieces(piece, areas, _mask(mesh, regions.fixed))
-    body = np.delete(points, np.concatenate([np.zeros(0, int), *loose]), axis=0)
-    low, high = body.min(0), body.max(0)
-    far = [
-        members
-        for members in loose
-        if lengths(points[members] - points[members].clip(low, high)).min() > APART * lengths(high - low)
-    ]
-    if not far:
-        return mesh, piece
-    rest = clean(replace(source, faces=source.faces[~np.isin(mesh.number, np.concatenate(far))[source.faces].any(1)]))
-    repairs = [*mesh.repairs, f"small pieces far from the rest ride along unfitted ({len(far):,})"]
-    return replace(rest, repairs=repairs), components(rest.edges.ends, len(rest.vertices))
 
 
 @dataclass
@@ -190,7 +225,10 @@ class _Level:
     def samples(self) -> Samples:
         """Vertices that are few, or lie far apart as a CAD mesh's do, cannot stand for the surface. Triangles can."""
         template = self.template
-        seen = outer(template.surface, template.hidden)
+        seen, absent = template.outside, template.absent
+        if absent.any():  # Only the rim stays, to show where the rest ends.
+            kept = ~absent | (np.bincount(template.pairs.ravel(), ~absent[template.pairs[:, ::-1].ravel()]) > 0)
+            seen = seen.part(kept, seen.areas[kept])
         is_coarse = template.cells.coarseness > TEMPLATE.coarse * (template.area / SMALL.samples) ** 0.5
         return (
             seen
@@ -202,7 +240,8 @@ class _Level:
     def graph(self) -> DeformationGraph:
         template = self.template
         samples = template.surface if self.resolution == LARGE else self.samples  # The large graph meets triangles.
-        return DeformationGraph(template.surface, samples, template.firmness, template.hidden, self.seeds, self.nearest)
+        material = template.firmness, template.hidden, template.joints
+        return DeformationGraph(template.surface, samples, *material, self.seeds, self.nearest)
 
     @cached
     def patches(self) -> Patches:
@@ -215,33 +254,16 @@ def _levels(template: Template) -> dict[Resolution, _Level]:
     areas = surface.areas ** (1 / TEMPLATE.evenness)
     density = (areas / areas.mean()).clip(*TEMPLATE.areas) ** ((TEMPLATE.evenness - 1) / 2) * np.sqrt(surface.thinness)
     density = density / (1 + template.hidden)
-    paths = Paths(pairs, spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2, len(areas))
+    steps = spans(surface.points, pairs) * (density[pairs[:, 0]] + density[pairs[:, 1]]) / 2
+    steps[template.joints.numbers] += TEMPLATE.joint
+    paths = Paths(pairs, steps, len(areas))
     cells = paths.farthest(LARGE.nodes, int(lengths(surface.points).argmax()))
     found = paths.nearest_seeds(cells, [level.nodes for level in resolutions], FOLLOWED + 1)
     return {level: _Level(template, level, cells.seeds[: level.nodes], near) for level, near in zip(resolutions, found)}
-
-
-def _mask(mesh: CleanMesh, region: np.ndarray) -> np.ndarray:
-    mask, numbers = np.zeros(len(mesh.vertices), bool), mesh.number[region]
-    mask[numbers[numbers >= 0]] = True
-    return mask
-
-
-def _loose_pieces(piece: np.ndarray, areas: np.ndarray, fixed: np.ndarray) -> list[np.ndarray]:
-    share = np.bincount(piece, areas) / areas.sum()
-    small = (share < TEMPLATE.loose * min(1, 3 * share.max())) & (np.bincount(piece, fixed) == 0)
-    if share[small].sum() > 0.5:  # The mesh is made of small pieces.
-        return []
-    return _members(piece, small)
 
 
 def _stiff_pieces(mesh: CleanMesh, stiff: np.ndarray) -> list[np.ndarray]:
     if not stiff.any():
         return []
     piece = components(mesh.edges.ends[stiff[mesh.edges.ends].all(1)], len(stiff))
-    return _members(piece, np.bincount(piece) > 2)
-
-
-def _members(piece: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
-    order, ends = np.argsort(piece, kind="stable"), np.cumsum(np.r_[0, np.bincount(piece)])
-    return [order[ends[number] : ends[number + 1]] for number in np.flatnonzero(wanted)]
+    return members(piece, np.bincount(piece) > 2)

@@ -1,0 +1,63 @@
+"""Flat caps, by which a segmentation is closed where its image ends, or a cut scan by a hole filler."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fitmesh.geometry.edges import components
+from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.surface import area_vectors, dots, lengths, spans, unit
+
+SEEDS = 1000  # Planes are tried through this many faces, and as many vertices.
+SMALLEST = 0.002  # A cap has at least this share of the area,
+WIDE = 3.0  # and a radius of this many edges.
+# The cross-section half an edge below a cap, over that two edges below, lies between these. A dome's ratio is a
+# quarter, that of a tube's side a half, and that of a foot's sole well above 1.
+ABRUPT = 0.6, 1.1
+LEVEL = 0.1, 0.3  # Within that share of an edge, the plane holds this share of a cap. A fan's hub stands for a third.
+MOST = 0.5  # A shape of which a larger share is flat was made so.
+
+
+def caps(surface: Samples, piece: np.ndarray) -> np.ndarray:
+    """(M,) the faces within an edge's length of a plane at which their piece ends abruptly.
+
+    Depths tell this better than normals do, since a cap may have a rounded or a jagged rim.
+    """
+    points, faces = surface.points, np.asarray(surface.faces)
+    vectors, found = area_vectors(points, faces), np.zeros(len(faces), bool)
+    areas = lengths(vectors)
+    picks, shares = spread_evenly(np.arange(len(faces)), areas, SEEDS)
+    edge = float(np.median(np.min([spans(points, np.roll(faces[picks], n, 1)[:, :2]) for n in range(3)], 0)))
+    hubs = spread_evenly(np.arange(len(points)), np.bincount(faces.ravel(), areas.repeat(3)), SEEDS)[0]
+    corners, spots = np.r_[faces[picks, 0], hubs], np.vstack([points[faces[picks]].mean(1), points[hubs]])
+    normals, count = np.vstack([unit(vectors[picks]), surface.normals[hubs]]), len(picks)
+
+    heights = normals @ spots[:count].T - dots(normals, spots)[:, None]
+    heights[piece[corners][:, None] != piece[corners[:count]]] = -np.inf
+    seeds = np.flatnonzero(heights.max(1) < edge)
+    sections = shares * (normals[seeds] @ normals[:count].T)
+    shallow, deep = ((sections * (heights[seeds] > -depth * edge)).sum(1) for depth in (0.5, 2))
+    least = max(SMALLEST, np.pi * (WIDE * edge) ** 2 / areas.sum())
+    likely, tried = shallow > np.maximum(least, ABRUPT[0] * deep), np.zeros(len(points), bool)
+    for seed in seeds[likely][np.argsort(-shallow[likely])]:
+        if not tried[corners[seed]]:
+            near = _around(corners[seed], faces, (spots[seed] - points) @ normals[seed] < 3 * edge)
+            # A seed near the rim is tilted, so the plane is that of the faces around it that agree.
+            if not len(facing := near[vectors[near] @ normals[seed] > 0.9 * areas[near]]):
+                continue
+            normal = unit(vectors[facing].sum(0))
+            depths = (np.median(points[faces[facing]] @ normal) - points @ normal) / edge
+            middles, section = depths[faces[near]].mean(1), vectors[near] @ normal / areas.sum()
+            tried[faces[near]] = True
+            top, below = section @ (abs(middles) < 0.5), section @ (middles < 2)
+            is_level = section @ (abs(depths[faces[near]]) < LEVEL[0]).mean(1) > LEVEL[1] * below
+            if is_level and max(least, ABRUPT[0] * below) < top < ABRUPT[1] * below:
+                found[near[middles < 1]] = True
+    return found & (areas @ found < MOST * areas.sum())
+
+
+def _around(vertex: int, faces: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The numbers of the faces that are connected to the vertex through vertices that are inside."""
+    near = np.flatnonzero(inside[faces].all(1))
+    part = components(np.vstack([faces[near, :2], faces[near, 1:]]), len(inside))
+    return near[part[faces[near, 0]] == part[vertex]]
