@@ -265,7 +265,7 @@ def made_result(source, motion=bend, visuals="none"):
         "distance": {"mean": 0.0},
     }
     frames, defects = np.zeros((1, len(zeros), 3), np.float32), zeros.astype(np.uint8)
-    fit = Fit(fitted, file.vertices, zeros + 0.25, zeros, frames, report, zeros, defects)
+    fit = Fit(fitted, file.vertices, zeros + 0.25, zeros, frames, report, zeros, defects, zeros)
     config = {"source": str(file.path), "visuals": visuals, "colours": False, **settings(Options())}
     config |= {"rig": False, "target": None, **dict.fromkeys(LANDMARK_KEYS)}
     run = Run(file.shape, Shape(fitted, file.faces), None, fit, config)

@@ -26,7 +26,9 @@ def quick_fits(monkeypatch):
         fit = load_run(STORED / "6b2cf5a/rigged").fit
         fit.report["distance"]["mean"], fit.report["frames"] = random.random(), ["fine"]
         done.append(Path(target.name).stem)
-        values = dict.fromkeys(("distances", "stretch", "doubt"), zeros) | {"defects": zeros.astype(np.uint8)}
+        values = dict.fromkeys(("distances", "stretch", "doubt", "uncertainty"), zeros) | {
+            "defects": zeros.astype(np.uint8)
+        }
         return replace(fit, vertices=vertices, placed=source.vertices, frames=0 * vertices[None], **values)
 
     monkeypatch.setattr(template, "prepare_template", lambda shape, *_: shape)

@@ -32,24 +32,26 @@ from fitmesh.runs.carried import (
     read_blendshape,
     read_blendshapes,
     transfer_of,
+    uncertainty_at,
 )
 from fitmesh.runs.config import files_among, origin, settings
 from fitmesh.runs.folder import check_output, save_run
 from fitmesh.runs.labels import Labeller
 from fitmesh.runs.run import Run
+from fitmesh.study.prior import atlas_folder, defaults_of, model_files, read_prior
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
 _KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "watch")
 
 
-def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Result:
+def fit(source: Any = None, target: Any = None, landmarks: Any = None, **options: Any) -> Result:
     """Bends `source` onto `target`.
 
     Each is a path, a (vertices, faces) pair, or a trimesh, Open3D or PyTorch3D object. The target may also be (N,3)
     points. `landmarks` holds pairs: a CSV file, {source vertex: position}, or (source side, target side). The options
     are the command's keys, such as `align="none"`, `rigidity={"weight": 2}` or `regions={"fixed": [0, 1, 2]}`, and
     those of `Fitter.fit`. Input that cannot be used raises InputError. A poor fit gives a warning; or, with
-    `strict=True`, a RuntimeError.
+    `strict=True`, a RuntimeError. With an atlas as `model`, the source may be left out.
     """
     once = {key: options.pop(key) for key in _KEYS_OF_ONE_FIT if key in options}
     strict = options.pop("strict", False)
@@ -64,10 +66,12 @@ def fit(source: Any, target: Any, landmarks: Any = None, **options: Any) -> Resu
 class Fitter:
     """A source that is read and prepared once, to be fitted to many targets. The options are those of `fit`."""
 
-    def __init__(self, source: Any, **options: Any) -> None:
+    def __init__(self, source: Any = None, **options: Any) -> None:
         for key in options.keys() & _KEYS_OF_ONE_FIT:
             raise InputError(f"'{key}' belongs to one fit: pass it to Fitter.fit.")
         given = parse(FitOptions, options, _KEYS_OF_ONE_FIT)
+        defaults, model = defaults_of(given.model, source), atlas_folder(given.model) or given.model
+        source, self._marks = defaults.get("source", source), defaults.get("source_landmarks")
         self._source = file = inputs.read_source(source)
         if given.rig is True and not file.is_rigged:
             raise refusal(file.path, "rig=true needs a glTF or GLB with a skin or morph targets, and it has none.")
@@ -75,12 +79,15 @@ class Fitter:
         self._target_ignore = regions.pop("target_ignore")
         self._regions, region_warnings = read_regions(regions, len(file.vertices), file.groups)
         self._blendshapes = read_blendshapes(given.blendshapes, file)
+        self._prior = read_prior(model, file)
         self._warnings = file.warnings + region_warnings
         self._origins = {"source": origin(source)}
         region_origins = {kind: group_names(value) or origin(value) for kind, value in regions.items()}
-        self._options = replace(given, regions=RegionOptions(**region_origins), blendshapes=origin(given.blendshapes))
+        shapes: dict[str, Any] = {"blendshapes": origin(given.blendshapes), "model": origin(model)}
+        self._options = replace(given, regions=RegionOptions(**region_origins), **shapes)
         self._settings = settings(self._options)
         read = [path for shape in self._blendshapes for path in (shape.path, *shape.side_files)]
+        read += model_files(model) if isinstance(model, (str, os.PathLike)) else []
         self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, (*file.side_files, *read))]
         self._layout = layout = self._source.paint()
         has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
@@ -111,6 +118,7 @@ class Fitter:
         source = self._source
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
+        source_landmarks = self._marks if source_landmarks is None else source_landmarks
         marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
         ignored = self._target_ignore if target_ignore is None else target_ignore
         label = self._options.label if label is None else parse(FitOptions, {"label": label}).label
@@ -138,9 +146,8 @@ class Fitter:
         paints = None
         if self._painted and scan.palette and not scan.palette.is_flat:
             paints = self._palette.at_vertices, scan.palette.at_vertices
-        found = register(
-            self._template, scan.shape, scan.landmarks, self._options, start=start, colours=paints, watch=watch
-        )
+        aids = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
+        found = register(self._template, scan.shape, scan.landmarks, self._options, **aids)
 
         colours, notes = None, [*self._warnings, *scan.warnings]
         if scan.palette and self._options.colours:
@@ -156,7 +163,8 @@ class Fitter:
         run = replace(run, target_count=scan.count)
         if scan.to_carry:
             positions = Mover(run).landmarks(scan.to_carry, picked=True)[0]
-            found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space)
+            uncertainties = uncertainty_at(positions, run)
+            found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space, uncertainties)
             lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)
         result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
         if output is not None:
@@ -173,6 +181,7 @@ class Result:
 
     vertices: (N,3) float64, in the source's order and the target's frame and units.
     faces: (M,3) the source's triangles; reversed if the fit is mirrored, so that it faces outwards.
+    uncertainty: (N,) how far each vertex may be off, as a root mean square in the target's units.
     report: what report.json holds.
     colours: (N,3) uint8 from the target, if they were asked for.
     landmarks: {name: position} on the target, if `source_landmarks` was given without `target_landmarks`.
@@ -189,6 +198,7 @@ class Result:
     ) -> None:
         self.vertices: np.ndarray = run.fit.vertices
         self.faces: np.ndarray = source.wound(run.source.faces, run.mirrored)
+        self.uncertainty: np.ndarray = run.fit.uncertainty
         self.report: dict[str, Any] = run.fit.report
         self.colours = colours and colours.vertices
         self.landmarks = positions_in(run.fit.report)

@@ -48,7 +48,8 @@ def made_run(source, target, fitted, placed=None, landmarks=None, warnings=(), s
     }
     frames = np.stack([share * (fitted - placed) for share in (0.2, 0.4, 0.6, 0.8)]).astype(np.float32)
     config = {"source": source.name, "target": target.name, "landmarks": None, "rigidity": {"weight": 1.5}}
-    fit = Fit(fitted, placed, distances, stretch, frames, report, np.nan * stretch, np.zeros(len(fitted), np.uint8))
+    unknown, defects = np.nan * stretch, np.zeros(len(fitted), np.uint8)
+    fit = Fit(fitted, placed, distances, stretch, frames, report, unknown, defects, unknown)
     return Run(source, target, landmarks, fit, config)
 
 

@@ -28,6 +28,7 @@ from fitmesh.io.keys import flatten, nest
 from fitmesh.io.paths import path_value, split_paths
 from fitmesh.registration.options import BUILT_IN_TERMS, parse
 from fitmesh.runs.config import read_config
+from fitmesh.study.prior import defaults_of
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
 # Plain words and sweeps over them, lists and quoted text, sweep functions, and interpolations.
@@ -102,7 +103,9 @@ class Composer:
         left_out = {f"terms.{name}.weight": 0.0 for name in BUILT_IN_TERMS if name not in tree["terms"]}
         values = {**DEFAULTS, **left_out, **flatten(tree), **paths, **_replayed(settings)}
         values.pop("terms", None)  # Left by an empty list of terms.
-        return values
+        return values | {
+            key: values[key] or file for key, file in defaults_of(values["model"], values["source"]).items()
+        }
 
     def choices(self, key: str, text: str) -> list[str]:
         """The values that a setting sweeps over; one, where it does not sweep."""

@@ -21,16 +21,18 @@ from fitmesh.runs.folder import is_finished
 from fitmesh.runs.ownership import content
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import METHOD
+from fitmesh.study.prior import model_files
 
 _MESHES = "source", "target"
+_SETS = {"blendshapes": blendshape_files, "model": model_files}  # These keys name several files each.
 
 
 def digest(job: Job, before: str = "") -> str:
     """Of all that decides the result. `before` is the digest of the fit that this one starts from."""
     values = {key: value for key, value in job.values.items() if key not in (*COMMAND_KEYS, "threads")}
     for key, value in values.items():
-        if key == "blendshapes" and value:
-            values[key] = [(path.name, content(path)) for path in blendshape_files(value)]
+        if key in _SETS and value:
+            values[key] = [(path.name, content(path)) for path in _SETS[key](value)]
         elif key in INPUT_KEYS and value and not (key in REGION_KEYS and group_names(value)):
             values[key] = Path(value).suffix.lower(), content(value)
         elif key.endswith("._target_"):
@@ -41,7 +43,7 @@ def digest(job: Job, before: str = "") -> str:
 def fingerprint(job: Job, job_digest: str, files_read: Iterable[Path]) -> dict[str, Any]:
     """For report.json. The files that the inputs refer to (materials, buffers) are known only once they were read."""
     given = [job.values[key] for key in INPUT_KEYS if job.values[key]]
-    given += blendshape_files(job.values["blendshapes"]) if job.values["blendshapes"] else []
+    given += [path for key, files in _SETS.items() if job.values[key] for path in files(job.values[key])]
     named = set(map(os.path.realpath, given))
     referred = [os.path.abspath(path) for path in files_read if os.path.realpath(path) not in named]
     return {"digest": job_digest, "referred": {path: content(path) for path in referred}}

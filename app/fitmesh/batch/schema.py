@@ -51,6 +51,7 @@ class Config(FitOptions, Files):
     terms: dict[str, Any] = field(default_factory=dict)  # Filled by the `terms` group, and by the user's own.
     regions: RegionFiles = field(default_factory=RegionFiles)
     blendshapes: Optional[str] = _path()
+    model: Optional[str] = _path()
     sequence: bool = switch()
     strict: bool = switch()
     live: bool = switch()

@@ -30,6 +30,7 @@ from fitmesh.study.job_list import Outcome
 from fitmesh.study.landmark_tables import TABLES
 from fitmesh.study.rows import read_rows
 from fitmesh.study.summary import check_folder, summarise
+from fitmesh.study.weights import WEIGHTS
 from fitmesh.visuals.summary_rows import Row
 
 
@@ -39,7 +40,8 @@ def fit_many(plan: Plan) -> Exit:
     _check_templates([job for job in plan.jobs if not job.refusal])
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}
-    check_folder(plan.folder, inputs, TABLES if any(job.carries for job in plan.jobs) else ())
+    tables = TABLES * any(job.carries for job in plan.jobs) + (WEIGHTS,) * any(job.values["model"] for job in plan.jobs)
+    check_folder(plan.folder, inputs, tables)
     try:
         with as_multirun(plan.config), ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)

@@ -14,7 +14,7 @@ from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.meshes import read_shape
 from fitmesh.io.reading import counted
-from fitmesh.io.terminal import command_line, complain, say
+from fitmesh.io.terminal import command_line, complain, first_few, say
 from fitmesh.io.text import decoded
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
@@ -76,6 +76,9 @@ def _figures(report: dict[str, Any]) -> str:
     lines.append(f"  confidence {100 * report['confidence']:.0f} %")
     if report["mirrored"]:
         lines.append("  mirrored   the fit is the source's mirror image, with its faces reversed")
+    if (model := report.get("model")) and model["used"]:
+        largest = sorted(model["weights"].items(), key=lambda entry: -abs(entry[1]))
+        lines.append(f"  model      {first_few([f'{name} {weight:.2f}' for name, weight in largest], 4)}")
     if pairs:
         worst = max(pairs, key=lambda pair: pair["miss"])
         lines.append(f"  landmarks  {counted(len(pairs), 'pair')}, largest miss {worst['miss']:.3g} ({worst['name']})")

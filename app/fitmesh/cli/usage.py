@@ -44,6 +44,8 @@ Keys, all optional
                                    folders for source and A, combine templates
   manual_landmarks=B               compare with these, without using them
   blendshapes=FOLDER               bring blendshapes along, like a glTF's rig
+  model=FOLDER                     an atlas, example shapes or blendshapes as a
+                                   prior. An atlas needs no source
   regions.fixed=FILE               vertex numbers, or names of groups; also
                                    .ignore, .stiff, and .target_ignore for scans
   rigidity.weight=2                stiffer; below 1 is softer

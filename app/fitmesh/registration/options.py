@@ -132,6 +132,7 @@ class FitOptions(Options):
     regions: RegionOptions = field(default_factory=RegionOptions)
     label: Any = _label()
     blendshapes: Any = _input()
+    model: Any = _input()
     rig: Any = choice("auto", True, False)
     visuals: str = choice("default", "none", "animation")
     colours: bool = switch()

@@ -15,7 +15,8 @@ from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
 from fitmesh.registration.preprocess.pair import prepare_pair
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.records import Colours, Fit, Landmarks, Watcher
+from fitmesh.registration.prior import completed, in_the_model
+from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import COARSE
 from fitmesh.registration.terms import Settings
@@ -31,9 +32,10 @@ def register(
     start: np.ndarray | None = None,
     colours: Colours | None = None,
     watch: Watcher | None = None,
+    prior: ShapePrior | None = None,
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
-    given = template, target, landmarks, options, start, colours, watch
+    given = template, target, landmarks, options, start, colours, watch, prior
     try:
         return _register(*given, Device.choose(options.device))
     except torch.cuda.OutOfMemoryError:
@@ -51,6 +53,7 @@ def _register(
     start: np.ndarray | None,
     colours: Colours | None,
     watch: Watcher | None,
+    prior: ShapePrior | None,
     device: Device,
 ) -> Fit:
     journal = Journal(watch, template.shape.vertices)
@@ -64,7 +67,10 @@ def _register(
             with journal.stage("start"):
                 outcome = search(pair, options.mirror)
                 registration = journal.follow(outcome.finalists[0].steps)
-            solver = ahead(lambda: vertex_solver(template, options, device))
+                # A shape model's best instance takes the template's place.
+                registration, posterior = in_the_model(registration, prior)
+            rest = registration.scene.pair.template if posterior else template
+            solver = ahead(lambda: vertex_solver(rest, options, device))
 
             # Bring a large graph onto the target's triangles.
             with journal.stage("coarse"):
@@ -74,8 +80,9 @@ def _register(
         # Free every vertex, and minimise ARAP against the template plus the same terms.
         with journal.stage("fine"):
             registration = journal.follow(on_vertices(registration, solver(), settings, device))
+            registration = completed(registration, posterior, device)
 
         # Judge the result.
         with journal.stage("measure"):
-            metrics = measure(registration, outcome)
-        return finished(registration, metrics, landmarks, journal, device)
+            metrics = measure(registration, outcome, posterior.errors if posterior else None)
+        return finished(registration, metrics, landmarks, journal, device, posterior)

@@ -41,6 +41,24 @@ class Regions:
 
 
 @dataclass(frozen=True)
+class ShapePrior:
+    """A linear space of shapes that have the source's vertices, in the source's frame and size."""
+
+    name: str  # What messages call it.
+    names: tuple[str, ...]  # Of the weights in the report.
+    mean: np.ndarray  # (N,3)
+    modes: np.ndarray  # (M,N,3) each of one standard deviation, or a blendshape's offsets
+    scores: np.ndarray | None = None  # (K,M) the weights of its own specimens. Blendshapes have none.
+    beyond: float = 0.0  # How far a specimen's vertices lie from where all modes together put them.
+    by_shape: bool = False  # Whether the report weighs the specimens, of which the first is the source, or the modes.
+
+    def named(self, weights: np.ndarray) -> dict[str, float]:
+        if self.by_shape and self.scores is not None:
+            weights = 1 / len(self.scores) + self.scores[1:] @ weights / (len(self.scores) - 1)
+        return dict(zip(self.names, weights.tolist()))
+
+
+@dataclass(frozen=True)
 class Progress:
     """One step of a running fit."""
 
@@ -64,3 +82,4 @@ class Fit:
     report: dict[str, Any]  # The content of report.json.
     doubt: np.ndarray  # (N,) from 0 to 1; NaN where it is not known.
     defects: np.ndarray  # (N,) the bits FOLDED and CROSSING, for the faces at each vertex.
+    uncertainty: np.ndarray  # (N,) the distance from its true place to expect of each vertex; NaN if it is not known

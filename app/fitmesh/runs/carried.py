@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitmesh.geometry.search import TriangleIndex
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.landmarks import list_bytes
 from fitmesh.io.landmarks.point_list import PointList
@@ -70,11 +71,11 @@ def read_blendshapes(given: Any, source: ShapeFile) -> tuple[ShapeFile, ...]:
     return shapes
 
 
-def read_blendshape(given: Any, source: ShapeFile) -> ShapeFile:
-    shape = read_file(given) if isinstance(given, (str, os.PathLike)) else read_object(given, "the blendshape")
+def read_blendshape(given: Any, source: ShapeFile, role: str = "blendshape") -> ShapeFile:
+    shape = read_file(given) if isinstance(given, (str, os.PathLike)) else read_object(given, f"the {role}")
     if len(shape.vertices) != len(source.vertices) or not shape.usable.all():
         counts = f"it has {shape.usable.sum():,} vertices and the source has {len(source.vertices):,}"
-        raise refusal(shape.path, f"{counts}. A blendshape has the source's vertices, in their order.")
+        raise refusal(shape.path, f"{counts}. A {role} has the source's vertices, in their order.")
     # The polygons may be split otherwise, but most edges must be the source's.
     if len(shape.faces) and np.isin(_edges(shape), _edges(source)).mean() < 0.5:
         raise refusal(shape.path, "its vertices are in another order than the source's. Export it with the order kept.")
@@ -99,13 +100,18 @@ def list_files_of(
     return files
 
 
-def described(points: PointList, positions: np.ndarray, manual: np.ndarray | None, space: str) -> dict[str, Any]:
+def described(
+    points: PointList, positions: np.ndarray, manual: np.ndarray | None, space: str, uncertainties: Any = np.nan
+) -> dict[str, Any]:
     """For report.json. What is undefined is null."""
 
     def plain(value: np.ndarray) -> Any:
         return value.tolist() if np.isfinite(value).all() else None
 
-    carried = [{"name": name, "position": plain(point)} for name, point in zip(points.labels(), positions)]
+    carried = [
+        {"name": name, "position": plain(point), "uncertainty": plain(uncertainty)}
+        for name, point, uncertainty in zip(points.labels(), positions, np.broadcast_to(uncertainties, len(positions)))
+    ]
     if manual is None:
         return {"carried": carried, "space": space}
     errors = np.linalg.norm(positions - manual, axis=1)
@@ -115,10 +121,18 @@ def described(points: PointList, positions: np.ndarray, manual: np.ndarray | Non
     return {"carried": carried, "space": space, "manual_error": float(known.mean()) if len(known) else None}
 
 
+def uncertainty_at(positions: np.ndarray, run: Run) -> np.ndarray:
+    """(K,) that of the fit's nearest spots. NaN for a position that is undefined."""
+    known, found = np.isfinite(positions).all(axis=1), np.full(len(positions), np.nan)
+    closest = TriangleIndex(run.fit.vertices, run.source.faces).closest(positions[known])
+    found[known] = (closest.weights * run.fit.uncertainty[run.source.faces[closest.faces]]).sum(axis=1)
+    return found
+
+
 def positions_in(report: dict[str, Any], key: str = "position") -> dict[str, np.ndarray]:
-    """The carried landmarks of a report, or their "manual" twins. NaN for one that is undefined."""
+    """The carried landmarks of a report, their "manual" twins, or thrice their "uncertainty". NaN where undefined."""
     carried = report.get("landmarks", {}).get("carried", [])
-    return {entry["name"]: np.array(entry.get(key) or [np.nan] * 3, float) for entry in carried}
+    return {entry["name"]: np.full(3, entry.get(key), float) for entry in carried}
 
 
 def _place(shape: ShapeFile) -> str:

@@ -39,8 +39,9 @@ def about_run(about: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_arrays(arrays: dict[str, np.ndarray], method: int) -> None:
+    count = len(arrays["fit_vertices"])
+    arrays.setdefault("fit_uncertainty", np.full(count, np.nan))
     if method == 1:
-        count = len(arrays["fit_vertices"])
         arrays["fit_doubt"], arrays["fit_defects"] = np.full(count, np.nan), np.zeros(count, np.uint8)
 
 

@@ -20,7 +20,7 @@ from fitmesh.runs import migration
 from fitmesh.runs.run import Run
 
 DATA, VERSION = "run.npz", 2
-_FIT_ARRAYS = ("vertices", "placed", "distances", "stretch", "frames", "doubt", "defects")
+_FIT_ARRAYS = ("vertices", "placed", "distances", "stretch", "frames", "doubt", "defects", "uncertainty")
 _LANDMARK_ARRAYS = ("corners", "weights", "points")
 
 

@@ -30,6 +30,7 @@ from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
 from fitmesh.runs.publishing import publishing, recover, write_files
 from fitmesh.runs.run import METHOD, Run
 from fitmesh.study.atlas_files import OUTLIER, PAGE, SEMILANDMARKS, STATISTICS, TABLES, Atlas, write_atlas
+from fitmesh.study.atlas_landmarks import MEAN_LANDMARKS, mean_landmarks, on_the_template
 from fitmesh.study.model import VERSION, Model
 from fitmesh.study.outdated import link_atlas, stamp
 from fitmesh.study.quality import quality
@@ -72,6 +73,8 @@ def build_atlas(
     file = _source_file(first, notes)
     mean_name = f"mean{file.suffix if file else '.ply'}"
     files = [mean_name, *[STATISTICS] * bool(table), *TABLES, *[SEMILANDMARKS] * bool(semilandmarks)]
+    marks = on_the_template(folder, all_rows, rows)
+    files += [MEAN_LANDMARKS] * bool(marks)
     written, inputs = [*files, PAGE, *(FITS, MADE_OF) * bool(rounds)], [table.origin] if table else []
     ours = _make_room(out, written, inputs)
     source, (firsts, places) = first.source, distinct(first.source.vertices)
@@ -103,6 +106,8 @@ def build_atlas(
             bundle, mean = Bundle(out, written, ours), superimposed(model.mean[firsts], rest)[places]
             content = moved_bytes(file, mean, bundle) if file else new_ply(mean, model.faces, space=source.space)
             write_files(stage, {**bundle.files, mean_name: content})
+            if marks:
+                write_files(stage, {MEAN_LANDMARKS: mean_landmarks(marks, source, mean)})
             if semilandmarks:
                 write_semilandmarks(stage / SEMILANDMARKS, names, points, mirrored, spaces)
             write_atlas(stage, atlas, rows, source, files)

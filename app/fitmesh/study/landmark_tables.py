@@ -29,6 +29,7 @@ from fitmesh.visuals.summary_rows import Row
 
 TPS, SPECIMENS, UNCERTAINTY = "landmarks.tps", "specimens.csv", "landmark_uncertainty.csv"
 TABLES = (LANDMARKS, TPS, SPECIMENS, UNCERTAINTY)
+_KEYS = "position", "manual", "uncertainty"
 _UNUSUAL = 2.0  # A specimen is flagged if its templates disagree this many times as much as is usual in the batch,
 _GROSS = 0.1  # or, on any landmark, by this share of the landmarks' radius.
 Unsupported = Mapping[str, Sequence[tuple[str, str]]]  # For a run, causes to check and the landmarks that have them.
@@ -41,6 +42,7 @@ class _Specimen:
     marks: PointList  # In the scan's own frame.
     spreads: np.ndarray  # (K,) NaN with one template
     errors: np.ndarray  # (K,) from the manual landmarks; NaN without
+    uncertainties: np.ndarray  # (K,) the mean of the fits' own; NaN from an older version
 
     @property
     def shares(self) -> np.ndarray:
@@ -76,13 +78,13 @@ def landmark_files(
         files[f"landmarks/{name}{suffix}"] = _in_own_form(Path(name + suffix), one.marks, form)
         if suffix not in (".mrk.json", ".fcsv"):
             files[f"slicer/{name}.mrk.json"] = _in_own_form(Path(f"{name}.mrk.json"), one.marks, None)
-    if any(np.isfinite([*one.spreads, *one.errors]).any() for one in specimens.values()):
+    if any(np.isfinite([*one.spreads, *one.errors, *one.uncertainties]).any() for one in specimens.values()):
         lines = (
-            [guarded(name), guarded(label), _cell(spread), _cell(error)]
+            [guarded(name), guarded(label), *map(_cell, figures)]
             for name, one in specimens.items()
-            for label, spread, error in zip(labels, one.spreads, one.errors)
+            for label, *figures in zip(labels, one.spreads, one.errors, one.uncertainties)
         )
-        files[UNCERTAINTY] = csv_bytes([["specimen", "name", "spread", "manual_error"], *lines])
+        files[UNCERTAINTY] = csv_bytes([["specimen", "name", "spread", "manual_error", "uncertainty"], *lines])
 
     reasons = _reasons_to_check(specimens, labels, unsupported)
     table: list[list[Any]] = [["specimen", "templates", "spread", "manual_error", "mirrored", "check"]]
@@ -97,6 +99,17 @@ def landmark_files(
     return files, notes, {name: (one.used[0].name, reasons[name]) for name, one in specimens.items()}
 
 
+def placed_landmarks(rows: Sequence[Row]) -> dict[str, tuple[list[Row], PointList]]:
+    """For each specimen in the table, the runs that placed its landmarks, and those."""
+    if not (carrying := [row for row in rows if positions_in(row.report or {})]):
+        return {}
+    lists = _lined_up_runs(carrying, [])
+    placed = [row for row in rows if row.name in lists]
+    sides = _sides([row for row in placed if row.status == "ok"] or placed)
+    found = {name: _specimen(group, lists, sides) for name, group in _by_specimen(rows).items()}
+    return {name: (one.used, one.marks) for name, one in found.items() if one}
+
+
 def _by_specimen(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """The runs on one target are its templates, unless they differ in more than that."""
     stems, groups = name_files(row.target for row in rows), dict[tuple[str, str], list[Row]]()
@@ -109,20 +122,20 @@ def _by_specimen(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 
 def _lined_up_runs(rows: list[Row], notes: list[str]) -> dict[str, list[PointList]]:
-    """Each run's carried and manual landmarks, in which a row is the same landmark whatever the template."""
+    """Each run's carried and manual landmarks, and their uncertainties. A row is one landmark whatever the template."""
     kept, first = dict[str, list[PointList]](), max(map(_as_list, rows), key=lambda one: bool(one.names))
     for row in rows:
-        pair = [_as_list(row), _as_list(row, "manual")]
-        is_stranger = not {*map(folded, first.names or [])} & {*map(folded, pair[0].names or [])}
-        if is_stranger and len(pair[0].values) == len(first.values):  # Lists that share no name pair by order.
-            pair = [replace(one, names=first.names) for one in pair]
+        own = [_as_list(row, key) for key in _KEYS]
+        is_stranger = not {*map(folded, first.names or [])} & {*map(folded, own[0].names or [])}
+        if is_stranger and len(own[0].values) == len(first.values):  # Lists that share no name pair by order.
+            own = [replace(one, names=first.names) for one in own]
         try:
-            lined_up([first, pair[0]])
-            kept[row.name] = pair
+            lined_up([first, own[0]])
+            kept[row.name] = own
         except InputError as problem:
             notes += {f"{problem} Its runs are left out."} - set(notes)
     lined = lined_up(sum(kept.values(), []))
-    return {name: lined[2 * k : 2 * k + 2] for k, name in enumerate(kept)}
+    return {name: lined[len(_KEYS) * k : len(_KEYS) * (k + 1)] for k, name in enumerate(kept)}
 
 
 def _sides(rows: list[Row]) -> dict[str, bool]:
@@ -149,7 +162,8 @@ def _specimen(rows: list[Row], lists: dict[str, list[PointList]], sides: dict[st
     mirrored = 2 * sum(row.mirrored != sides.get(os.path.abspath(row.source), False) for row in used) > len(used)
     first, space = lists[used[0].name][0], (used[0].report or {})["landmarks"]["space"]
     marks = first.at(points, space, names=first.labels(), mirrored=mirrored)
-    return _Specimen(rows, used, marks, spreads, np.linalg.norm(points - manual, axis=1))
+    uncertainties = np.array([*map(_mean, np.transpose([lists[row.name][2].values[:, 0] for row in used]))])
+    return _Specimen(rows, used, marks, spreads, np.linalg.norm(points - manual, axis=1), uncertainties)
 
 
 def _as_list(row: Row, key: str = "position") -> PointList:

@@ -23,6 +23,7 @@ from fitmesh.study.outdated import check_atlas
 from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.summary_csv import as_csv
 from fitmesh.study.unsupported import unsupported
+from fitmesh.study.weights import weight_files
 from fitmesh.visuals.summary_page import summary_page
 from fitmesh.visuals.summary_rows import Row
 from fitmesh.visuals.sweep import compete, misfit, ranking
@@ -81,6 +82,7 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
         good = (row.name for row in rows if row.status == "ok" and positions_in(row.report or {}))
         faults = {name: unsupported(load_run(folder / name)) for name in good}
         tables, remarks, doubts = landmark_files(folder, rows, faults)
+        tables |= weight_files(rows)
         notes += [*remarks, *run_notes(folder, rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
         beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]

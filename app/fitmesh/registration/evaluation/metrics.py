@@ -14,6 +14,7 @@ from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.surface import area_vectors, dots, lengths, spans
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.confidence import disagreement, doubt, freedom, swapped_landmarks
+from fitmesh.registration.evaluation.uncertainty import uncertainty
 from fitmesh.registration.initialization.scoring import Measures
 from fitmesh.registration.initialization.search import Outcome
 from fitmesh.registration.parameters import LARGE, MISSED, SMALL
@@ -41,6 +42,7 @@ class Metrics:
     stretch: np.ndarray  # (N,)
     doubt: np.ndarray  # (N,) from 0 to 1
     doubted: Place
+    uncertainty: np.ndarray  # (N,)
     disagreement: float  # The expected distance to where the rivals put the source.
     measures: Measures  # Of the winning candidate,
     strain: float  # with its root-mean-square strain,
@@ -65,7 +67,8 @@ class Metrics:
     unguided_gain: float  # and a fit that ignores the landmarks.
 
 
-def measure(registration: Registration, outcome: Outcome) -> Metrics:
+def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray | None = None) -> Metrics:
+    """`modelled` are the (N,) errors that a shape model makes on its own specimens."""
     scene, deformation, winner = registration.scene, registration.deformation, outcome.finalists[0]
     template, threads = scene.pair.template, scene.pair.threads
     mesh, rest, vertices = template.mesh, template.surface.points, on_host(deformation.positions())
@@ -111,6 +114,7 @@ def measure(registration: Registration, outcome: Outcome) -> Metrics:
         stretch=stretch,
         doubt=doubts,
         doubted=place(fitted.areas * doubts**4, fitted.areas @ (doubts > 0.5)),
+        uncertainty=uncertainty(registration, distances, stretch, spread, modelled),
         disagreement=float(graph.areas @ spread),
         measures=winner.score.measures,
         strain=winner.last.deformation.strain(),

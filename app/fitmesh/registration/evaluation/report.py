@@ -9,6 +9,7 @@ from fitmesh.geometry.devices import Device
 from fitmesh.registration.evaluation.metrics import Metrics
 from fitmesh.registration.evaluation.verdict import judged
 from fitmesh.registration.journal import Journal
+from fitmesh.registration.prior import Posterior
 from fitmesh.registration.records import REPORT_VERSION, Fit, Landmarks
 from fitmesh.registration.state import Registration
 
@@ -19,6 +20,7 @@ def finished(
     landmarks: Landmarks | None,
     journal: Journal,
     device: Device,
+    posterior: Posterior | None = None,
 ) -> Fit:
     pair, unit = registration.scene.pair, registration.scene.to_file.scale
     template, names = pair.template, landmarks.names if landmarks else ()
@@ -40,7 +42,7 @@ def finished(
         "version": REPORT_VERSION,
         "status": verdict.status,
         "confidence": verdict.confidence,
-        "warnings": verdict.warnings + outliers,
+        "warnings": verdict.warnings + outliers + (posterior.warnings if posterior else []),
         "repairs": repairs,
         "left_out": pair.target.left_out,
         "distance": _spread(unit * metrics.distances[metrics.in_faces]),
@@ -49,6 +51,7 @@ def finished(
         "flipped_faces": metrics.flipped,
         "self_intersections": metrics.self_intersections,
         "landmarks": {"count": len(pairs), "pairs": pairs},
+        **({"model": posterior.report} if posterior else {}),
         "scale": motion.scale,
         "mirrored": motion.reflects,
         "start": metrics.start,
@@ -58,7 +61,8 @@ def finished(
         "frames": frame_stages,
     }
     stretch, doubt, defects = (values[hosts] for values in (metrics.stretch, metrics.doubt, metrics.defects))
-    return Fit(vertices, placed, unit * metrics.distances, stretch, frames, report, doubt, defects)
+    uncertainty = unit * metrics.uncertainty[hosts]
+    return Fit(vertices, placed, unit * metrics.distances, stretch, frames, report, doubt, defects, uncertainty)
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

@@ -1,0 +1,194 @@
+"""A shape model as a prior. Its best instance becomes the rest shape, and its posterior gives what the target lacks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, cast
+
+import numpy as np
+
+from fitmesh.deformation.interface import Residuals
+from fitmesh.deformation.linear import LinearDeformation, LinearSpace, waves_on
+from fitmesh.deformation.vertices import FreeVertices
+from fitmesh.geometry.caching import cached
+from fitmesh.geometry.devices import Device, on_host
+from fitmesh.geometry.samples import vertex_normals
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.similarity import best_similarity, closest_rotations
+from fitmesh.geometry.surface import lengths
+from fitmesh.registration import terms
+from fitmesh.registration.correspondences import Nearest
+from fitmesh.registration.evaluation.cross_validation import departure, left_out
+from fitmesh.registration.evaluation.uncertainty import beyond_the_scan
+from fitmesh.registration.icp import Stage, nonrigid_icp
+from fitmesh.registration.matchers import OnTriangles
+from fitmesh.registration.parameters import CHOSEN, CLOSE, LARGE, MIDDLE
+from fitmesh.registration.preprocess.template import Template
+from fitmesh.registration.records import ShapePrior
+from fitmesh.registration.state import Registration
+
+IN_THE_MODEL = Stage(
+    LARGE, OnTriangles, (terms.surface, terms.borders, terms.landmarks, terms.fixed), (CHOSEN, CLOSE), 8, 12
+)
+POSED = 0.025  # The target is in another pose if a hundredth of it lies this far beyond the linear space's reach.
+# A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,
+FOREIGN, TRIVIAL = 3.0, 0.001  # or as this distance, if that is more.
+SEAM = 0.05  # Over this distance beyond the scan, the fit gives way to the posterior.
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What the model makes of the target."""
+
+    report: dict[str, Any]
+    warnings: list[str]
+    points: np.ndarray | None = None  # (N,3) in the target's own frame. None, unless the model is used.
+    errors: np.ndarray | None = None  # (N,) of its specimens, when each is left out and seen as far as the target is
+
+
+@dataclass(frozen=True, eq=False)
+class _Instance(Template):
+    """The template in another rest shape. It keeps the nodes of its graphs, so one graph can follow the other."""
+
+    original: Template
+
+    @cached
+    def hidden(self) -> np.ndarray:
+        return self.original.hidden
+
+    @cached
+    def cells(self) -> Any:
+        return self.original.cells
+
+    @cached
+    def hosts(self) -> np.ndarray:
+        return self.original.hosts
+
+    @cached
+    def _levels(self) -> Any:
+        return {resolution: replace(level, template=self) for resolution, level in self.original._levels.items()}
+
+
+def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registration, Posterior | None]:
+    """From the search's winner, a registration of the model's best instance; or the same one, if the model is wrong."""
+    if prior is None:
+        return start, None
+    start, template = start.reviewed(), start.scene.pair.template
+    space = _space(template, prior)
+    linear, miss = _taking_over(space, start)
+    if miss > POSED and space.is_bounded:
+        linear = _taking_over(_posed(space, start), start)[0]
+    *_, last = nonrigid_icp(start.with_(linear), IN_THE_MODEL)
+    if space.is_bounded and (switched := _switched(last)) is not last.deformation:
+        *_, last = nonrigid_icp(last.with_(switched), IN_THE_MODEL)
+    linear = cast(LinearDeformation, last.deformation)
+
+    report: dict[str, Any] = {"weights": prior.named(linear.weights), "used": True}
+    errors = None
+    if prior.scores is not None:
+        seen = template.even_surface.areas * last.overlap[0].at(template.surface) * ~template.ignored
+        errors, usual = left_out(linear, prior.scores, seen)
+        beyond = prior.beyond * template.mesh.frame.scale
+        report["departure"] = ratio = departure(linear, seen) / max(float(np.hypot(usual, beyond / 3**0.5)), TRIVIAL)
+        if ratio > FOREIGN or miss > POSED:
+            return start, Posterior(report | {"used": False}, [_refusal(prior, ratio)])
+        errors = np.hypot(errors, beyond)
+
+    instance = _instance(template, prior, linear.weights)
+    scene = replace(last.scene, pair=replace(last.scene.pair, template=instance))
+    found = Registration(scene, instance.graph(MIDDLE).taking_over(linear), last.overlap)
+    return found, Posterior(report, [], scene.placement.inverse()(linear.positions()), errors)
+
+
+def completed(registration: Registration, posterior: Posterior | None, device: Device) -> Registration:
+    """Where the scan ends, rigidity would carry on the slant of its last few triangles."""
+    if posterior is None or posterior.errors is None or posterior.points is None:
+        return registration
+    free = cast(FreeVertices, registration.deformation)
+    fitted, expected = on_host(free.positions()), registration.scene.placement(posterior.points)
+    shares = 1 - np.exp(-((beyond_the_scan(registration) / SEAM) ** 2))
+    return registration.with_(replace(free, _x=device.tensor(floats(fitted + shares[:, None] * (expected - fitted)))))
+
+
+def _space(template: Template, prior: ShapePrior) -> LinearSpace:
+    mesh, members = template.mesh, _members(template)
+    mean, modes = mesh.frame(prior.mean[members]), mesh.frame.scale * prior.modes[:, members].transpose(1, 2, 0)
+    return LinearSpace(
+        template.surface, floats(mean), floats(modes), waves_on(template.graph(MIDDLE)), prior.scores is None
+    )
+
+
+def _members(template: Template) -> np.ndarray:
+    """For each inner vertex, the first of the file's that it stands for."""
+    numbers, firsts = np.unique(template.mesh.number, return_index=True)
+    return firsts[numbers >= 0]
+
+
+def _posed(space: LinearSpace, start: Registration) -> LinearSpace:
+    """Blendshapes also act on a body in another pose. That is the registration, less what they explain of its strain."""
+    deformation, graph = start.deformation, start.scene.pair.template.graph(MIDDLE)
+    turns = closest_rotations(deformation.transforms(space.surface.numbers))
+    points, ends = deformation.positions() / deformation.scale(), graph.seeds[graph.links]
+    posed, rest, modes = (values[ends[:, 0]] - values[ends[:, 1]] for values in (points, space.mean, space.modes))
+    strains = np.einsum("eab,ea->eb", turns[ends].mean(1), posed) - rest
+    weights = np.linalg.lstsq(modes.reshape(strains.size, -1), strains.ravel(), rcond=None)[0].clip(0, 1)
+    modes = floats(turns @ space.modes)
+    return replace(space, mean=floats(points - modes @ weights), modes=modes, turns=turns)
+
+
+def _taking_over(space: LinearSpace, start: Registration) -> tuple[LinearDeformation, float]:
+    """The nearest to a registration within its overlap, and the distance that is left for all but a hundredth."""
+    samples = start.scene.pair.source_samples
+    numbers, weights = samples.numbers, samples.areas * start.overlap[0].at(samples) + 1e-12
+    goals = start.deformation.positions(numbers)
+    linear = LinearDeformation.at_mean(space, best_similarity(space.mean[numbers], goals, weights))
+    for _ in range(4):
+        offsets = linear.positions(numbers) - goals
+        pull = Residuals(numbers[:, None], np.ones((len(numbers), 1)), offsets, offsets, 0 * weights, weights)
+        linear = linear.stepped([pull], CHOSEN)
+    misses = lengths(linear.positions(numbers) - goals) / linear.scale()
+    order = np.argsort(misses)
+    return linear, float(np.interp(0.99, np.cumsum(weights[order]) / weights.sum(), misses[order]))
+
+
+def _switched(state: Registration) -> LinearDeformation:
+    """With each blendshape at its other end, if that lies closer to the target. ICP alone would not close an eyelid,
+    since the scan of a closed one lies nearest to the socket."""
+    linear, target = cast(LinearDeformation, state.deformation), state.scene.samples(LARGE.samples, state.overlap[1])
+    weights = target.areas * state.overlap[1].at(target)
+
+    def misfit(one: LinearDeformation) -> float:
+        return float(weights @ np.minimum(Nearest.of(target, one.surface(), 0.0).distances, CHOSEN) ** 2)
+
+    least = misfit(linear)
+    for place in range(linear.space.first_weight, len(linear.unknowns)):
+        chosen, end = np.arange(len(linear.unknowns)) == place, float(linear.unknowns[place] < 0.5)
+        # A lid slides along itself, so the prior has to hold it there.
+        unknowns, expected = (np.where(chosen, end, values) for values in (linear.unknowns, linear.expected))
+        if (value := misfit(other := replace(linear, unknowns=unknowns, expected=expected))) < least:
+            linear, least = other, value
+    return linear
+
+
+def _instance(template: Template, prior: ShapePrior, weights: np.ndarray) -> Template:
+    mesh, shape = template.mesh, template.shape
+    in_file = prior.mean + np.tensordot(floats(weights), prior.modes, 1)
+    vertices = mesh.frame(in_file[_members(template)])
+    vertices[template.fixed] = mesh.vertices[template.fixed]
+    points = floats(vertices)
+    changes: dict[str, Any] = {
+        # Only the vertices that the inner mesh lacks are placed from their positions in the file.
+        "shape": replace(shape, vertices=np.where(mesh.number[:, None] < 0, in_file, shape.vertices)),
+        "mesh": replace(mesh, vertices=vertices),
+        "surface": replace(template.surface, points=points, normals=vertex_normals(points, mesh.faces)),
+    }
+    return _Instance(
+        **{entry.name: getattr(template, entry.name) for entry in fields(Template)} | changes, original=template
+    )
+
+
+def _refusal(prior: ShapePrior, ratio: float) -> str:
+    cause = (
+        f"departs from it {ratio:.1f} times as far as its own shapes do" if ratio > FOREIGN else "is in another pose"
+    )
+    return f"{prior.name}: this model was not used, since the target {cause}. Check that it is of such shapes."
