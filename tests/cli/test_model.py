@@ -27,6 +27,7 @@ def table(path):
 
 def test_an_atlas_brings_its_mean_and_its_landmarks_and_the_batch_gathers_the_weights(command, plan):
     model = build_atlas("study", rounds=0).model
+    assert table("study/atlas/landmarks.csv")[0].keys() == table("study/landmarks.csv")[0].keys()
     assert command(*BATCH).status == 0
     (row,), own = table("out/weights.csv"), model.scores[0] / np.sqrt(model.variances)
     assert list(row) == ["run", "PC1", "PC2", "PC3"] and float(row["PC1"]) == pytest.approx(own[0], abs=0.2)

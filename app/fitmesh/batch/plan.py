@@ -19,6 +19,7 @@ from fitmesh.batch.hydra_jobs import is_used
 from fitmesh.batch.job import Job
 from fitmesh.batch.naming import default_output, name_jobs
 from fitmesh.batch.schema import PATH_KEYS, Settings, check_key
+from fitmesh.batch.template import chosen_template, is_auto
 from fitmesh.errors import InputError
 from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import names_many, path_value
@@ -52,6 +53,9 @@ def make_plan(settings: Settings, composer: Composer, multirun: bool = False, is
     folder = Path(named) if named else default_output(shared, sweeping, len(choices.get("target", [])) > 1)
 
     expander = Expander(composer, folder)
+    if is_auto(values["source"]):
+        scans = [job for one in _combinations(choices) for job in expander.jobs(one, choices)]
+        choices = {**choices, "source": [chosen_template(scans, values["source_landmarks"], folder)]}
     jobs = [job for one in _combinations(choices) for job in expander.jobs(one, choices)]
     if all(job.refusal for job in jobs):
         raise InputError(jobs[0].refusal if jobs else "The only target is the only template. Name other scans.")

@@ -89,7 +89,7 @@ def _atlas(
     rounds: str = "5",
     poor: str = "drop",
 ) -> None:
-    with progress_bar(0, "fitting the mean: {n} fits, {elapsed}") as bar:
+    with progress_bar(0, "refining: {n} fits, {elapsed}") as bar:
         atlas = build_atlas(
             batch, int(rounds), poor == "keep", bar.update, covariates=path_value(covariates), adjust=adjust or (),
             keep_size=size == "keep", semilandmarks=int(semilandmarks),

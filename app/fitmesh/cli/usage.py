@@ -7,6 +7,7 @@ and writes your own file back with only the positions changed.
 Fit
   fit-mesh source=template.obj target=scan.ply     one scan
   fit-mesh source=template.obj target=scans/       a folder, or 'scans/*.ply'
+  fit-mesh source=auto target=scans/               from the most typical scan
   fit-mesh jobs=table.csv                          a table with keys as columns
   fit-mesh config=RUN output=DIR                   repeat an earlier run
   fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Callable, Union
+
 import numpy as np
 import torch
 
@@ -10,10 +12,10 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.ahead import working_ahead
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
-from fitmesh.registration.initialization.search import search
+from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
-from fitmesh.registration.preprocess.pair import prepare_pair
+from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model
 from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
@@ -21,6 +23,8 @@ from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_
 from fitmesh.registration.stages import COARSE
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count
+
+Finder = Callable[[Pair, Union[bool, str]], Outcome]  # The search, or one of the stand-ins in restarts.py.
 
 
 def register(
@@ -33,9 +37,10 @@ def register(
     colours: Colours | None = None,
     watch: Watcher | None = None,
     prior: ShapePrior | None = None,
+    find: Finder = search,
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
-    given = template, target, landmarks, options, start, colours, watch, prior
+    given = template, target, landmarks, options, start, colours, watch, prior, find
     try:
         return _register(*given, Device.choose(options.device))
     except torch.cuda.OutOfMemoryError:
@@ -54,6 +59,7 @@ def _register(
     colours: Colours | None,
     watch: Watcher | None,
     prior: ShapePrior | None,
+    find: Finder,
     device: Device,
 ) -> Fit:
     journal = Journal(watch, template.shape.vertices)
@@ -65,7 +71,7 @@ def _register(
         with working_ahead(pair) as ahead:
             # Try many hypotheses by ICP on a small deformation graph, and keep the best.
             with journal.stage("start"):
-                outcome = search(pair, options.mirror)
+                outcome = find(pair, options.mirror)
                 registration = journal.follow(outcome.finalists[0].steps)
                 # A shape model's best instance takes the template's place.
                 registration, posterior = in_the_model(registration, prior)

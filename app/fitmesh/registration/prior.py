@@ -125,7 +125,7 @@ def _members(template: Template) -> np.ndarray:
 
 
 def _posed(space: LinearSpace, start: Registration) -> LinearSpace:
-    """Blendshapes also act on a body in another pose. That is the registration, less what they explain of its strain."""
+    """Blendshapes also act on a body in another pose. That is the registration, less the strain that they explain."""
     deformation, graph = start.deformation, start.scene.pair.template.graph(MIDDLE)
     turns = closest_rotations(deformation.transforms(space.surface.numbers))
     points, ends = deformation.positions() / deformation.scale(), graph.seeds[graph.links]

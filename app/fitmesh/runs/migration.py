@@ -89,8 +89,9 @@ def record(folder: Path, kind: str) -> Record:
 def _study_files(atlas: Path) -> list[str]:
     """What an atlas has had since version 3."""
     maps = [f"maps/{path.name}" for path in atlas.glob("maps/*.ply") if path.stem.isdigit()]
+    marks = ("mean_landmarks.csv", *_TABLES[:2]) * (atlas / "mean_landmarks.csv").exists()
     with np.load(atlas / "model.npz") as model:
-        return [*maps, *_STUDY] if model["version"] > 2 else []
+        return [*maps, *marks, *_STUDY] if model["version"] > 2 else []
 
 
 def _landmark_files(batch: Path) -> list[str]:

@@ -78,6 +78,11 @@ def read_about(folder: Path) -> About:
         return About(about["method"], about["report"], _moved_along(about["config"], about, folder))
 
 
+def target_space(folder: Path) -> str:
+    with _opened(folder / DATA) as (about, _):
+        return str(about["spaces"][1])
+
+
 def with_moved_inputs(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A config that lies in a run's folder, with the paths of the inputs that have moved along with that."""
     with suppress(InputError), _opened(folder / DATA) as (about, _):

@@ -22,23 +22,26 @@ from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.paths import name_files
 from fitmesh.io.reading import as_path, stem_and_suffix
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.io.tables.covariates import read_covariates
+from fitmesh.io.tables.covariates import Covariates, read_covariates
 from fitmesh.io.terminal import first_few
 from fitmesh.runs import migration
 from fitmesh.runs.folder import load_run
 from fitmesh.runs.ownership import ATLAS, check_replaceable, own_files
 from fitmesh.runs.publishing import publishing, recover, write_files
-from fitmesh.runs.run import METHOD, Run
+from fitmesh.runs.record import target_space
+from fitmesh.runs.run import Run
 from fitmesh.study.atlas_files import OUTLIER, PAGE, SEMILANDMARKS, STATISTICS, TABLES, Atlas, write_atlas
-from fitmesh.study.atlas_landmarks import MEAN_LANDMARKS, mean_landmarks, on_the_template
+from fitmesh.study.atlas_landmarks import LANDMARK_FILES, atlas_landmarks
+from fitmesh.study.groupwise import FITS, MADE_OF, refined
+from fitmesh.study.landmark_tables import placed_landmarks
 from fitmesh.study.model import VERSION, Model
 from fitmesh.study.outdated import link_atlas, stamp
 from fitmesh.study.quality import quality
 from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.semilandmarks import spread_vertices, write_semilandmarks
-from fitmesh.study.shape_model import Stack, distinct, shape_model
+from fitmesh.study.shape_model import Stack, shape_model
 from fitmesh.study.statistics import findings, nuisances, with_own
-from fitmesh.study.unbias import FITS, MADE_OF, Refits, hand, unbias
+from fitmesh.study.workshop import Workshop, hand
 from fitmesh.visuals.summary_rows import Row
 from fitmesh.visuals.words import PARTIAL
 
@@ -56,39 +59,36 @@ def build_atlas(
     keep_size: bool = False,
     semilandmarks: int = 1000,
 ) -> Atlas:
-    """Writes the folder atlas/ in `batch`. Each of at most `rounds` fits the mean to every target again.
+    """Writes the folder atlas/ in `batch`. Unless `rounds` is 0, the fits are reviewed through similar specimens,
+    and each of at most so many rounds fits the mean to every target again.
 
-    `watch` is called after each of those fits. `covariates` is a table's path, or its columns by their headings. Each
+    `watch` is called after each fit. `covariates` is a table's path, or its columns by their headings. Each
     is tested, with those in `adjust` held constant.
     """
     out = (folder := as_path(batch)) / ATLAS
-    rows, notes = _chosen(all_rows := read_rows(folder), keep_poor)
-    stems, mirrored = name_files(row.target for row in rows), [row.mirrored for row in rows]
-    names = [stems[row.target] for row in rows]
+    rows = _chosen(all_rows := read_rows(folder), keep_poor)[0]
     if adjust and covariates is None:
         raise InputError("adjust names columns of a table. Give that as covariates.")
-    table = None if covariates is None else read_covariates(covariates, {name: file for file, name in stems.items()})
-    adjust = nuisances(table, adjust.split(",") if isinstance(adjust, str) else adjust) if table else []
-    first = load_run(folder / rows[0].name)
-    file = _source_file(first, notes)
+    table, adjust = _table(covariates, adjust, rows)  # A refusal must not wait for the fits.
+    first, remarks = load_run(folder / rows[0].name), list[str]()
+    file, placed = _source_file(first, remarks), placed_landmarks(all_rows)
+    has_landmarks = not {run.name for one in placed.values() for run in one.runs}.isdisjoint(row.name for row in rows)
     mean_name = f"mean{file.suffix if file else '.ply'}"
     files = [mean_name, *[STATISTICS] * bool(table), *TABLES, *[SEMILANDMARKS] * bool(semilandmarks)]
-    marks = on_the_template(folder, all_rows, rows)
-    files += [MEAN_LANDMARKS] * bool(marks)
+    files += LANDMARK_FILES * has_landmarks
     written, inputs = [*files, PAGE, *(FITS, MADE_OF) * bool(rounds)], [table.origin] if table else []
     ours = _make_room(out, written, inputs)
-    source, (firsts, places) = first.source, distinct(first.source.vertices)
+    runs = [row.name for row in all_rows if row.report and row.source == rows[0].source]
+    work = Workshop(folder, runs, first, file, watch)
+    source, firsts, places = first.source, work.firsts, work.places
     rest, picks = source.vertices[firsts], spread_vertices(source, semilandmarks)
-    # These files have no name, so they go with the process. The system's own folder may be held in memory.
-    with tempfile.TemporaryFile(dir=folder) as fits, tempfile.TemporaryFile(dir=folder) as scratch:
-        stack = Stack(fits, len(rows), len(rest))
-        spaces = _read_fits(stack, folder, rows, source.vertices, firsts)
-        refits = Refits(scratch, [stamp(all_rows), names, rounds, METHOD], mirrored, source.vertices)
-        if rounds:
-            folders = [folder / row.name for row in rows]
-            refitting = refits.restore(stack, out, ours) or unbias(stack, folders, first, file, rounds, watch)
-            notes[:0] = refitting
-            refits.keep(stack)
+    # This file has no name, so it goes with the process. The system's own folder may be held in memory.
+    with refined(work, all_rows, rounds, keep_poor, ours) as fits, tempfile.TemporaryFile(dir=folder) as scratch:
+        rows, notes = _chosen(fits.rows(all_rows), keep_poor, rows[0].source)
+        notes, names, mirrored = [*fits.notes, *notes, *remarks], list(_specimens(rows)), [row.mirrored for row in rows]
+        table, stack = _table(covariates, adjust, rows)[0], Stack(scratch, len(rows), len(rest))
+        for place, row in enumerate(rows):
+            stack[place] = hand(row.mirrored) * fits.vertices(row.name)[firsts]
         sizes = np.array([centroid_size(shape) for shape in stack])
         points = [hand(one) * shape[places[picks]] for one, shape in zip(mirrored, stack)]
         space, coordinates = shape_model(stack, rest, keep_size)
@@ -106,13 +106,15 @@ def build_atlas(
             bundle, mean = Bundle(out, written, ours), superimposed(model.mean[firsts], rest)[places]
             content = moved_bytes(file, mean, bundle) if file else new_ply(mean, model.faces, space=source.space)
             write_files(stage, {**bundle.files, mean_name: content})
-            if marks:
-                write_files(stage, {MEAN_LANDMARKS: mean_landmarks(marks, source, mean)})
+            if has_landmarks:
+                shape = replace(source, vertices=mean)
+                write_files(stage, atlas_landmarks(placed, rows, shape, fits.vertices, is_refined=rounds > 0))
             if semilandmarks:
+                spaces = [target_space(folder / row.name) for row in rows]
                 write_semilandmarks(stage / SEMILANDMARKS, names, points, mirrored, spaces)
             write_atlas(stage, atlas, rows, source, files)
             if rounds:
-                refits.write(stage, refitting)
+                fits.write(stage, len(places))
     link_atlas(folder)
     return atlas
 
@@ -128,16 +130,17 @@ def _make_room(out: Path, written: list[str], inputs: list[Path]) -> migration.R
     return ours
 
 
-def _read_fits(stack: Stack, folder: Path, rows: list[Row], source: np.ndarray, firsts: np.ndarray) -> list[str]:
-    """Fills the stack with the vertices `firsts` of each fit. Returns the targets' coordinate systems."""
-    spaces = []
-    for place, row in enumerate(rows):
-        run = load_run(folder / row.name)
-        if not np.array_equal(run.source.vertices, source):
-            raise InputError(f"The source changed between {rows[0].name} and {row.name}. Run the batch again.")
-        stack[place] = hand(run.mirrored) * run.fit.vertices[firsts]
-        spaces.append(run.target.space)
-    return spaces
+def _specimens(rows: list[Row]) -> dict[str, str]:
+    """Each one's name and scan."""
+    return {name: file for file, name in name_files(row.target for row in rows).items()}
+
+
+def _table(covariates: Any, adjust: str | Sequence[str], rows: list[Row]) -> tuple[Covariates | None, list[str]]:
+    """These specimens' covariates, and the columns to hold constant."""
+    if covariates is None:
+        return None, []
+    table = read_covariates(covariates, _specimens(rows))
+    return table, nuisances(table, adjust.split(",") if isinstance(adjust, str) else adjust)
 
 
 def _oddities(model: Model, rows: list[Row], uses_size: bool) -> list[str]:
@@ -155,10 +158,10 @@ def _oddities(model: Model, rows: list[Row], uses_size: bool) -> list[str]:
     return notes
 
 
-def _chosen(rows: list[Row], keep_poor: bool) -> tuple[list[Row], list[str]]:
-    """One run for each target, all from the template that fitted the most."""
+def _chosen(rows: list[Row], keep_poor: bool, source: str = "") -> tuple[list[Row], list[str]]:
+    """One run for each target, all from this template, or else from the one that fitted the most."""
     good = [row for row in rows if row.status == "ok" or (keep_poor and row.status == "poor")]
-    source = next((name for name, _ in Counter(row.source for row in good).most_common(1)), "")
+    source = source or next((name for name, _ in Counter(row.source for row in good).most_common(1)), "")
     chosen, notes = [row for row in good if row.source == source], []
     targets = {row.target for row in chosen}
     if len(targets) < len(chosen):

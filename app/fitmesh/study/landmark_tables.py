@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,11 @@ _KEYS = "position", "manual", "uncertainty"
 _UNUSUAL = 2.0  # A specimen is flagged if its templates disagree this many times as much as is usual in the batch,
 _GROSS = 0.1  # or, on any landmark, by this share of the landmarks' radius.
 Unsupported = Mapping[str, Sequence[tuple[str, str]]]  # For a run, causes to check and the landmarks that have them.
+
+
+class Placed(NamedTuple):
+    runs: list[Row]  # Those that placed them.
+    marks: PointList
 
 
 @dataclass(frozen=True)
@@ -99,15 +104,15 @@ def landmark_files(
     return files, notes, {name: (one.used[0].name, reasons[name]) for name, one in specimens.items()}
 
 
-def placed_landmarks(rows: Sequence[Row]) -> dict[str, tuple[list[Row], PointList]]:
-    """For each specimen in the table, the runs that placed its landmarks, and those."""
+def placed_landmarks(rows: Sequence[Row]) -> dict[str, Placed]:
+    """Those of each specimen in the table."""
     if not (carrying := [row for row in rows if positions_in(row.report or {})]):
         return {}
     lists = _lined_up_runs(carrying, [])
     placed = [row for row in rows if row.name in lists]
     sides = _sides([row for row in placed if row.status == "ok"] or placed)
     found = {name: _specimen(group, lists, sides) for name, group in _by_specimen(rows).items()}
-    return {name: (one.used, one.marks) for name, one in found.items() if one}
+    return {name: Placed(one.used, one.marks) for name, one in found.items() if one}
 
 
 def _by_specimen(rows: Sequence[Row]) -> dict[str, list[Row]]:
