@@ -163,19 +163,19 @@ def test_an_atlas_is_marked_from_when_its_runs_change_until_it_is_made_again(com
     assert not is_marked("out/atlas/atlas.html") and "is outdated" not in command("summary", "out").out
 
 
-@pytest.mark.parametrize("stop", [2, 6], ids=["review", "round"])
-def test_an_interrupted_atlas_resumes_and_leaves_no_scratch_file(command, quick_fits, stop):  # noqa: F811
+def test_an_interrupted_atlas_resumes_and_leaves_no_scratch_file(command, quick_fits):  # noqa: F811
     def watch():
-        if len(quick_fits) == stop:
+        if len(quick_fits) in (2, 7):  # In the review, and in a round.
             raise KeyboardInterrupt
 
     command(*BATCH), shutil.copytree("out", "twin"), quick_fits.clear()
     whole, count = build_atlas("twin", rounds=2), len(quick_fits)
     quick_fits.clear()
-    with pytest.raises(KeyboardInterrupt):
-        build_atlas("out", rounds=2, watch=watch)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            build_atlas("out", rounds=2, watch=watch)
     assert np.array_equal(build_atlas("out", rounds=2).model.scores, whole.model.scores)
-    assert len(quick_fits) == count + 1 and not Path("out/.refining").exists()
+    assert len(quick_fits) == count + 2 and not Path("out/.refining").exists()
 
 
 def test_an_atlas_names_a_specimen_that_is_there_twice(command):

@@ -12,12 +12,13 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.ahead import working_ahead
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
+from fitmesh.registration.fragments import with_prior
 from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.prior import completed, in_the_model
+from fitmesh.registration.prior import completed
 from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import COARSE
@@ -72,9 +73,9 @@ def _register(
             # Try many hypotheses by ICP on a small deformation graph, and keep the best.
             with journal.stage("start"):
                 outcome = find(pair, options.mirror)
-                registration = journal.follow(outcome.finalists[0].steps)
+                journal.follow(outcome.finalists[0].steps)
                 # A shape model's best instance takes the template's place.
-                registration, posterior = in_the_model(registration, prior)
+                outcome, registration, posterior = with_prior(pair, outcome, prior, options.mirror)
             rest = registration.scene.pair.template if posterior else template
             solver = ahead(lambda: vertex_solver(rest, options, device))
 
