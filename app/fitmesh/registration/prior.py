@@ -15,11 +15,11 @@ from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import best_similarity, closest_rotations
-from fitmesh.geometry.surface import lengths
+from fitmesh.geometry.surface import spans
 from fitmesh.registration import terms
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.cross_validation import departure, left_out
-from fitmesh.registration.evaluation.uncertainty import beyond_the_scan
+from fitmesh.registration.evaluation.uncertainty import beyond_the_scan, sliding
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.matchers import OnTriangles
 from fitmesh.registration.parameters import CHOSEN, CLOSE, LARGE, MIDDLE
@@ -30,7 +30,7 @@ from fitmesh.registration.state import Registration
 IN_THE_MODEL = Stage(
     LARGE, OnTriangles, (terms.surface, terms.borders, terms.landmarks, terms.fixed), (CHOSEN, CLOSE), 8, 12
 )
-POSED = 0.025  # The target is in another pose if a hundredth of it lies this far beyond the linear space's reach.
+POSED = 0.025  # The target is in another pose if a hundredth of it lies this far from the linear space's best.
 # A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,
 FOREIGN, TRIVIAL = 3.0, 0.001  # or as this distance, if that is more.
 SEAM = 0.05  # Over this distance beyond the scan, the fit gives way to the posterior.
@@ -73,12 +73,12 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
     """From the search's winner, a registration of the model's best instance; or the same one, if the model is wrong."""
     if prior is None:
         return start, None
-    start, template = start.reviewed(), start.scene.pair.template
+    template = start.scene.pair.template
     space = _space(template, prior)
-    linear, miss = _taking_over(space, start)
-    if miss > POSED and space.is_bounded:
-        linear = _taking_over(_posed(space, start), start)[0]
-    *_, last = nonrigid_icp(start.with_(linear), IN_THE_MODEL)
+    *_, last = nonrigid_icp(start.with_(_taking_over(space, start)), IN_THE_MODEL)
+    is_posed = _gap(last) > max(POSED, 2 * _gap(start))
+    if is_posed and space.is_bounded:
+        *_, last = nonrigid_icp(start.with_(_taking_over(_posed(space, start), start)), IN_THE_MODEL)
     if space.is_bounded and (switched := _switched(last)) is not last.deformation:
         *_, last = nonrigid_icp(last.with_(switched), IN_THE_MODEL)
     linear = cast(LinearDeformation, last.deformation)
@@ -90,9 +90,13 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
         errors, usual = left_out(linear, prior.scores, seen)
         beyond = prior.beyond * template.mesh.frame.scale
         report["departure"] = ratio = departure(linear, seen) / max(float(np.hypot(usual, beyond / 3**0.5)), TRIVIAL)
-        if ratio > FOREIGN or miss > POSED:
+        if ratio > FOREIGN or is_posed:
             return start, Posterior(report | {"used": False}, [_refusal(prior, ratio)])
-        errors = np.hypot(errors, beyond)
+        # The specimens' own correspondences have slid, the more the further they are from the mean.
+        shapes = space.mean, space.mean + space.modes @ linear.weights
+        before, after = (spans(shape, template.mesh.edges.ends) + 1e-9 for shape in shapes)
+        stretch = np.abs(np.log(after / before)).mean()
+        errors = np.sqrt(errors**2 + beyond**2 + sliding(template, stretch) ** 2)
 
     instance = _instance(template, prior, linear.weights)
     scene = replace(last.scene, pair=replace(last.scene.pair, template=instance))
@@ -136,8 +140,8 @@ def _posed(space: LinearSpace, start: Registration) -> LinearSpace:
     return replace(space, mean=floats(points - modes @ weights), modes=modes, turns=turns)
 
 
-def _taking_over(space: LinearSpace, start: Registration) -> tuple[LinearDeformation, float]:
-    """The nearest to a registration within its overlap, and the distance that is left for all but a hundredth."""
+def _taking_over(space: LinearSpace, start: Registration) -> LinearDeformation:
+    """The nearest to a registration within its overlap."""
     samples = start.scene.pair.source_samples
     numbers, weights = samples.numbers, samples.areas * start.overlap[0].at(samples) + 1e-12
     goals = start.deformation.positions(numbers)
@@ -146,9 +150,22 @@ def _taking_over(space: LinearSpace, start: Registration) -> tuple[LinearDeforma
         offsets = linear.positions(numbers) - goals
         pull = Residuals(numbers[:, None], np.ones((len(numbers), 1)), offsets, offsets, 0 * weights, weights)
         linear = linear.stepped([pull], CHOSEN)
-    misses = lengths(linear.positions(numbers) - goals) / linear.scale()
-    order = np.argsort(misses)
-    return linear, float(np.interp(0.99, np.cumsum(weights[order]) / weights.sum(), misses[order]))
+    return linear
+
+
+def _gap(state: Registration) -> float:
+    """The distance from the other surface within which all but a hundredth of either overlap lies."""
+    samples, target = (
+        state.scene.pair.template.patches(LARGE).samples,
+        state.scene.samples(LARGE.samples, state.overlap[1]),
+    )
+    source, gaps = samples.at(*state.deformation.oriented(samples.numbers)), []
+    for own, other, overlap in zip((source, target), (target, source), state.overlap):
+        found = Nearest.of(own, other, 0.0)
+        order = np.argsort(found.distances)
+        shares = np.cumsum((own.areas * (overlap.at(own) > 0.5) * ~found.rejected + 1e-12)[order])
+        gaps.append(np.interp(0.99 * shares[-1], shares, found.distances[order]))
+    return float(max(gaps)) / state.deformation.scale()
 
 
 def _switched(state: Registration) -> LinearDeformation:

@@ -8,6 +8,7 @@ from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.surface import lengths, spans
 from fitmesh.registration.parameters import CLOSE, SMALL
+from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.state import Registration
 
 SLIDING, POWER = 0.85, 1.5  # A vertex slides by this many roots of the area, times the stretch around it to this power.
@@ -28,9 +29,13 @@ def uncertainty(
     graph, areas = template.graph(SMALL), template.even_surface.areas * (beyond == 0) + 1e-20
     around = graph.skinning.T @ (areas * stretch) / (graph.skinning.T @ areas + 1e-30)
     strain = (graph.skinning @ around + np.average(stretch, weights=areas)) / 2
-    sliding = template.area**0.5 * np.hypot(SLIDING * strain**POWER, FACETS / len(strain) ** 0.5)
-    parts = [sliding, distances * (beyond == 0), graph.skinning @ rivalry]
+    faceting = FACETS * (template.area / len(strain)) ** 0.5
+    parts = [np.hypot(sliding(template, strain), faceting), distances * (beyond == 0), graph.skinning @ rivalry]
     return np.linalg.norm([*parts, DRIFT * beyond if modelled is None else modelled], axis=0)
+
+
+def sliding(template: Template, stretch: np.ndarray) -> np.ndarray:
+    return SLIDING * template.area**0.5 * stretch**POWER
 
 
 def beyond_the_scan(registration: Registration) -> np.ndarray:
