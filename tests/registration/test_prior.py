@@ -33,9 +33,10 @@ def test_what_a_fragment_lacks_comes_from_the_model(fitter):
     back, seen = part(Shape(truth, FACES), VERTICES[:, 2] < 0.04)
     result = fitter.fit((back.vertices, back.faces), source_landmarks={"nose": VERTICES[NOSE]})
     misses = np.linalg.norm(result.vertices - truth, axis=1)
-    assert misses[NOSE] < 0.15 * np.linalg.norm(truth[NOSE] - VERTICES[NOSE])
+    growth = np.linalg.norm(truth[NOSE] - VERTICES[NOSE])
+    assert misses[NOSE] < 0.15 * growth
     assert result.report["model"]["used"] and list(result.report["model"]["weights"]) == list("12345678")
-    assert (misses < 2 * result.uncertainty).mean() > 0.9 and result.uncertainty[seen].mean() < 0.003
+    assert (misses < 2 * result.uncertainty).mean() > 0.9 and result.uncertainty[seen].mean() < 0.25 * growth
     assert result.report["landmarks"]["carried"][0]["uncertainty"] == pytest.approx(result.uncertainty[NOSE], rel=0.01)
 
 

@@ -44,7 +44,7 @@ def unbias(work: Workshop, numbers: Sequence[int], rounds: int) -> str:
             moved = _across(mean - before, mean, work.places[work.source.faces]) / max(spread, 1e-3)
             work.store("mean", done=done, mean=mean, moved=moved)
     ending = "came to rest" if moved < _AT_REST else "was not yet at rest"
-    return f"The mean {ending} after {counted(done, 'round')}: the last moved it by {moved:.0%} of the spread."
+    return f"The mean {ending} after {counted(done, 'round')}: the last moved it by {moved:.1%} of the spread."
 
 
 def _across(moves: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> float:
