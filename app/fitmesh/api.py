@@ -38,7 +38,7 @@ from fitmesh.runs.config import files_among, origin, settings
 from fitmesh.runs.folder import check_output, save_run
 from fitmesh.runs.labels import Labeller
 from fitmesh.runs.run import Run
-from fitmesh.study.prior import atlas_folder, defaults_of, model_files, read_prior
+from fitmesh.study.prior import atlas_folder, check_has_source, defaults_of, model_files, read_prior
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
 _KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "watch")
@@ -72,6 +72,7 @@ class Fitter:
         given = parse(FitOptions, options, _KEYS_OF_ONE_FIT)
         defaults, model = defaults_of(given.model, source), atlas_folder(given.model) or given.model
         source, self._marks = defaults.get("source", source), defaults.get("source_landmarks")
+        check_has_source(model, source)
         self._source = file = inputs.read_source(source)
         if given.rig is True and not file.is_rigged:
             raise refusal(file.path, "rig=true needs a glTF or GLB with a skin or morph targets, and it has none.")

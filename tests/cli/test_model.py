@@ -44,3 +44,8 @@ def test_an_older_atlas_serves_and_one_of_another_template_is_refused(command):
     assert ending.status == 2 and "study/atlas: this atlas was not made with the vertices of fox.obj" in ending.err
     assert "nowhere" in command(*BATCH, "source=head.ply", "model=nowhere").err
     assert "nowhere" in command(*BATCH, "model=nowhere").err
+
+
+def test_a_table_may_name_the_source_of_a_model_that_is_no_atlas(plan):
+    Path("jobs.csv").write_text("source,target\nhead.ply,heads/s1.ply\n")
+    assert not plan("jobs=jobs.csv", "model=heads").jobs[0].refusal

@@ -19,6 +19,7 @@ from fitmesh.io.meshes import MESH_SUFFIXES
 from fitmesh.io.paths import list_files, names_many, path_value
 from fitmesh.io.reading import same_file, stem_and_suffix
 from fitmesh.registration.options import parse
+from fitmesh.study.prior import check_has_source
 
 
 class Expander:
@@ -94,6 +95,7 @@ class Expander:
 
 
 def _check(values: Values) -> None:
+    check_has_source(values["model"], values["source"])
     for key in "source", "target":
         if not values[key]:
             raise InputError(f"There is no {key}. Write fit-mesh source=template.obj target=scan.ply, or see --help.")

@@ -50,8 +50,6 @@ def model_files(given: str | os.PathLike[str]) -> list[Path]:
 def defaults_of(model: Any, source: Any) -> dict[str, str]:
     """An atlas's mean as the source, unless that is another file, and the landmarks on that mean."""
     if not (folder := atlas_folder(model)):
-        if source is None and isinstance(model, (str, os.PathLike)):
-            raise refusal(model, "there is no atlas there, and any other model needs a source.")
         return {}
     mean = next((path for suffix in MESH_SUFFIXES if (path := folder / f"mean{suffix}").is_file()), None)
     if source is None and not mean:
@@ -64,6 +62,12 @@ def defaults_of(model: Any, source: Any) -> dict[str, str]:
         return {}
     marks = {"source_landmarks": str(folder / MEAN_LANDMARKS)} if (folder / MEAN_LANDMARKS).is_file() else {}
     return {"source": str(mean), **marks}
+
+
+def check_has_source(model: Any, source: Any) -> None:
+    """For after the defaults are filled in."""
+    if source is None and isinstance(model, (str, os.PathLike)):
+        raise refusal(model, "there is no atlas there, and any other model needs a source.")
 
 
 def read_prior(given: Any, source: ShapeFile) -> ShapePrior | None:
