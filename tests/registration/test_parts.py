@@ -167,3 +167,9 @@ def test_a_surface_is_lofted_through_outlines_and_an_inner_wall_faces_its_cavity
 def test_a_bone_is_fitted_to_its_outlines():
     fit = run(Shape(other_bone(outlines(meshed(BONE, 1, 5000), np.arange(0.03, 1, 0.035)))), meshed(BONE))
     assert misses(fit, other_bone(meshed(BONE).vertices)).mean() < 0.008
+
+
+def test_two_jagged_outlines_do_not_twist_the_fit():
+    source, target = Shape(*bust.face(2000)), Shape(*bust.face(6000))
+    fit = run(moved(target, bust.another_person), source, align="none")
+    assert error(fit.vertices, bust.another_person(source.vertices)) < 1.4

@@ -13,12 +13,13 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.surface import lengths, spans, unit
+from fitmesh.geometry.surface import lengths, spans, sum_by, unit
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Overlap
 from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Registration
 
+SMOOTHING = 12  # Passes along a loop, which reach about three edges.
 REACHED = 0.3  # The overlap reaches a loop if its mean there is above this.
 
 
@@ -84,9 +85,13 @@ def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:
 
 def _rim(borders: Borders, points: np.ndarray, normals: np.ndarray) -> Samples:
     numbers, edges = np.unique(borders.edges, return_inverse=True)
-    edges = edges.reshape(-1, 2)
+    edges, counts = edges.reshape(-1, 2), np.bincount(edges.ravel())[:, None]
     shares = np.bincount(edges.ravel(), np.repeat(spans(points, borders.edges) + 1e-20, 2))
-    (one, other), across = borders.edges.T, np.zeros((len(numbers), 3))
-    across[edges] = unit(np.cross(points[other] - points[one], normals[one] + normals[other]))[:, None]
+    # The teeth of a jagged border would work as a ratchet, so its direction is that of a smoothed copy.
+    smooth, along = points[numbers], np.zeros((len(numbers), 3))
+    for _ in range(SMOOTHING):
+        smooth = (smooth + sum_by(edges.ravel(), smooth[edges[:, ::-1].ravel()], len(smooth)) / counts) / 2
+    along[edges[:, 0]] = along[edges[:, 1]] = smooth[edges[:, 1]] - smooth[edges[:, 0]]
+    across = unit(np.cross(along, normals[numbers]))
     rim = Samples.of(points[numbers], across, shares, 0 * shares, edges[:, [0, 1, 1]])
     return replace(rim, numbers=numbers.astype(np.int32))
