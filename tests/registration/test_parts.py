@@ -40,14 +40,17 @@ def moved(shape, move=other_bone):
     return Shape(move(shape.vertices), shape.faces)
 
 
-def capped(shape, height):
-    """What lies above that height, with the rest pressed into a plane."""
+def capped(shape, height, hub=0.0):
+    """What lies above that height, closed by a flat cap, or by a jagged cone whose hub stands out."""
     kept, used = part(shape, shape.vertices[:, 1] > height)
     edges = trimesh.Trimesh(kept.vertices, kept.faces, process=False).edges
     rim = edges[trimesh.grouping.group_rows(np.sort(edges, 1), require_count=1)]
-    kept.vertices[rim, 1] = height
+    if not hub:
+        kept.vertices[rim, 1] = height
     fan = np.c_[rim[:, ::-1], np.full(len(rim), len(used))]
-    return Shape(np.vstack([kept.vertices, kept.vertices[rim[:, 0]].mean(0)]), np.vstack([kept.faces, fan]))
+    return Shape(
+        np.vstack([kept.vertices, kept.vertices[rim[:, 0]].mean(0) - (0, hub, 0)]), np.vstack([kept.faces, fan])
+    )
 
 
 def misses(fit, truth):
@@ -55,11 +58,11 @@ def misses(fit, truth):
     return np.linalg.norm(fit.vertices - truth, axis=1)
 
 
-@pytest.mark.parametrize("side", ["source", "target"])
-def test_a_flat_cap_is_a_cut_and_the_shorter_side_keeps_its_length(side):
-    shapes = {"source": meshed(BONE, 0, 5000), "target": meshed(BONE, 1, 5000)}
-    shapes[side] = capped(shapes[side], 0.62)
-    fit = run(moved(shapes["target"]), shapes["source"])
+@pytest.mark.parametrize("side, hub", [("source", 0), ("target", 0), ("target", 0.015)])
+def test_a_cap_is_a_cut_and_the_shorter_side_keeps_its_length(side, hub):
+    shapes = {"source": meshed(BONE, 0, 2200 if hub else 5000), "target": meshed(BONE, 1, 2200 if hub else 5000)}
+    shapes[side] = capped(shapes[side], 0.62, hub)
+    fit = run(moved(shapes["target"]), shapes["source"], mirror=False)
     assert misses(fit, other_bone(shapes["source"].vertices))[shapes["source"].vertices[:, 1] > 0.63].mean() < 0.008
     assert any("caps" in what for what in fit.report["left_out"]) == (side == "target")
 

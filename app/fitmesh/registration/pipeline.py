@@ -12,13 +12,12 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.ahead import working_ahead
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
-from fitmesh.registration.fragments import with_prior
 from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.prior import completed
+from fitmesh.registration.prior import completed, in_the_model
 from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import COARSE
@@ -75,7 +74,7 @@ def _register(
                 outcome = find(pair, options.mirror)
                 journal.follow(outcome.finalists[0].steps)
                 # A shape model's best instance takes the template's place.
-                outcome, registration, posterior = with_prior(pair, outcome, prior, options.mirror)
+                registration, posterior = in_the_model(outcome.finalists[0].last, prior)
             rest = registration.scene.pair.template if posterior else template
             solver = ahead(lambda: vertex_solver(rest, options, device))
 

@@ -49,7 +49,8 @@ def _onto_its_subject(winner: Candidate) -> Pair:
     if scan.piece_areas @ (kept != plain.kept_pieces) < TRACE or not kept.any():
         return pair
     other = replace(pair, is_cut=False).onto(only(scan, kept))
-    other = replace(other.opened(), is_cut=True) if pair.is_cut else other
+    if pair.is_cut and not (other := other.opened()).is_cut:
+        return pair  # Only the search knew where this one is cut.
     return other.mirrored(pair.handicap) if pair.is_mirrored else other
 
 

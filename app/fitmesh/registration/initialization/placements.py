@@ -47,23 +47,28 @@ def small_parts(pair: Pair) -> Iterator[Hypothesis]:
     return _parts(pair, range(SIZES, SIZES + 2))
 
 
+def shrunk(rung: int) -> float:
+    """The size of a part at this rung, against one with the whole's area."""
+    return float(np.exp(-ALIKE * (2 * rung + 1)))
+
+
 def _parts(pair: Pair, rungs: range) -> Iterator[Hypothesis]:
     def scales(direction: int) -> dict[int, float]:
-        return {rung: by_units(pair, pair.whole_scale * np.exp(direction * ALIKE * (2 * rung + 1))) for rung in rungs}
+        return {rung: by_units(pair, pair.whole_scale * shrunk(rung) ** -direction) for rung in rungs}
 
     for side in () if pair.prealigned else pair.sides:
         if pair.target.is_open:
             whole = pair.template.patches(LARGE).samples if rungs.start else pair.source_samples
-            for placement in _part_onto_whole(pair.target_samples.moved(Similarity(), side), whole, scales(-1), pair):
+            for placement in part_onto_whole(pair.target_samples.moved(Similarity(), side), whole, scales(-1), pair):
                 yield Hypothesis("placed as a part of the source", Scene(pair, placement, side))
         if pair.may_be_part:
             whole = pair.target.samples((LARGE if rungs.start else MIDDLE).samples).moved(Similarity(), side)
             inverses = {rung: 1 / scale for rung, scale in scales(1).items()}
-            for motion in _part_onto_whole(pair.source_samples, whole, inverses, pair):
+            for motion in part_onto_whole(pair.source_samples, whole, inverses, pair):
                 yield Hypothesis("placed as a part of the target", Scene(pair, motion.inverse(), side))
 
 
-def _part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], pair: Pair) -> list[Similarity]:
+def part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], pair: Pair) -> list[Similarity]:
     """The part's middle is tried at spots all over the whole, and at 10 angles on each."""
     middle, radius = lengths(part.points - part.centre).argmin(0, keepdims=True), FAR * radius_of(part)
     here, starts = spun_frames(part, middle, radius)[0], []

@@ -15,6 +15,7 @@ from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.clutter import without_clutter
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
+from fitmesh.registration.initialization.fillings import without_fillings
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, ranked, tried
 from fitmesh.registration.initialization.intrinsic import (
@@ -40,6 +41,7 @@ HOPELESS = 0.3  # A candidate that costs this much more than the best is neither
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
 BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
+CRUSHED = 0.3  # One side may be a fragment that was closed, from this curvature measure on.
 
 _handicaps: WeakKeyDictionary[Template, float] = WeakKeyDictionary()  # A batch finds its template's once.
 
@@ -63,6 +65,12 @@ def is_flawed(best: Candidate) -> bool:
 def may_be_posed(best: Candidate) -> bool:
     is_bent = best.last.deformation.strain() > BENT or best.score.measures.misfit > MISFIT or best.score.is_torn
     return is_flawed(best) and (is_bent or (best.score.is_chance and not best.last.is_whole))
+
+
+def may_be_crushed(best: Candidate) -> bool:
+    """A whole that is pressed into a fragment is strained all over, and its features do not agree."""
+    is_unlike = best.score.measures.curvature > CRUSHED and best.last.deformation.strain() > BENT
+    return is_unlike and best.last.is_whole and not best.pair.is_cut and not best.pair.prealigned
 
 
 def the_best(candidates: Candidates) -> Candidates:
@@ -97,7 +105,13 @@ MOVES = [
 
 def search(pair: Pair, mirror: bool | str) -> Outcome:
     with thread_pool(pair.threads) as pool:
-        candidates = explored(_hands(pair, mirror, pool), SEEDS, MOVES, pool, ROUNDS)
+        hands = _hands(pair, mirror, pool)
+        candidates = explored(hands, SEEDS, MOVES, pool, ROUNDS)
+        if may_be_crushed(best := ranked(candidates)[0]):
+            plain = best.pair.target.reflection_of or best.pair.target
+            alike = [one for one in hands if not one.is_cut and plain is (one.target.reflection_of or one.target)]
+            if fragments := list(without_fillings(alike)):
+                candidates += explored(fragments, SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
         finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
         finalists[0] = settled_ends(without_clutter(finalists[0]))

@@ -18,7 +18,7 @@ TRACE = 0.01  # Less than this share of a scan is too little to change the searc
 SINGLES = 3  # So many of the largest pieces are each tried alone,
 SIZEABLE = 0.2  # if they have this share of the largest one's area,
 MOST = 0.9  # and less than this share of all that lies near.
-FLOOR, STAND, PIECES, CAPS = "a floor or wall", "a stand", "stray pieces", "flat caps, taken for cuts"
+FLOOR, STAND, PIECES, CAPS = "a floor or wall", "a stand", "stray pieces", "caps, taken for cuts"
 
 
 def prepare_target(shape: Shape, template: Template, threads: int) -> Target:
@@ -60,7 +60,11 @@ def opened(target: Target) -> Target:
     """Without its flat caps, or itself if it has none."""
     if target.surface.faces is None or not (cut := caps(target.surface, target.pieces)).any():
         return target
-    surface, faces = target.surface, target.surface.faces[~cut]
+    return without_faces(target, cut)
+
+
+def without_faces(target: Target, cut: np.ndarray) -> Target:
+    surface, faces = target.surface, np.asarray(target.surface.faces)[~cut]
     shape = replace(target.shape, vertices=target.frame.inverse()(surface.points), faces=faces)
     found = read_target(shape, 0, target.threads)
     share = 1 - found.area / found.frame.scale**2 / (target.area / target.frame.scale**2)

@@ -82,11 +82,13 @@ class Template:
     @cached
     def opened(self) -> Template:
         """With its flat caps taken for cuts, or itself if it has none."""
-        faces, count = self.mesh.faces, len(self.absent)
         cut = caps(self.even_surface, self.pieces.owners)
-        borders = Borders.of(Edges.of(faces[~cut]).border) if cut.any() else None
-        if borders is None or len(self.fixed):
-            return self
+        return self.without_faces(cut) if cut.any() and not len(self.fixed) else self
+
+    def without_faces(self, cut: np.ndarray) -> Template:
+        """They stay in the mesh, but the target is taken to lack them."""
+        faces, count = self.mesh.faces, len(self.absent)
+        borders = Borders.of(Edges.of(faces[~cut]).border)
         inner = np.bincount(faces[~cut].ravel(), minlength=count) == 0
         surface = replace(self.surface, rejected=np.maximum(self.surface.rejected, inner | borders.mask(count)))
         borders = borders.openings(surface.points)
