@@ -48,7 +48,8 @@ def handicap(own: Candidate) -> float:
     exchanged = (cells.distances[limbs, partners] > 0.7 * cells.mean_distance).sum()
     deformation = cast(GraphDeformation, own.last.deformation)
     resized = deformation.size_strains.sum() ** 0.5
-    is_sound = resized < RESIZED and own.score.astray < 0.03 + deformation.strain() / 10  # Joints misfit a little.
+    bent = deformation.strain()  # Joints misfit a little, and change their size a little.
+    is_sound = resized < max(RESIZED, bent / 16) and own.score.astray < 0.03 + bent / 10
     if exchanged >= 2 and asymmetry < max(HANDICAPS) and is_sound:
         return NEVER
     return float(np.interp(asymmetry, list(HANDICAPS), list(HANDICAPS.values())))

@@ -41,6 +41,7 @@ HOPELESS = 0.3  # A candidate that costs this much more than the best is neither
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
 BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
+COVERED = 0.98  # From this overlap on, neither side goes on beyond the other.
 CRUSHED = 0.3  # One side may be a fragment that was closed, from this curvature measure on.
 
 _handicaps: WeakKeyDictionary[Template, float] = WeakKeyDictionary()  # A batch finds its template's once.
@@ -71,6 +72,11 @@ def may_be_crushed(best: Candidate) -> bool:
     """A whole that is pressed into a fragment is strained all over, and its features do not agree."""
     is_unlike = best.score.measures.curvature > CRUSHED and best.last.deformation.strain() > BENT
     return is_unlike and best.last.is_whole and not best.pair.is_cut and not best.pair.prealigned
+
+
+def is_needlessly_cut(one: Candidate) -> bool:
+    """Nothing lies beyond the cap, as with the sole of a foot. The closed pair has the same answer."""
+    return one.pair.is_cut and min(overlap.share for overlap in one.last.overlap) > COVERED
 
 
 def the_best(candidates: Candidates) -> Candidates:
@@ -124,7 +130,8 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
 def explored(
     hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor, rounds: int = 1
 ) -> list[Candidate]:
-    candidates = list(pool.map(tried, [seed for hand in hands for propose in seeds for seed in propose(hand)]))
+    first = list(pool.map(tried, [seed for hand in hands for propose in seeds for seed in propose(hand)]))
+    candidates = [one for one in first if not is_needlessly_cut(one)] or first
     varied: set[tuple[Move, Candidate]] = set()
     for _ in range(rounds):
         before = ranked(candidates)[0]
@@ -132,7 +139,8 @@ def explored(
             parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
             varied |= {(move, parent) for parent in parents}
             children = pool.map(tried, [child for parent in parents for child in move.propose(parent, candidates)])
-            candidates.extend(child for child in children if not (child.pair.prealigned and child.is_turned_round))
+            allowed = (child for child in children if not (child.pair.prealigned and child.is_turned_round))
+            candidates.extend(child for child in allowed if not is_needlessly_cut(child))
         if ranked(candidates)[0].cost > before.cost - GAIN:
             break
     return candidates
