@@ -266,7 +266,7 @@ def made_result(source, motion=bend, visuals="none"):
     }
     frames, defects = np.zeros((1, len(zeros), 3), np.float32), zeros.astype(np.uint8)
     fit = Fit(fitted, file.vertices, zeros + 0.25, zeros, frames, report, zeros, defects, zeros)
-    config = {"source": str(file.path), "visuals": visuals, "colours": False, **settings(Options())}
+    config = {"source": str(file.path), "visuals": visuals, "colours": False, "bake": None, **settings(Options())}
     config |= {"rig": False, "target": None, **dict.fromkeys(LANDMARK_KEYS)}
     run = Run(file.shape, Shape(fitted, file.faces), None, fit, config)
     return Result(run, file, None, (file.path, *file.side_files))

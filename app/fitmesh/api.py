@@ -13,14 +13,15 @@ import numpy as np
 
 from fitmesh.errors import InputError, check_torch
 from fitmesh.io import inputs
-from fitmesh.io.colours import Colours, Palette
+from fitmesh.io.colours import Palette
 from fitmesh.io.keys import LANDMARK_KEYS
+from fitmesh.io.maps import Maps, bake_maps, check_layout
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import ShapeObject
 from fitmesh.io.reading import as_path, counted, refusal
 from fitmesh.io.regions import group_names, read_regions
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.registration.options import FitOptions, RegionOptions, parse
+from fitmesh.registration.options import FitOptions, RegionOptions, maps_of, parse
 from fitmesh.registration.records import Watcher
 from fitmesh.runs.apply import Mover
 from fitmesh.runs.carried import (
@@ -91,6 +92,8 @@ class Fitter:
         read += model_files(model) if isinstance(model, (str, os.PathLike)) else []
         self._files = [*files_among(self._origins | region_origins), *map(Path.absolute, (*file.side_files, *read))]
         self._layout = layout = self._source.paint()
+        self._kinds = maps_of(self._settings)
+        check_layout(file, layout, self._kinds)
         has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
         self._painted = has_paint and not layout.is_flat and self._options.features.colour > 0
         self._template: Any = None
@@ -123,8 +126,9 @@ class Fitter:
         marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
         ignored = self._target_ignore if target_ignore is None else target_ignore
         label = self._options.label if label is None else parse(FitOptions, {"label": label}).label
+        colours = "colour" in self._kinds
         scan = inputs.read_target(
-            target, source, self._options.colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
+            target, source, colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
         )
         start = None if start is None else inputs.read_start(start, source)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
@@ -150,13 +154,11 @@ class Fitter:
         aids = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
         found = register(self._template, scan.shape, scan.landmarks, self._options, **aids)
 
-        colours, notes = None, [*self._warnings, *scan.warnings]
-        if scan.palette and self._options.colours:
-            side = self._options.texture_size
-            mirrored, uv = found.report["mirrored"], self._layout.uv
-            shape = replace(source.shape, faces=source.wound(source.faces, mirrored))
-            layout = replace(self._layout, uv=None if uv is None else source.wound(uv, mirrored))
-            colours, more = scan.palette.transfer(found.vertices, shape, layout, side != "auto" and side)
+        maps, notes = None, [*self._warnings, *scan.warnings]
+        if self._kinds:
+            fitted, side = (found.vertices, found.report["mirrored"]), self._options.texture_size
+            side = 0 if side == "auto" else side
+            maps, more = bake_maps(self._kinds, source, self._layout, *fitted, scan.shape, scan.palette, side)
             notes += more
         found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
         space, lists = scan.shape.space, {}
@@ -167,7 +169,7 @@ class Fitter:
             uncertainties = uncertainty_at(positions, run)
             found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space, uncertainties)
             lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)
-        result = Result(run, source, colours, files, Carried(lists, self._blendshapes))
+        result = Result(run, source, maps, files, Carried(lists, self._blendshapes))
         if output is not None:
             result.save(output)
         return result
@@ -185,6 +187,7 @@ class Result:
     uncertainty: (N,) how far each vertex may be off, as a root mean square in the target's units.
     report: what report.json holds.
     colours: (N,3) uint8 from the target, if they were asked for.
+    maps: the baked images, by their files' names without the extensions.
     landmarks: {name: position} on the target, if `source_landmarks` was given without `target_landmarks`.
     inputs: every file that was read.
     """
@@ -193,7 +196,7 @@ class Result:
         self,
         run: Run,
         source: ShapeFile,
-        colours: Colours | None,
+        maps: Maps | None,
         inputs: tuple[Path, ...],
         carried: Carried | None = None,
     ) -> None:
@@ -201,10 +204,11 @@ class Result:
         self.faces: np.ndarray = source.wound(run.source.faces, run.mirrored)
         self.uncertainty: np.ndarray = run.fit.uncertainty
         self.report: dict[str, Any] = run.fit.report
-        self.colours = colours and colours.vertices
+        self.colours = maps and maps.colours
+        self.maps: dict[str, np.ndarray] = maps.images if maps else {}
         self.landmarks = positions_in(run.fit.report)
         self.run, self.inputs, self._carried = run, inputs, carried or Carried()
-        self._source, self._colours, self._mover = source, colours, Mover(run)
+        self._source, self._maps, self._mover = source, maps, Mover(run)
 
     def __repr__(self) -> str:
         report = self.report
@@ -224,7 +228,7 @@ class Result:
 
         with in_its_batch(home := as_path(folder), self.run) as run:
             draw = partial(_write_visuals, run, home)
-            return save_run(home, run, self._source, self._colours, self.inputs, draw, self._carried)
+            return save_run(home, run, self._source, self._maps, self.inputs, draw, self._carried)
 
     def transfer(self, shape: Any) -> np.ndarray:
         """(N,3) the fit, changed as `shape` changes the source: a blendshape as (N,3) positions, a mesh or a file."""

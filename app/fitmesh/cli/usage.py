@@ -54,6 +54,7 @@ Keys, all optional
   mirror=true|false                always or never fit the mirror image; by
                                    default, only if it is clearly better
   colours=true                     bring the scan's colours onto the fit
+  'bake=[colour,normal]'           maps in the source's UVs; also displacement
   visuals=none                     skip the pictures; or visuals=animation
   live=true                        watch the fit in a window as it runs
   strict=true                      exit with 3 if a fit is poor

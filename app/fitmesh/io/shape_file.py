@@ -42,6 +42,7 @@ class Paint:
     textures: list[Any] = field(default_factory=list)  # For each material: an image file's bytes, an image, or None.
     tints: bool = False  # Whether the colours multiply the textures, which otherwise hide them.
     is_flat: bool = False  # Whether it has only a plain colour for each material.
+    names: list[str] = field(default_factory=list)  # Of the materials, if the format has any.
 
 
 class ShapeFile:
@@ -65,6 +66,13 @@ class ShapeFile:
 
     def normals(self) -> Normals | None:
         return None
+
+    def normals_at_corners(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> np.ndarray:
+        """(M,3,3) the normals that `encode` gives the corners of `faces`; NaN where it gives none."""
+        own = self.normals()
+        if own is None or normals is None:
+            return np.full((*self.faces.shape, 3), np.nan)
+        return np.vstack([normals, np.full(3, np.nan)])[self.faces if own.corners is None else own.corners]
 
     def paint(self) -> Paint:
         return Paint()

@@ -16,6 +16,7 @@ from fitmesh.errors import InputError
 
 Group = TypeVar("Group")
 BUILT_IN_TERMS = ("point", "plane", "normal", "landmark")
+MAPS = ("colour", "normal", "displacement")
 _DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
 
 
@@ -63,6 +64,18 @@ def _label() -> Any:
         return int(value) if _is_number(value, True) else value
 
     return option(None, "a whole number, a segment's name, or a list of those", accepts, plain)
+
+
+def _maps() -> Any:
+    def listed(value: Any) -> list[Any]:
+        return [] if value is None else list(value) if isinstance(value, (list, tuple)) else [value]
+
+    return option(
+        None,
+        "a list of colour, normal and displacement, such as [colour,normal]",
+        lambda value: all(isinstance(kind, str) and kind in MAPS for kind in listed(value)),
+        lambda value: [kind for kind in MAPS if kind in listed(value)] or None,
+    )
 
 
 def _is_number(value: Any, whole: bool) -> bool:
@@ -136,7 +149,13 @@ class FitOptions(Options):
     rig: Any = choice("auto", True, False)
     visuals: str = choice("default", "none", "animation")
     colours: bool = switch()
+    bake: Any = _maps()
     texture_size: Any = _auto_or("from 16 to 8192", 16, 8192)
+
+
+def maps_of(config: Mapping[str, Any]) -> list[str]:
+    """What `bake` and `colours` ask for together."""
+    return [kind for kind in MAPS if kind in (config["bake"] or ()) or (kind == "colour" and config["colours"])]
 
 
 def parse(kind: type[Group], given: Mapping[str, Any], others: Iterable[str] = ()) -> Group:

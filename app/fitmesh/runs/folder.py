@@ -10,12 +10,13 @@ from typing import Any
 
 from fitmesh.errors import InputError
 from fitmesh.io.bundle import Bundle
-from fitmesh.io.colours import Colours
 from fitmesh.io.heat import distance_top, heat_colours
+from fitmesh.io.maps import Maps
 from fitmesh.io.meshes import MESH_SUFFIXES, moved_bytes
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.reading import as_path, refusal, same_file
 from fitmesh.io.shape_file import ShapeFile
+from fitmesh.registration.options import maps_of
 from fitmesh.runs.carried import BLENDSHAPES, Carried
 from fitmesh.runs.config import CONFIG, config_text, read_config
 from fitmesh.runs.ownership import RUN, check_replaceable, own_files
@@ -56,7 +57,9 @@ def check_output(
     """Refuses a folder where saving would fail or cost the user a file. Returns the earlier result's files."""
     recover(folder)
     earlier, inputs = own_files(folder, RUN), list(inputs)
-    names = [f"fitted{source.suffix}", *_ALWAYS, *VISUALS[config["visuals"]], *(_COLOURED if config["colours"] else ())]
+    names = [f"fitted{source.suffix}", *_ALWAYS, *VISUALS[config["visuals"]]]
+    if kinds := maps_of(config):
+        names += _COLOURED if "colour" in kinds else ["textured.obj"]
     names += [*more, *RESERVED.intersection(earlier), *[CONFIG] * (not _describes(folder, config))]
     check_replaceable(folder, names, earlier, inputs)
     return [name for name in earlier if not any(same_file(folder / name, path) for path in inputs)]
@@ -66,7 +69,7 @@ def save_run(
     folder: Path,
     run: Run,
     source: ShapeFile,
-    colours: Colours | None,
+    maps: Maps | None,
     inputs: Collection[Path],
     write_visuals: Callable[[Path], None],
     carried: Carried,
@@ -76,14 +79,14 @@ def save_run(
     fit, faces, fitted = run.fit, source.wound(run.source.faces, run.mirrored), f"fitted{source.suffix}"
     bundle = Bundle(folder, {*RESERVED, *carried.lists, *[BLENDSHAPES] * bool(carried.blendshapes)}, earlier)
     with publishing(folder, RUN, inputs) as stage:
+        if maps:  # They come first, so that a texture of the source with the same name is the one that is renamed.
+            write_files(stage, maps.files(fit.vertices, faces, bundle, space))
         rig = bool(run.config["rig"])
         (stage / fitted).write_bytes(moved_bytes(source, fit.vertices, bundle, run.mirrored, space, rig=rig))
         for name, content in carried.files(run, folder, earlier):
             write_files(stage, {name: content})
         heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))
         (stage / "distance.ply").write_bytes(new_ply(fit.vertices, faces, heat, space, distance=fit.distances))
-        if colours:
-            write_files(stage, colours.files(fit.vertices, faces, bundle, space))
         if CONFIG in earlier or not _describes(folder, run.config):
             (stage / CONFIG).write_bytes(config_text(run.config))
         write_files(stage, bundle.files)

@@ -1,4 +1,4 @@
-"""Paints a mesh's UV layout with the colours that lie on its surface."""
+"""Paints a mesh's UV layout with values that lie on its surface."""
 
 from __future__ import annotations
 
@@ -14,58 +14,64 @@ _MOST_PAGES = 16
 _TRIAL_SIDE = 128  # Texels, when only looking for overlaps.
 _SHARED = 0.02  # Above this share of texels painted twice, the layout overlaps.
 _LARGE = 16  # Trial texels. A triangle of this area that shows in none of them is hidden.
-_CHUNK = 500_000  # Texels at a time.
+_CHUNK = 30_000  # Texels at a time, so that their arrays stay in the cache.
 _TILES = np.array([(u, v) for u in (-1, 1, 0) for v in (-1, 1, 0)])  # A texture repeats, so triangles wrap around.
+
+Images = dict[str, np.ndarray]  # By their kinds.
+Shader = Callable[[np.ndarray, np.ndarray], Images]  # The values at (Q,) triangles and (Q,3) weights of their corners.
 
 
 @dataclass(frozen=True)
 class Baked:
     uv: np.ndarray  # (M,3,2)
-    pages: np.ndarray  # (M,) each triangle's image
-    images: list[np.ndarray]  # Each (side,side,3) uint8
+    materials: np.ndarray  # (M,)
+    pages: np.ndarray  # (M,) each triangle's place in `images`, or -1 if it was not baked
+    images: list[Images]  # Each (side,side) or (side,side,3)
     overlaps: bool  # Whether triangles still share texels.
 
 
+def finite(uv: np.ndarray) -> np.ndarray:
+    """(M,3,2) texture coordinates, with 0 for a triangle that lacks any."""
+    return np.where((np.abs(uv) < 1e6).all(axis=(1, 2), keepdims=True), uv, 0).astype(np.float64)
+
+
 def bake(
-    corners: np.ndarray,
-    uv: np.ndarray,
-    materials: np.ndarray | None,
-    colours_at: Callable[[np.ndarray], np.ndarray],
-    side: int,
+    uv: np.ndarray, materials: np.ndarray, order: np.ndarray, shade: Shader, blank: Images, side: int
 ) -> Baked | None:
-    """One image of the (M,3,3) triangles; or one for each material and UV tile, if they overlap."""
-    uv = np.where((np.abs(uv) < 1e6).all(axis=(1, 2), keepdims=True), uv, 0).astype(np.float64)
+    """Paints the triangles of `order`, in that order, on one page; or on one for each material and UV tile, if they
+    overlap. `blank` holds an empty texel of each kind of image."""
     tiles = np.floor(uv.mean(axis=1))
-    local, pages = uv - tiles[:, None], np.zeros(len(uv), np.int64)
-    if not _areas(local).any():
+    local, pages = uv - tiles[:, None], np.full(len(uv), -1)
+    if not _areas(local[order]).any():
         return None
-    if _overlaps(local):
-        apart = weld(np.c_[pages if materials is None else materials, tiles])[1]
-        pages = apart if apart.max() < _MOST_PAGES else pages
-    members = [pages == page for page in range(pages.max() + 1)]
+    pages[chosen := np.sort(order)] = 0
+    if _overlaps(local[order]):
+        apart = weld(np.c_[materials, tiles][chosen])[1]
+        pages[chosen] = apart if apart.max() < _MOST_PAGES else 0
+    members = [order[pages[order] == page] for page in range(pages.max() + 1)]
     shared = [_overlaps(local[rows]) for rows in members]
-    images = [_image(corners[rows], local[rows], colours_at, side, overlaps) for rows, overlaps in zip(members, shared)]
-    return Baked(uv, pages, images, any(shared))
+    images = [_page(rows, local[rows], shade, blank, side, overlaps) for rows, overlaps in zip(members, shared)]
+    return Baked(uv, materials, pages, images, any(shared))
 
 
-def _image(
-    corners: np.ndarray, uv: np.ndarray, colours_at: Callable[[np.ndarray], np.ndarray], side: int, overlaps: bool
-) -> np.ndarray:
-    """Each texel is looked up once, however many triangles lie on it."""
+def _page(faces: np.ndarray, uv: np.ndarray, shade: Shader, blank: Images, side: int, overlaps: bool) -> Images:
+    """Each texel is shaded once, however many triangles lie on it."""
     from scipy.ndimage import distance_transform_edt
 
-    faces, uv = _wrapped(uv)
+    copies, uv = _wrapped(uv)
     if overlaps:
         shown = np.isin(np.arange(len(uv)), _topmost(uv, _TRIAL_SIDE)) | (np.abs(_areas(uv)) * _TRIAL_SIDE**2 < _LARGE)
-        faces, uv = faces[shown], uv[shown]
-    owners, image = _topmost(uv, side), np.zeros((side * side, 3), np.uint8)
+        copies, uv = copies[shown], uv[shown]
+    owners, faces = _topmost(uv, side), faces[copies]
+    images = {kind: np.full((side * side, *texel.shape), texel) for kind, texel in blank.items()}
     painted = np.flatnonzero(owners >= 0)
     for texels in (painted[first : first + _CHUNK] for first in range(0, len(painted), _CHUNK)):
-        weights = _weights(uv[owners[texels]], texels, side)
-        image[texels] = colours_at(np.einsum("qc,qcd->qd", weights, corners[faces[owners[texels]]]))
+        values = shade(faces[owners[texels]], _weights(uv.take(owners[texels], axis=0), texels, side))
+        for kind, image in images.items():
+            image[texels] = values[kind]
     # Texels outside the layout copy the nearest inside, so that no seam shows when the image is filtered.
     rows, columns = distance_transform_edt(owners.reshape(side, side) < 0, return_distances=False, return_indices=True)
-    return image.reshape(side, side, 3)[rows, columns]
+    return {kind: image.take(rows * side + columns, axis=0) for kind, image in images.items()}
 
 
 def _overlaps(uv: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ def read_paint(
     """`drawn` gives each primitive with its rows among the `count` vertices, and its own triangles."""
     linear, uv, materials, varies = np.ones((count, 3)), [], [], False
     images: dict[int | None, bytes | None] = {}
+    names: list[str] = []
     for rows, primitive, triangles in drawn:
         attributes, key, size = primitive["attributes"], primitive.get("material"), rows.stop - rows.start
         material = {} if key is None else store.entry("materials", key)
@@ -35,10 +36,12 @@ def read_paint(
             texture = store.entry("textures", use["index"]) if "index" in use else {}
             source = texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source")
             images[key] = None if source is None else image(source)
+            names.append(str(material.get("name", "")))
         materials.append(np.full(len(triangles), list(images).index(key)))
     colours = from_linear(linear) if varies or (linear != 1).any() else None
     is_flat = not varies and not any(images.values())
-    return Paint(colours, np.vstack(uv), np.hstack(materials), [*images.values()], colours is not None, is_flat)
+    tints = colours is not None
+    return Paint(colours, np.vstack(uv), np.hstack(materials), [*images.values()], tints, is_flat, names)
 
 
 def _placed(uv: np.ndarray, texture: dict[str, Any]) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import io
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -20,7 +19,6 @@ from fitmesh.io.shape_file import Normals, Paint, ShapeFile, as_colours, out_of_
 from fitmesh.io.spaces import space_in_text, text_with_space
 from fitmesh.io.winding import reversed_corners
 from fitmesh.io.words import NORMAL_DECIMALS, Words, decimals_for
-from fitmesh.transfer.bake import Baked
 
 _PARTS = ("v", "vt", "vn")  # Of a corner, between its slashes.
 _SAME_NORMAL = np.cos(np.radians(5))  # Shading hides a smaller difference.
@@ -62,6 +60,11 @@ class ObjFile(ShapeFile):
         by_vertex = len(values) == len(self.vertices) and (corners < 0).all()
         return Normals(values, None if by_vertex else corners)
 
+    def normals_at_corners(self, vertices: np.ndarray, normals: np.ndarray | None, mirrored: bool) -> np.ndarray:
+        if normals is not None and (unshared := self._unshared_normals(vertices, normals, mirrored)):
+            return np.vstack([unshared[0], normals, np.full(3, np.nan)])[unshared[1][self._places]]
+        return super().normals_at_corners(vertices, normals, mirrored)
+
     def paint(self) -> Paint:
         words = self._words
         colours = None
@@ -79,7 +82,7 @@ class ObjFile(ShapeFile):
         used = [next(iter(known), "") if not len(uses) else "", *(" ".join(words.row(row)[1:]) for row in uses)]
         names, numbers = np.unique(used, return_inverse=True)
         materials = np.repeat(numbers[np.searchsorted(uses, self._rows["f"])], np.maximum(self._sizes - 2, 0))
-        return Paint(colours, uv, materials, [known.get(name) for name in names])
+        return Paint(colours, uv, materials, [known.get(name) for name in names], names=names.tolist())
 
     def groups(self) -> dict[str, np.ndarray]:
         words, found = self._words, defaultdict(list)
@@ -181,20 +184,27 @@ class ObjFile(ShapeFile):
             self.warn(f"{counted(int(short.sum()), 'face')} with fewer than 3 corners took no part in the fit.")
 
 
-def textured_obj(vertices: np.ndarray, faces: np.ndarray, baked: Baked, bundle: Bundle, space: str) -> bytes:
-    """A mesh of our own that shows baked images. They and its material file are added to `bundle`."""
-    from PIL import Image
-
-    first, numbers = weld(uv := baked.uv.reshape(-1, 2))
-    corners, materials = np.stack([faces, numbers.reshape(-1, 3)], axis=2) + 1, ""
-    body = _lines("v %r %r %r\n", vertices.round(min(decimals_for(vertices), 30))) + _lines("vt %.7g %.7g\n", uv[first])
-    for page, image in enumerate(baked.images):
-        stream, name = io.BytesIO(), "texture" if len(baked.images) == 1 else f"texture-{page + 1}"
-        Image.fromarray(image).save(stream, "PNG", compress_level=2)
-        materials += f"newmtl baked{page}\nKd 1 1 1\nmap_Kd {bundle.add(name + '.png', stream.getvalue())}\n"
-        body += f"usemtl baked{page}\n" + _lines("f %d/%d %d/%d %d/%d\n", corners[baked.pages == page])
-    head = "# SPACE=RAS\n" * (space == "RAS") + f"mtllib {bundle.add('textured.mtl', materials.encode())}\n"
-    return (head + body).encode()
+def textured_obj(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    uv: np.ndarray,
+    normals: np.ndarray,
+    materials: dict[str, np.ndarray],
+    library: str,
+    space: str,
+) -> bytes:
+    """A mesh of our own, with `uv` and `normals` at its corners. `materials` selects the faces of each."""
+    text = "# SPACE=RAS\n" * (space == "RAS") + f"mtllib {library}\n"
+    text += _lines("v %r %r %r\n", vertices.round(min(decimals_for(vertices), 30)))
+    parts = [faces]
+    for form, values in ("vt %.7g %.7g\n", uv.reshape(-1, 2)), ("vn %.6f %.6f %.6f\n", normals.reshape(-1, 3)):
+        first, numbers = weld(values)
+        text += _lines(form, values[first])
+        parts.append(numbers.reshape(-1, 3))
+    corners = np.stack(parts, axis=2) + 1
+    for name, rows in materials.items():
+        text += f"usemtl {name}\n" + _lines("f %d/%d/%d %d/%d/%d %d/%d/%d\n", corners[rows])
+    return text.encode(errors="replace")
 
 
 def _lines(form: str, rows: np.ndarray) -> str:
