@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fitmesh.geometry.search import Tree, floats
+from fitmesh.geometry.search import Hits, Tree, floats
 from fitmesh.geometry.surface import dots, lengths, unit
 from fitmesh.transfer.tangents import creased_normals
 
@@ -42,18 +42,23 @@ class Spots:
     weights: np.ndarray  # Of a triangle's corners, or of those points.
 
 
+Planes = tuple[Spots, np.ndarray, np.ndarray, np.ndarray]  # With their positions, normals, and distances.
+
+
 class MeshScan:
     precision = 1e-6
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
         self._tree, self._faces = Tree(vertices, vertices, faces), faces
+        self._places = np.argsort(self._tree.order).astype(np.int32)
 
     def closest(self, points: np.ndarray) -> Spots:
         return self.tangent_planes(points)[0]
 
-    def tangent_planes(self, points: np.ndarray) -> tuple[Spots, np.ndarray, np.ndarray, np.ndarray]:
-        """The closest spots, their positions, their planes' normals, and their distances."""
-        hits = self._tree.nearest(points, np.zeros_like(points), 0.0)
+    def tangent_planes(self, points: np.ndarray, near: np.ndarray | None = None) -> Planes:
+        """At the closest spots. A point that lies over its triangle in `near` keeps it, which saves a search."""
+        earlier = None if near is None else Hits(self._places[near], points, points, points)
+        hits = self._tree.nearest(points, np.zeros_like(points), 0.0, near=earlier)
         return (
             Spots(self._tree.order[hits.elements], hits.weights),
             hits.spots,
@@ -85,7 +90,7 @@ class CloudScan:
         weights = (1 / (1e-3 + distances / np.maximum(distances[:, -1:], 1e-30)) - 0.99) ** 2
         return Spots(nearest, floats(weights / weights.sum(axis=1, keepdims=True)))
 
-    def tangent_planes(self, points: np.ndarray) -> tuple[Spots, np.ndarray, np.ndarray, np.ndarray]:
+    def tangent_planes(self, points: np.ndarray, near: np.ndarray | None = None) -> Planes:
         spots = self.closest(points)
         centres, normals = blend(self._points, spots.elements, spots.weights), unit(self.normals(spots))
         radii, heights = self._radii[spots.elements[:, 0]], dots(points - centres, normals)
@@ -118,15 +123,16 @@ def project(
     spots, anchors, normals, gaps = scan.tangent_planes(points)
     ends = Spots(spots.elements.copy(), spots.weights.copy())
     heights, rows = np.zeros(len(points), np.float32), np.arange(len(points))
+    starts = points
     for step in range(STEPS + 1):
-        cosines = dots(directions[rows], normals)
-        heights[rows] += dots(anchors - points[rows] - heights[rows, None] * directions[rows], normals) / np.copysign(
-            np.abs(cosines).clip(GRAZING), cosines
-        )
-        rows = rows[(gaps[rows] > scan.precision) & (gaps[rows] < REACH)]
+        cosines = dots(directions.take(rows, axis=0), normals)
+        offsets = dots(anchors - starts, normals)
+        heights[rows] += (steps := offsets / np.copysign(np.abs(cosines).clip(GRAZING), cosines))
+        rows = rows[(np.abs(steps) > scan.precision) & (gaps[rows] < REACH)]
         if step == STEPS or not len(rows):
             break
-        found, anchors, normals, gaps[rows] = scan.tangent_planes(points[rows] + heights[rows, None] * directions[rows])
+        starts = points.take(rows, axis=0) + heights[rows, None] * directions.take(rows, axis=0)
+        found, anchors, normals, gaps[rows] = scan.tangent_planes(starts, ends.elements[rows])
         ends.elements[rows], ends.weights[rows] = found.elements, found.weights
     met = (gaps <= TOUCHING) & (np.abs(heights) < REACH)
     far = np.flatnonzero(met & (np.abs(heights) > TOUCHING))
