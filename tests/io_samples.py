@@ -270,3 +270,19 @@ def made_result(source, motion=bend, visuals="none"):
     config |= {"rig": False, "target": None, **dict.fromkeys(LANDMARK_KEYS)}
     run = Run(file.shape, Shape(fitted, file.faces), None, fit, config)
     return Result(run, file, None, (file.path, *file.side_files))
+
+
+def grid(side):
+    """The unit square."""
+    x, y = (axis.ravel() for axis in np.meshgrid(*[np.linspace(0, 1, side)] * 2))
+    corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
+    return np.c_[x, y, 0 * x], np.vstack([corner + (0, 1, side), corner + (1, side + 1, side)])
+
+
+def layout_obj(vertices, faces, uv, materials=None, normal=""):
+    """With (M,3,2) texture coordinates, a material's name for each face, and one normal for all."""
+    text = rows(vertices, prefix="v ") + rows(uv.reshape(-1, 2), prefix="vt ") + normal
+    for number, face in enumerate(faces):
+        text += "" if materials is None else f"usemtl {materials[number]}\n"
+        text += "f " + " ".join(f"{face[k] + 1}/{3 * number + k + 1}" + "/1" * bool(normal) for k in range(3)) + "\n"
+    return text

@@ -43,22 +43,35 @@ def error(result):
 
 def test_a_run_from_files_is_saved_and_can_be_repeated_from_its_config(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write(tmp_path, "a ${b}.obj", obj("mtllib lost.mtl\n", SOURCE))
+    write(tmp_path, "a ${b}.obj", obj("mtllib lost.mtl\nmtllib own.mtl\n", SOURCE))
+    write(tmp_path, "own.mtl", "newmtl own\nmap_Bump normal.png\n")
+    write(tmp_path, "normal.png", b"the source's own")
     write(tmp_path, "scan.ply", new_ply(SCAN, SCAN_FACES, np.tile([200, 30, 60], (len(SCAN), 1))))
     table = rows(NAMES, PICKED, list(PAIRS.values()), separator=",")
     write(tmp_path, "pairs.csv", "name,source_vertex,x,y,z\n" + table)
     options = {"rigidity.weight": 0.5, "regions.ignore": write(tmp_path, "ear.txt", "100"), "colours": True}
-    result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", texture_size=96, **options)
+    options |= {"bake": ("displacement", "normal"), "texture_size": 96}
+    result = fitmesh.fit("a ${b}.obj", "scan.ply", "pairs.csv", output="fit", **options)
 
     assert error(result) < 0.01 and repr(result).startswith(f"<Result ok: {len(VERTICES):,} vertices")
     assert "lost.mtl" in result.report["warnings"][0] and (result.colours == (200, 30, 60)).all()
     assert [pair["name"] for pair in result.report["landmarks"]["pairs"]] == NAMES
-    assert {path.name for path in result.inputs} == {"a ${b}.obj", "scan.ply", "pairs.csv", "ear.txt"}
+    assert {path.name for path in result.inputs} == {
+        "a ${b}.obj",
+        "scan.ply",
+        "pairs.csv",
+        "ear.txt",
+        "own.mtl",
+        "normal.png",
+    }
     assert set(tree(tmp_path / "fit")) == {
         *("fitted.obj", "report.json", "distance.ply", "config.yaml", "run.npz", "preview.png", "report.html"),
-        *("coloured.ply", "textured.obj", "textured.mtl", "texture.png"),
+        *("coloured.ply", "textured.obj", "textured.mtl", "texture.png", "normal.png", "displacement.tif"),
+        *("own.mtl", "copy2-normal.png"),
     }
+    assert "copy2-normal.png" in (tmp_path / "fit/own.mtl").read_text()
     assert np.asarray(Image.open("fit/texture.png")).shape[:2] == (96, 96)
+    assert np.array_equal(Image.open("fit/displacement.tif"), result.maps["displacement"])
     assert np.allclose(read_file("fit/fitted.obj").vertices, result.vertices, atol=1e-8)
     assert load_run("fit").fit.report == json.loads((tmp_path / "fit/report.json").read_bytes()) == result.report
 

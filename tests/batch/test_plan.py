@@ -55,7 +55,10 @@ def test_the_commands_defaults_are_those_of_python(plan):
 
 
 def test_a_switch_takes_a_spreadsheets_spellings(plan):
-    values = plan("source=s", "target=t", "colours=yes", "strict=1", "sequence=0").jobs[0].values
+    values = (
+        plan("source=s", "target=t", "colours=yes", "strict=1", "sequence=0", "bake=[normal,colour]").jobs[0].values
+    )
+    assert values["bake"] == ["normal", "colour"]
     assert values["colours"] is True and values["strict"] is True and values["sequence"] is False
 
 

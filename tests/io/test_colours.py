@@ -3,21 +3,15 @@ import pytest
 import trimesh
 
 from fitmesh import InputError
-from fitmesh.geometry.shape import Shape
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.colours import Palette
+from fitmesh.io.inputs import read_source
+from fitmesh.io.maps import bake_maps
 from fitmesh.io.meshes import read_file
 from fitmesh.io.meshes.ply import new_ply
 from fitmesh.io.shape_file import Paint
 from fitmesh.runs.publishing import write_files
-from io_samples import MESHES, glb, gltf_parts, npy, png, rows, write
-
-
-def grid(side):
-    """The unit square."""
-    x, y = (axis.ravel() for axis in np.meshgrid(*[np.linspace(0, 1, side)] * 2))
-    corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
-    return np.c_[x, y, 0 * x], np.vstack([corner + (0, 1, side), corner + (1, side + 1, side)])
+from io_samples import MESHES, glb, gltf_parts, grid, npy, png, rows, write
 
 
 def colour_of(points):
@@ -50,9 +44,14 @@ VERTICES, FACES = grid(6)
 LAYOUT = (0.1 + 0.7 * VERTICES[:, 1::-1])[FACES]  # Mirrored, with a margin.
 
 
+def coloured_by(target, layout):
+    source = read_source((VERTICES, FACES))
+    return bake_maps(["colour"], source, layout, VERTICES, False, target.shape, Palette(target), 128)
+
+
 @pytest.mark.parametrize("kind", ["npy", "ply", "obj", "glb", "wedges.ply"])
 def test_colours_reach_the_vertices_and_the_sources_own_layout(tmp_path, kind):
-    colours, warnings = Palette(scan(tmp_path, kind)).transfer(VERTICES, Shape(VERTICES, FACES), Paint(uv=LAYOUT))
+    colours, warnings = coloured_by(scan(tmp_path, kind), Paint(uv=LAYOUT))
     bundle = Bundle(tmp_path / "fit", ())
     write_files(tmp_path / "fit", colours.files(VERTICES, FACES, bundle) | bundle.files)
     coloured, textured = (
@@ -61,24 +60,28 @@ def test_colours_reach_the_vertices_and_the_sources_own_layout(tmp_path, kind):
     assert np.abs(coloured.visual.vertex_colors[:, :3] - colour_of(VERTICES)).max() <= 3 and not warnings
     assert np.allclose(textured.visual.uv[textured.faces], LAYOUT)
     assert np.abs(textured.visual.to_color().vertex_colors[:, :3] - colour_of(textured.vertices)).max() <= 4
-    assert colours.baked.images[0][:, :, 2].min() == 40  # No texel is left black.
+    assert colours.images["texture"][:, :, 2].min() == 40  # No texel is left black.
 
 
 def test_materials_and_tiles_that_overlap_get_an_image_each(tmp_path):
-    palette, half = Palette(scan(tmp_path, "obj")), np.arange(len(FACES)) // (len(FACES) // 2)
+    target, half = scan(tmp_path, "obj"), np.arange(len(FACES)) // (len(FACES) // 2)
     same = np.tile(LAYOUT[half == 0], (2, 1, 1))
 
     def pages(layout):
-        colours, warnings = palette.transfer(VERTICES, Shape(VERTICES, FACES), layout)
-        return len(colours.baked.images), ["overlap" in warning for warning in warnings]
+        colours, warnings = coloured_by(target, layout)
+        return list(colours.images), ["overlap" in warning for warning in warnings]
 
-    assert pages(Paint(uv=LAYOUT, materials=half)) == (1, [])
-    assert pages(Paint(uv=same, materials=half)) == pages(Paint(uv=same + half[:, None, None])) == (2, [])
-    assert pages(Paint(uv=same)) == (1, [True])
+    assert pages(Paint(uv=LAYOUT, materials=half)) == (["texture"], [])
+    assert (
+        pages(Paint(uv=same, materials=half))
+        == pages(Paint(uv=same + half[:, None, None]))
+        == (["texture-1", "texture-2"], [])
+    )
+    assert pages(Paint(uv=same)) == (["texture"], [True])
 
 
 def test_a_source_without_a_layout_gets_vertex_colours_and_a_warning(tmp_path):
-    colours, warnings = Palette(scan(tmp_path, "obj")).transfer(VERTICES, Shape(VERTICES, FACES), Paint())
+    colours, warnings = coloured_by(scan(tmp_path, "obj"), Paint())
     assert list(colours.files(VERTICES, FACES, Bundle(tmp_path, ()))) == ["coloured.ply"]
     assert "no texture coordinates" in warnings[0]
 

@@ -88,7 +88,10 @@ def _sample(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
     size = np.array(image.shape[1::-1])
     uv = np.where(np.abs(uv - 0.5) <= 0.5 + 1e-6, uv, uv % 1)
     place = ((uv * [1, -1] + [0, 1]) * size - 0.5).clip(0, size - 1)
-    (x, y), (right, down) = place.astype(np.int64).T, (place % 1).T[:, :, None]
+    (x, y), (right, down) = place.astype(np.int64).T, (place - np.floor(place)).astype(np.float32).T[:, :, None]
     next_x, next_y = np.minimum(x + 1, size[0] - 1), np.minimum(y + 1, size[1] - 1)
-    upper, lower = (image[row, x] * (1 - right) + image[row, next_x] * right for row in (y, next_y))
+    texels = image.reshape(-1, 3).take(
+        [row * size[0] + column for row in (y, next_y) for column in (x, next_x)], axis=0
+    )
+    upper, lower = texels[::2] * (1 - right) + texels[1::2] * right
     return upper * (1 - down) + lower * down

@@ -106,9 +106,10 @@ def bake_maps(
     baker = Baker(fit, source.wound(normals, mirrored), scan, palette.at if palette else None)
     texels = (palette.detail if palette and "colour" in kinds else 0) or _TEXELS_A_VERTEX * len(scan.vertices)
     side = side or int(np.clip(2 ** np.ceil(np.log2(texels) / 2), *_SIDES))
-    materials = np.zeros(len(fit.faces), np.int64) if layout.materials is None else layout.materials.astype(np.int64)
-    materials -= min(materials.min(), 0)
-    names = [" ".join(name.split()) for name in layout.names] + [""] * (materials.max() + 1)
+    numbers, materials = np.unique(
+        np.zeros(len(fit.faces), int) if layout.materials is None else layout.materials, return_inverse=True
+    )
+    names = [" ".join(layout.names[number].split()) if layout.names else "" for number in numbers]
     baked = None if layout.uv is None else baker.maps(kinds, source.wound(layout.uv, mirrored), materials, side)
     warnings = []
     if baked is None:

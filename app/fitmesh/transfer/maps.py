@@ -9,14 +9,14 @@ import numpy as np
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, bounds, dots, lengths, unit
-from fitmesh.transfer.bake import Baked, bake, finite
+from fitmesh.transfer.bake import Baked, Images, bake, finite
 from fitmesh.transfer.projection import CloudScan, MeshScan, Spots, blend, corners_of, project
 from fitmesh.transfer.tangents import in_tangent_space, smooth_normals, tangents
 
 ColoursAt = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From the elements and weights of spots.
 SHOWN = 0.05  # The scan shows a material if it shows this share of it, or if that is this share of all that it shows.
-_FLAT = np.uint8([128, 128, 255])
-_BLANK = {"colour": np.zeros(3, np.uint8), "normal": _FLAT, "displacement": np.zeros((), np.float32)}
+_FLAT = np.array([128, 128, 255], np.uint8)
+_BLANK: Images = {"colour": np.zeros(3, np.uint8), "normal": _FLAT, "displacement": np.zeros((), np.float32)}
 
 
 class Baker:
@@ -39,7 +39,7 @@ class Baker:
         corners, uv = self._vertices[self._faces], finite(uv)
         table = floats(np.dstack([corners, self.normals, tangents(corners, self.normals, uv)])).reshape(-1, 10)
 
-        def shade(faces: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        def shade(faces: np.ndarray, weights: np.ndarray) -> Images:
             return self._shade(kinds, *np.hsplit(blend(table, corners_of(faces), floats(weights)), [3, 6]))
 
         # Where islands share texels, the one that the scan shows is painted last.
@@ -58,9 +58,7 @@ class Baker:
         whole, shown = np.bincount(materials, areas), np.bincount(materials, areas * seen)
         return shown >= SHOWN * np.minimum(whole, shown.sum())
 
-    def _shade(
-        self, kinds: Collection[str], points: np.ndarray, normals: np.ndarray, frames: np.ndarray
-    ) -> dict[str, np.ndarray]:
+    def _shade(self, kinds: Collection[str], points: np.ndarray, normals: np.ndarray, frames: np.ndarray) -> Images:
         if set(kinds) == {"colour"}:
             return {"colour": self._colours_at(self._scan.closest(points))}
         spots, heights, met = project(points, unit(normals), self._scan, self._fit)
