@@ -14,9 +14,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from fitmesh.geometry.procrustes import superimposition, transformed
+from fitmesh.geometry.procrustes import transformed
 from fitmesh.geometry.surface import unit
 from fitmesh.io.bundle import Bundle
+from fitmesh.io.meshes.gltf_clips import stand_clips
 from fitmesh.io.meshes.gltf_paint import read_paint
 from fitmesh.io.meshes.gltf_rig import can_be_placed, fit_morph_targets, fit_skeleton, place_scene, reflect_rig
 from fitmesh.io.meshes.gltf_scene import (
@@ -32,6 +33,7 @@ from fitmesh.io.normals import carry_normals
 from fitmesh.io.reading import check_size, refusal, refusing_malformed
 from fitmesh.io.shape_file import HARMLESS_ROUNDING, NO_FACES, Normals, Paint, ShapeFile
 from fitmesh.transfer.gradients import carry_tangents
+from fitmesh.transfer.skeleton import level_placement
 
 _GEOMETRY = ("POSITION", "NORMAL", "TANGENT")
 
@@ -85,15 +87,18 @@ class GltfFile(ShapeFile):
 
     def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
         # The rig is fitted in the source's frame, which its animations speak of. A new root leads to the target's.
-        before, used = -self.vertices if mirrored else self.vertices, np.unique(self.faces)
+        hand = -1.0 if mirrored else 1.0
+        before, up = hand * self.vertices, hand * np.array([0, 1, 0])
         with refusing_malformed(self.path, "glTF"):
             store = self._editable()
-            if not len(used) or not can_be_placed(store):
+            if not len(self.faces) or not can_be_placed(store):
                 return self.encode(vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)
-            placement = superimposition(before[used], vertices[used])
+            placement = level_placement(before, self.faces, vertices, up)
             vertices = transformed(np.linalg.inv(placement), vertices)
             parts = reflect_rig(store, self._parts) if mirrored else self._parts
+            source = store.editable(), parts, before
             parts = fit_skeleton(store, parts, before, self.faces, vertices)
+            stand_clips(source, (store, parts, vertices), up)
             parts = fit_morph_targets(store, self._parts, parts, self, vertices, mirrored)
             place_scene(store, matrix=placement.T.ravel().tolist())
             return self._encoded(store, parts, vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)

@@ -8,12 +8,23 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.procrustes import rotations_of, superimposition
-from fitmesh.io.meshes.gltf_scene import Part, local_matrix, morph_offsets, roots_of, skin_weights, world_matrices
+from fitmesh.io.meshes.gltf_clips import own_sampler, shift_channel
+from fitmesh.io.meshes.gltf_scene import (
+    Part,
+    inverse_binds,
+    local_matrix,
+    morph_offsets,
+    parents_of,
+    roots_of,
+    skin_weights,
+    world_matrices,
+)
 from fitmesh.io.meshes.gltf_store import Store
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.transfer.blendshapes import DeformationTransfer
 from fitmesh.transfer.carrier import Carrier
+from fitmesh.transfer.skeleton import with_like_sides
 
 _LIGHT = "KHR_lights_punctual"
 _REFLECTED = np.outer([-1, -1, -1, 1], [-1, -1, -1, 1])  # The signs that negate the translation of a 4x4 matrix.
@@ -39,7 +50,7 @@ def reflect_rig(store: Store, parts: list[Part]) -> list[Part]:
     for clip in document.get("animations", []):
         for channel in clip["channels"]:
             if channel["target"]["path"] == "translation" and channel["target"].get("node") in scene:
-                sampler = _own_sampler(clip, channel)
+                sampler = own_sampler(clip, channel)
                 sampler["output"] = store.add(-store.read(sampler["output"], 3), "VEC3")
     for part in parts:
         primitives = part.primitives_in(store)
@@ -66,9 +77,12 @@ def fit_skeleton(
     order = [node for node in old if node in joints and np.linalg.det(old[node][:3, :3])]
     if not order:
         return parts
-    moved = Carrier(before, faces, after).move(np.array([old[node][:3, 3] for node in order]))[0]
+    rest, parents = np.array([old[node][:3, 3] for node in order]), parents_of(store)
+    bases = np.array([order.index(parents[node]) if parents.get(node) in order else -1 for node in order])
+    names = [str(store.entry("nodes", node).get("name", "")) for node in order]
+    moved = Carrier(before, faces, after).move(rest)[0]
+    moved = with_like_sides(rest, moved, bases, names, float(np.linalg.norm(np.ptp(before, axis=0))))
     places, turns = dict(zip(order, moved)), _turns(store, parts, before, after)
-    parents = {child: node for node in old for child in store.entry("nodes", node).get("children", [])}
     new, shifts = {-1: np.eye(4)}, {}
     for node in old:
         entry, above = store.entry("nodes", node), new[parents.get(node, -1)]
@@ -80,17 +94,15 @@ def fit_skeleton(
         new[node] = above @ local_matrix(entry)
 
     for skin in document.get("skins", []):
-        binds = np.tile(np.eye(4), (len(skin["joints"]), 1, 1))
-        if "inverseBindMatrices" in skin:
-            binds[:] = store.read(skin["inverseBindMatrices"], 16)[: len(binds)].reshape(-1, 4, 4).swapaxes(1, 2)
+        binds = inverse_binds(store, skin)
         for bind, joint in zip(binds, skin["joints"]):
             if joint in places:
                 bind[:3] = (np.linalg.inv(new[joint]) @ old[joint] @ bind)[:3]
         skin["inverseBindMatrices"] = store.add(binds.swapaxes(1, 2).reshape(-1, 16), "MAT4")
-    for clip, channel in channels:
+    for clip, channel in channels:  # Keyed translations hold the old bone lengths.
         if channel["target"]["path"] == "translation" and channel["target"].get("node") in shifts:
-            _shift_channel(store, clip, channel, shifts[channel["target"]["node"]])
-    return [part if _is_skinned(store, part) else replace(part, to_world=new[part.node][None]) for part in parts]
+            shift_channel(store, clip, channel, shifts[channel["target"]["node"]])
+    return [part if part.is_skinned(store) else replace(part, to_world=new[part.node][None]) for part in parts]
 
 
 def fit_morph_targets(
@@ -162,16 +174,12 @@ def _turn_round(store: Store, node: dict[str, Any]) -> None:
         store.document["nodes"].append(child | {"rotation": [1, 0, 0, 0]})
 
 
-def _is_skinned(store: Store, part: Part) -> bool:
-    return "skin" in store.entry("nodes", part.node) and "JOINTS_0" in part.attributes
-
-
 def _turns(store: Store, parts: list[Part], before: np.ndarray, after: np.ndarray) -> dict[int, np.ndarray]:
     """How the fit turned the vertices that each node moves."""
     carried: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for part in parts:
         rows = np.arange(part.rows.start, part.rows.stop)
-        if not _is_skinned(store, part):
+        if not part.is_skinned(store):
             carried.setdefault(part.node, []).append((rows, np.ones(len(rows))))
             continue
         numbers, weights = skin_weights(store, part.attributes)
@@ -196,20 +204,3 @@ def _move(node: dict[str, Any], turn: np.ndarray, shift: np.ndarray) -> None:
     else:
         rotation = Rotation.from_matrix(turn) * Rotation.from_quat(node.get("rotation", (0, 0, 0, 1)))
         node.update(translation=matrix[:3, 3].tolist(), rotation=rotation.as_quat().tolist())
-
-
-def _shift_channel(store: Store, clip: dict[str, Any], channel: dict[str, Any], shift: np.ndarray) -> None:
-    """Keyed translations hold the old bone lengths."""
-    sampler = _own_sampler(clip, channel)
-    values = store.read(sampler["output"], 3).astype(np.float64)
-    values[slice(1, None, 3) if sampler.get("interpolation") == "CUBICSPLINE" else slice(None)] += shift
-    sampler["output"] = store.add(values, "VEC3")
-
-
-def _own_sampler(clip: dict[str, Any], channel: dict[str, Any]) -> dict[str, Any]:
-    """The channel's sampler, copied if other channels use it too."""
-    sampler: dict[str, Any] = clip["samplers"][channel["sampler"]]
-    if sum(other["sampler"] == channel["sampler"] for other in clip["channels"]) > 1:
-        channel["sampler"], sampler = len(clip["samplers"]), dict(sampler)
-        clip["samplers"].append(sampler)
-    return sampler

@@ -34,6 +34,9 @@ class Part:
         """-1 under a mirroring node, which reverses the winding."""
         return -1 if np.linalg.det(self.to_world[0, :3, :3]) < 0 else 1
 
+    def is_skinned(self, store: Store) -> bool:
+        return "skin" in store.entry("nodes", self.node) and "JOINTS_0" in self.attributes
+
     def primitives_in(self, store: Store) -> list[dict[str, Any]]:
         primitives = store.entry("meshes", store.entry("nodes", self.node)["mesh"])["primitives"]
         return [primitives[place] for place in self.primitives]
@@ -73,6 +76,12 @@ def world_matrices(store: Store) -> Iterator[tuple[int, np.ndarray]]:
         waiting += [(child, world) for child in reversed(node.get("children", []))]
 
 
+def parents_of(store: Store) -> dict[int, int]:
+    return {
+        child: node for node, _ in world_matrices(store) for child in store.entry("nodes", node).get("children", [])
+    }
+
+
 def local_matrix(node: dict[str, Any]) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
@@ -82,6 +91,13 @@ def local_matrix(node: dict[str, Any]) -> np.ndarray:
     matrix[:3, :3] = (np.eye(3) + 2 * turn @ (w * np.eye(3) + turn)) * np.array(node.get("scale", 1), float)
     matrix[:3, 3] = node.get("translation", 0)
     return matrix
+
+
+def inverse_binds(store: Store, skin: dict[str, Any]) -> np.ndarray:
+    binds = np.tile(np.eye(4), (len(skin["joints"]), 1, 1))
+    if "inverseBindMatrices" in skin:
+        binds[:] = store.read(skin["inverseBindMatrices"], 16)[: len(binds)].reshape(-1, 4, 4).swapaxes(1, 2)
+    return binds
 
 
 def skinning_matrices(store: Store, skin: int, attributes: dict[str, int], worlds: dict[int, np.ndarray]) -> np.ndarray:
