@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from fitmesh.runs.folder import load_run
 from fitmesh.runs.record import as_json, write_data
+from fitmesh.study.job_list import Entry, JobList, Outcome
 from quick_fits import STORED
 
 
@@ -44,3 +45,13 @@ def write_batch(folder, shapes, mirrored=()):
         write_data(place / "run.npz", replace(run, fit=fit, config=config), place, [])
         (place / "report.json").write_bytes(as_json(report))
     return [f"h{number}" for number in range(len(shapes))]
+
+
+def write_take(folder, shapes, failed=(), mirrored=()):
+    """The same runs as the frames of a sequence, at 10 a second."""
+    names = write_batch(folder, shapes, mirrored)
+    outcomes = [Outcome("failed", "It is empty.") if k in failed else Outcome("ok") for k in range(len(names))]
+    JobList(folder).write(
+        [Entry(name, "head.ply", f"{name}.ply", {}, end, 1, 10) for name, end in zip(names, outcomes)]
+    )
+    return names

@@ -13,7 +13,7 @@ from fitmesh.runs.carried import positions_in
 from fitmesh.runs.folder import load_run
 from fitmesh.runs.record import write_data
 from fitmesh.study import build_atlas, summarise
-from made_batches import heads, write_batch
+from made_batches import heads, write_batch, write_take
 from quick_fits import STORED
 
 STUDY = Path(__file__).parents[2] / "data" / "study"
@@ -108,3 +108,19 @@ def test_a_summary_names_the_landmarks_where_a_scan_has_no_surface(tab, tmp_path
     write_data(tmp_path / "s1/run.npz", broken, tmp_path / "s1", [])
     tab.goto(summarise(tmp_path, pictures=False).page.as_uri())
     assert tab.locator("#check li").all_inner_texts() == ["s1: the scan has no surface at nose."]
+
+
+def test_the_summary_plays_a_take(tab, tmp_path, monkeypatch):
+    monkeypatch.setattr("fitmesh.visuals.preview.thumbnail", lambda run: b"")
+    monkeypatch.setattr("fitmesh.visuals.take_player.MOST_POSITIONS", 0)  # Only the two ends are stored.
+    write_take(tmp_path, heads([0, 0, 30]), failed=[1])
+    tab.goto(summarise(tmp_path).page.as_uri())
+    drawn = "new Promise((done) => requestAnimationFrame(() => done(byId('canvas').toDataURL())))"
+    pictures = set()
+    for frame, words in enumerate(["h0, 0.00 s", "h1 (failed), 0.10 s", "h2, 0.20 s"]):
+        tab.fill("#frame", str(frame))
+        assert tab.text_content("#frame-name") == words
+        pictures.add(tab.evaluate(drawn))
+    assert len(pictures) == 3 and tab.is_visible("#thinned")
+    tab.click("#play")
+    tab.wait_for_selector("#frame-name:has-text('h0')")

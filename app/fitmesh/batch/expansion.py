@@ -47,7 +47,8 @@ class Expander:
                 sources, targets = self._sources(values), self._targets(values)
             except InputError as refusal:
                 paths = {key: path_value(text) for key, text in both.items() if key in PATH_KEYS}
-                yield Job({**DEFAULTS, **paths}, labels, refusal=f"{place}{refusal}")
+                sequence = repr((apart, paths.get("source")))
+                yield Job({**DEFAULTS, **paths}, labels, sequence=sequence, refusal=f"{place}{refusal}")
                 continue
             hydra = {"settings": both, "config_dir": self._composer.config_dir}
             for source, target in itertools.product(sources, targets):

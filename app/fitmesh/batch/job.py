@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from fitmesh.io.keys import KEYS_OF_A_TARGET, nest
 
-COMMAND_KEYS = ("output", "jobs", "sequence", "strict", "live")  # These steer the command and change no result.
+COMMAND_KEYS = ("output", "jobs", "sequence", "fps", "strict", "live")  # These steer the command and change no fit.
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,8 @@ class Job:
     def marks(self) -> dict[str, Any]:
         """What one fit takes beside the target."""
         return {key.removeprefix("regions."): self.values[key] for key in ("source_landmarks", *KEYS_OF_A_TARGET)}
+
+
+def sequences(jobs: Iterable[Job]) -> dict[str, float]:
+    """The frames a second of each sequence."""
+    return {job.sequence: job.values["fps"] for job in jobs if job.values["sequence"]}

@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from fitmesh.batch.job import Job
+from fitmesh.batch.job import Job, sequences
 from fitmesh.runs.publishing import locked, rewrite
 from fitmesh.study.job_list import Entry, JobList, Outcome
 
@@ -61,5 +61,11 @@ class Ledger(JobList):
             self.end(job, Outcome("failed", cause))
 
     def _write_list(self, jobs: Sequence[Job]) -> None:
-        files = ([job.values[key] or "" for key in ("source", "target")] for job in jobs)
-        self.write([Entry(job.name, s, t, job.labels, self.outcome(job.number)) for job, (s, t) in zip(jobs, files)])
+        takes = {key: (number, fps) for number, (key, fps) in enumerate(sequences(jobs).items(), 1)}
+
+        def entry(job: Job) -> Entry:
+            source, target = (job.values[key] or "" for key in ("source", "target"))
+            take, fps = takes.get(job.sequence, (0, 0))
+            return Entry(job.name, source, target, job.labels, self.outcome(job.number), take, fps)
+
+        self.write(list(map(entry, jobs)))

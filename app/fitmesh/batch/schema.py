@@ -1,6 +1,7 @@
 """The command's structured config: the options of a fit, plus the files and switches that only the command has."""
 
 # No `from __future__ import annotations`: OmegaConf reads these types at run time.
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Optional
 
@@ -17,6 +18,7 @@ SYNONYMS = {
     **dict.fromkeys(("input", "src", "template"), "source"),
     **dict.fromkeys(("scan", "tgt"), "target"),
     **dict.fromkeys(("stiffness", "weight"), "rigidity.weight"),
+    **dict.fromkeys(("framerate", "frame_rate"), "fps"),
     "launcher": "hydra/launcher",
     "n_jobs": "hydra.launcher.n_jobs",
 }
@@ -24,6 +26,10 @@ SYNONYMS = {
 
 def _path() -> Any:
     return option(None, "a path", lambda value: value is None or isinstance(value, str))
+
+
+def _is_rate(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf
 
 
 @dataclass
@@ -53,6 +59,7 @@ class Config(FitOptions, Files):
     blendshapes: Optional[str] = _path()
     model: Optional[str] = _path()
     sequence: bool = switch()
+    fps: float = option(30.0, "a number above 0", _is_rate, float)
     strict: bool = switch()
     live: bool = switch()
 

@@ -16,7 +16,7 @@ from fitmesh.io.regions import group_names
 from fitmesh.io.tables.table import Table
 from fitmesh.io.terminal import complain
 
-_FOR_THE_WHOLE_BATCH = ("jobs", "sequence", "live", "hydra")
+_FOR_THE_WHOLE_BATCH = ("jobs", "sequence", "fps", "live", "hydra")
 
 
 def read_jobs(path: Path) -> list[tuple[str, Settings]]:

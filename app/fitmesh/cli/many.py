@@ -14,7 +14,7 @@ from fitmesh.api import Fitter
 from fitmesh.batch.earlier import set_aside_in_batch
 from fitmesh.batch.fingerprint import is_of_another_method, kept_status
 from fitmesh.batch.hydra_jobs import as_multirun
-from fitmesh.batch.job import Job
+from fitmesh.batch.job import Job, sequences
 from fitmesh.batch.launch import launch
 from fitmesh.batch.ledger import Chain, Ledger
 from fitmesh.batch.plan import Plan
@@ -30,6 +30,7 @@ from fitmesh.study.job_list import Outcome
 from fitmesh.study.landmark_tables import TABLES
 from fitmesh.study.rows import read_rows
 from fitmesh.study.summary import check_folder, summarise
+from fitmesh.study.takes import take_files
 from fitmesh.study.weights import WEIGHTS
 from fitmesh.visuals.summary_rows import Row
 
@@ -41,7 +42,7 @@ def fit_many(plan: Plan) -> Exit:
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}
     tables = TABLES * any(job.carries for job in plan.jobs) + (WEIGHTS,) * any(job.values["model"] for job in plan.jobs)
-    check_folder(plan.folder, inputs, tables)
+    check_folder(plan.folder, inputs, (*tables, *take_files(len(sequences(plan.jobs)))))
     try:
         with as_multirun(plan.config), ledger.opened(plan.jobs):
             chains = _chains_to_run(plan.jobs, ledger)

@@ -31,6 +31,8 @@ class Entry:
     target: str
     labels: dict[str, str]
     outcome: Outcome | None  # None until it has ended.
+    take: int = 0  # Which of the batch's sequences it is a frame of, from 1.
+    fps: float = 0  # That sequence's frames a second.
 
 
 @dataclass(frozen=True)

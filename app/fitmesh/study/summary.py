@@ -22,6 +22,7 @@ from fitmesh.study.mean_shape import MEAN, STACK, write_shapes
 from fitmesh.study.outdated import check_atlas
 from fitmesh.study.rows import read_rows, run_notes
 from fitmesh.study.summary_csv import as_csv
+from fitmesh.study.takes import write_takes
 from fitmesh.study.unsupported import unsupported
 from fitmesh.study.weights import weight_files
 from fitmesh.visuals.summary_page import summary_page
@@ -64,7 +65,7 @@ def check_folder(folder: Path, inputs: Iterable[Path] = (), more: Iterable[str] 
 
 
 def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
-    """Writes the table, the page, the mean shape and the landmark tables of a folder of runs."""
+    """Writes the table, the page, the mean shape, the takes and the landmark tables of a folder of runs."""
     check_folder(folder := as_path(batch))
     rows, page = _with_misfits(folder, read_rows(folder)), folder / PAGE
     outdated = check_atlas(folder, rows)
@@ -83,12 +84,13 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
         faults = {name: unsupported(load_run(folder / name)) for name in good}
         tables, remarks, doubts = landmark_files(folder, rows, faults)
         tables |= weight_files(rows)
-        notes += [*remarks, *run_notes(folder, rows)]
+        animations, on_takes, takes = write_takes(folder, rows, stage, play=pictures)
+        notes += [*on_takes, *remarks, *run_notes(folder, rows)]
         write_files(stage, {TABLE: as_csv(rows, stacked), **tables})
-        beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists())]
+        beside = [TABLE, *(name for name in (STACK, MEAN) if (stage / name).exists()), *animations]
         beside += dict.fromkeys("".join(name.partition("/")[:2]) for name in tables)
         earlier, shown = page.read_text("utf-8", "replace") if page.exists() else "", _with_short_paths(rows)
-        html = summary_page(folder, shown, beside, draw if pictures else None, earlier, notes, doubts)
+        html = summary_page(folder, shown, beside, draw if pictures else None, earlier, notes, doubts, takes)
         (stage / PAGE).write_bytes(html.encode())
     mirrored, ranked = [row.name for row in rows if row.mirrored], ranking(shown)
     return Written(page, beside, notes + outdated, mirrored, ranked.sentence if ranked else "")

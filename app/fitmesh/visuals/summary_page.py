@@ -20,6 +20,7 @@ from fitmesh.visuals.html import as_base64, document, element
 from fitmesh.visuals.summary_plots import against_key, over_runs
 from fitmesh.visuals.summary_rows import MEASURES, Measure, Row, worst_pair
 from fitmesh.visuals.sweep import ranking
+from fitmesh.visuals.take_player import Played
 from fitmesh.visuals.words import remark
 
 ATLAS_LINE = re.compile(rb'<p id="atlas".*?</p>', re.DOTALL)
@@ -34,6 +35,7 @@ def summary_page(
     earlier: str = "",
     notes: Sequence[str] = (),
     doubts: Mapping[str, tuple[str, str]] | None = None,
+    takes: Sequence[Played] = (),
 ) -> str:
     """`draw` makes a run's thumbnail, unless the `earlier` page has it: a resumed batch draws only what is new.
 
@@ -70,7 +72,7 @@ def summary_page(
     return document(
         "summary.html",
         Path(os.path.abspath(folder)).name,
-        ("summary.js",),
+        ("gl.js", "orbit.js", "take.js", "summary.js") if takes else ("summary.js",),
         ("summary.css",),
         sources=_named({row.source for row in rows}, "sources"),
         targets=_named({row.target for row in rows}, "targets"),
@@ -86,6 +88,7 @@ def summary_page(
         plots=_plots(rows, measures),
         measures=measures,
         lines=map(line, worst_first),
+        **({"scene": takes} if takes else {}),
     )
 
 

@@ -112,5 +112,5 @@ function orbit(painter, scene, paint) {
   new ResizeObserver(redraw).observe(canvas);
   document.body.classList.add("drawn");
   reset();
-  return {redraw, project, lookAt};
+  return {redraw, project, lookAt, reset};
 }

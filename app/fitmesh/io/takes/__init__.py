@@ -1,0 +1,1 @@
+"""A mesh in motion, in the formats that animators' programs read."""
