@@ -62,7 +62,8 @@ def misses(fit, truth):
 def test_a_cap_is_a_cut_and_the_shorter_side_keeps_its_length(side, hub):
     shapes = {"source": meshed(BONE, 0, 2200 if hub else 5000), "target": meshed(BONE, 1, 2200 if hub else 5000)}
     shapes[side] = capped(shapes[side], 0.62, hub)
-    fit = run(moved(shapes["target"]), shapes["source"], mirror=False)
+    start = other_bone(shapes["source"].vertices + 0.03) if side == "source" else None  # As a frame of a take has.
+    fit = run(moved(shapes["target"]), shapes["source"], start=start, mirror=False)
     assert misses(fit, other_bone(shapes["source"].vertices))[shapes["source"].vertices[:, 1] > 0.63].mean() < 0.008
     assert any("caps" in what for what in fit.report["left_out"]) == (side == "target")
 

@@ -170,6 +170,8 @@ def _prior(registration: Registration) -> float:
     sized = PRIOR / 2 * pair.may_be_partial * np.exp(-((resized / 0.25) ** 2))
     if pair.is_mirrored and not pair.previous:
         return sized - pair.handicap
+    if pair.previous:  # Its vertices may be other than the samples, if a cap has since been taken for a cut.
+        source = pair.template.surface.part(pair.previous.corners[:, 0], pair.previous.weights)
     given = pair.as_given(pair.previous.goals) if pair.previous else source.points
     places = pair.as_given.after(registration.scene.placement.inverse())(
         registration.deformation.positions(source.numbers)
