@@ -10,10 +10,10 @@ from fitmesh.errors import InputError, check_torch
 if TYPE_CHECKING:
     from fitmesh import ops
     from fitmesh.api import Result, fit
-    from fitmesh.batch.carry import carry_back, carry_labels
     from fitmesh.energies.rigidity import Rigidity
     from fitmesh.runs.jacobians import jacobians
     from fitmesh.solvers.deform import Deformer, deform
+    from fitmesh.study.carry import carry_back, carry_labels
 
 __all__ = [
     "Deformer",
@@ -33,8 +33,8 @@ _HOMES = {
     "Deformer": "fitmesh.solvers.deform",
     "Result": "fitmesh.api",
     "Rigidity": "fitmesh.energies.rigidity",
-    "carry_back": "fitmesh.batch.carry",
-    "carry_labels": "fitmesh.batch.carry",
+    "carry_back": "fitmesh.study.carry",
+    "carry_labels": "fitmesh.study.carry",
     "deform": "fitmesh.solvers.deform",
     "fit": "fitmesh.api",
     "jacobians": "fitmesh.runs.jacobians",

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from fitmesh.batch.carry import carry_back, carry_labels, is_batch
 from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.meshes import ELEMENT_SUFFIXES, read_file, read_shape
@@ -18,6 +17,7 @@ from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.runs.apply import apply_file
 from fitmesh.runs.jacobians import relative_jacobians
 from fitmesh.study import apply_to_batch, build_atlas, convert, summarise
+from fitmesh.study.carry import carry_back, carry_labels, is_batch
 from fitmesh.study.model import write_samples, write_scores
 from fitmesh.visuals.viewer import paint, pick, view
 

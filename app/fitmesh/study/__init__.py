@@ -1,8 +1,8 @@
 """What is made of a batch's fits together: its summary, its tables of landmarks, and an atlas."""
 
 from fitmesh.runs.convert import convert
-from fitmesh.study.apply import apply_to_batch
 from fitmesh.study.atlas import build_atlas
+from fitmesh.study.carry import apply_to_batch
 from fitmesh.study.consensus import combine
 from fitmesh.study.model import load_model
 from fitmesh.study.summary import summarise

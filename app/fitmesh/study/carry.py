@@ -1,4 +1,4 @@
-"""Carrying labels to a run's target or to every specimen of a batch, and each specimen's own file back."""
+"""Carrying a file or labels to every specimen of a batch, and each specimen's own back."""
 
 from __future__ import annotations
 
@@ -27,6 +27,17 @@ def is_batch(folder: Path) -> bool:
     recover(folder)
     is_listed = (folder / "jobs.json").exists() or (folder / "summary.csv").exists()
     return not is_finished(folder) and (is_listed or any(map(is_finished, folder.glob("[!.]*"))))
+
+
+def apply_to_batch(
+    batch: str | os.PathLike[str],
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    rigid: bool = False,
+) -> tuple[list[Path], list[str]]:
+    """Writes `file` as each run moves it into the folder `out`, under the run's name. Also returns warnings."""
+    write = partial(apply.apply_file, rigid=rigid)
+    return _each_run(as_path(batch), as_path(file), out, False, apply.default_name, write)
 
 
 def carry_labels(
@@ -80,8 +91,8 @@ def _each_run(
         raise InputError(f"The runs in {batch} have {cause}. Name one run.")
     files = _own_files(done, given) if back else {row.name: given for row in done}
     if out is None:
-        stem = f"{split_pattern(str(given))[0].absolute().name}-on-source" if back else Path(default_name(given)).stem
-        out = batch / stem
+        folder = split_pattern(str(given))[0].absolute().name
+        out = batch / (f"{folder}-on-source" if back else stem_and_suffix(default_name(given))[0])
     elif as_path(out).suffix and not as_path(out).is_dir():
         raise InputError(f"{out}: a batch gives one file for each run, so name a folder.")
     names = {run: run.replace("/", "_") + stem_and_suffix(default_name(file))[1] for run, file in files.items()}
