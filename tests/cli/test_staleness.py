@@ -176,6 +176,12 @@ def test_an_interrupted_atlas_resumes_and_leaves_no_scratch_file(command, quick_
             build_atlas("out", rounds=2, watch=watch)
     assert np.array_equal(build_atlas("out", rounds=2).model.scores, whole.model.scores)
     assert len(quick_fits) == count + 2 and not Path("out/.refining").exists()
+    quick_fits.clear()
+    with pytest.raises(KeyboardInterrupt):
+        build_atlas("out", rounds=1, watch=watch)
+    assert Path("out/.refining").exists()
+    build_atlas("out", rounds=0)
+    assert not Path("out/.refining").exists()
 
 
 def test_an_atlas_names_a_specimen_that_is_there_twice(command):

@@ -115,6 +115,7 @@ def build_atlas(
             write_atlas(stage, atlas, rows, source, files)
             if rounds:
                 fits.write(stage, len(places))
+    work.tidy()
     link_atlas(folder)
     return atlas
 

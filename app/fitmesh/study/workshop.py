@@ -6,7 +6,7 @@ import io
 import json
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -66,15 +66,21 @@ class Workshop:
 
     @contextmanager
     def opened(self, made_of: Any) -> Iterator[None]:
-        """Keeps what a killed atlas left, if that was `made_of` the same. It all goes once the atlas is written."""
+        """Keeps what a killed atlas left, if that was `made_of` the same."""
         folder, stamp = self.batch / SCRATCH, json.dumps(made_of)
         with locked(folder, self.batch):
             if str(self.stored("made_of").get("stamp")) != stamp:
                 self._clear()
                 self.store("made_of", stamp=stamp)
             yield
-            self._clear()
-        shutil.rmtree(folder, ignore_errors=True)
+
+    def tidy(self) -> None:
+        """Removes the stored fits, unless another atlas is at work on them."""
+        if (folder := self.batch / SCRATCH).is_dir():
+            with suppress(InputError):
+                with locked(folder, self.batch):
+                    self._clear()
+                shutil.rmtree(folder, ignore_errors=True)
 
     def __getitem__(self, number: int) -> Estimate:
         if arrays := self.stored(str(number)):
