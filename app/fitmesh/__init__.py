@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fitmesh.errors import InputError, check_torch
 
 if TYPE_CHECKING:
-    from fitmesh import ops
+    from fitmesh import ops, study
     from fitmesh.api import Result, fit
     from fitmesh.energies.rigidity import Rigidity
     from fitmesh.runs.jacobians import jacobians
@@ -26,6 +26,7 @@ __all__ = [
     "fit",
     "jacobians",
     "ops",
+    "study",
 ]
 
 # Imported on first use: torch takes over a second, and --help or a refusal should not wait for it.
@@ -44,8 +45,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("ops", "Rigidity", "Deformer", "deform"):
         check_torch()
-    if name == "ops":
-        return importlib.import_module("fitmesh.ops")
+    if name in ("ops", "study"):
+        return importlib.import_module(f"fitmesh.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'fitmesh' has no attribute {name!r}")

@@ -31,8 +31,9 @@ def test_the_most_typical_scan_is_fitted_to_all_and_stays_when_the_batch_resumes
 
 def test_only_a_scan_with_landmarks_of_its_own_can_carry_them(plan, touch):
     touch("marks/b.csv", "loose.csv")
-    values = plan(*AUTO, "source_landmarks=marks").jobs[0].values
-    assert Path(values["source"]).stem == Path(values["source_landmarks"]).stem == "b"
+    for given in "marks", "marks/b.csv":
+        values = plan(*AUTO, f"source_landmarks={given}").jobs[0].values
+        assert Path(values["source"]).stem == Path(values["source_landmarks"]).stem == "b"
     with pytest.raises(InputError, match="none has a list named like it"):
         plan(*AUTO, "source_landmarks=loose.csv")
     with pytest.raises(InputError, match="several scans"):

@@ -10,9 +10,9 @@ from fitmesh.batch.job import Job
 from fitmesh.batch.targets import LandmarkFiles
 from fitmesh.errors import InputError
 from fitmesh.io.landmarks import specimens_in
-from fitmesh.io.landmarks.specimens import records_of
+from fitmesh.io.landmarks.specimens import DECORATION, records_of
 from fitmesh.io.paths import names_many
-from fitmesh.io.reading import same_file
+from fitmesh.io.reading import same_file, stem_and_suffix
 from fitmesh.io.terminal import complain
 from fitmesh.study.job_list import JobList
 from fitmesh.study.typical import most_typical
@@ -36,11 +36,14 @@ def chosen_template(jobs: Sequence[Job], landmarks: str | None, folder: Path) ->
 
 
 def _has_landmarks(given: str | None) -> Callable[[Path], bool]:
-    """A list that names no specimen could be of any scan, so it serves none."""
+    """A list that names no specimen, inside or by its file's name, could be of any scan, so it serves none."""
     if not given:
         return bool
     if names_many(given):
         files = LandmarkFiles(given)
         return lambda scan: files.of(scan, required=False) is not None
     records = [one for one in specimens_in(Path(given)).values() if one.specimen]
-    return lambda scan: bool(records and records_of(scan, records))
+    if records:
+        return lambda scan: bool(records_of(scan, records))
+    name = stem_and_suffix(given)[0].casefold()
+    return lambda scan: stem_and_suffix(scan)[0].casefold() in (name, DECORATION.sub("", name))
