@@ -139,7 +139,8 @@ def with_carried(run):
     spots = {"ear": fox.landmarks()["left ear"], "back": np.array([0, 0.45, -0.1])}
     places = [np.linalg.norm(run.source.vertices - spot, axis=1).argmin() for spot in spots.values()]
     carried = [{"name": f"my {name}", "position": run.fit.vertices[k].tolist()} for name, k in zip(spots, places)]
-    run.fit.report["landmarks"]["carried"] = carried
+    run.fit.report["landmarks"]["carried"] = [{**carried[0], "uncertainty": 0.0123}, carried[1]]
+    run.fit.report["model"] = {"used": True, "weights": {"PC1": 0.5, "<PC2>": -2}}
     return run
 
 
@@ -149,6 +150,7 @@ def test_landmarks_are_named_where_they_can_be_seen_and_a_click_shows_one(show):
     shown = tab.locator("#labels span:visible").all_inner_texts()
     assert {"right paw", "my ear"} <= set(shown) and "my back" not in shown
     assert "worst first" not in tab.inner_text("#landmarks h2") and "Carried landmark" in tab.inner_text("#key")
+    assert "uncertainty 0.0123" in tab.inner_text("#landmarks") and "<PC2> -2.00, PC1 0.50" in tab.inner_text("body")
     tab.click("#landmarks tr:has-text('my back')")
     picture = view(tab)
     red, green, blue = picture[len(picture) // 2, picture.shape[1] // 2].astype(int)

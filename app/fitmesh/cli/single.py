@@ -14,7 +14,7 @@ from fitmesh.cli.console import Exit, progress_bar
 from fitmesh.errors import InputError
 from fitmesh.io.meshes import read_shape
 from fitmesh.io.reading import counted
-from fitmesh.io.terminal import command_line, complain, first_few, say
+from fitmesh.io.terminal import command_line, complain, say
 from fitmesh.io.text import decoded
 from fitmesh.registration.records import Progress
 from fitmesh.runs.folder import RESERVED
@@ -23,6 +23,7 @@ from fitmesh.runs.publishing import EARLIER
 from fitmesh.study.outdated import FLAG
 from fitmesh.study.refit import batch_of
 from fitmesh.visuals.viewer import Live
+from fitmesh.visuals.words import largest_weights
 
 
 def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
@@ -77,8 +78,7 @@ def _figures(report: dict[str, Any]) -> str:
     if report["mirrored"]:
         lines.append("  mirrored   the fit is the source's mirror image, with its faces reversed")
     if (model := report.get("model")) and model["used"]:
-        largest = sorted(model["weights"].items(), key=lambda entry: -abs(entry[1]))
-        lines.append(f"  model      {first_few([f'{name} {weight:.2f}' for name, weight in largest], 4)}")
+        lines.append(f"  model      {largest_weights(model)}")
     if pairs:
         worst = max(pairs, key=lambda pair: pair["miss"])
         lines.append(f"  landmarks  {counted(len(pairs), 'pair')}, largest miss {worst['miss']:.3g} ({worst['name']})")

@@ -46,7 +46,7 @@ def with_own(table: Covariates, sizes: np.ndarray, mirrored: Sequence[bool]) -> 
     """Adds what the fits know: the size and, if the table does not tell the sides, which are mirror images."""
     own = [Covariate(SIZE, np.log(sizes))]
     if len(set(mirrored)) > 1 and all(column.groups != ("left", "right") for column in table.columns):
-        own.append(Covariate.of_labels("mirrored", ["mirrored" if one else "as the template" for one in mirrored]))
+        own.append(Covariate("mirrored", np.array(mirrored, float), ("the others", "mirrored")))
     given = {column.name.casefold() for column in table.columns}
     return replace(table, columns=[*table.columns, *(column for column in own if column.name not in given)])
 

@@ -90,6 +90,8 @@ def _marks(report: dict[str, Any], scene: Scene) -> list[dict[str, Any]]:
     for entry in report["landmarks"].get("carried", []):
         if entry["position"]:
             kind = "carried" if entry.get("error") is None else "from the manual one"
+            if uncertainty := entry.get("uncertainty"):
+                kind += f"; uncertainty {number(uncertainty)}"
             marks.append({"name": entry["name"], "miss": entry.get("error"), "kind": kind})
     numbered = [{**mark, "number": place} for place, mark in enumerate(marks[: len(scene.names)])]
     return sorted(numbered, key=lambda mark: 1 if mark["miss"] is None else -mark["miss"])
@@ -134,6 +136,8 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     report = run.fit.report
     yield "Source", f"{len(run.source.vertices):,} vertices, {len(run.source.faces):,} triangles"
     yield "Start", report["start"]
+    if model := report.get("model"):
+        yield "Model's weights", words.largest_weights(model) if model["used"] else "The model was not used"
     yield "Scale from source to target", number(report["scale"])
     yield "Source near the target", words.percent(report["coverage"]["source"])
     yield "Largest stretch", words.percent(report["stretch"]["max"])

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.heat import heat_level
+from fitmesh.io.terminal import first_few
 from fitmesh.visuals.scene import STRETCH_TOP
 
 DISTANCES = {"mean": "Mean distance", "p95": "95% within", "max": "Largest distance"}
@@ -80,6 +81,11 @@ def remark(report: dict[str, Any]) -> str:
     if report["status"] == "ok" and unseen >= PARTIAL:
         sentences.append(f"{unseen:.0%} of the source has no target near it. What a scan missed shows red.")
     return " ".join(sentences)
+
+
+def largest_weights(model: dict[str, Any]) -> str:
+    largest = sorted(model["weights"].items(), key=lambda entry: -abs(entry[1]))
+    return first_few([f"{name} {weight:.2f}" for name, weight in largest], 4)
 
 
 def distance_scale(top: float) -> Scale:
