@@ -57,6 +57,16 @@ def test_a_wrong_model_is_named_and_the_scan_is_followed(fitter):
     assert report["status"] == "ok" and report["distance"]["p95"] < 0.001
 
 
+@pytest.mark.parametrize("gap, is_used", [(0.05, True), (0.2, False)])
+def test_only_a_gap_beyond_the_specimens_own_variety_tells_another_pose(gap, is_used, monkeypatch):
+    gaps = iter([gap, 0.01])  # What the model leaves, and what the search did. Real teeth leave up to the lesser gap.
+    monkeypatch.setattr("fitmesh.registration.prior._gap", lambda state: next(gaps))
+    waves = np.random.default_rng(0).normal(size=(7, 3, 4))
+    *examples, new = (VERTICES + 0.015 * np.sin(15 * VERTICES @ wave[:, :3] + 3 * wave[:, 3]) for wave in waves)
+    report = fitmesh.fit((VERTICES, FACES), (new, FACES), model=examples, align="none", mirror=False).report
+    assert report["model"]["used"] == is_used != any("another pose" in warning for warning in report["warnings"])
+
+
 def test_the_weights_of_blendshapes_are_found_and_stay_within_their_bounds():
     shapes = bust.expressions(VERTICES)
     target = VERTICES + 0.6 * (shapes["jaw-down"] - VERTICES) - 0.2 * (shapes["smile"] - VERTICES)

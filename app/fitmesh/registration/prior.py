@@ -30,7 +30,8 @@ from fitmesh.registration.state import Registration
 IN_THE_MODEL = Stage(
     LARGE, OnTriangles, (terms.surface, terms.borders, terms.landmarks, terms.fixed), (CHOSEN, CLOSE), 8, 12
 )
-POSED = 0.025  # The target is in another pose if a hundredth of it lies this far from the linear space's best.
+POSED = 0.025  # The target is in another pose if a hundredth of it lies this far from the linear space's best,
+OUTLYING = 5.0  # and this many times as far as the model's own specimens depart when they are left out.
 # A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,
 FOREIGN, TRIVIAL = 3.0, 0.001  # or as this distance, if that is more.
 SEAM = 0.05  # Over this distance beyond the scan, the fit gives way to the posterior.
@@ -76,7 +77,7 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
     template = start.scene.pair.template
     space = _space(template, prior)
     *_, last = nonrigid_icp(start.with_(_taking_over(space, start)), IN_THE_MODEL)
-    is_posed = _gap(last) > max(POSED, 2 * _gap(start))
+    is_posed = (gap := _gap(last)) > max(POSED, 2 * _gap(start))
     if is_posed and space.is_bounded:
         *_, last = nonrigid_icp(start.with_(_taking_over(_posed(space, start), start)), IN_THE_MODEL)
     if space.is_bounded and (switched := _switched(last)) is not last.deformation:
@@ -89,8 +90,9 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
         seen = template.even_surface.areas * last.overlap[0].at(template.surface) * ~template.ignored
         errors, usual = left_out(linear, prior.scores, seen)
         beyond = prior.beyond * template.mesh.frame.scale
-        report["departure"] = ratio = departure(linear, seen) / max(float(np.hypot(usual, beyond / 3**0.5)), TRIVIAL)
-        if ratio > FOREIGN or is_posed:
+        usual = max(float(np.hypot(usual, beyond / 3**0.5)), TRIVIAL)
+        report["departure"] = ratio = departure(linear, seen) / usual
+        if ratio > FOREIGN or (is_posed and gap > OUTLYING * usual):
             return start, Posterior(report | {"used": False}, [_refusal(prior, ratio)])
         # The specimens' own correspondences have slid, the more the further they are from the mean.
         shapes = space.mean, space.mean + space.modes @ linear.weights
