@@ -49,7 +49,7 @@ def test_labels_are_never_blended_and_values_are_interpolated_both_ways(tmp_path
 def test_what_the_other_side_lacks_gets_no_label(tmp_path):
     result = fitted(tmp_path, points=np.vstack([OTHER, [[5, 5, 5]]]))
     for values, none in (parts(SOURCE).astype(np.uint8), -1), (SOURCE[:, 0], np.nan), (parts(SOURCE) > 2, False):
-        with pytest.warns(UserWarning, match="0.2% of the target's vertices lie far"):
+        with pytest.warns(UserWarning, match=f": 1 of the target's {len(OTHER) + 1} vertices"):
             np.testing.assert_equal(result.labels(values)[-1], none)
 
 

@@ -102,7 +102,7 @@ class Labeller:
             marks = " or ".join(dict.fromkeys(str(no_value(column)) or "an empty cell" for column in values.columns))
             side, other = ("source", "target") if inverse else ("target", "fit")
             self._warnings.append(
-                f"{lacking / len(spots.found):.1%} of the {side}'s vertices lie far from the {other}, and got {marks}."
+                f"Far from the {other}, so given {marks}: {lacking:,} of the {side}'s {len(spots.found):,} vertices."
             )
         return values.mapped(spots.carry)
 
