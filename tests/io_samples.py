@@ -262,6 +262,7 @@ def made_result(source, motion=bend, visuals="none"):
         "status": "ok",
         "warnings": list(file.warnings),
         "mirrored": False,
+        "left_out": {},
         "distance": {"mean": 0.0},
     }
     frames, defects = np.zeros((1, len(zeros), 3), np.float32), zeros.astype(np.uint8)

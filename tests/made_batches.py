@@ -32,13 +32,13 @@ def heads(noses, seed=0):
     return vertices + noise + np.multiply.outer(noses, np.outer(bump(), (0, 0, 1)))
 
 
-def write_batch(folder, shapes, mirrored=()):
-    """Runs called h0, h1 and so on, each in a frame of its own. Returns their names."""
+def write_batch(folder, shapes, mirrored=(), **entries):
+    """Runs called h0, h1 and so on, each in its own frame and with `entries` in its report. Returns their names."""
     run = stored_head()
     for number, shape in enumerate(shapes):
         (place := folder / f"h{number}").mkdir(parents=True)
         turn = Rotation.random(random_state=number).as_matrix() * (-1 if number in mirrored else 1)
-        report = copy.deepcopy(run.fit.report) | {"mirrored": number in mirrored}
+        report = copy.deepcopy(run.fit.report) | {"mirrored": number in mirrored} | entries
         report["landmarks"].pop("carried")
         fit = replace(run.fit, vertices=shape @ turn + 100 * number, report=report)
         config = run.config | {"target": f"h{number}.ply"}

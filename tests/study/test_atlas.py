@@ -12,7 +12,7 @@ from fitmesh.cli.main import main
 from fitmesh.errors import InputError
 from fitmesh.geometry.procrustes import superimposed
 from fitmesh.io.meshes import read_file
-from fitmesh.study import build_atlas, load_model
+from fitmesh.study import build_atlas, load_model, summarise
 from made_batches import bump, heads, stored_head, write_batch
 from quick_fits import STORED, quick_fits  # noqa: F401
 
@@ -42,6 +42,7 @@ def atlas(tmp_path_factory):
 def test_a_difference_is_found_measured_and_mapped_where_it_is(atlas):
     nose, *others = atlas.statistics
     assert [one.covariate.name for one in others] == ["age", "centroid size", "mirrored"]
+    assert others[-1].comparison == "mirrored against the others"
     assert nose.comparison == "long against brief" and nose.p_holm < 0.02 < 0.2 < min(one.p_holm for one in others)
     assert (nose.vertex_p[bump() > 0.5] <= 0.05).all() and np.mean(nose.vertex_p[bump() == 0] <= 0.05) < 0.02
     assert nose.change[bump().argmax()] == pytest.approx((0, 0, 20 * 1.1), abs=4)
@@ -92,6 +93,12 @@ def test_the_commands_project_and_sample(atlas, tmp_path):
         np.ptp(SHAPES, 1).mean(0), 0.1
     )
     assert main(["sample", str(tmp_path), str(tmp_path / "new")]) == 2
+
+
+def test_a_batch_names_what_its_fits_left_out(tmp_path):
+    write_batch(tmp_path, SHAPES[:2], left_out={"stray pieces": 0.25})
+    assert "left out   stray pieces in h0, stray pieces in h1" in str(summarise(tmp_path, pictures=False))
+    assert "Left out: stray pieces, 25% of the target." in (tmp_path / "summary.html").read_text("utf-8")
 
 
 def test_an_atlas_of_version_1_is_a_model():

@@ -29,6 +29,7 @@ def made_run(source, target, fitted, placed=None, landmarks=None, warnings=(), s
         "status": status,
         "confidence": 0.9 if status == "ok" else 0.2,
         "mirrored": False,
+        "left_out": {},
         "warnings": list(warnings),
         "repairs": [],
         "distance": spread(distances),

@@ -39,12 +39,14 @@ class Written:
     beside: list[str]  # The files and folders next to the page.
     notes: list[str]  # What was left out, and what should be checked.
     mirrored: list[str]  # The runs whose fit is the source's mirror image.
+    left_out: list[str]  # The runs that left out a part of their target, each with what that was.
     best: str  # Which value of a sweep won.
 
     def __str__(self) -> str:
         lines = [f"  summary    {self.page}", f"  beside it  {', '.join(self.beside)}"]
         lines += [f"  best       {self.best}"] * bool(self.best)
         lines += [f"  mirrored   {first_few(self.mirrored)}"] * bool(self.mirrored)
+        lines += [f"  left out   {first_few(self.left_out)}"] * bool(self.left_out)
         return "\n".join([*lines, *(f"  note       {note}" for note in self.notes)])
 
 
@@ -93,7 +95,9 @@ def summarise(batch: str | os.PathLike[str], pictures: bool = True) -> Written:
         html = summary_page(folder, shown, beside, draw if pictures else None, earlier, notes, doubts, takes)
         (stage / PAGE).write_bytes(html.encode())
     mirrored, ranked = [row.name for row in rows if row.mirrored], ranking(shown)
-    return Written(page, beside, notes + outdated, mirrored, ranked.sentence if ranked else "")
+    parts = {row.name: " and ".join(row.report["left_out"]) for row in rows if row.report}
+    left_out = [f"{what} in {name}" for name, what in parts.items() if what]
+    return Written(page, beside, notes + outdated, mirrored, left_out, ranked.sentence if ranked else "")
 
 
 def _with_misfits(folder: Path, rows: list[Row]) -> list[Row]:

@@ -75,8 +75,9 @@ def figures(report: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def remark(report: dict[str, Any]) -> str:
-    """That a fit is mirrored, and why a good fit to a partial scan has red on it."""
+    """That a fit is mirrored, what it left out, and why a good fit to a partial scan has red on it."""
     sentences = ["The fit is the source's mirror image."] if report["mirrored"] else []
+    sentences += [f"Left out: {what}, {percent(share)} of the target." for what, share in report["left_out"].items()]
     unseen = 1 - report["coverage"]["source"]
     if report["status"] == "ok" and unseen >= PARTIAL:
         sentences.append(f"{unseen:.0%} of the source has no target near it. What a scan missed shows red.")
