@@ -165,7 +165,7 @@ class Fitter:
         run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, source.fans)
         run = replace(run, target_count=scan.count)
         if scan.to_carry:
-            positions = Mover(run).landmarks(scan.to_carry, picked=True)[0]
+            positions = Mover(run).landmarks(scan.to_carry)[0]
             uncertainties = uncertainty_at(positions, run)
             found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space, uncertainties)
             lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)

@@ -177,8 +177,8 @@ class Mover:
         sample = shape.shape.vertices[:: len(shape.vertices) // 1000 + 1]
         return min(np.ones(3), RAS_TO_LPS, key=lambda signs: self._carrier.heights(sample * signs).mean())
 
-    def landmarks(self, points: PointList, picked: bool = False) -> tuple[np.ndarray, list[str]]:
-        """In the other side's frame and coordinate system. `picked` says that they lie on the surface."""
+    def landmarks(self, points: PointList) -> tuple[np.ndarray, list[str]]:
+        """In the other side's frame and coordinate system."""
         source = self._from
         if points.kind != "position":
             if self._inverse:
@@ -187,7 +187,7 @@ class Mover:
             faces = source.faces if self._run.fans is None else self._run.fans
             return points.positions(self._run.fit.vertices, faces, self._run.target.space, "the source"), []
         before = points.positions(source.vertices, source.faces, source.space, "")
-        moved, _, heights = self._carrier.move(before, picked=picked)
+        moved, _, heights = self._carrier.move(before, picked=True)
         moved = unbent(before, NO_FACES, moved, self._mirrored) if self._rigid else moved
         return moved, self._far(heights, points.origin)
 

@@ -100,19 +100,20 @@ class InverseCarrier(Carrier):
         moved, turned, heights = super().move(points, normals, picked)
         exact = _EXACT * lengths(np.ptp(self._before, axis=0))
         rows = np.flatnonzero(heights > exact)
-        misses, shares = self._forward.move(moved[rows])[0] - points[rows], np.ones(len(rows))
+        misses, shares = self._forward.move(moved[rows], picked=picked)[0] - points[rows], np.ones(len(rows))
         for _ in range(_CORRECTIONS):  # Newton's method. A step that does not help is halved.
             going = lengths(misses) > exact
             rows, misses, shares = rows[going], misses[going], shares[going]
-            tried = moved[rows] - shares[:, None] * self._step(moved[rows], points[rows] + misses, misses)
-            new = self._forward.move(tried)[0] - points[rows]
+            tried = moved[rows] - shares[:, None] * self._step(moved[rows], points[rows] + misses, misses, picked)
+            new = self._forward.move(tried, picked=picked)[0] - points[rows]
             is_better = lengths(new) < lengths(misses)
             moved[rows[is_better]], misses[is_better] = tried[is_better], new[is_better]
             shares = np.where(is_better, np.minimum(2 * shares, 1), shares / 2)
         return moved, turned, heights
 
-    def _step(self, points: np.ndarray, images: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    def _step(self, points: np.ndarray, images: np.ndarray, misses: np.ndarray, picked: bool) -> np.ndarray:
         nudge = _NUDGE * lengths(np.ptp(self._after, axis=0))
-        slopes = np.stack([self._forward.move(points + nudge * axis)[0] - images for axis in np.eye(3)], axis=1) / nudge
+        nudged = [self._forward.move(points + nudge * axis, picked=picked)[0] for axis in np.eye(3)]
+        slopes = (np.stack(nudged, axis=1) - images[:, None]) / nudge
         normal = slopes @ slopes.swapaxes(1, 2) + 1e-6 * np.eye(3) / self.scale**2
         return np.linalg.solve(normal, slopes @ misses[:, :, None])[:, :, 0]
