@@ -8,8 +8,8 @@ import pytest
 # Hardware, CUDA's compiler, and what has an environment of its own.
 EXPECTED = re.compile(r"GPU|nvcc|CUDA kernels were not built|this CPU has no|(?i:pytorch3d)")
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # The workers share the cores, so idle threads must not spin.
-    os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core. A test of threads asks for them itself.
+    os.environ |= {"OMP_WAIT_POLICY": "passive", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def reasons(config):

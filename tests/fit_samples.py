@@ -30,9 +30,15 @@ def far_away(points, scale=1000.0, seed=0):
     return scale * (Rotation.random(random_state=seed).apply(points) + (40, -7, 13))
 
 
+@functools.cache
+def plain_template():
+    return prepare_template(SOURCE, Regions(), parse_options({}))
+
+
 def run(target, source=SOURCE, landmarks=None, regions=None, start=None, watch=None, **options):
     options = parse_options(options)
-    template = prepare_template(source, regions or Regions(), options)
+    is_plain = source is SOURCE and regions is None
+    template = plain_template() if is_plain else prepare_template(source, regions or Regions(), options)
     return register(template, target, landmarks, options, start=start, watch=watch)
 
 

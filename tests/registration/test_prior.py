@@ -9,6 +9,7 @@ from fit_samples import far_away, part
 from fitmesh.api import Fitter
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.inputs import read_source
+from fitmesh.registration.prior import Posterior
 from fitmesh.study.prior import read_prior
 
 VERTICES, FACES = bust.mesh(bust.HEAD, 700)
@@ -65,6 +66,11 @@ def test_only_a_gap_beyond_the_specimens_own_variety_tells_another_pose(gap, is_
     *examples, new = (VERTICES + 0.015 * np.sin(15 * VERTICES @ wave[:, :3] + 3 * wave[:, 3]) for wave in waves)
     report = fitmesh.fit((VERTICES, FACES), (new, FACES), model=examples, align="none", mirror=False).report
     assert report["model"]["used"] == is_used != any("another pose" in warning for warning in report["warnings"])
+
+
+def test_a_model_that_was_used_is_named_only_if_the_fit_is_poor():
+    posterior = Posterior({"used": True}, [], name="molars")
+    assert posterior.warnings_for("ok") == [] and posterior.warnings_for("poor")[0].startswith("molars: ")
 
 
 def test_the_weights_of_blendshapes_are_found_and_stay_within_their_bounds():

@@ -13,7 +13,7 @@ SMALLEST = 0.002  # A cap has at least this share of the area,
 WIDE = 3.0  # and a radius of this many edges.
 # The cross-section half an edge below a cap, over that two edges below, lies between these. A dome's ratio is a
 # quarter, that of a tube's side a half, and that of a foot's sole well above 1.
-ABRUPT = 0.6, 1.1
+ABRUPT = 0.6, 1.25
 LEVEL = 0.1, 0.3  # Within that share of an edge, the plane holds this share of a cap. A fan's hub stands for a third.
 MOST = 0.5  # A shape of which a larger share is flat was made so.
 

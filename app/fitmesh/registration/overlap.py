@@ -33,17 +33,17 @@ class Overlap:
     """Of one surface."""
 
     cells: Cells
-    uncertain: np.ndarray  # (N,) points that the other surface may well lack, such as those that cannot be seen
+    priors: np.ndarray  # (N,) below 1 for points that the other surface may well lack
     chances: np.ndarray  # (C,) from 0 to 1
     pieces: np.ndarray | None  # (N,) of a surface whose pieces may be clutter,
     belonging: np.ndarray  # and (P,) how likely each is not.
 
     @classmethod
-    def whole(cls, cells: Cells, uncertain: np.ndarray, pieces: np.ndarray | None = None) -> Overlap:
+    def whole(cls, cells: Cells, priors: np.ndarray, pieces: np.ndarray | None = None) -> Overlap:
         count = 1 if pieces is None else pieces.max() + 1
         return cls(
             cells,
-            uncertain,
+            priors,
             np.ones(len(cells.seeds), np.float32),
             pieces if count > 1 else None,
             np.ones(count, np.float32),
@@ -65,7 +65,7 @@ class Overlap:
 
     def at(self, samples: Samples) -> np.ndarray:
         chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)
-        return np.where(self.uncertain.take(samples.numbers), chances / 2, chances)
+        return chances * self.priors.take(samples.numbers)
 
     @property
     def share(self) -> float:

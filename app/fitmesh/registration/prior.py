@@ -45,6 +45,12 @@ class Posterior:
     warnings: list[str]
     points: np.ndarray | None = None  # (N,3) in the target's own frame. None, unless the model is used.
     errors: np.ndarray | None = None  # (N,) of its specimens, when each is left out and seen as far as the target is
+    name: str = ""
+
+    def warnings_for(self, status: str) -> list[str]:
+        """A very varied model departs little from anything that its mean can be pressed onto."""
+        doubt = f"{self.name}: the fit with this model is poor. Check that it is a model of such shapes as the target."
+        return self.warnings + [doubt] * (self.report["used"] and status == "poor")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +109,7 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
     instance = _instance(template, prior, linear.weights)
     scene = replace(last.scene, pair=replace(last.scene.pair, template=instance))
     found = Registration(scene, instance.graph(MIDDLE).taking_over(linear), last.overlap)
-    return found, Posterior(report, [], scene.placement.inverse()(linear.positions()), errors)
+    return found, Posterior(report, [], scene.placement.inverse()(linear.positions()), errors, prior.name)
 
 
 def completed(registration: Registration, posterior: Posterior | None, device: Device) -> Registration:

@@ -31,6 +31,7 @@ class BorderDistance:
     source: Samples  # Each is a surface of triangles without width, whose normals lie in the mesh, across its border.
     target: Samples
     weight: float
+    along: float  # The share of that weight along the border.
     device: Device
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
@@ -45,12 +46,10 @@ class BorderDistance:
         ):
             weights = self.weight * pairs.robust("cauchy")
             normals = goal.normals[across]
-            yield Residuals(
-                pairs.corners, pairs.barycentric, pairs.offsets, normals, weights, ICP.along_border * weights
-            )
+            yield Residuals(pairs.corners, pairs.barycentric, pairs.offsets, normals, weights, self.along * weights)
 
 
-def shared_borders(registration: Registration, weight: float, device: Device) -> Iterator[BorderDistance]:
+def shared_borders(registration: Registration, weight: float, along: float, device: Device) -> Iterator[BorderDistance]:
     """The term, if any loops lie near each other."""
     scene = registration.scene
     template, target = scene.pair.template, scene.pair.target
@@ -66,7 +65,7 @@ def shared_borders(registration: Registration, weight: float, device: Device) ->
             borders = list(map(_near, borders, points, rims[::-1]))
     if all(len(side.edges) for side in borders):
         here, there = (on_device(rim, device) for rim in map(_rim, borders, points, normals))
-        yield BorderDistance(here, there, weight, device)
+        yield BorderDistance(here, there, weight, along, device)
 
 
 def _reached(borders: Borders, overlap: Overlap) -> Borders:

@@ -10,7 +10,7 @@ from fitmesh.registration.product_space import COUNTS
 
 _HELD = t.landmarks, t.fixed
 _ROUGH = t.surface, t.outlines, *_HELD
-_EXACT = t.surface, t.borders, t.own
+_EXACT = t.surface, t.own
 
 # The search tries a hypothesis by some of these.
 GUESSED = Stage(SMALL, Matcher, (t.guesses, *_HELD), (NEAR, NEAR), 3)  # Bends the template towards its guesses.
@@ -23,6 +23,8 @@ RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, to
 
 # These refine the winner.
 STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows how own terms would pose the source.
-COARSE = Stage(LARGE, OnTriangles, (*_EXACT, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3)
+COARSE = Stage(
+    LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3
+)
 # The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
-FINE = Stage(LARGE, OnFreeVertices, (*_EXACT, t.normals, t.colours, t.landmarks), (FINEST, FINEST), 20)
+FINE = Stage(LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.colours, t.landmarks), (FINEST, FINEST), 20)

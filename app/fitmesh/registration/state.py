@@ -14,6 +14,7 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.overlap import Overlap
@@ -85,8 +86,8 @@ class Registration:
     @classmethod
     def of(cls, scene: Scene, deformation: Deformation) -> Registration:
         source, target = scene.pair.template, scene.pair.target
-        own = Overlap.whole(source.cells, source.uncertain)
-        return cls(scene, deformation, (own, Overlap.whole(target.cells, target.hidden, target.pieces)))
+        own = Overlap.whole(source.cells, source.priors)
+        return cls(scene, deformation, (own, Overlap.whole(target.cells, floats(1 - target.hidden / 2), target.pieces)))
 
     @property
     def is_whole(self) -> bool:

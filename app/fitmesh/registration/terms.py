@@ -52,12 +52,17 @@ def surface(start: Registration, settings: Settings, device: Device) -> Iterator
 
 def outlines(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
     if start.scene.shares_outline:
-        yield from shared_borders(start, ICP.outlines, device)
+        yield from shared_borders(start, ICP.outlines, ICP.along_border, device)
 
 
-def borders(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+def borders(start: Registration, settings: Settings, device: Device, along: float = ICP.along_border) -> Iterator[Term]:
     if weight := settings.options.terms["point"].weight:
-        yield from shared_borders(start, ICP.borders * weight, device)
+        yield from shared_borders(start, ICP.borders * weight, along, device)
+
+
+def held_borders(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    """Free vertices are too soft to stop the teeth of two borders from chasing each other."""
+    return borders(start, settings, device, 1.0)
 
 
 def curvature(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:

@@ -42,7 +42,7 @@ def finished(
         "version": REPORT_VERSION,
         "status": verdict.status,
         "confidence": verdict.confidence,
-        "warnings": verdict.warnings + outliers + (posterior.warnings if posterior else []),
+        "warnings": verdict.warnings + outliers + (posterior.warnings_for(verdict.status) if posterior else []),
         "repairs": repairs,
         "left_out": pair.target.left_out,
         "distance": _spread(unit * metrics.distances[metrics.in_faces]),

@@ -17,6 +17,7 @@ from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Overlap, posterior
 from fitmesh.registration.parameters import LARGE, MISSED, SMALL, TURN, Resolution
+from fitmesh.registration.preprocess.subjects import PIECES
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.state import Registration, Scene
 
@@ -35,7 +36,7 @@ TORN, CHANCE = 0.003, 0.6  # A candidate is torn from this tearing on, and agree
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
 CLUTTER, CUT = 0.5, 0.05  # What it costs to take all of the scan for clutter, and flat caps for cuts.
-SPARE, LIMB = 3.0, 0.12  # What clutter of up to that share adds, times the share of the source without a partner.
+SPARE, LIMB = 3.0, 0.12  # What pieces of up to that share add, times the share of the source without a partner.
 LANDMARK, PRIOR = 0.1, 0.15  # What a missed landmark costs, and what staying in the user's place gains.
 IN_PLACE = 0.05  # That gain fades over this distance. Two files often agree more loosely by chance, back to front too.
 
@@ -120,8 +121,9 @@ def _cost(registration: Registration, measures: Measures, is_exact: bool) -> flo
     if pair.template.is_open and pair.target.is_open:  # A spiral fits itself anywhere, but ends in only one place.
         cost += OUTLINE / (1 + pair.is_cut) * min((1 - np.prod(shares)) / 0.3, 1)  # An image ends anywhere.
     # A piece is cheap to give up only if the source has no part to spare for it, such as a limb that was not found.
-    clutter = 1 - pair.target.share * (1 - registration.overlap[1].clutter)
-    cost += CLUTTER * clutter + SPARE * min(clutter, LIMB) * (1 - shares[0]) + CUT * pair.is_cut
+    unmet = pair.target.share * registration.overlap[1].clutter
+    cost += SPARE * min(unmet + pair.target.left_out.get(PIECES, 0), LIMB) * (1 - shares[0])
+    cost += CLUTTER * (unmet + 1 - pair.target.share) + CUT * pair.is_cut
     return cost - COPY * (is_exact and min(shares) > 0.999)
 
 

@@ -38,6 +38,7 @@ class Parameters:
     joint: float = 0.3  # The way through a joint counts as this much longer, so that each piece follows its own nodes.
     coarse: float = 6.0  # Edges that span this many of the search's samples leave much of the surface without a vertex.
     lacking: float = 0.01  # With this share of its outside ignored, a source may be a part of the target.
+    optional: float = 0.001  # The chance of a partner for a small piece that sticks out.
     carriers: int = 60  # So many nodes carry what is ignored.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
 
@@ -151,9 +152,10 @@ class Template:
         return self.pieces.is_loose[self.pieces.owners]
 
     @cached
-    def uncertain(self) -> np.ndarray:
-        """(N,) whether a scan may well lack a vertex."""
-        return self.hidden | self.pieces.is_optional[self.pieces.owners]
+    def priors(self) -> np.ndarray:
+        """(N,) the chance that a scan has a vertex. An optional piece waits for the scan to draw it, or a hat would
+        sink onto the head."""
+        return floats(np.where(self.pieces.is_optional[self.pieces.owners], TEMPLATE.optional, 1 - self.hidden / 2))
 
     def with_loose(self, chosen: np.ndarray) -> Template:
         """With these pieces riding along too."""
