@@ -30,15 +30,18 @@ def far_away(points, scale=1000.0, seed=0):
     return scale * (Rotation.random(random_state=seed).apply(points) + (40, -7, 13))
 
 
-@functools.cache
-def plain_template():
-    return prepare_template(SOURCE, Regions(), parse_options({}))
+_templates = {}  # As in a batch, a source is prepared once.
+
+
+def plain_template(source):
+    if id(source) not in _templates:
+        _templates[id(source)] = prepare_template(source, Regions(), parse_options({}))
+    return _templates[id(source)]
 
 
 def run(target, source=SOURCE, landmarks=None, regions=None, start=None, watch=None, **options):
     options = parse_options(options)
-    is_plain = source is SOURCE and regions is None
-    template = plain_template() if is_plain else prepare_template(source, regions or Regions(), options)
+    template = prepare_template(source, regions, options) if regions else plain_template(source)
     return register(template, target, landmarks, options, start=start, watch=watch)
 
 

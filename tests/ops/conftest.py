@@ -4,9 +4,10 @@ import torch
 from fitmesh.ops import library
 from ops_samples import CSRC, compile_kernels, needs_gpu
 
-# "avx512_source" is the AVX-512 level's source, with its 64-byte packs, compiled for whatever CPU is at hand.
+# "avx512_source" is the AVX-512 level's source, with its 64-byte packs, compiled for a CPU that lacks that level.
 # "emulated" is the CUDA kernels on the host. "torch" is what a device without kernels runs.
-PATHS = [*library.LEVELS, "avx512_source", "emulated", "torch", pytest.param("cuda", marks=needs_gpu)]
+STAND_INS = ["avx512_source"] * ("avx512" not in library.cpu_levels())
+PATHS = [*library.LEVELS, *STAND_INS, "emulated", "torch", pytest.param("cuda", marks=needs_gpu)]
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,8 @@ def test_many_cases_are_sound_and_many_are_not():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", SOUND)
-def test_any_two_sound_shapes_give_a_finite_fit(seed):
+def test_any_two_sound_shapes_give_a_finite_fit(seed, monkeypatch):
+    monkeypatch.setattr("fitmesh.registration.initialization.search.ROUNDS", 1)  # Every move runs in the first.
     given, _ = CASES[seed]
     fit = run(**given)
     assert fit.vertices.shape == given["source"].vertices.shape
