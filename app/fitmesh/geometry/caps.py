@@ -1,4 +1,4 @@
-"""Flat caps, by which a segmentation is closed where its image ends, or a cut scan by a hole filler."""
+"""Caps, by which a segmentation is closed where its image ends, or a cut scan by a hole filler."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.surface import area_vectors, dots, lengths, spans, unit
+from fitmesh.geometry.surface import area_vectors, dots, lengths, spans, sum_by, unit
 
 SEEDS = 1000  # Planes are tried through this many faces, and as many vertices.
 SMALLEST = 0.002  # A cap has at least this share of the area,
@@ -16,6 +16,9 @@ WIDE = 3.0  # and a radius of this many edges.
 ABRUPT = 0.6, 1.25
 LEVEL = 0.1, 0.3  # Within that share of an edge, the plane holds this share of a cap. A fan's hub stands for a third.
 MOST = 0.5  # A shape of which a larger share is flat was made so.
+ACROSS = 0.5  # A filling's normals meet those of the whole at a cosine below this.
+SHARES = 0.003, 0.15  # Each filling has at least that share of the area, and all that lies across at most this.
+ONE_WAY = 0.5  # A filling's mean normal is at least this long.
 
 
 def caps(surface: Samples, piece: np.ndarray) -> np.ndarray:
@@ -54,6 +57,18 @@ def caps(surface: Samples, piece: np.ndarray) -> np.ndarray:
             if is_level and max(least, ABRUPT[0] * below) < top < ABRUPT[1] * below:
                 found[near[middles < 1]] = True
     return found & (areas @ found < MOST * areas.sum())
+
+
+def fillings(part: Samples, whole: Samples) -> np.ndarray:
+    """(M,) the faces of a placed fragment that lie across the inside of the whole, whatever their form."""
+    faces = np.asarray(part.faces)
+    vectors, centres = area_vectors(part.points, faces), part.points[faces].mean(1)
+    vectors /= lengths(vectors).sum()
+    is_across = dots(whole.tree.nearest(centres, 0 * centres, 0.0).normals, unit(vectors)) < ACROSS
+    region = components(np.vstack([faces[is_across, :2], faces[is_across, 1:]]), len(part.points))[faces[:, 0]]
+    areas = np.bincount(region, lengths(vectors) * is_across)
+    means = lengths(sum_by(region, vectors * is_across[:, None], len(areas)))
+    return is_across & ((areas > SHARES[0]) & (means > ONE_WAY * areas))[region] & (areas.sum() < SHARES[1])
 
 
 def _around(vertex: int, faces: np.ndarray, inside: np.ndarray) -> np.ndarray:

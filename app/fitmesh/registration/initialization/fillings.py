@@ -11,17 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitmesh.geometry.edges import components
+from fitmesh.geometry.caps import fillings
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import area_vectors, dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.placements import SIZES, part_onto_whole, shrunk
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.subjects import without_faces
 
-ACROSS = 0.5  # A filling's normals meet those of the whole at a cosine below this.
-SHARES = 0.003, 0.15  # Each filling has at least that share of the area, and all that lies across at most this.
-ONE_WAY = 0.5  # A filling's mean normal is at least this long.
 MOST = 0.9  # A fragment has less than this share of the whole's area.
 
 
@@ -50,17 +46,5 @@ def _filling(tries: list[tuple[Samples, Samples, Samples, Samples]], whole_scale
             if (placement.scale / whole_scale) ** 2 < MOST:
                 points = placement(few.points)
                 gaps = lengths(whole.tree.nearest(points, 0 * points, 0.0).spots - points)
-                found.append((few.areas @ gaps / placement.scale, part, whole, placement))
-    return _across(*min(found, key=lambda one: one[0])[1:]) if found else np.zeros(0, bool)
-
-
-def _across(part: Samples, whole: Samples, placement: Similarity) -> np.ndarray:
-    part = part.moved(placement)
-    faces = np.asarray(part.faces)
-    vectors, centres = area_vectors(part.points, faces), part.points[faces].mean(1)
-    vectors /= lengths(vectors).sum()
-    is_across = dots(whole.tree.nearest(centres, 0 * centres, 0.0).normals, unit(vectors)) < ACROSS
-    region = components(np.vstack([faces[is_across, :2], faces[is_across, 1:]]), len(part.points))[faces[:, 0]]
-    areas = np.bincount(region, lengths(vectors) * is_across)
-    means = lengths(sum_by(region, vectors * is_across[:, None], len(areas)))
-    return is_across & ((areas > SHARES[0]) & (means > ONE_WAY * areas))[region] & (areas.sum() < SHARES[1])
+                found.append((few.areas @ gaps / placement.scale, part.moved(placement), whole))
+    return fillings(*min(found, key=lambda one: one[0])[1:]) if found else np.zeros(0, bool)

@@ -11,6 +11,7 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
+from fitmesh.registration.clutter import without_clutter
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.initialization.scoring import Score, score
 from fitmesh.registration.parameters import MIDDLE, SMALL
@@ -115,6 +116,11 @@ def promoted(candidate: Candidate) -> Candidate:
     start = candidate.last.reviewed()
     steps = [*candidate.steps, *(on_graph(start, FINALS) if candidate.hypothesis.stages else [start])]
     return Candidate(candidate.hypothesis, steps, score(steps[-1], MIDDLE))
+
+
+def decluttered(winner: Candidate) -> Candidate:
+    steps = without_clutter(winner.last)
+    return replace(winner, steps=[*winner.steps, *steps], score=score(steps[-1], MIDDLE)) if steps else winner
 
 
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:

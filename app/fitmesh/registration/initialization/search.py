@@ -12,12 +12,11 @@ from typing import Callable, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fitmesh.registration.initialization.assembly import assembled_parts
-from fitmesh.registration.initialization.clutter import without_clutter
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.fillings import without_fillings
 from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, ranked, tried
+from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, decluttered, promoted, ranked, tried
 from fitmesh.registration.initialization.intrinsic import (
     geodesic_maps,
     propagated_maps,
@@ -120,7 +119,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
                 candidates += explored(fragments, SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
         finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
-        finalists[0] = settled_ends(without_clutter(finalists[0]))
+        finalists[0] = settled_ends(decluttered(finalists[0]))
         unguided, best = min(allowed, key=lambda one: one.score.shapes), ranked(candidates)[0]
         is_misled = pair.landmarks and unguided.score.shapes < ranked(allowed)[0].score.shapes
         barred = None if best in allowed else promoted(best)

@@ -8,9 +8,7 @@ import numpy as np
 
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import dots, lengths
-from fitmesh.registration.initialization.hypothesis import Candidate
-from fitmesh.registration.initialization.scoring import score
-from fitmesh.registration.parameters import LARGE, MIDDLE
+from fitmesh.registration.parameters import LARGE
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.subjects import TRACE, only
 from fitmesh.registration.refinement import on_graph
@@ -21,21 +19,20 @@ NEAR, SOME = 0.015, 0.25  # The source lies on a piece if it comes this near to 
 MOST = 0.6  # The scan has an optional piece if this share of it lies so.
 
 
-def without_clutter(winner: Candidate) -> Candidate:
-    """Fitted again if other pieces meet than it was given."""
-    last, pair = winner.last, _onto_its_subject(winner)
+def without_clutter(last: Registration) -> list[Registration]:
+    """The steps of fitting it again, if other pieces meet than it was given."""
+    given, pair = last.scene.pair, _onto_its_subject(last)
     if (lacking := _lacking(last)).any():
         pair = replace(pair, template=pair.template.with_loose(lacking))
-    if pair is winner.pair:
-        return winner
-    placement = last.scene.placement.after(winner.pair.target.frame).after(pair.target.frame.inverse())
+    if pair is given:
+        return []
+    placement = last.scene.placement.after(given.target.frame).after(pair.target.frame.inverse())
     scene = replace(last.scene, pair=pair, placement=placement, guesses=None)
-    steps = [*winner.steps, *on_graph(Registration.of(scene, last.deformation), FINALS)]
-    return replace(winner, steps=steps, score=score(steps[-1], MIDDLE))
+    return list(on_graph(Registration.of(scene, last.deformation), FINALS))
 
 
-def _onto_its_subject(winner: Candidate) -> Pair:
-    last, pair = winner.last, winner.pair
+def _onto_its_subject(last: Registration) -> Pair:
+    pair = last.scene.pair
     plain = pair.target.reflection_of or pair.target
     if len((scan := plain.whole or plain).piece_areas) == 1:
         return pair
