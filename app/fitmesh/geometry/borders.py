@@ -36,6 +36,9 @@ class Borders:
         """Without pinholes and the rims of small flaps, for a surface of about unit size."""
         return self.only((np.bincount(self.loops, spans(points, self.edges)) > PINHOLE)[self.loops])
 
+    def are_wide(self, points: np.ndarray, area: float) -> bool:
+        return bool(spans(points, self.edges).sum() > WIDE * area**0.5)
+
     def are_cuts(self, points: np.ndarray, normals: np.ndarray, area: float) -> bool:
         """Whether the surface could be a part of a larger one: its borders are long, or one runs round a limb."""
         sides, starts = spans(points, self.edges), points[self.edges[:, 0]]
@@ -44,7 +47,7 @@ class Borders:
         totals = np.bincount(self.loops, sides) + 1e-20
         centres = sum_by(self.loops, starts * sides[:, None], len(totals)) / totals[:, None]
         outwards = dots(unit(starts - centres[self.loops]), normals[self.edges[:, 0]])
-        return bool(sides.sum() > WIDE * area**0.5 or (np.bincount(self.loops, sides * outwards) > TUBE * totals).any())
+        return self.are_wide(points, area) or bool((np.bincount(self.loops, sides * outwards) > TUBE * totals).any())
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

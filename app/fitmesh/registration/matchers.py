@@ -127,7 +127,7 @@ class OnSamples(Matcher):
 
     def _read_chances(self) -> None:
         source, target = self.overlap
-        most = self._certain if self._scene.pair.target.is_open else 1.0
+        most = self._certain if self._scene.pair.target.is_wide_open else 1.0
         self._chances = [
             self._device.array(most * chances)
             for chances in (source.at(self._host_probes), target.at(self._host_points))

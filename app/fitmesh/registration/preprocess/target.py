@@ -92,6 +92,11 @@ class Target:
         return bool(max(areas @ self.surface.rejected, lengths(areas @ self.surface.normals)) > TARGET.closed)
 
     @cached
+    def is_wide_open(self) -> bool:
+        """As a scan is, which may hold hair or a hat. A model with one short border is whole but for that."""
+        return self.is_open and (self.is_cloud or self.borders.are_wide(self.surface.points, self.area))
+
+    @cached
     def cells(self) -> Cells:
         if self.reflection_of:
             cells = self.reflection_of.cells
