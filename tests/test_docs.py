@@ -55,6 +55,7 @@ def named(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
+@pytest.mark.slow
 @named([page for page in PAGES if blocks(page, "sh", "python")])
 def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")

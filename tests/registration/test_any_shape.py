@@ -62,6 +62,7 @@ def test_many_cases_are_sound_and_many_are_not():
     assert 10 <= len(SOUND) <= len(CASES) - 10
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", SOUND)
 def test_any_two_sound_shapes_give_a_finite_fit(seed, monkeypatch):

@@ -68,6 +68,7 @@ def test_a_bent_sheet_is_found_in_a_cloud_whichever_side_its_normals_take(radius
     assert error(fitter("flat").fit(cloud).vertices, truth) < 3
 
 
+@pytest.mark.slow
 @every_kind
 def test_renumbering_changes_no_answer(kind):
     target = shape(kind, 0, 1)
