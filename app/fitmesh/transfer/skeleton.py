@@ -25,7 +25,8 @@ def level_placement(before: np.ndarray, faces: np.ndarray, after: np.ndarray, up
     """
     from scipy.spatial.transform import Rotation
 
-    start, end = before[used := np.unique(faces)], after[used]
+    used = np.unique(faces)
+    start, end = before[used], after[used]
     placement = superimposition(start, end)
     bend = np.linalg.norm(transformed(placement, start) - end) / np.linalg.norm(end - end.mean(axis=0))
     turn = Rotation.from_matrix(placement[:3, :3] / np.linalg.norm(placement[:3, 0]))
