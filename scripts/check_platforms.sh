@@ -31,5 +31,5 @@ for level in baseline avx2; do
   WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/windows/check/check_$level.exe"
 done
 binding=$PWD/csrc/check/binding.py
-(cd "$work/windows/ops" && WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/python/python.exe" "$binding" </dev/null | cat)
+(cd "$work/windows/ops" && WINEPREFIX=$work/wine WINEDEBUG=-all wine "$work/python/python.exe" "$binding" </dev/null 2>&1 | cat)
 WINEPREFIX=$work/wine wineserver -w  # It still writes to its folder for a moment, which could then not be removed.

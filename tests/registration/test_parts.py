@@ -92,7 +92,8 @@ def test_a_stand_draws_nothing_and_is_named_and_counted(is_fused):
     bone, stand = meshed(BONE, 1), Shape(box.vertices - (0, 0.02, 0), np.array(box.faces))
     target = joined(bone, stand)
     if is_fused:
-        corner = np.linalg.norm(stand.vertices - bone.vertices[low := bone.vertices[:, 1].argmin()], axis=1).argmin()
+        low = bone.vertices[:, 1].argmin()
+        corner = np.linalg.norm(stand.vertices - bone.vertices[low], axis=1).argmin()
         target = Shape(
             target.vertices,
             np.vstack([target.faces, [low, *stand.faces[(stand.faces == corner).any(1)][0, :2] + len(bone.vertices)]]),

@@ -44,7 +44,8 @@ def bake(
     local, pages = uv - tiles[:, None], np.full(len(uv), -1)
     if not _areas(local[order]).any():
         return None
-    pages[chosen := np.sort(order)] = 0
+    chosen = np.sort(order)
+    pages[chosen] = 0
     if _overlaps(local[order]):
         apart = weld(np.c_[materials, tiles][chosen])[1]
         pages[chosen] = apart if apart.max() < _MOST_PAGES else 0

@@ -60,7 +60,9 @@ class GmshFile(NumberedFile):
         orders = []
         if mirrored and self._cells:
             old = np.hstack([places.ravel() for _, places in self._cells])
-            new = np.hstack([places[:, kind.mirror].ravel() for kind, places in self._cells])[order := np.argsort(old)]
+            new = np.hstack([places[:, kind.mirror].ravel() for kind, places in self._cells])[
+                (order := np.argsort(old))
+            ]
             orders.append((Column(self._number, old[order]), np.searchsorted(old[order], new)))
         return self._body.rewritten([Change(self._positions, vertices.ravel(), decimals_for(vertices))], orders)
 
