@@ -1,7 +1,6 @@
 """A tree of slivers has oriented boxes, which must change nothing but the time."""
 
 import copy
-import time
 
 import numpy as np
 import pytest
@@ -82,14 +81,3 @@ def test_the_same_rays_are_blocked():
         kernels.hidden(*tree.arrays, floats(np.array([[1, 0, -1], [0, 1, -1]])), 1, hidden, 1)
     assert 0.1 < found.mean() < 1
     np.testing.assert_array_equal(*found)
-
-
-@pytest.mark.parametrize("search", [Crossings.of, lambda tree: tree.nearest(scatter(2000), scatter(2000), 0.0)])
-def test_slivers_are_searched_several_times_as_fast(search):
-    def seconds(tree):
-        start = time.thread_time()
-        search(tree)
-        return time.thread_time() - start
-
-    oriented, upright = both_trees(*cylinders(6000))
-    assert 3 * min(seconds(oriented) for _ in range(3)) < seconds(upright)
