@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from fitmesh.ops.library import locate
+from fitmesh.native.library import locate
 
 _ENTRY = re.compile(r"entry function '(.+?)' for '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", re.DOTALL)
 _LAUNCHERS = {"for_each_thread", "OnItem", "OnTile"}

@@ -75,7 +75,7 @@ def command(capsys):
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """Runs a batch's jobs here. A worker process would spend two seconds importing torch."""
+    """Runs a batch's jobs here. A worker process would spend a second on its imports."""
     monkeypatch.setattr(worker, "_prepared", [])  # As in a new process.
     monkeypatch.setattr(many, "launch", lambda chains, ledger, config: [worker.run_chain(c, ledger) for c in chains])
 

@@ -15,7 +15,7 @@ import torch
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from fitmesh.ops.library import Library
+from fitmesh.native.library import Library
 
 CSRC = Path(__file__).parents[1] / "csrc"
 _CXX = ["c++", "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wno-psabi"]

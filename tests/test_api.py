@@ -132,11 +132,11 @@ for options in [{"visual": "none"}, {"colours": "yes"}, {"colours": True}, {"reg
         fitmesh.fit("fitted.obj", "fitted.obj", **options)
     except fitmesh.InputError as refusal:
         print(refusal)
-print("torch" in sys.modules)
+print("fitmesh.registration.pipeline" in sys.modules)
 """
 
 
-def test_refusals_come_before_torch_is_imported(tmp_path):
+def test_refusals_come_before_the_method_is_imported(tmp_path):
     write(tmp_path, "fitted.obj", obj())
     lines = subprocess.check_output([sys.executable, "-c", REFUSALS], cwd=tmp_path, text=True).splitlines()
     causes = ["'visuals'", "true or false", "neither vertex colours", "a group", "start must be", "no vertex 999"]

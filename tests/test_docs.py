@@ -43,7 +43,7 @@ def bash(script):
 
 
 def run_here(script):
-    """The shell splits each fit-mesh command into words, which then run in this process to save importing torch."""
+    """The shell splits each fit-mesh command into words, which then run in this process to save their imports."""
     for number, part in enumerate(re.split(r"(?m)^fit-mesh (.+)", script)):
         if number % 2:
             assert main(bash(f"printf '%s\\0' {part}").split("\0")[:-1]) == 0, part

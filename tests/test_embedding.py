@@ -104,7 +104,7 @@ def test_an_old_torch_beside_numpy_2_is_one_message(tmp_path):
         (tmp_path / f"{name}-{version}.dist-info").mkdir()
         (tmp_path / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     fox_file = Path(__file__).parents[1] / "data/fox.obj"
-    words = sys.executable, "-m", "fitmesh", f"source={fox_file}", f"target={fox_file}"
+    words = sys.executable, "-m", "fitmesh", f"source={fox_file}", f"target={fox_file}", "solver=adam"
     ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 2 and ended.stderr.startswith(
         "fit-mesh: torch 2.1.2 does not work with NumPy 2.0.0. Run"

@@ -1,4 +1,4 @@
-"""`fit`, and what it returns. Inputs are read and checked before torch is imported, so that a refusal comes at once."""
+"""`fit`, and what it returns. Inputs are checked before the method is imported, so that a refusal comes at once."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fitmesh.errors import InputError, check_torch
+from fitmesh.errors import InputError
 from fitmesh.io import inputs
 from fitmesh.io.colours import Palette
 from fitmesh.io.keys import LANDMARK_KEYS
@@ -140,7 +140,6 @@ class Fitter:
             more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]
             check_output(as_path(output), source, config, files, more)
 
-        check_torch()
         from fitmesh.registration.pipeline import register
         from fitmesh.registration.preprocess.template import prepare_template
         from fitmesh.registration.threads import limited, thread_count

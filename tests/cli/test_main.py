@@ -183,6 +183,20 @@ def test_an_easy_fit_imports_no_more_of_scipy_than_its_sparse_matrices(studio):
     assert {"scipy.sparse", "scipy.linalg", "scipy.spatial", "scipy.optimize"} & set(imported) == {"scipy.sparse"}
 
 
+def test_default_fits_with_their_pictures_and_pages_never_import_torch(studio):
+    Path("torch.py").write_text("raise RuntimeError('torch was imported')")  # Workers find this one first, too.
+    np.save("scans/b.npy", read_shape("scans/b.obj").vertices)
+    Path("scans/b.obj").unlink()
+    script = """
+import fitmesh, fitmesh.cli.main
+fitmesh.fit("fox.obj", "scans/a.obj", output="one").apply([0, 0, 0])
+fitmesh.cli.main.main(["source=fox.obj", "target=scans", "output=many"])
+"""
+    subprocess.run([sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": os.getcwd()}, check=True)
+    for name in "one/report.html", "one/preview.png", "many/a/report.html", "many/b/report.html", "many/summary.html":
+        assert Path(name).exists()
+
+
 def test_a_closed_pipe_is_no_error():
     reading, writing = os.pipe()
     os.close(reading)

@@ -1,5 +1,4 @@
 import numpy as np
-import torch
 
 from fit_samples import SOURCE, as_given, pair_of
 from fitmesh.deformation.vertices import FreeVertices
@@ -12,13 +11,13 @@ class Stretching:
         return float(x[:, 1].max())
 
     def step(self, x, residuals, stiffness):
-        return x * torch.tensor([1, stiffness, 1])
+        return x * np.float32([1, stiffness, 1])
 
 
 def test_a_step_gives_a_new_state_with_its_own_normals():
     start = as_given(pair_of(SOURCE))
     rest = start.scene.pair.template.surface
-    before = FreeVertices(torch.tensor(rest.points), rest, start.deformation, Stretching(), CPU)
+    before = FreeVertices(rest.points, rest, rest.fans, start.deformation, Stretching(), CPU)
     after = before.stepped([], 2.0)
     np.testing.assert_array_equal(before.positions(), rest.points)
     np.testing.assert_array_equal(after.positions(np.int32([3, 1])), (rest.points * np.float32([1, 2, 1]))[[3, 1]])

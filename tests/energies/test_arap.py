@@ -8,6 +8,7 @@ from fitmesh import Rigidity
 from fitmesh.energies import arap
 from fitmesh.geometry.neighbourhoods import KINDS, build_neighbourhoods
 from fitmesh.registration.parameters import SMALL
+from fitmesh.solvers.descent import Curvature
 
 TEMPLATE = pair_of(SOURCE).template
 REST, CELLS = TEMPLATE.surface, build_neighbourhoods(TEMPLATE.surface.points, TEMPLATE.surface.faces)
@@ -16,7 +17,7 @@ SHAKEN = REST.points + np.random.default_rng(0).normal(0, 1e-3, REST.points.shap
 
 def local_step(points, cells=CELLS):
     energy = arap.ARAP(REST, cells, TEMPLATE.graph(SMALL).skinning)
-    return energy.local_step(torch.tensor(points, dtype=torch.float32))
+    return energy.local_step(np.float32(points))
 
 
 def test_a_rigid_motion_costs_nothing():
@@ -34,7 +35,7 @@ def test_without_bending_and_allowance_it_is_the_public_loss(kind, monkeypatch):
     loss = Rigidity(torch.tensor(REST.points).double(), REST.faces, neighbourhood=kind, vertex_weights=weights)
     expected, found = loss.evaluate(torch.tensor(SHAKEN)), local_step(SHAKEN, cells)
     assert float(found.energy) == pytest.approx(float(expected.energy), rel=1e-2)
-    assert (2 * found.slope - expected.gradient).norm() < 1e-2 * expected.gradient.norm()
+    assert (2 * torch.tensor(found.slope) - expected.gradient).norm() < 1e-2 * expected.gradient.norm()
 
 
 def test_a_smooth_stretch_is_allowed_for_and_a_local_one_is_not(monkeypatch):
@@ -47,7 +48,8 @@ def test_a_smooth_stretch_is_allowed_for_and_a_local_one_is_not(monkeypatch):
 
 def test_the_diagonal_is_that_of_the_curvature_and_asking_for_it_changes_nothing():
     energy = arap.ARAP(REST, CELLS, TEMPLATE.graph(SMALL).skinning)
-    diagonal, vertices = energy.diagonal(), [0, 700, len(REST.points) - 1]
-    columns = energy.curvature(torch.eye(len(diagonal))[:, vertices])
+    curvature = Curvature(energy)
+    diagonal, vertices = curvature.diagonal, [0, 700, len(REST.points) - 1]
+    columns = curvature @ torch.eye(len(diagonal))[:, vertices]
     np.testing.assert_allclose(columns[vertices, [0, 1, 2]], diagonal[vertices], rtol=1e-4)
-    assert energy.local_step(torch.tensor(SHAKEN, dtype=torch.float32)).energy == local_step(SHAKEN).energy
+    assert energy.local_step(np.float32(SHAKEN)).energy == local_step(SHAKEN).energy

@@ -5,10 +5,10 @@ import trimesh
 
 from fit_samples import ball
 from fitmesh.geometry.device_search import DeviceTree
-from fitmesh.geometry.devices import Device
+from fitmesh.geometry.gpu import Gpu
 from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest
 from fitmesh.geometry.surface import unit
-from fitmesh.ops.library import load
+from fitmesh.native.library import load
 
 
 def scatter(count, seed):
@@ -52,7 +52,7 @@ def test_the_emulated_cuda_search_agrees_with_the_cpu(triangles):
         floats(mesh.vertices * (1, 2, 0.5)),
     )
     expected = tree.moved(moved, unit(moved)).nearest(queries, directions, 0.1, True)
-    emulated = DeviceTree(tree, Device(torch.device("cpu"), load("fit", "emulated"))).moved(
+    emulated = DeviceTree(tree, Gpu(torch.device("cpu"), load("fit", "emulated"))).moved(
         *map(torch.tensor, (moved, unit(moved)))
     )
     hits = emulated.nearest(torch.tensor(queries), torch.tensor(directions), 0.1, True)

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from fit_samples import SOURCE
 from fitmesh.geometry.device_search import DeviceTree
-from fitmesh.geometry.devices import Device
+from fitmesh.geometry.gpu import Gpu
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree, floats
 from fitmesh.geometry.surface import unit
-from fitmesh.ops.library import load
+from fitmesh.native.library import load
 
 
 def scatter(count, seed=0):
@@ -53,7 +53,7 @@ def test_the_nearest_spots_are_the_same_also_from_an_earlier_search_and_in_cudas
     oriented, upright = both_trees(vertices, np.vstack([faces, [[2, 2, 2], [2, 2, 9]]]))
     points, normals = scatter(2000), unit(scatter(2000, 1))
     expected = costs(upright.nearest(points, normals, weight), points, normals, weight)
-    emulated = DeviceTree(oriented, Device(torch.device("cpu"), load("fit", "emulated")))
+    emulated = DeviceTree(oriented, Gpu(torch.device("cpu"), load("fit", "emulated")))
     emulated = emulated.moved(*map(torch.tensor, (vertices, unit(vertices))))
     on_device = emulated.nearest(torch.tensor(points), torch.tensor(normals), weight)
     earlier = oriented.nearest(points + 0.05, normals, weight)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fitmesh.ops import library
+from fitmesh.native import library
 from ops_samples import CSRC, compile_kernels, needs_gpu
 
 # "avx512_source" is the AVX-512 level's source, with its 64-byte packs, compiled for a CPU that lacks that level.

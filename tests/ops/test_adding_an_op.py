@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fitmesh.ops import library
+from fitmesh.native import library
 from ops_samples import CSRC, compile_kernels, needs_gpu
 
 PAGE = (Path(__file__).parents[2] / "docs/ops/adding-an-op.md").read_text()

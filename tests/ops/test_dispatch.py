@@ -10,7 +10,7 @@ import torch
 from torch import func
 
 from fitmesh import Rigidity, ops
-from fitmesh.ops import library
+from fitmesh.native import library
 from ops_samples import assert_alike, blob, noise, with_gradients
 
 REST, FACES = blob(6)

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from fitmesh.geometry.devices import CPU
-from fitmesh.ops import library
+from fitmesh.native import library
 from fitmesh.ops.adjacency import fans_of
 from ops_samples import CSRC
 
@@ -82,7 +82,7 @@ def test_a_records_arrays_are_taken_by_name_and_checked():
 
 
 def test_a_fits_kernel_converts_its_inputs_but_never_writes_into_a_copy():
-    given = {"vertices": np.eye(3), "corners": np.array([[0, 1, 2]]), "coefficients": CPU.empty(1, 3)}
+    given = {"vertices": np.eye(3), "corners": np.array([[0, 1, 2]]), "coefficients": CPU.empty_array(1, 3)}
     given |= {"normals": np.eye(3)[:1], "target_normals": np.eye(3)[1:2]}
     CPU.native.normal_residuals(**given, offsets=(offsets := CPU.empty_array(1, 3)))
     assert offsets.tolist() == [[0, 1, 0]]

@@ -11,14 +11,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fit_samples import SOURCE, error, landmarks_at, part, posed, run, spread
 from fitmesh.errors import InputError
-from fitmesh.geometry import devices
+from fitmesh.geometry import devices, gpu
 from fitmesh.geometry.devices import Device
+from fitmesh.geometry.gpu import Gpu
 from fitmesh.geometry.shape import Shape
-from fitmesh.ops.library import load
+from fitmesh.native.library import load
 from fitmesh.registration.records import Regions
 from ops_samples import needs_gpu
 
-EMULATED = Device(torch.device("cpu"), load("fit", "emulated"))
+EMULATED = Gpu(torch.device("cpu"), load("fit", "emulated"))
 
 
 def with_borders_and_landmarks():
@@ -101,12 +102,12 @@ def test_the_gpus_sums_hold_for_any_count(count):
     given = {"vertices": SOURCE.vertices, "vertex_normals": SOURCE.vertices, "corners": corners, "weights": weights}
     given |= {"barycentric": barycentric, "offsets": -0.3 * bulge[:, None] * normals, "normals": normals}
     for device in devices.CPU, EMULATED:
-        shares.append(device.empty(1))
-        moved = dict(zip(("new_offsets", "new_normals", "new_target_normals"), device.empty(3, count, 3)))
+        shares.append(device.empty_array(1))
+        moved = dict(zip(("new_offsets", "new_normals", "new_target_normals"), device.empty_array(3, count, 3)))
         device.native.curved_faces(
             **given, **moved, target_normals=normals, share=shares[-1], partial_sums=device.partial_sums()
         )
-    np.testing.assert_allclose(torch.cat(shares), 0.3, rtol=1e-3)
+    np.testing.assert_allclose(np.concatenate([devices.on_host(share) for share in shares]), 0.3, rtol=1e-3)
 
 
 def test_a_missing_gpu_is_refused():
@@ -115,8 +116,8 @@ def test_a_missing_gpu_is_refused():
 
 
 def test_a_full_gpu_leaves_the_fit_to_the_cpu_and_says_so(monkeypatch):
-    class Full(Device):
-        def empty(self, *_):
+    class Full(Gpu):
+        def empty_array(self, *_, **__):
             raise torch.cuda.OutOfMemoryError
 
     expected = run(posed()[0])
@@ -140,6 +141,6 @@ def test_the_workers_of_a_batch_take_the_gpus_in_turn_and_others_keep_their_curr
 ):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
-    monkeypatch.setattr(devices, "cuda_library", lambda *_: EMULATED.kernels)
+    monkeypatch.setattr(gpu, "cuda_library", lambda *_: EMULATED.kernels)
     monkeypatch.setattr(multiprocessing.current_process(), "name", worker)
     assert Device.choose(name).place.index == index

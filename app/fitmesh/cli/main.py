@@ -1,6 +1,6 @@
 """The entry point: picks what to do, and turns every ending into a message and an exit status.
 
-Imports are late throughout, so that --help and refusals do not wait for Hydra, NumPy or torch.
+Imports are late throughout, so that --help and refusals do not wait for Hydra or NumPy.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ from fitmesh.batch.plan import Plan
 from fitmesh.batch.worker import due
 from fitmesh.cli.console import Exit
 from fitmesh.cli.progress import showing_progress
-from fitmesh.errors import InputError, check_torch
+from fitmesh.errors import InputError
 from fitmesh.io.inputs import check_pairs_with_all, check_template_landmarks
 from fitmesh.io.keys import INPUT_KEYS
 from fitmesh.io.reading import counted
@@ -37,7 +37,6 @@ from fitmesh.visuals.summary_rows import Row
 
 def fit_many(plan: Plan) -> Exit:
     began, ledger = time.perf_counter(), Ledger(plan.folder)
-    check_torch()
     _check_templates([job for job in plan.jobs if not job.refusal])
     aside = set_aside_in_batch(plan.folder, plan.jobs) if plan.is_default else []
     inputs = {Path(job.values[key]) for job in plan.jobs for key in (*INPUT_KEYS, "jobs") if job.values[key]}

@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
 from fitmesh.deformation.graph import GraphDeformation
 from fitmesh.geometry.device_search import on_device
-from fitmesh.geometry.devices import Device
+from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
 
 
@@ -17,14 +15,14 @@ from fitmesh.geometry.samples import Samples
 class DeviceGraphDeformation(GraphDeformation):
     _device: Device
     _mesh: Samples  # The template, on the device.
-    _skin: tuple[Tensor, ...]
+    _skin: tuple[Any, ...]
 
     def surface(self) -> Samples:
         return self._mesh.at(*self.oriented(self._mesh.numbers))
 
     def oriented(self, vertices: Any) -> tuple[Any, Any]:
         device, (nodes, followed, weights) = self._device, self._skin
-        positions, turned = device.empty(2, len(vertices), 3)
+        positions, turned = device.empty_array(2, len(vertices), 3)
         device.native.skin(
             rest=self._mesh.points,
             normals=self._mesh.normals,
@@ -33,14 +31,14 @@ class DeviceGraphDeformation(GraphDeformation):
             weights=weights,
             poses=self._poses,
             vertices=vertices,
-            maps=device.empty(len(nodes), 7, 4),
+            maps=device.empty_array(len(nodes), 7, 4),
             positions=positions,
             turned=turned,
         )
         return positions, turned
 
-    def smoothed(self, field: Tensor) -> Tensor:
-        return super().smoothed(field.cpu()).to(field.device)
+    def smoothed(self, field: Any) -> Any:
+        return self._device.array(super().smoothed(on_host(field)))
 
 
 def skinned_on(device: Device, deformation: GraphDeformation) -> GraphDeformation:

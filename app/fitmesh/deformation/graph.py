@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.sparse import csr_matrix
-from torch import Tensor
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.geometry.caching import cached
@@ -212,10 +210,10 @@ class GraphDeformation:
         columns = self.graph.skinning[vertices] @ ((stretches @ turns).reshape(-1, 9) * self._poses[:, 12:13])
         return columns.reshape(-1, 3, 3).transpose(0, 2, 1)
 
-    def smoothed(self, field: Tensor) -> Tensor:
+    def smoothed(self, field: np.ndarray) -> np.ndarray:
         skinning = self.graph.skinning
-        means = (skinning.T @ field.numpy()) / np.asarray(skinning.sum(0)).T
-        return torch.from_numpy(floats(skinning @ means))
+        means = (skinning.T @ field) / np.asarray(skinning.sum(0)).T
+        return floats(skinning @ means)
 
     def scale(self) -> float:
         return float(np.exp(self.graph.areas @ np.log(self._poses[:, 12]) / self.graph.areas.sum()))

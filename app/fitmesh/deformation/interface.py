@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import dots
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 ALLOWANCE = 0.7  # This share of the stretch of a wide area is no strain, so other proportions cost little.
 
@@ -47,15 +48,15 @@ class Residuals:
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """As csrc/fit/residuals.h takes them."""
-        return np.ascontiguousarray(on_host(self.corners), np.int32), *(
-            floats(on_host(part)) for part in self._values()
-        )
+        return np.ascontiguousarray(on_host(self.corners), np.int32), *(floats(on_host(part)) for part in self.values())
 
-    def tensors(self, device: torch.device) -> tuple[Tensor, ...]:
-        values = (torch.as_tensor(part, dtype=torch.float32, device=device) for part in self._values())
+    def tensors(self, device: Any) -> tuple[Tensor, ...]:
+        import torch
+
+        values = (torch.as_tensor(part, dtype=torch.float32, device=device) for part in self.values())
         return torch.as_tensor(self.corners, dtype=torch.int64, device=device), *values
 
-    def _values(self) -> tuple[Any, ...]:
+    def values(self) -> tuple[Any, ...]:
         return self.coefficients, self.offsets, self.normals, self.plane, self.point
 
 
@@ -77,8 +78,8 @@ class Deformation(Protocol):
     def transforms(self, vertices: np.ndarray) -> np.ndarray:
         """(K,3,3) how the surface around each of these vertices has turned and grown."""
 
-    def smoothed(self, field: Tensor) -> Tensor:
-        """The part of an (N,3) field of moves that this deformation can follow."""
+    def smoothed(self, field: Any) -> Any:
+        """The part of an (N,3) field of moves, of the positions' kind, that this deformation can follow."""
 
     def scale(self) -> float:
         """The size of the whole, as a multiple of the template's."""

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import Tensor
 
 from fitmesh.deformation.graph import DeformationGraph
 from fitmesh.deformation.interface import Residuals
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.samples import Samples, vertex_normals
+from fitmesh.geometry.samples import Samples, fan_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity, rotations_about
 
@@ -98,7 +97,7 @@ class LinearDeformation:
         )
         return self.pose.scale * self.pose.rotation @ turns
 
-    def smoothed(self, field: Tensor) -> Tensor:
+    def smoothed(self, field: np.ndarray) -> np.ndarray:
         return field
 
     def scale(self) -> float:
@@ -138,7 +137,7 @@ class LinearDeformation:
 
     @cached
     def _surface(self) -> Samples:
-        return self.space.surface.at(self._points, vertex_normals(self._points, np.asarray(self.space.surface.faces)))
+        return self.space.surface.at(self._points, fan_normals(self._points, self.space.surface.fans))
 
     def _normal_equations(self, part: Residuals) -> tuple[np.ndarray, np.ndarray]:
         """In the model's own frame, so that a fit gains nothing by shrinking."""

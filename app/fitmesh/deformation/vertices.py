@@ -7,40 +7,39 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-from torch import Tensor
 
-from fitmesh import ops
 from fitmesh.deformation.interface import Deformation, Residuals
 from fitmesh.geometry.devices import Device
-from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.samples import Samples, fan_normals
 from fitmesh.geometry.surface import rows
+from fitmesh.native.lists import Fans
 
 
 class VertexSolver(Protocol):
     """Minimises a rigidity energy plus residuals over the (N,3) positions."""
 
-    def strain(self, x: Tensor) -> float: ...
+    def strain(self, x: Any) -> float: ...
 
-    def step(self, x: Tensor, residuals: Sequence[Residuals], stiffness: float) -> Tensor:
+    def step(self, x: Any, residuals: Sequence[Residuals], stiffness: float) -> Any:
         """The new positions."""
 
 
 @dataclass(frozen=True, eq=False)
 class FreeVertices:
-    """A `Deformation` whose unknowns are the positions themselves, as a tensor on the device."""
+    """A `Deformation` whose unknowns are the positions themselves, as an array of the device."""
 
-    _x: Tensor
+    _x: Any
     _mesh: Samples  # The template, on the device.
+    _fans: Fans
     _coarser: Deformation
     _solver: VertexSolver
     _device: Device
 
     def surface(self) -> Samples:
-        return self._mesh.at(self.positions(), self._device.view(ops.vertex_normals(self._x, self._mesh.faces)))
+        return self._mesh.at(self._x, fan_normals(self._x, self._fans, self._device))
 
     def positions(self, vertices: np.ndarray | None = None) -> Any:
-        x = self._device.view(self._x)
-        return x if vertices is None else rows(x, vertices)
+        return self._x if vertices is None else rows(self._x, vertices)
 
     def oriented(self, vertices: np.ndarray) -> tuple[Any, Any]:
         return self.positions(vertices), rows(self.surface().normals, vertices)
@@ -49,7 +48,7 @@ class FreeVertices:
         """Those of the coarser deformation, which a fold in the surface does not disturb."""
         return self._coarser.transforms(vertices)
 
-    def smoothed(self, field: Tensor) -> Tensor:
+    def smoothed(self, field: Any) -> Any:
         return field
 
     def scale(self) -> float:

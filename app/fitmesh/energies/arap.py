@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
-from fitmesh import ops
 from fitmesh.deformation.interface import ALLOWANCE
-from fitmesh.geometry.devices import CPU, Device
+from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.neighbourhoods import Neighbourhoods
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.sparse import SparseMatrix
+from fitmesh.geometry.similarity import closest_rotations
 
 _RUN = 128  # The vertices of a wide area are summed in runs of this many, so that a GPU has threads to fill.
 
@@ -38,16 +34,16 @@ SKIN = Skin()
 class LocalStep:
     """The energy at some positions, with the best rotations for them."""
 
-    energy: Tensor
-    slope: Tensor  # (N,3) half of the gradient
+    energy: Any
+    slope: Any  # (N,3) half of the gradient
 
 
 class Elasticity(NamedTuple):
     """The membrane's matrix and the Laplacian, in the rows of `Entry` in csrc/fit/arap.h."""
 
-    offsets: Tensor  # (N+1,)
-    entries: Tensor  # (K,3)
-    bending: Tensor  # (N,)
+    offsets: Any  # (N+1,)
+    entries: Any  # (K,3)
+    bending: Any  # (N,)
 
 
 class ARAP:
@@ -71,51 +67,45 @@ class ARAP:
     ) -> None:
         """`areas` is a graph's skinning, whose nodes each have one S. `classic` leaves out the bending part."""
         self._device, self._count = device, len(rest.points)
-        self._offsets, self._entries, coefficients, sizes = _matrices(rest, cells)
+        offsets, entries, coefficients, sizes = _matrices(rest, cells)
         # With cotangent weights a neighbourhood's size is 4 times its vertex's area, in the Laplacian's own unit.
         masses = (sizes / 4) ** (1 - SKIN.density)
         masses *= sizes.sum() / 4 / masses.sum()
-        self._bending = (not classic) * rest.areas * (SKIN.bending / masses) ** 2
-        self.elasticity = Elasticity(*map(device.packed, (self._offsets, self._entries, self._bending)))
+        bending = (not classic) * rest.areas * (SKIN.bending / masses) ** 2
+        self.elasticity = Elasticity(*map(device.packed, (offsets, entries, bending)))
         self._coefficients, self._transposed = device.packed(coefficients)
 
         members = areas.T.tocsr()
         runs = np.union1d(members.indptr, np.arange(0, members.nnz, _RUN))
         self._runs = tuple(map(device.packed, (runs, members.indices, members.data)))
         nodes = np.ones(len(runs) - 1), np.arange(len(runs) - 1), np.searchsorted(runs, members.indptr)
-        self._nodes = SparseMatrix(sparse.csr_matrix(nodes, (members.shape[0], len(runs) - 1)), device.place)
+        self._nodes = device.sparse(sparse.csr_matrix(nodes, (members.shape[0], len(runs) - 1)))
         self._followed = tuple(map(device.packed, (areas.indices, areas.data)))
-        self._eye = torch.eye(3, dtype=torch.float32, device=device.place)
+        self._eye = device.packed(np.eye(3))
         self._rest = self._covariances(device.packed(rest.points))
-        self._inverse = torch.linalg.inv(self._pooled(self._eye.expand(self._count, 3, 3), self._rest[0]))
-        self._last: tuple[Tensor, LocalStep] | None = None
+        unturned = device.full(0, self._count, 3, 3) + self._eye
+        self._inverse = device.packed(np.linalg.inv(on_host(self._pooled(unturned, self._rest[0]))))
+        self._last: tuple[Any, LocalStep] | None = None
 
-    def local_step(self, x: Tensor) -> LocalStep:
+    def local_step(self, x: Any) -> LocalStep:
         if self._last is None or self._last[0] is not x:  # The strain is read once more than a step is taken.
             self._last = x, self._local_step(x)
         return self._last[1]
 
-    def curvature(self, step: Tensor) -> Tensor:
-        """Half of the Hessian at fixed rotations, times an (N,3) step. It is differentiable."""
-        membrane, laplacian = self._laplacians
-        return membrane @ step + laplacian @ (self.elasticity.bending[:, None] * (laplacian @ step))
+    def matrices(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix, np.ndarray]:
+        """The membrane's matrix, the Laplacian and the (N,) bending weights, on the host."""
+        offsets, entries, bending = map(on_host, self.elasticity)
+        membrane, laplacian = (
+            sparse.csr_matrix((values, entries[:, 0], offsets), copy=True) for values in entries.view(np.float32).T[1:]
+        )
+        return membrane, laplacian, bending
 
-    def diagonal(self) -> np.ndarray:
-        """(N,) that matrix's diagonal."""
-        membrane, laplacian = self._laplacians
-        return membrane.host.diagonal() + laplacian.host.power(2) @ self._bending
-
-    @cached_property
-    def _laplacians(self) -> list[SparseMatrix]:
-        columns, values = self._entries[:, 0].copy(), self._entries.view(np.float32)[:, 1:].T.copy()
-        return [SparseMatrix(sparse.csr_matrix((part, columns, self._offsets)), self._device.place) for part in values]
-
-    def _local_step(self, x: Tensor) -> LocalStep:
+    def _local_step(self, x: Any) -> LocalStep:
         covariances, coordinates = self._covariances(x)
-        rotations = ops.closest_rotation(covariances)
+        rotations = closest_rotations(covariances, self._device)
         fitted = self._pooled(rotations, covariances) @ self._inverse
-        stretches = self._eye + ALLOWANCE * ((fitted + fitted.mT) / 2 - self._eye)
-        step = LocalStep(self._device.empty(), self._device.empty(self._count, 3))
+        stretches = self._eye + ALLOWANCE * ((fitted + fitted.swapaxes(1, 2)) / 2 - self._eye)
+        step = LocalStep(self._device.empty_array(), self._device.empty_array(self._count, 3))
         (followed, weights), (rest_covariances, rest_coordinates) = self._followed, self._rest
         self._device.native.slopes(
             elasticity=self.elasticity,
@@ -135,22 +125,22 @@ class ARAP:
         )
         return step
 
-    def _covariances(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _covariances(self, x: Any) -> tuple[Any, Any]:
         """With the Laplacian coordinates."""
-        found, coordinates = self._device.empty(self._count, 3, 3), self._device.empty(self._count, 3)
+        found, coordinates = self._device.empty_array(self._count, 3, 3), self._device.empty_array(self._count, 3)
         self._device.native.covariances(
             elasticity=self.elasticity, x=x, coefficients=self._coefficients, covariances=found, coordinates=coordinates
         )
         return found, coordinates
 
-    def _pooled(self, rotations: Tensor, covariances: Tensor) -> Tensor:
+    def _pooled(self, rotations: Any, covariances: Any) -> Any:
         """(J,3,3) each wide area's sum of the covariances, with their rotations taken out."""
         runs, vertices, weights = self._runs
-        sums = self._device.empty(len(runs) - 1, 3, 3)
+        sums = self._device.empty_array(len(runs) - 1, 3, 3)
         self._device.native.pooling(
             runs=runs, vertices=vertices, weights=weights, rotations=rotations, covariances=covariances, sums=sums
         )
-        pooled = (self._nodes @ sums.view(-1, 9)).view(-1, 3, 3)
+        pooled = (self._nodes @ sums.reshape(-1, 9)).reshape(-1, 3, 3)
         return pooled + (SKIN.ridge * pooled.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20) * self._eye
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -40,11 +40,15 @@ def linearised(function: Energy, iteration: Iteration, earlier: Linearised | Non
     """
     positions = iteration.deformation.positions()
     x = torch.as_tensor(positions)
+
+    def like_positions(tensor: Tensor) -> Any:
+        return tensor if isinstance(positions, Tensor) else tensor.numpy()
+
     value, gradient = _with_gradient(function, x)
     sizes = gradient.double().norm(dim=1, keepdim=True)
     normals, curvature = (gradient / sizes.clamp_min(1e-300)).float(), 1e-12
     if sizes.any():
-        direction = iteration.deformation.smoothed(gradient / float(sizes.max()))
+        direction = torch.as_tensor(iteration.deformation.smoothed(like_positions(gradient / float(sizes.max()))))
         direction = direction / direction.norm(dim=1).max().clamp_min(1e-20)
         along = float((direction * normals).sum(1).square().sum()) + 1e-20
         for length in (probe * iteration.scale for probe in PROBES):
@@ -59,7 +63,7 @@ def linearised(function: Energy, iteration: Iteration, earlier: Linearised | Non
         normals, weights = normals + (sizes == 0) * old_normals, weights + (weights == 0) * old_weights
     vertices, ones = torch.arange(len(x), device=x.device)[:, None], x.new_ones(len(x), 1)
     parts = vertices, ones, gradient / curvature, normals, weights * (1 - turned), weights * turned
-    residuals = Residuals(*(part if isinstance(positions, Tensor) else part.numpy() for part in parts))
+    residuals = Residuals(*map(like_positions, parts))
     return Linearised(**vars(residuals), function=function, x=x, value=value)
 
 

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from fitmesh.geometry.neighbourhoods import Neighbourhoods, build_neighbourhoods, half_cotangents
+from fitmesh.native.lists import group
 from fitmesh.ops import rigidity as op
 from fitmesh.ops import structures
-from fitmesh.ops.adjacency import group, packed_faces
+from fitmesh.ops.adjacency import packed_faces
 from fitmesh.ops.arguments import as_array, as_tensor, floats, triangles, vertex_numbers
 from fitmesh.ops.dispatch import in_forward_mode
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.sparse import coo_matrix
 
-from fitmesh import ops
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.surface import lengths, sum_by, unit
+from fitmesh.native.library import cpu_library
 
 NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing.
 CLOSE = 8  # Neighbours that count as connected.
@@ -46,7 +45,9 @@ def analyse(points: np.ndarray, threads: int) -> Cloud:
     patches = points.take(around, axis=0)
     centres = np.full(around.shape[1], 1 / around.shape[1], points.dtype) @ patches
     patches -= centres[:, None]
-    axes, spreads, _ = (part.numpy() for part in ops.svd3(torch.from_numpy(patches.transpose(0, 2, 1) @ patches)))
+    scatters = patches.transpose(0, 2, 1) @ patches
+    axes, spreads = np.empty_like(scatters), np.empty_like(centres)
+    cpu_library().run("svd3", A=scatters, U=axes, S=spreads, Vh=np.empty_like(axes))
     normals = axes[:, :, 2]
     pairs = np.stack([np.repeat(np.arange(len(points)), close), around[:, 1 : close + 1].ravel()], 1)
     areas = np.pi * gaps[:, -1] ** 2 / gaps.shape[1]

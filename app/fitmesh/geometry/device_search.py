@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fitmesh.geometry.devices import Device
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits, Tree
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class TreeArrays(NamedTuple):
@@ -27,12 +27,12 @@ class DeviceTree:
     """Does what `Tree` does, with the CUDA kernels of csrc/fit/cuda.cu."""
 
     def __init__(self, tree: Tree, device: Device) -> None:
-        self._device, self._arrays = device, TreeArrays(*map(device.tensor, tree.arrays))
+        self._device, self._arrays = device, TreeArrays(*map(device.array, tree.arrays))
 
     def moved(self, vertices: Tensor, normals: Tensor) -> DeviceTree:
         tree, packed = copy.copy(self), self._device.packed
         tree._arrays = TreeArrays(
-            packed(vertices), packed(normals), self.elements, torch.empty_like(self._arrays.nodes)
+            packed(vertices), packed(normals), self.elements, self._device.empty_like(self._arrays.nodes)
         )
         self._device.native.refit(tree=tree._arrays, corners=self.elements.shape[1])
         return tree
@@ -46,7 +46,7 @@ class DeviceTree:
         threads: int = 1,
         near: Any = None,
     ) -> Hits:
-        found = points.new_full((len(points),), -1, dtype=torch.int32) if near is None else near.elements.clone()
+        found = self.elements.new_full((len(points),), -1) if near is None else near.elements.clone()
         outputs: list[Any] = [found, *points.new_empty(3, len(points), 3)]
         hits = Hits(*outputs)
         self._device.native.nearest(
@@ -79,6 +79,6 @@ def on_device(samples: Samples, device: Device) -> Samples:
     arrays: dict[str, Any] = {
         entry.name: getattr(samples, entry.name) for entry in fields(samples) if entry.name != "like"
     }
-    arrays = {name: None if array is None else device.tensor(array.copy()) for name, array in arrays.items()}
+    arrays = {name: None if array is None else device.array(array) for name, array in arrays.items()}
     arrays["like"] = _Holder(DeviceTree(samples.tree, device))
     return Samples(**arrays)

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitmesh.errors import InputError
-from fitmesh.ops.adjacency import group
-from fitmesh.ops.arguments import vertex_numbers
-from fitmesh.ops.library import setup
+from fitmesh.native.library import setup
+from fitmesh.native.lists import checked_numbers, group
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -79,7 +78,7 @@ def build_neighbourhoods(
     if faces is None:
         raise ValueError(f"{kind} neighbourhoods need faces. For a cloud, use neighbourhood='nearest'.")
 
-    faces = vertex_numbers("faces", faces, len(vertices))
+    faces = checked_numbers("faces", faces, len(vertices))
     offsets, ends, sides = _fan_edges(faces, len(vertices), with_rims=kind == "spokes_and_rims")
     if kind == "k_ring":
         return _k_ring(offsets, ends, rings)
@@ -150,6 +149,6 @@ def _nearest(vertices: np.ndarray, neighbours: int, sizes: Sequence[int]) -> Nei
 
 def _from_spokes(owners: np.ndarray, others: np.ndarray, count: int) -> Neighbourhoods:
     """From pairs sorted by owner. Those of a vertex with itself are dropped."""
-    ends = vertex_numbers("the neighbourhoods' list", np.stack([owners, others], 1)[owners != others], count)
+    ends = checked_numbers("the neighbourhoods' list", np.stack([owners, others], 1)[owners != others], count)
     offsets = np.concatenate([[0], np.bincount(ends[:, 0], minlength=count).cumsum()]).astype(np.int32)
     return Neighbourhoods(offsets, ends, np.ones(len(ends)))

@@ -1,4 +1,4 @@
-"""Procrustes alignment in double precision, without torch, for what is done with finished fits."""
+"""Procrustes alignment in double precision, for what is done with finished fits."""
 
 from __future__ import annotations
 

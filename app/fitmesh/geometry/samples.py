@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
-from fitmesh import ops
 from fitmesh.geometry.caching import cached
+from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.search import Tree, floats, spatial_order
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths, sum_by
+from fitmesh.native.lists import Fans, checked_numbers, fans_around
 
 BLOCKS = 400  # A part is thin when its normals cancel within one of this many blocks of equal area.
 THIN = 4.0  # Thin parts get this many times more samples, because fingers, ears and hooves are easily missed.
@@ -48,6 +48,10 @@ class Samples:
         if self.like is None:
             return Tree(self.points, self.normals, self.faces)
         return self.like.tree.moved(self.points, self.normals)
+
+    @cached
+    def fans(self) -> Fans:
+        return fans_around(checked_numbers("faces", np.asarray(self.faces), len(self.points)), len(self.points))
 
     @cached
     def order(self) -> np.ndarray:
@@ -106,7 +110,15 @@ class Samples:
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """`ops.vertex_normals` for arrays."""
-    return ops.vertex_normals(torch.tensor(vertices), torch.tensor(faces)).numpy()
+    fans = fans_around(checked_numbers("faces", faces, len(vertices)), len(vertices))
+    return fan_normals(np.ascontiguousarray(vertices), fans)
+
+
+def fan_normals(vertices: Any, fans: Fans, device: Device = CPU) -> Any:
+    """The same for a device's contiguous vertices. It serves many poses, as the fans cost more than the normals."""
+    normals, per_length = device.empty_like(vertices), device.empty_like(vertices[:, 0])
+    device.ops.run("vertex_normals", device.place, xyz=vertices, fans=fans, normals=normals, per_length=per_length)
+    return normals
 
 
 def spread_evenly(order: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import permutations, product
+from typing import Any
 
 import numpy as np
-import torch
 
-from fitmesh import ops
+from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.surface import bounds, lengths
 
 WILD = 4  # A point this many times further out than nine in ten must not set the principal axes.
@@ -45,7 +45,8 @@ CUBE_SYMMETRIES = np.array(
 
 def rotations_about(vectors: np.ndarray) -> np.ndarray:
     """(K,3,3) about each of (K,3) vectors, by its length in radians. SciPy's Rotation takes 70 ms to import."""
-    return torch.linalg.matrix_exp(torch.from_numpy(np.cross(np.eye(3), vectors[:, None]))).numpy()
+    skews, turns = np.cross(np.eye(3), vectors[:, None]), lengths(vectors)[:, None, None] / np.pi
+    return np.eye(3) + np.sinc(turns) * skews + np.sinc(turns / 2) ** 2 / 2 * (skews @ skews)  # Rodrigues' formula
 
 
 def even_rotations(count: int) -> np.ndarray:
@@ -85,9 +86,11 @@ def principal_turn(points: np.ndarray) -> Similarity:
     return Similarity(rotation=axes)
 
 
-def closest_rotations(matrices: np.ndarray) -> np.ndarray:
-    """`ops.closest_rotation` for (...,3,3) arrays."""
-    return ops.closest_rotation(torch.tensor(matrices)).numpy()
+def closest_rotations(matrices: Any, device: Device = CPU) -> Any:
+    """`ops.closest_rotation` for a device's (...,3,3) arrays."""
+    rotations = device.empty_like(matrices)
+    device.ops.run("closest_rotation", device.place, A=matrices.ravel().reshape(-1, 3, 3), R=rotations)
+    return rotations
 
 
 def best_similarity(

@@ -1,4 +1,4 @@
-"""The lists that kernels gather over: for each vertex, what touches it."""
+"""The faces around each vertex, for batches and as tensors, remembered from call to call."""
 
 from __future__ import annotations
 
@@ -9,30 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fitmesh.native.lists import Fans, fans_around
 from fitmesh.ops.arguments import vertex_numbers
-from fitmesh.ops.library import setup
 
 _REMEMBERED = 8  # Topologies whose fans are kept: building them costs more than the normals do.
-
-
-def group(numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets and places: the flat places where checked `numbers` holds v are places[offsets[v] : offsets[v + 1]]."""
-    offsets, places = np.empty(count + 1, np.int32), np.empty(numbers.size, np.int32)
-    setup().group(numbers=numbers, offsets=offsets, places=places)
-    return offsets, places
 
 
 def packed_faces(faces: np.ndarray, count: int) -> np.ndarray:
     """The checked (B,M,3) faces of B meshes of `count` vertices, as those of one mesh of B * count vertices."""
     starts = np.arange(len(faces))[:, None, None] * count
     return vertex_numbers("faces", (faces + starts).reshape(-1, 3), len(faces) * count)
-
-
-class Fans(NamedTuple):
-    """The faces around each vertex, as `wedges` in csrc/ops/setup.cpp lists them."""
-
-    offsets: Tensor  # (2V+1,), where V is N, or B * N if the meshes of a batch differ
-    wedges: Tensor  # (about 3M,3)
 
 
 class _Remembered(NamedTuple):
@@ -79,8 +65,4 @@ def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:
     if faces.ndim == 3:
         all_alike = len(faces) and (faces == faces[0]).all()
         faces, count = (faces[0], count) if all_alike else (packed_faces(faces, count), len(faces) * count)
-    rim_offsets, corners = group(faces, count)
-    rims = faces.take([1, 2, 2, 0, 0, 1], axis=1).reshape(-1, 2).take(corners, axis=0)
-    offsets, wedges = np.empty(2 * count + 1, np.int32), np.empty((3 * faces.size, 3), np.int32)
-    setup().wedges(rims=rims, rim_offsets=rim_offsets, offsets=offsets, wedges=wedges)
-    return Fans(torch.from_numpy(offsets).to(device), torch.from_numpy(wedges[: offsets[-1]].copy()).to(device))
+    return Fans(*(torch.from_numpy(part).to(device) for part in fans_around(faces, count)))

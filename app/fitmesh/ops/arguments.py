@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fitmesh.native.lists import checked_numbers
+
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
@@ -60,12 +62,4 @@ def as_array(value: Any) -> np.ndarray:
 
 def vertex_numbers(name: str, numbers: Any, count: int) -> np.ndarray:
     """`numbers` as a contiguous int32 array, if each is one of `count` vertices."""
-    array = as_array(numbers)
-    if array.size and array.dtype.kind not in "iu":
-        raise TypeError(f"{name} must have an integer dtype, not {array.dtype}.")
-    if max(3 * array.size, 2 * count) >= 2**31:
-        raise ValueError(f"{name} is too large: the kernels count vertices and edges in 32 bits.")
-    if array.size and (array.min() < 0 or array.max() >= count):
-        place = np.argwhere((array < 0) | (array >= count))[0].tolist()
-        raise IndexError(f"{name}{place} is {array[tuple(place)]}, which is out of range for {count} vertices.")
-    return np.ascontiguousarray(array, np.int32)
+    return checked_numbers(name, as_array(numbers), count)

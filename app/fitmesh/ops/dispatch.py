@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from fitmesh.ops import library
+from fitmesh.native import library
 
 # Not torch.library.custom_op: that imports dynamo, which takes over a second, and breaks torch.func.grad.
 _OPERATORS = torch.library.Library("fitmesh", "DEF")
@@ -120,7 +120,7 @@ def define(
             return _each(Tensor.contiguous, plain(*inputs))
         results = outputs(*inputs)
         named.update(zip(written, results if isinstance(results, tuple) else (results,)))
-        kernels.run(getattr(kernels.module, name), device, named)
+        kernels.run(name, device, **named)
         return results
 
     _OPERATORS.impl(name, run, "CompositeExplicitAutograd")

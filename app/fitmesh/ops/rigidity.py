@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fitmesh.native.library import setup
 from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
 from fitmesh.ops.dispatch import Function, define, empty_like, is_traced, needs_formula, needs_twin
-from fitmesh.ops.library import setup
 
 
 class Cells(NamedTuple):

@@ -127,6 +127,11 @@ class Options:
     # They are given among `terms`, so this is no key.
     own_terms: dict[str, dict[str, Any]] = field(default_factory=dict, metadata={"omegaconf_ignore": True})
 
+    @property
+    def needs_torch(self) -> bool:
+        """For autograd or for a GPU."""
+        return bool(self.own_terms) or self.solver.name != "newton" or self.device.startswith("cuda")
+
 
 @dataclass
 class RegionOptions:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Callable, Union
 
 import numpy as np
-import torch
 
 from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.shape import Shape
@@ -22,7 +22,7 @@ from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Wa
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import COARSE
 from fitmesh.registration.terms import Settings
-from fitmesh.registration.threads import limited, thread_count
+from fitmesh.registration.threads import limited, thread_count, torch_limited
 
 Finder = Callable[[Pair, Union[bool, str]], Outcome]  # The search, or one of the stand-ins in restarts.py.
 
@@ -41,11 +41,11 @@ def register(
 ) -> Fit:
     """Fits the template to the target. `start` is an earlier fit, (N,3) in the target's frame, to begin from."""
     given = template, target, landmarks, options, start, colours, watch, prior, find
-    try:
-        return _register(*given, Device.choose(options.device))
-    except torch.cuda.OutOfMemoryError:
-        pass  # Leaving the handler frees what the GPU held.
-    fit = _register(*given, CPU)
+    with limited(thread_count(options)), torch_limited(options):
+        device = Device.choose(options.device)
+        with suppress(*device.out_of_memory):  # Leaving this frees what the GPU held.
+            return _register(*given, device)
+        fit = _register(*given, CPU)
     fit.report["warnings"].append(f"device={options.device} ran out of memory, so the CPU made this fit.")
     return fit
 
@@ -63,32 +63,31 @@ def _register(
     device: Device,
 ) -> Fit:
     journal = Journal(watch, template.shape.vertices)
-    with limited(thread_count(options)), torch.inference_mode(False), torch.no_grad():
-        # Clean and sample the target.
-        with journal.stage("prepare"):
-            settings, pair = Settings.of(options), prepare_pair(template, target, landmarks, start, options, colours)
+    # Clean and sample the target.
+    with journal.stage("prepare"):
+        settings, pair = Settings.of(options), prepare_pair(template, target, landmarks, start, options, colours)
 
-        with working_ahead(pair) as ahead:
-            # Try many hypotheses by ICP on a small deformation graph, and keep the best.
-            with journal.stage("start"):
-                outcome = find(pair, options.mirror)
-                journal.follow(outcome.finalists[0].steps)
-                # A shape model's best instance takes the template's place.
-                registration, posterior = in_the_model(outcome.finalists[0].last, prior)
-            rest = registration.scene.pair.template if posterior else template
-            solver = ahead(lambda: vertex_solver(rest, options, device))
+    with working_ahead(pair) as ahead:
+        # Try many hypotheses by ICP on a small deformation graph, and keep the best.
+        with journal.stage("start"):
+            outcome = find(pair, options.mirror)
+            journal.follow(outcome.finalists[0].steps)
+            # A shape model's best instance takes the template's place.
+            registration, posterior = in_the_model(outcome.finalists[0].last, prior)
+        rest = registration.scene.pair.template if posterior else template
+        solver = ahead(lambda: vertex_solver(rest, options, device))
 
-            # Bring a large graph onto the target's triangles.
-            with journal.stage("coarse"):
-                registration = posed_by_own_terms(registration, settings)
-                registration = journal.follow(on_graph(registration, COARSE, settings, device))
+        # Bring a large graph onto the target's triangles.
+        with journal.stage("coarse"):
+            registration = posed_by_own_terms(registration, settings)
+            registration = journal.follow(on_graph(registration, COARSE, settings, device))
 
-        # Free every vertex, and minimise ARAP against the template plus the same terms.
-        with journal.stage("fine"):
-            registration = journal.follow(on_vertices(registration, solver(), settings, device))
-            registration = completed(registration, posterior, device)
+    # Free every vertex, and minimise ARAP against the template plus the same terms.
+    with journal.stage("fine"):
+        registration = journal.follow(on_vertices(registration, solver(), settings, device))
+        registration = completed(registration, posterior, device)
 
-        # Judge the result.
-        with journal.stage("measure"):
-            metrics = measure(registration, outcome, posterior.errors if posterior else None)
-        return finished(registration, metrics, landmarks, journal, device, posterior)
+    # Judge the result.
+    with journal.stage("measure"):
+        metrics = measure(registration, outcome, posterior.errors if posterior else None)
+    return finished(registration, metrics, landmarks, journal, device, posterior)

@@ -119,7 +119,7 @@ def completed(registration: Registration, posterior: Posterior | None, device: D
     free = cast(FreeVertices, registration.deformation)
     fitted, expected = on_host(free.positions()), registration.scene.placement(posterior.points)
     shares = 1 - np.exp(-((beyond_the_scan(registration) / SEAM) ** 2))
-    return registration.with_(replace(free, _x=device.tensor(floats(fitted + shares[:, None] * (expected - fitted)))))
+    return registration.with_(replace(free, _x=device.array(floats(fitted + shares[:, None] * (expected - fitted)))))
 
 
 def _space(template: Template, prior: ShapePrior) -> LinearSpace:

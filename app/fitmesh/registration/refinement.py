@@ -13,9 +13,10 @@ from fitmesh.energies.arap import ARAP
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.neighbourhoods import build_neighbourhoods
-from fitmesh.geometry.search import Tree
+from fitmesh.geometry.search import Tree, floats
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
+from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.options import Options, SolverOptions
 from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
@@ -25,7 +26,6 @@ from fitmesh.registration.stages import FINE, STIFF
 from fitmesh.registration.state import Registration
 from fitmesh.registration.terms import DEFAULTS, Settings
 from fitmesh.registration.untangling import untangled
-from fitmesh.solvers.descent import ROUND, Descent
 from fitmesh.solvers.local_global import LocalGlobal
 
 
@@ -62,9 +62,10 @@ def on_vertices(
     """`prepared` comes from `vertex_solver`."""
     template, options, (solver, steps) = start.scene.pair.template, settings.options, prepared
     mesh, coarser = on_device(template.surface, device), start.deformation
+    fans = Fans(*map(device.array, template.surface.fans))
 
     def free(vertices: np.ndarray) -> FreeVertices:
-        return FreeVertices(device.tensor(vertices), mesh, coarser, solver, device)
+        return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device)
 
     spare = steps // 2 if options.solver == SolverOptions() else 0  # Taken only while the surface still moves.
     start = start.with_(free(_with_regions_restored(template, on_host(coarser.positions()))))
@@ -89,6 +90,8 @@ def vertex_solver(template: Template, options: Options, device: Device) -> tuple
         # On a dense mesh a step reaches less far, so more steps gain little.
         steps = int(np.clip(FINE.steps * VERTEX_SAMPLES // len(held), FINE.steps // 3, FINE.steps))
         return LocalGlobal(arap, held, device), solver.iterations or steps
+    from fitmesh.solvers.descent import ROUND, Descent  # It imports torch.
+
     iterations = solver.iterations or 2 * ROUND * FINE.steps
     return Descent(arap, held, rest.areas, solver.name, iterations, solver.step), -(-iterations // ROUND)
 

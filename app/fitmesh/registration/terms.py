@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Callable
-
-from torch import Tensor
+from typing import Any, Callable
 
 from fitmesh.energies.distances import PointConstraints, PointDistance, SurfaceDistance
 from fitmesh.energies.interface import Term
 from fitmesh.energies.normals import NormalAgreement
-from fitmesh.energies.own import OwnTerm, State, own_function
 from fitmesh.geometry.devices import Device
-from fitmesh.geometry.search import floats
 from fitmesh.registration.features import FeatureAgreement
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import ICP, LARGE
@@ -27,13 +23,16 @@ class Settings:
     """The user's options for one fit, with each term of their own made once."""
 
     options: Options = field(default_factory=Options)
-    own: dict[str, Callable[[State], Tensor]] = field(default_factory=dict)
+    own: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: Options) -> Settings:
-        return cls(
-            options, {name: own_function(name, term) for name, term in options.own_terms.items() if term["weight"]}
-        )
+        terms = {name: term for name, term in options.own_terms.items() if term["weight"]}
+        if not terms:
+            return cls(options)
+        from fitmesh.energies.own import own_function  # It imports torch.
+
+        return cls(options, {name: own_function(name, term) for name, term in terms.items()})
 
 
 DEFAULTS = Settings()  # The search for a start uses these, so no weight, not even the colours', changes the start.
@@ -109,12 +108,15 @@ def fixed(start: Registration, settings: Settings, device: Device) -> Iterator[T
         yield PointDistance(held.to(device), ICP.fixed, "none")
 
 
-def own(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    return (OwnTerm(*named, _state_maker(start, device)) for named in settings.own.items())
+def own(start: Registration, settings: Settings, device: Device, most: float | None = None) -> Iterator[Term]:
+    if settings.own:
+        from fitmesh.registration.own_terms import own_terms  # It imports torch.
+
+        yield from own_terms(start, settings.own, device, most)
 
 
 def own_posing(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    return (OwnTerm(*named, _state_maker(start, device), ICP.posing) for named in settings.own.items())
+    return own(start, settings, device, ICP.posing)
 
 
 def _colours(start: Registration, weights: dict[int, float], device: Device) -> Iterator[Term]:
@@ -123,16 +125,3 @@ def _colours(start: Registration, weights: dict[int, float], device: Device) -> 
         yield FeatureAgreement(
             start, patches, here[patches.samples.numbers], lambda at: at.values(there), weights, device
         )
-
-
-def _state_maker(start: Registration, device: Device) -> Callable[[Tensor], State]:
-    template, target, back = start.scene.pair.template, start.scene.surface, start.scene.to_file
-    hosts, offsets = start.in_file_order()
-    turn, shift, hosts_there, faces = map(
-        device.tensor, (back.scale * back.rotation.T, back.shift, hosts, template.shape.faces)
-    )
-    arrays = offsets, template.mesh.frame(template.shape.vertices), target.points, target.normals
-    moves, rest, points, normals = (device.tensor(floats(array)) for array in arrays)
-    return lambda x: State(
-        x.index_select(0, hosts_there) + moves, faces, rest, points, normals, lambda at: at.double() @ turn + shift
-    )

@@ -7,13 +7,14 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 from threadpoolctl import ThreadpoolController
 
+from fitmesh.errors import check_torch
+from fitmesh.native.threads import LIMIT, available
 from fitmesh.registration.options import Options
 
 _FAULTS: dict[str, Any] = {"all": "warn", "under": "ignore"}  # Weights are meant to underflow, but a NaN must show.
@@ -21,7 +22,7 @@ _lock, _limits = threading.Lock(), list[Any]()  # One entry for each fit that is
 
 
 def thread_count(options: Options) -> int:
-    return torch.get_num_threads() if options.threads == "auto" else int(options.threads)
+    return available() if options.threads == "auto" else int(options.threads)
 
 
 @cache
@@ -32,17 +33,40 @@ def _libraries() -> ThreadpoolController:
 @contextmanager
 def limited(threads: int) -> Iterator[None]:
     """The setting of a fit, whatever the caller's is. It is put back afterwards."""
-    before, elsewhere = torch.get_num_threads(), torch.empty(0).device.type != "cpu"
-    torch.set_num_threads(threads)
+    before = LIMIT.set(threads)
     try:
-        with _one_blas_thread(), torch.device("cpu") if elsewhere else nullcontext(), np.errstate(**_FAULTS):
+        with _one_blas_thread(), np.errstate(**_FAULTS):
+            yield
+    finally:
+        LIMIT.reset(before)
+
+
+@contextmanager
+def torch_limited(options: Options) -> Iterator[None]:
+    """The same for torch. Only a fit that needs it imports it, since that takes longer than most fits."""
+    if not options.needs_torch:
+        yield
+        return
+    check_torch()
+    import torch
+
+    before, elsewhere = torch.get_num_threads(), torch.empty(0).device.type != "cpu"
+    torch.set_num_threads(thread_count(options))
+    try:
+        with torch.device("cpu") if elsewhere else nullcontext(), torch.inference_mode(False), torch.no_grad():
             yield
     finally:
         torch.set_num_threads(before)
 
 
 def thread_pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, initializer=partial(np.seterr, **_FAULTS))
+    """Its threads have the setting of the fit that makes it."""
+    return ThreadPoolExecutor(threads, initializer=_join_fit, initargs=(LIMIT.get(),))
+
+
+def _join_fit(threads: int) -> None:
+    LIMIT.set(threads)
+    np.seterr(**_FAULTS)
 
 
 @contextmanager
@@ -61,7 +85,7 @@ def _one_blas_thread() -> Iterator[None]:
 
 def _before_fork() -> None:
     """A forked child has none of GNU OpenMP's threads, and would wait for them for ever. Both sides start new ones."""
-    for library in _libraries().select(prefix="libgomp").lib_controllers:
+    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
         if pause := getattr(library.dynlib, "omp_pause_resource_all", None):
             pause(1)  # omp_pause_soft
 

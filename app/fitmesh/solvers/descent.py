@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +12,24 @@ from torch import Tensor
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.arap import ARAP
 from fitmesh.errors import InputError
+from fitmesh.geometry.sparse import SparseMatrix
 
 ROUND = 20  # Iterations between searches for new correspondences and rotations.
 MAGNIFIED = 1e8  # Our energies are about 1e-8, where the optimisers' own epsilons would stop them.
+
+
+class Curvature:
+    """Half of ARAP's Hessian at fixed rotations."""
+
+    def __init__(self, arap: ARAP) -> None:
+        membrane, laplacian, bending = arap.matrices()
+        self.bending = torch.as_tensor(arap.elasticity.bending)[:, None]
+        self._membrane, self._laplacian = (SparseMatrix(part, self.bending.device) for part in (membrane, laplacian))
+        self.diagonal = self._membrane.host.diagonal() + self._laplacian.host.power(2) @ bending
+
+    def __matmul__(self, step: Tensor) -> Tensor:
+        """The product with an (N,3) step is differentiable."""
+        return self._membrane @ step + self._laplacian @ (self.bending * (self._laplacian @ step))
 
 
 class Descent:
@@ -23,25 +39,27 @@ class Descent:
         self, arap: ARAP, held: np.ndarray, areas: np.ndarray, name: str, iterations: int, rate: float
     ) -> None:
         """`rate` is Adam's first learning rate, which falls to 0 over the iterations."""
-        self._arap, self._held, self._areas = arap, held, areas
+        self._arap, self._held, self._areas, self._curvature = arap, held, areas, Curvature(arap)
         self._name, self._iterations, self._rate, self._taken = name, iterations, rate, 0
-        self._step = arap.elasticity.bending.new_zeros((len(held), 3), requires_grad=True)
+        self._step = self._curvature.bending.new_zeros((len(held), 3), requires_grad=True)
         self._adam = torch.optim.Adam([self._step], lr=1.0) if name == "adam" else None
 
-    def strain(self, x: Tensor) -> float:
+    def strain(self, x: Any) -> float:
         return float(self._arap.local_step(x).energy) ** 0.5
 
-    def step(self, x: Tensor, residuals: Sequence[Residuals], stiffness: float) -> Tensor:
+    def step(self, x: Any, residuals: Sequence[Residuals], stiffness: float) -> Any:
         # Each vertex's moves are scaled by the inverse root of its curvature, which is Jacobi preconditioning.
-        ease = x.new_tensor(~self._held / np.sqrt(stiffness**2 * self._arap.diagonal() + self._areas))[:, None]
+        ease = self._step.new_tensor(~self._held / np.sqrt(stiffness**2 * self._curvature.diagonal + self._areas))[
+            :, None
+        ]
         ease = ease / MAGNIFIED**0.5 if self._adam is None else self._rate * ease / ease[ease > 0].median()
-        slope, count = self._arap.local_step(x).slope, min(ROUND, self._iterations - self._taken)
+        slope, count = torch.as_tensor(self._arap.local_step(x).slope), min(ROUND, self._iterations - self._taken)
 
         def evaluate() -> Tensor:
             self._step.grad = None
             with torch.enable_grad():
                 step = ease * self._step
-                rigidity = stiffness**2 * (step * (2 * slope + self._arap.curvature(step))).sum()
+                rigidity = stiffness**2 * (step * (2 * slope + self._curvature @ step)).sum()
                 energy = MAGNIFIED * sum((part.energy_after(step) for part in residuals), rigidity)
             energy.backward()
             return energy.detach()
@@ -59,4 +77,5 @@ class Descent:
             raise InputError(
                 "The solver diverged. Check solver.step, and that each term of your own has a finite gradient."
             )
-        return x + ease * self._step.detach()
+        step = ease * self._step.detach()
+        return x + (step if isinstance(x, Tensor) else step.numpy())

@@ -7,6 +7,7 @@ import numpy as np
 from fitmesh.geometry.borders import WIDE, Borders
 from fitmesh.geometry.edges import components
 from fitmesh.geometry.polygons import runs
+from fitmesh.geometry.repair import clean
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, dots, lengths, spans, sum_by, weld
 
@@ -15,8 +16,6 @@ _NUDGE = 1e-9 * np.array([np.pi, np.e])  # Of a bin. It keeps a line from meetin
 
 def closed_pieces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(M,3,3) the triangles of the pieces that have no wide border, wound outwards and with their holes capped."""
-    from fitmesh.geometry.repair import clean  # It loads torch, for which a refused file must not wait.
-
     mesh = clean(Shape(vertices, faces))
     points, pieces = np.empty_like(mesh.vertices), components(mesh.edges.ends, len(mesh.vertices))
     points[mesh.number[mesh.number >= 0]] = vertices[mesh.number >= 0]

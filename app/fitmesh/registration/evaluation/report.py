@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from fitmesh import ops
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.evaluation.metrics import Metrics
 from fitmesh.registration.evaluation.verdict import judged
@@ -55,7 +54,7 @@ def finished(
         "scale": motion.scale,
         "mirrored": motion.reflects,
         "start": metrics.start,
-        "path": {"device": str(device.place), "ops": ops.path(device.place), "threads": pair.threads},
+        "path": {"device": str(device.place), "ops": device.ops.variant, "threads": pair.threads},
         "timings": journal.timings | {"total": sum(journal.timings.values())},
         "history": journal.history,
         "frames": frame_stages,

@@ -6,12 +6,11 @@ import functools
 import importlib
 import importlib.util
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
+from fitmesh.native import threads
 
 LEVELS = {"baseline": 16, "avx2": 32, "avx512": 64}  # The bytes in a vector of each instruction set
 _BUILD_CUDA = "With nvcc on the PATH, run `pip install . -C cmake.define.FITMESH_CUDA=ON` in fit-mesh's source folder."
@@ -24,10 +23,13 @@ class Library:
     def __init__(self, module: ModuleType) -> None:
         self.module, self.variant = module, module.__name__.rpartition("_")[2]
 
-    def run(self, kernel: Callable[..., None], device: torch.device, arguments: dict[str, Any]) -> None:
-        """Calls a function of the module with torch's threads, or on torch's current stream of this GPU."""
+    def run(self, name: str, device: Any = None, /, **arguments: Any) -> None:
+        """Calls a function of the module on the host's threads, or on torch's current stream of a GPU."""
+        kernel = getattr(self.module, name)
         if self.variant != "cuda":
-            return kernel(**arguments, threads=torch.get_num_threads())
+            return kernel(**arguments, threads=threads.available())
+        import torch
+
         with torch.cuda.device(device):  # The launch changes the thread's device; this puts it back.
             kernel(**arguments, device=device.index, stream=torch.cuda.current_stream().cuda_stream)
 
@@ -62,13 +64,17 @@ def cpu_library() -> Library:
     return load("ops", cpu_levels()[-1])
 
 
-def cuda_library(part: str, device: torch.device) -> Library | None:
-    """The part's CUDA kernels. Where they cannot run on this device: None, and one warning."""
+def cuda_library(part: str, device: Any) -> Library | None:
+    """The part's CUDA kernels. Where they cannot run on this torch.device: None, and one warning."""
+    import torch
+
     return _cuda_library(part, torch.cuda.current_device() if device.index is None else device.index)
 
 
 @functools.cache
 def _cuda_library(part: str, index: int) -> Library | None:
+    import torch
+
     try:
         library = load(part, "cuda")
         with torch.cuda.device(index):
