@@ -24,18 +24,11 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
-# Only there is OpenMP the runtime that PyTorch has loaded. Elsewhere, common/pool.h gives the threads.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  find_package(OpenMP COMPONENTS CXX)
-endif()
 
 # An extension module of the fitmesh package. NOMINSIZE keeps -O3, which nanobind would replace by -Os.
 function(fitmesh_module name)
   nanobind_add_module(${name} NOMINSIZE ${ARGN})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
-  endif()
   install(TARGETS ${name} LIBRARY DESTINATION fitmesh COMPONENT ${name})
 endfunction()
 

@@ -10,6 +10,9 @@
 #include <cstring>
 
 #include "common/array.h"
+#if !defined(__CUDACC__)
+#include "common/parallel.h"
+#endif
 
 namespace fitmesh {
 
@@ -95,19 +98,23 @@ void admit(const char*, Argument& argument, [[maybe_unused]] int device) {
   }
 }
 
-// Python calls the kernel with `names` as the keywords of its arguments, and with those of `Launch`.
+// Python calls the kernel with `names` as the keywords of its arguments, with those of `Launch`, and with a `Team`'s address.
 template <class Device, class... Arguments, class... Names>
 void bind(nb::module_& module, const char* name, void (*kernel)(Device, Arguments...), Names... names) {
   static_assert(sizeof...(Arguments) == sizeof...(Names), "each argument needs one name");
   const std::array<const char*, sizeof...(Names)> keywords{names...};
-  const auto call = [kernel, keywords](Arguments... arguments, int threads, int device, int64_t stream) {
+  const auto call = [kernel, keywords](Arguments... arguments, int threads, int device, int64_t stream,
+                                       [[maybe_unused]] uintptr_t team) {
     if (kOnGpu == (device == kHost)) throw std::invalid_argument("these kernels were not built for that device");
     [[maybe_unused]] const char* const* keyword = keywords.data();
     (admit(*keyword++, arguments, device), ...);
+#if !defined(__CUDACC__)
+    callers_team = reinterpret_cast<Team>(team);
+#endif
     kernel(Device{Launch{std::max(threads, 1), device, stream}}, arguments...);
   };
   module.def(name, call, nb::kw_only(), nb::arg(names)..., nb::arg("threads") = 1, nb::arg("device") = kHost,
-             nb::arg("stream") = 0, nb::call_guard<nb::gil_scoped_release>());
+             nb::arg("stream") = 0, nb::arg("team") = 0, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace fitmesh

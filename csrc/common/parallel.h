@@ -1,27 +1,23 @@
-// The one threading primitive. On Linux, OpenMP shares torch's thread pool.
+// The one threading primitive. No OpenMP runtime is linked: a fit has none, and torch's wheels each bring their own.
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 
-#if defined(_OPENMP)
-#include <omp.h>
-#else
-#include <atomic>
-
 #include "common/pool.h"
-#endif
 
 namespace fitmesh {
 
+// GOMP_parallel, by which GCC starts a parallel region: work(data) runs on that many threads, with flags of 0.
+using Team = void (*)(void (*work)(void*), void* data, unsigned threads, unsigned flags);
+// For a call from torch, its OpenMP threads. They spin after each of its own ops, so a pool would have to fight them.
+inline thread_local Team callers_team = nullptr;
+
+inline thread_local int own_number = 0;
+
 // Within parallel_for's body: a number below `threads` that no other running body has.
-inline int thread_number() {
-#if defined(_OPENMP)
-  return omp_get_thread_num();
-#else
-  return Pool::number;
-#endif
-}
+inline int thread_number() { return own_number; }
 
 // Calls body(begin, end) on chunks of [0, count). Chunk borders depend on `grain` alone, so sums that are
 // kept per chunk do not depend on the thread count. `body` must not throw.
@@ -32,15 +28,16 @@ void parallel_for(int64_t count, int64_t grain, int threads, const Body& body) {
     for (int64_t begin = 0; begin < count; begin += grain) body(begin, std::min(count, begin + grain));
     return;
   }
-#if defined(_OPENMP)
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) body(chunk * grain, std::min(count, (chunk + 1) * grain));
-#else
+  std::atomic<int> joined{0};
   std::atomic<int64_t> next{0};
-  Pool::run(static_cast<int>(std::min<int64_t>(threads, chunks)), [&] {
+  auto work = [&] {
+    const int outer = own_number;
+    own_number = joined++;
     for (int64_t chunk; (chunk = next++) < chunks;) body(chunk * grain, std::min(count, (chunk + 1) * grain));
-  });
-#endif
+    own_number = outer;
+  };
+  if (callers_team) callers_team([](void* data) { (*static_cast<decltype(work)*>(data))(); }, &work, threads, 0);
+  else Pool::run(static_cast<int>(std::min<int64_t>(threads, chunks)), std::ref(work));
 }
 
 }  // namespace fitmesh

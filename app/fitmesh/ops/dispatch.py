@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fitmesh.native import library
+from fitmesh.native.threads import torch_team
 
 # Not torch.library.custom_op: that imports dynamo, which takes over a second, and breaks torch.func.grad.
 _OPERATORS = torch.library.Library("fitmesh", "DEF")
@@ -120,7 +121,7 @@ def define(
             return _each(Tensor.contiguous, plain(*inputs))
         results = outputs(*inputs)
         named.update(zip(written, results if isinstance(results, tuple) else (results,)))
-        kernels.run(name, device, **named)
+        kernels.run(name, device, team=torch_team(), **named)
         return results
 
     _OPERATORS.impl(name, run, "CompositeExplicitAutograd")
