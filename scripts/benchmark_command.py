@@ -5,6 +5,7 @@ python scripts/benchmark_command.py
 
 from __future__ import annotations
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -12,8 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import fitmesh
+
 DATA, ROUNDS = Path(__file__).parents[1] / "data", 15
-AT_MOST = 1.4
+AT_MOST = 1.0
 
 
 def seconds(*words: str) -> float:
@@ -24,6 +27,8 @@ def seconds(*words: str) -> float:
 
 
 if __name__ == "__main__":
+    # pip has compiled torch's Python files, but not those of an editable install.
+    compileall.compile_dir(Path(fitmesh.__file__).parent, quiet=1)
     example = "-m", "fitmesh", f"source={DATA / 'fox.obj'}", f"target={DATA / 'fox-waving.ply'}"
     rounds = [(seconds("-c", "import torch"), seconds(*example)) for _ in range(ROUNDS)]
     bare, whole = map(statistics.median, zip(*rounds))

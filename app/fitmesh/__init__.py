@@ -29,7 +29,7 @@ __all__ = [
     "study",
 ]
 
-# Imported on first use: torch takes over a second, and --help or a refusal should not wait for it.
+# Imported on first use: torch takes over a second, and only the ops, `Rigidity` and `deform` need it.
 _HOMES = {
     "Deformer": "fitmesh.solvers.deform",
     "Result": "fitmesh.api",

@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 import torch
 
+from fitmesh import ops
 from fitmesh.geometry.devices import CPU
-from fitmesh.native import library
+from fitmesh.native import library, threads
 from fitmesh.ops.adjacency import fans_of
 from ops_samples import CSRC
 
@@ -100,6 +101,28 @@ def test_other_python_threads_run_during_a_kernel():
         seen.add((R[0, 0, 0], R[-1, 0, 0]))
         time.sleep(0)
     assert (0, 1) in seen  # The emulation runs backwards, so this is a kernel that has begun and not ended.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists threads in /proc")
+def test_the_ops_run_on_torchs_threads_and_start_none_of_their_own():
+    before = torch.get_num_threads()
+    torch.set_num_threads(9)  # More than any other test leaves in our pool.
+    try:
+        A = torch.rand(50_000, 3, 3).sin()
+        running = set(os.listdir("/proc/self/task"))
+        ops.closest_rotation(A)
+        assert set(os.listdir("/proc/self/task")) <= running
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("asked", "count"), [("", 6), ("2", 2), ("3,1", 3), ("0", 6), ("64", 6), ("many", 6)])
+def test_the_thread_count_is_torchs_or_without_it_that_of_the_environment(asked, count, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    assert threads.available() == torch.get_num_threads()
+    monkeypatch.delitem(sys.modules, "torch")
+    assert threads.available() == count
 
 
 @pytest.mark.skipif(not library.locate("ops", "cuda"), reason="the CUDA kernels were not built")

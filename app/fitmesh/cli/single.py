@@ -22,7 +22,6 @@ from fitmesh.runs.ownership import RUN, SUMMARY, own_files, recorded, run_files
 from fitmesh.runs.publishing import EARLIER
 from fitmesh.study.outdated import FLAG
 from fitmesh.study.refit import batch_of
-from fitmesh.visuals.viewer import Live
 from fitmesh.visuals.words import largest_weights
 
 
@@ -38,7 +37,11 @@ def fit_one(job: Job, folder: Path, is_default: bool = False) -> Exit:
 def _fit(job: Job, folder: Path, other: Path | None) -> Exit:
     began, is_old = time.perf_counter(), None in own_files(folder, RUN).values()
     source, target = job.values["source"], job.values["target"]
-    window = Live(read_shape(source), read_shape(target, True, job.values["label"])) if job.values["live"] else None
+    window = None
+    if job.values["live"]:
+        from fitmesh.visuals.viewer import Live
+
+        window = Live(read_shape(source), read_shape(target, True, job.values["label"]))
     with progress_bar(1.0, "{desc:<9}{percentage:3.0f}% |{bar}| {elapsed}", desc="reading", miniters=0) as bar:
 
         def show(progress: Progress) -> None:
