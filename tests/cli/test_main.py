@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from examples import fox
 
 from fitmesh.io.meshes import read_shape
 from fitmesh.registration import pipeline
@@ -185,15 +186,14 @@ def test_an_easy_fit_imports_no_more_of_scipy_than_its_sparse_matrices(studio):
 
 def test_default_fits_with_their_pictures_and_pages_never_import_torch(studio):
     Path("torch.py").write_text("raise RuntimeError('torch was imported')")  # Workers find this one first, too.
-    np.save("scans/b.npy", read_shape("scans/b.obj").vertices)
-    Path("scans/b.obj").unlink()
+    np.save("cloud.npy", fox.mesh(2000)[0])
     script = """
 import fitmesh, fitmesh.cli.main
-fitmesh.fit("fox.obj", "scans/a.obj", output="one").apply([0, 0, 0])
-fitmesh.cli.main.main(["source=fox.obj", "target=scans", "output=many"])
+fitmesh.fit("fox.obj", "cloud.npy", output="one").apply([0, 0, 0])
+fitmesh.cli.main.main(["source=fox.obj", "target=scans/a*", "output=many"])
 """
     subprocess.run([sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": os.getcwd()}, check=True)
-    for name in "one/report.html", "one/preview.png", "many/a/report.html", "many/b/report.html", "many/summary.html":
+    for name in "one/report.html", "one/preview.png", "many/a/report.html", "many/summary.html":
         assert Path(name).exists()
 
 
