@@ -17,11 +17,13 @@ template <>
 struct Limits<float> {
   using Scalar = float;
   static constexpr float epsilon = FLT_EPSILON, tiny = FLT_MIN;
+  static constexpr float negligible = 0x1p-60f;  // Its square is still above tiny.
 };
 template <>
 struct Limits<double> {
   using Scalar = double;
   static constexpr double epsilon = DBL_EPSILON, tiny = DBL_MIN;
+  static constexpr double negligible = 0x1p-500;
 };
 template <class Real>
 using ScalarOf = typename Limits<Real>::Scalar;
@@ -32,6 +34,8 @@ FITMESH_HD bool all_less(float a, float b) { return a < b; }
 FITMESH_HD bool all_less(double a, double b) { return a < b; }
 FITMESH_HD float root(float a) { return ::sqrtf(a); }
 FITMESH_HD double root(double a) { return ::sqrt(a); }
+FITMESH_HD float magnitude(float a) { return ::fabsf(a); }
+FITMESH_HD double magnitude(double a) { return ::fabs(a); }
 
 // Of a positive number that is not denormal. A pack may be an ulp or two off, for speed.
 template <class Real>
@@ -41,8 +45,6 @@ template <class Real>
 FITMESH_HD Real larger(const Real& a, const Real& b) { return if_less(b, a, a, b); }
 template <class Real>
 FITMESH_HD Real smaller(const Real& a, const Real& b) { return if_less(a, b, a, b); }
-template <class Real>
-FITMESH_HD Real magnitude(const Real& a) { return larger(-a, a); }
 template <class Real>
 FITMESH_HD Real sign(const Real& a) { return if_less(a, Real(0), Real(-1), Real(1)); }
 
@@ -56,6 +58,9 @@ struct Vec3 {
   FITMESH_HD friend Real dot(const Vec3& a, const Vec3& b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
   FITMESH_HD friend Vec3 cross(const Vec3& a, const Vec3& b) {
     return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+  }
+  FITMESH_HD friend Vec3 if_less(const Real& a, const Real& b, const Vec3& yes, const Vec3& no) {
+    return {if_less(a, b, yes.x, no.x), if_less(a, b, yes.y, no.y), if_less(a, b, yes.z, no.z)};
   }
   FITMESH_HD friend Real largest_entry(const Vec3& a) {
     return larger(larger(magnitude(a.x), magnitude(a.y)), magnitude(a.z));
@@ -76,6 +81,9 @@ struct Mat3 {
   FITMESH_HD friend Row operator*(const Mat3& a, const Row& v) { return {dot(a.x, v), dot(a.y, v), dot(a.z, v)}; }
   FITMESH_HD friend Row operator*(const Row& v, const Mat3& a) { return a.x * v.x + a.y * v.y + a.z * v.z; }
   FITMESH_HD friend Mat3 operator*(const Mat3& a, const Mat3& b) { return {a.x * b, a.y * b, a.z * b}; }
+  FITMESH_HD friend Real largest_entry(const Mat3& a) {
+    return larger(larger(largest_entry(a.x), largest_entry(a.y)), largest_entry(a.z));
+  }
   FITMESH_HD friend Mat3 transposed(const Mat3& a) {
     return {{a.x.x, a.y.x, a.z.x}, {a.x.y, a.y.y, a.z.y}, {a.x.z, a.y.z, a.z.z}};
   }

@@ -28,7 +28,7 @@ FITMESH_OUT_OF_LINE Mat3<Real> mended(Mat3<Real> quick, const Real doubt, const 
 // ((k + |a|^2) a + l cofactors - a a^T a) / (k l - det a), and l is the largest root of k^2 = |cofactors|^2 + 2 l det a.
 template <class Real>
 FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& given) {
-  const Real size = larger(larger(largest_entry(given.x), largest_entry(given.y)), largest_entry(given.z));
+  const Real size = largest_entry(given);
   const Mat3<Real> a = given * (Real(1) / larger(size, Real(Limits<Real>::tiny)));
   const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
   const Real det = dot(a.x, cofactors.x), squares = dot(a.x, a.x) + dot(a.y, a.y) + dot(a.z, a.z);

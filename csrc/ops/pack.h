@@ -15,6 +15,7 @@ template <class T, int Bytes, int Registers>
 struct Pack {
   using Scalar = T;
   typedef T Register __attribute__((vector_size(Bytes)));
+  typedef std::conditional_t<sizeof(T) == 4, int32_t, int64_t> Bits __attribute__((vector_size(Bytes)));
   Register part[Registers];
 
 #define FITMESH_FOR_PARTS(expression)                              \
@@ -35,6 +36,7 @@ struct Pack {
   FITMESH_HD friend Pack if_less(const Pack& a, const Pack& b, const Pack& yes, const Pack& no) {
     FITMESH_FOR_PARTS(a.part[i] < b.part[i] ? yes.part[i] : no.part[i]);
   }
+  FITMESH_HD friend Pack magnitude(const Pack& a) { FITMESH_FOR_PARTS(Register(Bits(a.part[i]) & ~Bits(-Register{}))); }
   FITMESH_HD friend bool all_less(const Pack& a, const Pack& b) {
     auto holds = a.part[0] < b.part[0];
     for (int i = 1; i < Registers; ++i) holds &= a.part[i] < b.part[i];

@@ -14,48 +14,84 @@ struct SignedSvd {
 };
 
 template <class Real>
-FITMESH_HD void turn(Vec3<Real>& p, Vec3<Real>& q, const Real& cosine, const Real& sine) {
-  const Vec3<Real> turned = p * cosine + q * sine;
-  q = q * cosine - p * sine;
-  p = turned;
-}
-
-// One Jacobi step: turns two columns of A V by the exact angle that makes them orthogonal, and V's columns alike.
-template <class Real>
-FITMESH_HD void orthogonalise(Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& vp, Vec3<Real>& vq) {
-  const Real difference = dot(p, p) - dot(q, q), overlap = dot(p, q) * (sign(difference) * Real(2));
-  const Real gap = magnitude(difference) + Real(Limits<Real>::epsilon * Limits<Real>::epsilon);
-  const Real cosine = gap + root(gap * gap + overlap * overlap);
-  const Real unit = inverse_root(cosine * cosine + overlap * overlap);
-  turn(p, q, cosine * unit, overlap * unit);
-  turn(vp, vq, cosine * unit, overlap * unit);
-}
-
-// Swaps p and q where a < b. One of them is negated, which keeps the determinant.
-template <class Real>
-FITMESH_HD void swap_if_less(const Real& a, const Real& b, Vec3<Real>& p, Vec3<Real>& q) {
-  const Vec3<Real> first{if_less(a, b, q.x, p.x), if_less(a, b, q.y, p.y), if_less(a, b, q.z, p.z)};
-  q = {if_less(a, b, -p.x, q.x), if_less(a, b, -p.y, q.y), if_less(a, b, -p.z, q.z)};
-  p = first;
+FITMESH_HD Real off_zero(const Real& a) {
+  return a + if_less(a, Real(0), Real(-Limits<Real>::negligible), Real(Limits<Real>::negligible));
 }
 
 template <class Real>
-FITMESH_HD void longer_first(Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& vp, Vec3<Real>& vq) {
-  const Real a = dot(p, p), b = dot(q, q);
-  swap_if_less(a, b, p, q);
-  swap_if_less(a, b, vp, vq);
-}
+struct Angle {
+  Real cosine, sine;
 
-// One Givens step: turns two rows so that their entry `below` becomes 0, and the rows of ut alike.
+  // That of the direction (x, y), which is 0 if both are.
+  FITMESH_HD static Angle of(Real x, const Real& y) {
+    x = off_zero(x);
+    const Real unit = inverse_root(x * x + y * y);
+    return {x * unit, y * unit};
+  }
+
+  FITMESH_HD void turn(Vec3<Real>& p, Vec3<Real>& q) const {
+    const Vec3<Real> turned = p * cosine + q * sine;
+    q = q * cosine - p * sine;
+    p = turned;
+  }
+};
+
+// A rotation whose first row points along v, or along the x axis if v is 0. Its small entries keep all their digits.
 template <class Real>
-FITMESH_HD void eliminate(Real pivot, Real below, Vec3<Real>& p, Vec3<Real>& q, Vec3<Real>& up, Vec3<Real>& uq) {
-  pivot = pivot + sign(pivot) * Real(Limits<Real>::epsilon * Limits<Real>::epsilon);
-  const Real unit = inverse_root(pivot * pivot + below * below);
-  turn(p, q, pivot * unit, below * unit);
-  turn(up, uq, pivot * unit, below * unit);
+FITMESH_HD Mat3<Real> frame_along(const Vec3<Real>& v) {
+  const Real x = off_zero(v.x), level = x * x + v.y * v.y;
+  const Real per_level = inverse_root(level), per_length = inverse_root(level + v.z * v.z);
+  const Real c = x * per_level, s = v.y * per_level;
+  const Vec3<Real> along = Vec3<Real>{x, v.y, v.z} * per_length;
+  return {along, {-s, c, Real(0)}, {-(c * along.z), -(s * along.z), c * along.x + s * along.y}};
 }
 
-// Rounding stretches a column of V and that of A V alike. One Newton step takes it out of both.
+// An eigenvector of transposed(a) a, for whichever outer eigenvalue lies further from the middle one. That one is well
+// conditioned unless all three are nearly equal, and then any vector will do. `side` is below 0 if it is the smallest.
+template <class Real>
+FITMESH_HD Vec3<Real> isolated_axis(const Mat3<Real>& columns, Real& side) {
+  const Real xx = dot(columns.x, columns.x), xy = xx - dot(columns.y, columns.y), xz = xx - dot(columns.z, columns.z);
+  // The symmetric matrix less its mean eigenvalue, as its diagonal and the entries opposite those.
+  const Real first = (xy + xz) * Real(1.0 / 3);
+  Vec3<Real> on{first, first - xy, first - xz};
+  Vec3<Real> off{dot(columns.y, columns.z), dot(columns.x, columns.z), dot(columns.x, columns.y)};
+  const Real unit = inverse_root(dot(on, on) * Real(1.0 / 6) + dot(off, off) * Real(1.0 / 3) + Real(Limits<Real>::tiny));
+  on = on * unit, off = off * unit;
+
+  // At this scale the eigenvalues solve t^3 - 3 t = side. The cubic fit is within 1e-4 of the outermost.
+  const Vec3<Real> squares{off.x * off.x, off.y * off.y, off.z * off.z};
+  side = on.x * on.y * on.z + Real(2) * off.x * off.y * off.z - dot(on, squares);
+  const Real det = magnitude(side);
+  Real t = Real(1.732133) + det * (Real(0.16533) + det * (Real(-0.020346) + det * Real(0.00233)));
+  for (int round = 0; round < (sizeof(ScalarOf<Real>) == 4 ? 1 : 2); ++round) {
+    t = t - (t * (t * t - Real(3)) - det) / (Real(3) * (t * t) - Real(3));
+  }
+  t = if_less(side, Real(0), -t, t);
+
+  // Each row of the adjugate is a multiple of the eigenvector. The one with the largest diagonal entry is the longest.
+  on = on - Vec3<Real>{t, t, t};
+  const Vec3<Real> diagonal = Vec3<Real>{on.y * on.z, on.x * on.z, on.x * on.y} - squares;
+  const Vec3<Real> others{off.y * off.z - on.x * off.x, off.x * off.z - on.y * off.y, off.x * off.y - on.z * off.z};
+  const Vec3<Real> row = if_less(diagonal.x, diagonal.y, Vec3<Real>{others.z, diagonal.y, others.x}, {diagonal.x, others.z, others.y});
+  return if_less(larger(diagonal.x, diagonal.y), diagonal.z, Vec3<Real>{others.y, others.x, diagonal.z}, row);
+}
+
+// The Jacobi angle: it makes p and q orthogonal, and p the longer.
+template <class Real>
+FITMESH_HD Angle<Real> jacobi_angle(const Vec3<Real>& p, const Vec3<Real>& q) {
+  const Real difference = dot(p, p) - dot(q, q), overlap = Real(2) * dot(p, q);
+  const Real gap = magnitude(difference) + Real(Limits<Real>::negligible);
+  const Real sum = gap + root(gap * gap + overlap * overlap), unit = inverse_root(sum * sum + overlap * overlap);
+  return {if_less(difference, Real(0), overlap, sum) * unit, if_less(difference, Real(0), sum, overlap) * unit};
+}
+
+// Where side < 0, moves the first row to the end. That keeps the determinant.
+template <class Real>
+FITMESH_HD Mat3<Real> cycled(const Real& side, const Mat3<Real>& a) {
+  return {if_less(side, Real(0), a.y, a.x), if_less(side, Real(0), a.z, a.y), if_less(side, Real(0), a.x, a.z)};
+}
+
+// Rounding stretches a unit vector. One Newton step takes that out of it, and out of a value that was measured with it.
 template <class Real>
 FITMESH_HD void renormalise(Vec3<Real>& v, Real& s) {
   const Real excess = (dot(v, v) - Real(1)) * Real(0.5);
@@ -63,32 +99,24 @@ FITMESH_HD void renormalise(Vec3<Real>& v, Real& s) {
   s = s - s * excess;
 }
 
-// One-sided Jacobi, which never forms transposed(a) a and so stays accurate at rank 2.
+// Only one axis comes from transposed(a) a. The rest comes from a itself, and so stays accurate at rank 2.
 template <class Real>
 FITMESH_OUT_OF_LINE SignedSvd<Real> signed_svd(const Mat3<Real>& a) {
-  constexpr int kSweeps = 4;  // Convergence is cubic: a fifth changes nothing above rounding, even in float64.
-  const Real size = larger(larger(largest_entry(a.x), largest_entry(a.y)), largest_entry(a.z));
-  const Real scale = larger(size, Real(Limits<Real>::tiny));
-  Mat3<Real> columns = transposed(a) * (Real(1) / scale), vt = Mat3<Real>::identity(), ut = vt;
-  FITMESH_KEEP_LOOP
-  for (int sweep = 0; sweep < kSweeps; ++sweep) {
-    orthogonalise(columns.x, columns.y, vt.x, vt.y);
-    orthogonalise(columns.x, columns.z, vt.x, vt.z);
-    orthogonalise(columns.y, columns.z, vt.y, vt.z);
-  }
-  longer_first(columns.x, columns.y, vt.x, vt.y);
-  longer_first(columns.x, columns.z, vt.x, vt.z);
-  longer_first(columns.y, columns.z, vt.y, vt.z);
+  const Real scale = larger(largest_entry(a), Real(Limits<Real>::tiny));
+  const Mat3<Real> given = transposed(a) * (Real(1) / scale);
+  Real side;
+  Mat3<Real> vt = frame_along(isolated_axis(given, side));
+  Mat3<Real> columns{vt.x * given, given.x * vt.y.x + given.y * vt.y.y, vt.z * given};
+  const Angle<Real> right = jacobi_angle(columns.y, columns.z);
+  right.turn(columns.y, columns.z), right.turn(vt.y, vt.z);
+  columns = cycled(side, columns), vt = cycled(side, vt);
 
   // Normalising the columns would fail where one is 0. A QR gives an orthogonal U at any rank.
-  Mat3<Real> r = transposed(columns);
-  eliminate(r.x.x, r.y.x, r.x, r.y, ut.x, ut.y);
-  eliminate(r.x.x, r.z.x, r.x, r.z, ut.x, ut.z);
-  eliminate(r.y.y, r.z.y, r.y, r.z, ut.y, ut.z);
-  Vec3<Real> s{r.x.x, r.y.y, r.z.z};
-  renormalise(vt.x, s.x);
-  renormalise(vt.y, s.y);
-  renormalise(vt.z, s.z);
+  Mat3<Real> ut = frame_along(columns.x);
+  Angle<Real>::of(ut.y.x * columns.y.x + ut.y.y * columns.y.y, dot(ut.z, columns.y)).turn(ut.y, ut.z);
+  Vec3<Real> s{dot(ut.x, columns.x), dot(ut.y, columns.y), dot(ut.z, columns.z)};
+  renormalise(vt.x, s.x), renormalise(vt.y, s.y), renormalise(vt.z, s.z);
+  renormalise(ut.x, s.x), renormalise(ut.y, s.y), renormalise(ut.z, s.z);
   return {ut, s * scale, vt};
 }
 
