@@ -18,6 +18,14 @@ struct Wedge {
   int32_t before, middle, after;
 };
 
+// A stop on a walk through a neighbourhood, which passes each of its edges once.
+template <class T>
+struct Stop {
+  Vec3<T> rest;  // From the neighbourhood's own vertex to this one
+  T spoke;       // The weight of the edge between those two
+  T rim;         // That of the edge from the stop before, or 0 where the walk jumps
+};
+
 // What another vertex adds to the gradient of the total rigidity at this one.
 template <class T>
 struct Pull {

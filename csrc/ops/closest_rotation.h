@@ -23,27 +23,31 @@ FITMESH_OUT_OF_LINE Mat3<Real> mended(Mat3<Real> quick, const Real doubt, const 
   return quick;
 }
 
-// nearest_rotation without an SVD wherever it is well conditioned, as it is for nearly every neighbourhood of a mesh.
-// With l the sum of the signed singular values and k that of their products in pairs, the rotation is
-// ((k + |a|^2) a + l cofactors - a a^T a) / (k l - det a), and l is the largest root of k^2 = |cofactors|^2 + 2 l det a.
+// nearest_rotation without an SVD wherever it is well conditioned and of a size within a million of 1, as it is for
+// nearly every neighbourhood of a mesh. With l the sum of the signed singular values and k twice that of their products
+// in pairs, the rotation is ((k + 2 |a|^2) a + 2 l cofactors - 2 a a^T a) / (k l - 2 det a), and l is the largest root of
+// k^2 = 4 |cofactors|^2 + 8 l det a.
 template <class Real>
-FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& given) {
-  const Real size = largest_entry(given);
-  const Mat3<Real> a = given * (Real(1) / larger(size, Real(Limits<Real>::tiny)));
+FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& a) {
   const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
-  const Real det = dot(a.x, cofactors.x), squares = dot(a.x, a.x) + dot(a.y, a.y) + dot(a.z, a.z);
-  const Real minors = dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z);
-  Real l = root(squares + Real(2) * root(minors)), step(0);  // Exact on a flat patch. Newton's method does the rest.
+  const Real xx = dot(a.x, a.x), yy = dot(a.y, a.y), zz = dot(a.z, a.z), squares = xx + yy + zz;
+  const Real det = Real(8) * dot(a.x, cofactors.x);
+  const Real minors = Real(4) * (dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z));
+  Real l = root(squares + root(minors)), step(0);  // Exact on a flat patch. Newton's method does the rest.
   for (int round = 0; round < (sizeof(ScalarOf<Real>) == 4 ? 4 : 6); ++round) {
-    const Real k = (l * l - squares) * Real(0.5);
-    step = ((k * k - minors) * Real(0.5) - l * det) / (k * l - det);
+    const Real k = l * l - squares;
+    step = (k * k - (minors + l * det)) / (k * (Real(4) * l) - det);
     l = l - step;
   }
-  const Real k = (l * l - squares) * Real(0.5), gaps = k * l - det;
-  const Mat3<Real> quick = (a * (k + squares) + cofactors * l + a * transposed(a) * a * Real(-1)) * (Real(1) / gaps);
-  // Below 0 where Newton's method has converged and the division is safe. NaN is not.
-  const Real doubt = if_less(step * step, Real(Limits<Real>::epsilon / 8), Real(0.04) * l * l * l - gaps, Real(1));
-  return all_less(doubt, Real(0)) ? quick : mended(quick, doubt, given);
+  const Real ll = l * l, gaps = (ll - squares) * (Real(4) * l) - det, per_gaps = Real(8) / gaps;
+  const Real half = (ll + squares) * Real(0.5), xy = dot(a.x, a.y), xz = dot(a.x, a.z), yz = dot(a.y, a.z);
+  const Mat3<Real> quick = Mat3<Real>{cofactors.x * l + a.x * (half - xx) - a.y * xy - a.z * xz,
+                                      cofactors.y * l + a.y * (half - yy) - a.x * xy - a.z * yz,
+                                      cofactors.z * l + a.z * (half - zz) - a.x * xz - a.y * yz} * per_gaps;
+  // Below 0 where Newton's method has converged, no power has left the range, and the division is safe. NaN is not.
+  const Real margin = larger(Real(0.32) * l * ll - gaps, larger(Real(1e-12) - ll, ll - Real(1e12)));
+  const Real doubt = if_less(step * step, ll * Real(Limits<Real>::epsilon / 32), margin, Real(1));
+  return all_less(doubt, Real(0)) ? quick : mended(quick, doubt, a);
 }
 
 template <class T>

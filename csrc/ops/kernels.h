@@ -19,7 +19,7 @@ void bind_ops(nb::module_& module) {
   bind(module, "vertex_normals_backward", vertex_normals_backward<Device, T>, "xyz", "fans", "normals", "per_length",
        "grad_normals", "grad_sums", "grad_xyz");
   bind(module, "rigidity", rigidity<Device, T>, "x", "cells", "energies", "rotations");
-  bind(module, "rigidity_total", rigidity_total<Device, T>, "x", "cells", "stencil", "rotations", "energies", "gradient");
+  bind(module, "rigidity_total", rigidity_total<Device, T>, "x", "stencil", "rotations", "energies", "gradient");
   bind(module, "rigidity_backward", rigidity_backward<Device, T, false>, "x", "cells", "rotations", "grad_energies", "gradient");
   bind(module, "rigidity_rest_backward", rigidity_backward<Device, T, true>, "x", "cells", "rotations", "grad_energies",
        "gradient");

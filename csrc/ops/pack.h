@@ -24,6 +24,12 @@ struct Pack {
   return result
 
   Pack() = default;
+  // Without these, GCC keeps vectors and matrices of packs in memory, and copies them byte by byte.
+  FITMESH_HD Pack(const Pack& other) { *this = other; }
+  FITMESH_HD Pack& operator=(const Pack& other) {
+    for (int i = 0; i < Registers; ++i) part[i] = other.part[i];
+    return *this;
+  }
   FITMESH_HD Pack(T value) {
     for (int i = 0; i < Registers; ++i) part[i] = value - Register{};
   }

@@ -102,35 +102,54 @@ struct Stencil {
   const Vec3<T>* covariances;
   const Pull<T>* pulls;
   const int32_t *offsets, *columns;
+  const Stop<T>* stops;
+  const int32_t *stop_offsets, *visited;
 };
 
 // The two passes that give the total energy and its gradient at once. The rotations never leave the lanes.
 template <class Real>
 struct BestRotations {
-  Rigidity<Real> each;
+  const Vec3<Real>* xyz;
   Stencil<Real> stencil;
+  Real* energies;
+  Mat3<Real>* rotations;
 
   FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
     const Vec3<Real> here = x[vertex];
     Mat3<Real> sum{};
-    for (int32_t k = stencil.offsets[vertex] + 1; k < stencil.offsets[vertex + 1]; ++k) {
+    for (int64_t k = stencil.offsets[vertex] + 1; k < stencil.offsets[vertex + 1]; ++k) {
       sum = sum + outer(x[stencil.columns[k]] - here, Cells<Real>::spread_out(stencil.covariances[k]));
+    }
+    return sum;
+  }
+
+  // A rim's residual is the difference of those of the spokes to its ends, which saves turning it.
+  FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& rotation) const {
+    const Mat3<Real> columns = transposed(rotation);
+    Vec3<Real> before{};
+    Real sum(0);
+    for (int64_t k = stencil.stop_offsets[vertex]; k < stencil.stop_offsets[vertex + 1]; ++k) {
+      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.stops[k].rest);
+      const Vec3<Real> spoke = x[stencil.visited[k]] - x[vertex] - columns.x * rest.x - columns.y * rest.y - columns.z * rest.z;
+      const Vec3<Real> rim = spoke - before;
+      sum = sum + (Real(stencil.stops[k].spoke) * dot(spoke, spoke) + Real(stencil.stops[k].rim) * dot(rim, rim));
+      before = spoke;
     }
     return sum;
   }
 
   template <class Tile>
   FITMESH_HD void operator()(const Tile& tile) const {
-    const Vec3<Real>* x = each.xyz + tile.first.mesh;
+    const Vec3<Real>* x = xyz + tile.first.mesh;
     Mat3<typename Tile::Wide> all;
     for (int slot = 0; slot < Tile::capacity; ++slot) {
       tile.put(all, slot, covariance(x, tile.first.vertex + (slot < tile.size ? slot : 0)));
     }
     all = quick_rotation(all);
     for (int slot = 0; slot < tile.size; ++slot) {
-      Mat3<Real>& rotation = each.rotations[tile.first.mesh + tile.first.vertex + slot];
+      Mat3<Real>& rotation = rotations[tile.first.mesh + tile.first.vertex + slot];
       tile.take(all, slot, rotation);
-      each.energies[tile.first.own + slot] = each.deviation(x, tile.first.vertex + slot, rotation);
+      energies[tile.first.own + slot] = deviation(x, tile.first.vertex + slot, rotation);
     }
   }
 };
@@ -142,10 +161,10 @@ struct TotalGradient {
 
   FITMESH_HD void operator()(Item item) const {
     const Stencil<Real>& stencil = found.stencil;
-    const Vec3<Real>*x = found.each.xyz + item.mesh, here = x[item.vertex];
-    const Mat3<Real>* rotations = found.each.rotations + item.mesh;
+    const Vec3<Real>*x = found.xyz + item.mesh, here = x[item.vertex];
+    const Mat3<Real>* rotations = found.rotations + item.mesh;
     Vec3<Real> moved{}, first{}, second{};
-    for (int32_t k = stencil.offsets[item.vertex]; k < stencil.offsets[item.vertex + 1]; ++k) {
+    for (int64_t k = stencil.offsets[item.vertex]; k < stencil.offsets[item.vertex + 1]; ++k) {
       const Mat3<Real> columns = transposed(rotations[stencil.columns[k]]);
       const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);  // Each term is one fused multiply-add.
       moved = moved + (here - x[stencil.columns[k]]) * Real(stencil.pulls[k].weight);
@@ -183,15 +202,19 @@ struct StencilArrays : Record {
   Input<T, 3> covariances;
   Input<T, 4> pulls;
   Input<int32_t> offsets, columns;
+  Input<T, 5> stops;
+  Input<int32_t> stop_offsets, visited;
 
   template <class Visit>
   void fields(const Visit& visit) {
     visit("covariances", covariances), visit("pulls", pulls), visit("offsets", offsets), visit("columns", columns);
+    visit("stops", stops), visit("stop_offsets", stop_offsets), visit("visited", visited);
   }
 
   template <class Real>
   Stencil<Real> checked(int64_t count) const {
-    return {covariances.exactly(columns.size), pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all()};
+    return {covariances.exactly(columns.size), pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all(),
+            stops.exactly(visited.size), stop_offsets.exactly(count + 1), visited.all()};
   }
 };
 
@@ -205,13 +228,12 @@ void rigidity(Device device, Input<T, 3> x, CellArrays<T> cells, Output<T> energ
 }
 
 template <class Device, class T>
-void rigidity_total(Device device, Input<T, 3> x, CellArrays<T> cells, StencilArrays<T> stencil, Output<T, 3, 3> rotations,
-                    Output<T> energies, Output<T, 3> gradient) {
-  device.template on_meshes<T>(x.size, cells.rest.size, [&](auto& grid) {
+void rigidity_total(Device device, Input<T, 3> x, StencilArrays<T> stencil, Output<T, 3, 3> rotations, Output<T> energies,
+                    Output<T, 3> gradient) {
+  device.template on_meshes<T>(x.size, stencil.offsets.size - 1, [&](auto& grid) {
     using Real = RealOf<decltype(grid)>;
-    const Rigidity<Real> each{gather<Vec3<Real>>(grid, x), cells.template checked<Real>(), write<Real>(grid, energies),
-                              scratch<Mat3<Real>>(grid, rotations)};
-    const BestRotations<Real> first{each, stencil.template checked<Real>(grid.count)};
+    const BestRotations<Real> first{gather<Vec3<Real>>(grid, x), stencil.template checked<Real>(grid.count),
+                                    write<Real>(grid, energies), scratch<Mat3<Real>>(grid, rotations)};
     grid.for_each_tile(first);
     grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid, gradient)});
   });

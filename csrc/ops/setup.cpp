@@ -115,16 +115,61 @@ void stencil(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int
       return latest[other];
     };
     slot(vertex);
+    double spread = 0;
     for (int32_t edge = checked.offsets[vertex]; edge < checked.offsets[vertex + 1]; ++edge) {
       const int32_t head = slot(ends[edge].first), tail = slot(ends[edge].second);
       if (!room) continue;
-      const Vec3<double> weighted = (rest[ends[edge].first] - rest[ends[edge].second]) * weights[edge];
+      const Vec3<double> side = rest[ends[edge].first] - rest[ends[edge].second], weighted = side * weights[edge];
       covariances[head] = covariances[head] + weighted, covariances[tail] = covariances[tail] - weighted;
+      spread += dot(weighted, side);
     }
+    // A rigid motion then gives a covariance of size 1, in any unit of length. Its rotation stays the same.
+    for (int32_t k = offsets[vertex]; k < size && spread > DBL_MIN; ++k) covariances[k] = covariances[k] * (1 / spread);
     for (int32_t k = checked.touch_offsets[vertex]; k < checked.touch_offsets[vertex + 1]; ++k) {
       const int32_t edge = checked.touches[k] >> 1, other = ends[edge].first ^ ends[edge].second ^ vertex;
       const int32_t owner = slot(checked.owners[edge]), far = slot(other);
       if (room) pulls[owner].rest = pulls[owner].rest + (rest[vertex] - rest[other]) * weights[edge], pulls[far].weight += weights[edge];
+    }
+  }
+  offsets[count] = size;
+}
+
+// The walks of `Stencil` in rigidity.h. Each follows the rims, and ends with the spokes that no rim
+// touched. A call without room for the stops only counts them, into the offsets.
+void walks(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> vertices, Output<double, 5> found) {
+  const int64_t count = cells.rest.size, room = vertices.size;
+  const Cells<double> checked = cells.checked<double>();
+  const Pair* ends = checked.ends;
+  int32_t *offsets = first.exactly(count + 1), *visited = vertices.all();
+  Stop<double>* stops = found.exactly(room);
+
+  std::vector<int32_t> rim_from(count, -1), latest(count, -1);  // The latest rim that starts, and stop, at each vertex
+  std::vector<bool> used(cells.weights.size);
+  int32_t size = 0;
+  for (int32_t vertex = 0; vertex < count; ++vertex) {
+    const int32_t begin = checked.offsets[vertex], end = checked.offsets[vertex + 1];
+    offsets[vertex] = size;
+    const auto is_spoke = [&](int32_t edge) { return ends[edge].first == vertex || ends[edge].second == vertex; };
+    const auto stop_at = [&](int32_t other, double rim) {
+      if (size < room) visited[size] = other, stops[size] = {checked.rest[other] - checked.rest[vertex], 0, rim};
+      latest[other] = size++;
+    };
+    for (int32_t edge = begin; edge < end; ++edge) {
+      if (!is_spoke(edge)) rim_from[ends[edge].first] = edge;
+    }
+    for (int32_t start = begin; start < end; ++start) {
+      if (used[start] || is_spoke(start)) continue;
+      stop_at(ends[start].first, 0);
+      for (int32_t edge = start; edge >= begin && !used[edge]; edge = rim_from[ends[edge].second]) {
+        used[edge] = true;
+        stop_at(ends[edge].second, checked.weights[edge]);
+      }
+    }
+    for (int32_t edge = begin; edge < end; ++edge) {
+      if (!is_spoke(edge)) continue;
+      const int32_t other = ends[edge].first ^ ends[edge].second ^ vertex;
+      if (latest[other] < offsets[vertex]) stop_at(other, 0);
+      if (latest[other] < room) stops[latest[other]].spoke += checked.weights[edge];
     }
   }
   offsets[count] = size;
@@ -151,5 +196,6 @@ FITMESH_KERNELS(module) {
   bind(module, "fan_edges", fan_edges, "faces", "corner_offsets", "corners", "with_rims", "offsets", "ends", "sides");
   bind(module, "wedges", wedges, "rims", "rim_offsets", "offsets", "wedges");
   bind(module, "stencil", stencil, "cells", "offsets", "columns", "covariances", "pulls");
+  bind(module, "walks", walks, "cells", "offsets", "visited", "stops");
   module.def("vector_bytes", vector_bytes);
 }

@@ -20,7 +20,6 @@ from fitmesh.ops.dispatch import in_forward_mode
 
 _LISTS = op.Cells._fields[2:]
 _EDGES = "weights", "offsets", "ends", "faces", "sides"  # In a state_dict. The other lists follow from these.
-_BLOCK = 1024  # torch splits one long sum among its threads, but never a row. Rows keep the total the same for any.
 
 
 class Evaluation(NamedTuple):
@@ -91,7 +90,8 @@ class Rigidity(nn.Module):
             stencil = self._stencil
             if stencil is None or not stencil.holds_for(cells.rest):
                 stencil = self._stencil = op.Stencil.of(cells)
-            return self._total(op.summed_rigidity(x, cells, stencil).reshape(shape))
+            totals = op.summed_rigidity(x, cells, stencil, self._sizes or shape[-1:])
+            return totals if self._sizes else totals.squeeze(-1)
         energies = self._weighted(op.rigidity(x, cells).reshape(shape))
         return energies if per_vertex else self._total(energies)
 
@@ -236,15 +236,8 @@ class Rigidity(nn.Module):
 
     def _total(self, energies: Tensor) -> Tensor:
         if self._sizes is not None and len(set(self._sizes)) > 1:
-            return torch.stack([_sum(part) for part in energies.split(list(self._sizes), -1)], -1)
-        return _sum(energies)
-
-
-def _sum(values: Tensor) -> Tensor:
-    rows = -(-values.shape[-1] // _BLOCK)
-    return (
-        nn.functional.pad(values, (0, rows * _BLOCK - values.shape[-1])).unflatten(-1, (rows, _BLOCK)).sum(-1).sum(-1)
-    )
+            return op.sums(energies, self._sizes)
+        return op.sums(energies, (energies.shape[-1],)).squeeze(-1)
 
 
 def _as_one_mesh(rest: Any, faces: Any) -> tuple[Tensor, np.ndarray | None, tuple[int, ...] | None]:

@@ -82,7 +82,7 @@ class Function(torch.autograd.Function):
         return _mapped(cls.apply, 1, info, in_dims, *inputs)
 
     @classmethod
-    def apply(cls, *inputs: Tensor) -> Any:
+    def apply(cls, *inputs: Any) -> Any:
         if torch._C._are_functorch_transforms_active():
             return super().apply(*inputs)
         # torch's own method first inspects forward for default arguments, which takes as long as a small kernel.

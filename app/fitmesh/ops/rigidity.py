@@ -13,6 +13,8 @@ from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
 from fitmesh.ops.dispatch import Function, define, empty_like, is_traced, needs_formula, needs_twin
 
+_BLOCK = 1024  # torch splits one long sum among its threads, but never a row. Rows keep the total the same for any.
+
 
 class Cells(NamedTuple):
     """The rest shape and the edges of every neighbourhood, common to a batch. The lists are int32."""
@@ -34,17 +36,24 @@ class Stencil(NamedTuple):
     pulls: Tensor  # (K,4) as `Pull` in csrc/ops/adjacency.h
     offsets: Tensor  # (N+1,)
     columns: Tensor  # (K,)
+    stops: Tensor  # (S,5) as `Stop` in csrc/ops/adjacency.h
+    stop_offsets: Tensor  # (N+1,)
+    visited: Tensor  # (S,) the vertex at each stop
 
     @classmethod
     def of(cls, cells: Cells) -> Stencil:
         rest = cells.rest
         given = Cells(*(part.cpu().contiguous() for part in (rest.double(), cells.weights.double(), *cells[2:])))
-        offsets = given.offsets.new_zeros(len(rest) + 1)
+        offsets, stop_offsets = (given.offsets.new_zeros(len(rest) + 1) for _ in range(2))
         for _ in range(2):  # The first call counts.
             columns = offsets.new_empty(int(offsets[-1]))
             covariances, pulls = (given.rest.new_zeros(len(columns), width) for width in (3, 4))
             setup().stencil(cells=given, offsets=offsets, columns=columns, covariances=covariances, pulls=pulls)
-        return cls(rest.clone(), covariances.to(rest), pulls.to(rest), offsets.to(rest.device), columns.to(rest.device))
+            visited = offsets.new_empty(int(stop_offsets[-1]))
+            stops = given.rest.new_empty(len(visited), 5)
+            setup().walks(cells=given, offsets=stop_offsets, visited=visited, stops=stops)
+        parts = covariances, pulls, offsets, columns, stops, stop_offsets, visited
+        return cls(rest.clone(), *(part.to(rest if part.is_floating_point() else rest.device) for part in parts))
 
     def holds_for(self, rest: Tensor) -> bool:
         """By value, since NumPy or `.data` can change a tensor unnoticed."""
@@ -62,9 +71,16 @@ def has_shortcut(x: Tensor, cells: Cells) -> bool:
     return is_plain and not needs_twin() and not is_traced() and type(x) in (Tensor, torch.nn.Parameter)
 
 
-def summed_rigidity(x: Tensor, cells: Cells, stencil: Stencil) -> Tensor:
-    """`rigidity` for a caller that only sums each mesh's energies. One kernel then finds them and the gradient."""
-    return _Total.apply(x, *cells, *stencil[1:])[0]
+def summed_rigidity(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...]) -> Tensor:
+    """`sums(rigidity(x, cells), sizes)`, for which one kernel finds the energies and the gradient."""
+    return _Total.apply(x, cells, stencil, sizes)[0]
+
+
+def sums(energies: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    """(...,N) -> (...,len(sizes)): the sums of consecutive parts."""
+    if len(set(sizes)) > 1:
+        return torch.stack([_sum(part) for part in energies.split(list(sizes), -1)], -1)
+    return _sum(energies.unflatten(-1, (len(sizes), sizes[0])))
 
 
 def rotations(x: Tensor, cells: Cells) -> Tensor:
@@ -106,16 +122,21 @@ def _arguments(**inputs: Tensor) -> dict[str, Any]:
     return named
 
 
-def _total_arguments(**inputs: Tensor) -> dict[str, Any]:
-    named, x = _arguments(**inputs), inputs["x"]
-    stencil = Stencil(inputs["rest"], *map(named.pop, ("covariances", "pulls", "first", "columns")))
-    return dict(named, stencil=stencil, rotations=x.new_empty((*x.shape, 3)))
+def _total_arguments(x: Tensor, **lists: Tensor) -> dict[str, Any]:
+    stencil = Stencil(*(lists[f"stencil_{name}"] for name in Stencil._fields))
+    return {"x": x.contiguous(), "stencil": stencil, "rotations": x.new_empty((*x.shape, 3))}
 
 
 def _total_twin(x: Tensor, *given: Tensor) -> tuple[Tensor, Tensor]:
-    lists = given[2:-2]
+    lists = given[: len(Cells._fields)]
     energies, best = twin(x, *lists)
     return energies, formula(x, best, torch.ones_like(energies), *lists)
+
+
+def _sum(values: Tensor) -> Tensor:
+    rows = -(-values.shape[-1] // _BLOCK)
+    padded = torch.nn.functional.pad(values, (0, rows * _BLOCK - values.shape[-1]))
+    return padded.unflatten(-1, (rows, _BLOCK)).sum(-1).sum(-1)
 
 
 def _edges(x: Tensor, cells: Cells) -> Tensor:
@@ -146,6 +167,7 @@ def _add(values: Tensor, dim: int, vertices: Tensor, cells: Cells) -> Tensor:
 
 
 _CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
+_STENCIL = ", ".join(f"Tensor stencil_{name}" for name in Stencil._fields)
 _forward = define(
     f"rigidity(Tensor x, {_CELLS}) -> (Tensor energies, Tensor rotations)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), x.new_empty((*x.shape, 3))),
@@ -164,8 +186,7 @@ _backward, _rest_backward = (
     for name, plain in [("rigidity_backward", formula), ("rigidity_rest_backward", rest_formula)]
 )
 _total = define(
-    f"rigidity_total(Tensor x, Tensor covariances, Tensor pulls, {_CELLS}, Tensor first, Tensor columns)"
-    " -> (Tensor energies, Tensor gradient)",
+    f"rigidity_total(Tensor x, {_CELLS}, {_STENCIL}) -> (Tensor energies, Tensor gradient)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), empty_like(x)),
     plain=_total_twin,
     batched=1,
@@ -175,22 +196,26 @@ _total = define(
 
 class _Total(Function):
     @staticmethod
-    def forward(x: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor]:
-        *cells, covariances, pulls, offsets, columns = lists
-        return _total(x, covariances, pulls, *cells, offsets, columns)
+    def forward(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+        energies, gradient = _total(x, *cells, *stencil)
+        return sums(energies, sizes), gradient
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        _Rigidity.setup_context(ctx, inputs[:8], output)
+        x, cells, _, ctx.sizes = inputs
+        _Rigidity.setup_context(ctx, (x, *cells), output)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         gradient, x, *lists = ctx.saved_tensors
-        if grads[0] is None:
-            return (None,) * 12
+        factors, sizes = grads[0], ctx.sizes
+        if factors is None:
+            return (None,) * 4
+        if len(sizes) > 1:  # One mesh keeps its single factor, by which torch multiplies several times as fast.
+            factors = factors.repeat_interleave(torch.tensor(sizes, device=x.device), -1, output_size=sum(sizes))
         if needs_formula():
-            return formula(x, rotations(x, Cells(*lists)), grads[0], *lists), *(None,) * 11
-        return gradient * grads[0][..., None], *(None,) * 11
+            return formula(x, rotations(x, Cells(*lists)), factors.expand(x.shape[:-1]), *lists), None, None, None
+        return gradient * factors[..., None], None, None, None
 
 
 class _Rigidity(Function):
