@@ -1,6 +1,6 @@
 """Times the ops beside their fastest peers, on the CPU and on a GPU if there is one. Exits with 1 if a goal is missed.
 
-python scripts/benchmark_ops.py [--threads N] [--rounds N]
+python scripts/benchmark_ops.py [--threads N] [--rounds N] [--path avx2]
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from examples import fox
 
 import fitmesh
 from fitmesh import ops
+from fitmesh.ops import library
 
 try:
     import roma
@@ -124,7 +125,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--path", choices=library.cpu_levels(), help="the instruction set; by default the best")
     arguments = parser.parse_args()
+    if arguments.path:
+        library.cpu_library = lambda: library.load("ops", arguments.path)
     torch.set_num_threads(arguments.threads)
     met = report("cpu", arguments.rounds)
     if torch.cuda.is_available():

@@ -23,23 +23,23 @@ FITMESH_OUT_OF_LINE Mat3<Real> mended(Mat3<Real> quick, const Real doubt, const 
   return quick;
 }
 
-// nearest_rotation without an SVD wherever it is well conditioned and of a size within a million of 1, as it is for
-// nearly every neighbourhood of a mesh. With l the sum of the signed singular values and k twice that of their products
-// in pairs, the rotation is ((k + 2 |a|^2) a + 2 l cofactors - 2 a a^T a) / (k l - 2 det a), and l is the largest root of
+// nearest_rotation without an SVD wherever it is well conditioned and its size is between 1e-6 and 1e6, as holds for nearly
+// every neighbourhood of a mesh. With l the sum of the signed singular values and k = l^2 - |a|^2, the rotation is
+// ((l^2 + |a|^2) a + 2 l cofactors - 2 a a^T a) / (k l - 2 det a), and l is the largest root of
 // k^2 = 4 |cofactors|^2 + 8 l det a.
 template <class Real>
 FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& a) {
   const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
   const Real xx = dot(a.x, a.x), yy = dot(a.y, a.y), zz = dot(a.z, a.z), squares = xx + yy + zz;
-  const Real det = Real(8) * dot(a.x, cofactors.x);
-  const Real minors = Real(4) * (dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z));
-  Real l = root(squares + root(minors)), step(0);  // Exact on a flat patch. Newton's method does the rest.
+  const Real det8 = Real(8) * dot(a.x, cofactors.x);
+  const Real minors4 = Real(4) * (dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z));
+  Real l = root(squares + root(minors4)), step(0);  // Exact on a flat patch. Newton's method does the rest.
   for (int round = 0; round < (sizeof(ScalarOf<Real>) == 4 ? 4 : 6); ++round) {
     const Real k = l * l - squares;
-    step = (k * k - (minors + l * det)) / (k * (Real(4) * l) - det);
+    step = (k * k - (minors4 + l * det8)) / (k * (Real(4) * l) - det8);
     l = l - step;
   }
-  const Real ll = l * l, gaps = (ll - squares) * (Real(4) * l) - det, per_gaps = Real(8) / gaps;
+  const Real ll = l * l, gaps = (ll - squares) * (Real(4) * l) - det8, per_gaps = Real(8) / gaps;
   const Real half = (ll + squares) * Real(0.5), xy = dot(a.x, a.y), xz = dot(a.x, a.z), yz = dot(a.y, a.z);
   const Mat3<Real> quick = Mat3<Real>{cofactors.x * l + a.x * (half - xx) - a.y * xy - a.z * xz,
                                       cofactors.y * l + a.y * (half - yy) - a.x * xy - a.z * yz,

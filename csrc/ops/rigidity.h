@@ -95,7 +95,7 @@ struct RigidityGradient {
   }
 };
 
-// The neighbourhoods' sums, gathered for each pair of vertices beforehand.
+// The neighbourhoods' sums, gathered for each pair of vertices beforehand, and a walk through each neighbourhood.
 template <class Real>
 struct Stencil {
   using T = ScalarOf<Real>;
@@ -104,6 +104,19 @@ struct Stencil {
   const int32_t *offsets, *columns;
   const Stop<T>* stops;
   const int32_t *stop_offsets, *visited;
+  int64_t size;  // Of `columns`
+
+  // The columns, shifted to those that are worth prefetching during this vertex. Neighbours may lie anywhere.
+  FITMESH_HD const int32_t* ahead_of(int64_t vertex) const {
+    constexpr int64_t kAhead = 3 * kItemsAhead;
+    return offsets[vertex + 1] + kAhead <= size ? columns + kAhead : columns;
+  }
+};
+
+// The first two columns of a rotation. Their cross product is quicker than fetching the third.
+template <class Real>
+struct Axes {
+  Vec3<Real> x, y;
 };
 
 // The two passes that give the total energy and its gradient at once. The rotations never leave the lanes.
@@ -112,12 +125,14 @@ struct BestRotations {
   const Vec3<Real>* xyz;
   Stencil<Real> stencil;
   Real* energies;
-  Mat3<Real>* rotations;
+  Axes<Real>* rotations;
 
   FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
     const Vec3<Real> here = x[vertex];
     Mat3<Real> sum{};
+    const int32_t* coming = stencil.ahead_of(vertex);
     for (int64_t k = stencil.offsets[vertex] + 1; k < stencil.offsets[vertex + 1]; ++k) {
+      prefetch(x + coming[k]);
       sum = sum + outer(x[stencil.columns[k]] - here, Cells<Real>::spread_out(stencil.covariances[k]));
     }
     return sum;
@@ -147,8 +162,11 @@ struct BestRotations {
     }
     all = quick_rotation(all);
     for (int slot = 0; slot < tile.size; ++slot) {
-      Mat3<Real>& rotation = rotations[tile.first.mesh + tile.first.vertex + slot];
+      Mat3<Real> rotation;
       tile.take(all, slot, rotation);
+      Axes<Real>* kept = rotations + tile.first.mesh + tile.first.vertex + slot;
+      prefetch(kept + kItemsAhead);
+      *kept = {transposed(rotation).x, transposed(rotation).y};
       energies[tile.first.own + slot] = deviation(x, tile.first.vertex + slot, rotation);
     }
   }
@@ -162,13 +180,15 @@ struct TotalGradient {
   FITMESH_HD void operator()(Item item) const {
     const Stencil<Real>& stencil = found.stencil;
     const Vec3<Real>*x = found.xyz + item.mesh, here = x[item.vertex];
-    const Mat3<Real>* rotations = found.rotations + item.mesh;
+    const Axes<Real>* rotations = found.rotations + item.mesh;
     Vec3<Real> moved{}, first{}, second{};
+    const int32_t* coming = stencil.ahead_of(item.vertex);
     for (int64_t k = stencil.offsets[item.vertex]; k < stencil.offsets[item.vertex + 1]; ++k) {
-      const Mat3<Real> columns = transposed(rotations[stencil.columns[k]]);
-      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);  // Each term is one fused multiply-add.
+      prefetch(x + coming[k]), prefetch(rotations + coming[k]);
+      const Axes<Real>& columns = rotations[stencil.columns[k]];
+      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);
       moved = moved + (here - x[stencil.columns[k]]) * Real(stencil.pulls[k].weight);
-      first = first + columns.x * rest.x, second = second + columns.y * rest.y + columns.z * rest.z;
+      first = first + columns.x * rest.x + columns.y * rest.y, second = second + cross(columns.x, columns.y) * rest.z;
     }
     gradient[item.own] = (moved - first - second) * Real(2);
   }
@@ -214,7 +234,7 @@ struct StencilArrays : Record {
   template <class Real>
   Stencil<Real> checked(int64_t count) const {
     return {covariances.exactly(columns.size), pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all(),
-            stops.exactly(visited.size), stop_offsets.exactly(count + 1), visited.all()};
+            stops.exactly(visited.size), stop_offsets.exactly(count + 1), visited.all(), columns.size};
   }
 };
 
@@ -228,12 +248,12 @@ void rigidity(Device device, Input<T, 3> x, CellArrays<T> cells, Output<T> energ
 }
 
 template <class Device, class T>
-void rigidity_total(Device device, Input<T, 3> x, StencilArrays<T> stencil, Output<T, 3, 3> rotations, Output<T> energies,
+void rigidity_total(Device device, Input<T, 3> x, StencilArrays<T> stencil, Output<T, 2, 3> rotations, Output<T> energies,
                     Output<T, 3> gradient) {
   device.template on_meshes<T>(x.size, stencil.offsets.size - 1, [&](auto& grid) {
     using Real = RealOf<decltype(grid)>;
     const BestRotations<Real> first{gather<Vec3<Real>>(grid, x), stencil.template checked<Real>(grid.count),
-                                    write<Real>(grid, energies), scratch<Mat3<Real>>(grid, rotations)};
+                                    write<Real>(grid, energies), scratch<Axes<Real>>(grid, rotations)};
     grid.for_each_tile(first);
     grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid, gradient)});
   });

@@ -13,6 +13,7 @@ struct SignedSvd {
   Mat3<Real> vt;
 };
 
+// So that a direction of length 0 can be normalised too.
 template <class Real>
 FITMESH_HD Real off_zero(const Real& a) {
   return a + if_less(a, Real(0), Real(-Limits<Real>::negligible), Real(Limits<Real>::negligible));
@@ -22,10 +23,9 @@ template <class Real>
 struct Angle {
   Real cosine, sine;
 
-  // That of the direction (x, y), which is 0 if both are.
-  FITMESH_HD static Angle of(Real x, const Real& y) {
-    x = off_zero(x);
-    const Real unit = inverse_root(x * x + y * y);
+  // That of the direction (across, y), which is 0 if both are.
+  FITMESH_HD static Angle of(const Real& across, const Real& y) {
+    const Real x = off_zero(across), unit = inverse_root(x * x + y * y);
     return {x * unit, y * unit};
   }
 
@@ -106,6 +106,7 @@ FITMESH_OUT_OF_LINE SignedSvd<Real> signed_svd(const Mat3<Real>& a) {
   const Mat3<Real> given = transposed(a) * (Real(1) / scale);
   Real side;
   Mat3<Real> vt = frame_along(isolated_axis(given, side));
+  // The columns of a V, a row each. The second row of a frame ends in 0.
   Mat3<Real> columns{vt.x * given, given.x * vt.y.x + given.y * vt.y.y, vt.z * given};
   const Angle<Real> right = jacobi_angle(columns.y, columns.z);
   right.turn(columns.y, columns.z), right.turn(vt.y, vt.z);

@@ -249,3 +249,19 @@ def test_the_total_and_its_gradient_from_one_kernel_equal_those_of_the_vertices(
     gradients = [torch.autograd.grad(total, x, mix)[0] for total in totals]
     for found, expected in totals, gradients:
         assert (found - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_total_from_one_kernel_keeps_the_members_of_a_batch_apart(kind):
+    rests, faces = map(torch.stack, zip(*(blob(25, seed) for seed in range(3))))
+    rigidity, x = Rigidity(rests, faces[:, 3:], neighbourhood=kind), (X + 0.1 * noise(2, 3, 25, 3)).requires_grad_()
+    totals = rigidity(x), rigidity(x, per_vertex=True).sum(-1)
+    torch.testing.assert_close(*totals)
+    for create_graph in (False, True):
+        gradients = [torch.autograd.grad(total, x, noise(2, 3), True, create_graph) for total in totals]
+        torch.testing.assert_close(*gradients)
+
+
+def test_the_total_of_a_rigid_motion_from_one_kernel_is_the_square_of_rounding():
+    x = (REST @ rotations(4).mT).requires_grad_()
+    assert Rigidity(REST, FACES)(x).abs().max() < 1e-25 and Rigidity(REST, FACES)(x.float()).abs().max() < 1e-9

@@ -1,9 +1,11 @@
 """Every kernel, on every path, against its twin. On a GPU these are the device-parity tests."""
 
+import numpy as np
 import pytest
 import torch
 
 from fitmesh import Rigidity, ops
+from fitmesh.geometry.neighbourhoods import Neighbourhoods
 from ops_samples import assert_alike, blob, messy, noise, rotations, sheet, with_gradients
 
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-11}
@@ -48,6 +50,22 @@ def test_rigidity_kernels_equal_their_twin(device, dtype):
             return Rigidity(rest, faces)(x, per_vertex=True)
 
         assert_equals_twin(energies, [x, rest], device, dtype)
+
+
+def test_the_total_rigidity_equals_its_twin_on_any_edges_and_at_any_scale(device, dtype):
+    """Random edges, with repeats and loops, make the walk through a neighbourhood branch and jump."""
+    rest, random = noise(30, 3), np.random.default_rng(0)
+    ends = random.integers(30, size=(30, 40, 2))
+    ends[:, ::3, 0] = ends[:, 1::9, 1] = np.arange(30)[:, None]
+    cells = Neighbourhoods(np.arange(31) * 40, ends.reshape(-1, 2), random.random(1200))
+    for unit, growth in [(1, 1), (1e-9, 1), (1e9, 1), (1, 1e-8), (1, 1e8)]:
+
+        def total(x, unit=unit, growth=growth):
+            rigidity = Rigidity(unit * rest, neighbourhood=cells).to(x.device)
+            return rigidity(x * (unit * growth)) / (unit**2 * growth * max(growth, 1))
+
+        for batch in (1, 3):
+            assert_equals_twin(total, [rest @ rotations(batch) + 0.2 * noise(batch, 30, 3, seed=1)], device, dtype)
 
 
 @pytest.mark.parametrize("batch", [1, 4])

@@ -1,6 +1,7 @@
 """The accuracy of svd3 and closest_rotation, which share one routine."""
 
 import functools
+import itertools
 
 import pytest
 import torch
@@ -30,6 +31,9 @@ def hard_matrices():
         with_values(1, 1, -1),
         with_values(3, 2, -1),
         with_values(1, 1e-4, 1e-8),
+        with_values(1, 0.5**0.5, 0),  # The squares are evenly spaced, so neither outer one is more isolated.
+        with_values(1, 1 - 1e-4, 0.5),
+        with_values(1, 1 - 1e-4, 1 - 3e-4),
         EYE + 1e-6 * noise(COUNT, 3, 3),
         noise(COUNT, 3, 3).round().clamp(-1, 1),  # Exact zeros and ties
         noise(COUNT, 3, 3) * 10 ** (3 * noise(COUNT, 1, 3, seed=1)).clamp(max=3),
@@ -50,6 +54,14 @@ def test_factors_rebuild_the_matrix_and_are_orthogonal_within_16_epsilons(device
     assert (U.mT @ U - EYE).abs().max() <= bound and (Vh @ Vh.mT - EYE).abs().max() <= bound
     assert (S[:, :2] >= S[:, 1:]).all() and (S >= 0).all()
     assert ((S - torch.linalg.svdvals(A.double())).abs() <= bound * S[:, :1]).all()
+
+
+def test_a_short_column_keeps_the_digits_of_its_singular_value(device):
+    if path(device) == "torch":
+        pytest.skip("LAPACK does not promise this")
+    for lengths in itertools.permutations([1, 1e-3, 1e-6]):
+        A = (with_values(3, 2, 1) * torch.tensor(lengths)).float()
+        assert (svd3(A.to(device)).S.cpu() / torch.linalg.svdvals(A.double()) - 1).abs().max() < 1e-4
 
 
 def test_closest_rotation_is_a_rotation_and_none_is_closer(device, dtype):
@@ -79,7 +91,7 @@ def test_a_nan_stays_in_its_matrix(device, bad):
 
 
 def test_the_identity_and_zero_give_the_identity():
-    for A in (EYE, 0 * EYE):
+    for A in (EYE, 0 * EYE, -0.0 * EYE):
         svd = svd3(A)
         for found, expected in [(svd.U, EYE), (svd.S, A.diagonal()), (svd.Vh, EYE), (closest_rotation(A), EYE)]:
             torch.testing.assert_close(found, expected)

@@ -29,10 +29,11 @@ class Cells(NamedTuple):
 
 
 class Stencil(NamedTuple):
-    """The edges' terms summed for each pair of vertices, which leaves a third as many. It holds for one rest shape."""
+    """The edges' terms summed for each pair of vertices, which leaves a third as many, and a walk along the edges of
+    each neighbourhood. It holds for one rest shape."""
 
     rest: Tensor  # A copy of that shape
-    covariances: Tensor  # (K,3) what the other vertex's position is multiplied by in this one's covariance
+    covariances: Tensor  # (K,3) what the other vertex's position is multiplied by in this one's scaled covariance
     pulls: Tensor  # (K,4) as `Pull` in csrc/ops/adjacency.h
     offsets: Tensor  # (N+1,)
     columns: Tensor  # (K,)
@@ -124,7 +125,7 @@ def _arguments(**inputs: Tensor) -> dict[str, Any]:
 
 def _total_arguments(x: Tensor, **lists: Tensor) -> dict[str, Any]:
     stencil = Stencil(*(lists[f"stencil_{name}"] for name in Stencil._fields))
-    return {"x": x.contiguous(), "stencil": stencil, "rotations": x.new_empty((*x.shape, 3))}
+    return {"x": x.contiguous(), "stencil": stencil, "rotations": x.new_empty((*x.shape[:-1], 2, 3))}
 
 
 def _total_twin(x: Tensor, *given: Tensor) -> tuple[Tensor, Tensor]:
