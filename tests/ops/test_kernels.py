@@ -52,20 +52,18 @@ def test_rigidity_kernels_equal_their_twin(device, dtype):
         assert_equals_twin(energies, [x, rest], device, dtype)
 
 
-def test_the_total_rigidity_equals_its_twin_on_any_edges_and_at_any_scale(device, dtype):
+def test_the_total_rigidity_equals_that_of_the_vertices_on_any_edges_and_at_any_scale(device, dtype):
     """Random edges, with repeats and loops, make the walk through a neighbourhood branch and jump."""
     rest, random = noise(30, 3), np.random.default_rng(0)
     ends = random.integers(30, size=(30, 40, 2))
     ends[:, ::3, 0] = ends[:, 1::9, 1] = np.arange(30)[:, None]
     cells = Neighbourhoods(np.arange(31) * 40, ends.reshape(-1, 2), random.random(1200))
-    for unit, growth in [(1, 1), (1e-9, 1), (1e9, 1), (1, 1e-8), (1, 1e8)]:
-
-        def total(x, unit=unit, growth=growth):
-            rigidity = Rigidity(unit * rest, neighbourhood=cells).to(x.device)
-            return rigidity(x * (unit * growth)) / (unit**2 * growth * max(growth, 1))
-
-        for batch in (1, 3):
-            assert_equals_twin(total, [rest @ rotations(batch) + 0.2 * noise(batch, 30, 3, seed=1)], device, dtype)
+    x = (rest @ rotations(3) + 0.2 * noise(3, 30, 3, seed=1)).to(device)
+    for unit, growth in [(1, 1), (1e-9, 1), (1e9, 1), (1, 1e-12), (1, 1e-5), (1, 1e5), (1, 1e12)]:
+        rigidity = Rigidity(unit * rest, neighbourhood=cells).to(device)
+        for some in (unit * growth * x[:1], unit * growth * x):
+            expected = with_gradients(lambda x, rigidity=rigidity: rigidity(x, per_vertex=True).sum(-1), some)
+            assert_alike(with_gradients(rigidity, some.to(dtype)), expected, TOLERANCE[dtype])
 
 
 @pytest.mark.parametrize("batch", [1, 4])
