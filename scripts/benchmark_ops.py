@@ -17,7 +17,7 @@ from examples import fox
 
 import fitmesh
 from fitmesh import ops
-from fitmesh.ops import library
+from fitmesh.native import library
 
 try:
     import roma
