@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from fitmesh import ops, study
     from fitmesh.api import Result, fit
     from fitmesh.energies.rigidity import Rigidity
+    from fitmesh.io.landmarks.curves import Curve
     from fitmesh.runs.jacobians import jacobians
     from fitmesh.solvers.deform import Deformer, deform
     from fitmesh.study.carry import carry_back, carry_labels
 
 __all__ = [
+    "Curve",
     "Deformer",
     "InputError",
     "Result",
@@ -31,6 +33,7 @@ __all__ = [
 
 # Imported on first use: torch takes over a second, and only the ops, `Rigidity` and `deform` need it.
 _HOMES = {
+    "Curve": "fitmesh.io.landmarks.curves",
     "Deformer": "fitmesh.solvers.deform",
     "Result": "fitmesh.api",
     "Rigidity": "fitmesh.energies.rigidity",

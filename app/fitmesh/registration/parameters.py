@@ -39,10 +39,11 @@ class Icp:
     friction: float = 10.0  # The weight of point-to-point distance, in squared scales.
     normals: float = 0.5  # That of normal agreement,
     curvature: float = 0.09  # of curvature,
-    landmarks: float = 400.0  # of all landmarks together,
+    landmarks: float = 400.0  # of all single landmarks together,
     guesses: float = 400.0  # of a hypothesis's guesses,
     posing: float = 10.0  # of a user's own term at most, while it poses the source,
     fixed: float = 1e4  # and of the fixed vertices.
+    curves: float = 100.0  # A curve as long as the diagonal weighs this many times as much as those landmarks.
     noise: float = 4.0  # The stiffness stays above this many times the target's noise.
     at_rest: float = 0.15  # Patience ends when the surface moves by less than this many scales in a step,
     stragglers: float = 0.03  # but for this share of it, since some pairs always flicker.

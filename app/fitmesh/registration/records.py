@@ -7,6 +7,8 @@ from typing import Any, Callable
 
 import numpy as np
 
+from fitmesh.geometry.curves import CurveRows, first_rows
+
 REPORT_VERSION = 1
 FOLDED, CROSSING = 1, 2
 
@@ -19,12 +21,23 @@ def _no_vertices() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Landmarks:
-    """Spots on the source surface, and where each belongs."""
+    """Spots on the source surface, and where each belongs.
+
+    The single points come first. A curve is a run of rows with one name, which sample it evenly on either side. Its
+    spots and points are no pairs, since it may slide: `geometry.curves.partners` matches them.
+    """
 
     names: tuple[str, ...]  # (K,)
     corners: np.ndarray  # (K,3) source vertices; a spot on a vertex repeats it
     weights: np.ndarray  # (K,3) barycentric
     points: np.ndarray  # (K,3) in the target's frame and units
+    curves: tuple[CurveRows, ...] = ()
+    controls: tuple[Any, ...] = ()  # For the viewer, each curve's control points: source vertices, and target points.
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each point and of each curve."""
+        return [self.names[row] for row in first_rows(len(self.names), self.curves)]
 
     def on(self, vertices: np.ndarray) -> np.ndarray:
         """The (K,3) spots, given positions of the source's vertices."""

@@ -56,7 +56,8 @@ class Scene:
         """Three or fewer cannot outvote one, so those are always heeded."""
         if not (points := self.pair.landmarks):
             return None
-        return replace(points.moved(self.placement), weights=points.weights * (self.heeded | (len(points.goals) <= 3)))
+        heeded = np.repeat(self.heeded | np.full(len(points.sizes), len(points.sizes) <= 3), points.sizes)
+        return replace(points.moved(self.placement), weights=points.weights * heeded)
 
     @property
     def area_ratio(self) -> float:
@@ -102,7 +103,10 @@ class Registration:
         return replace(self, deformation=deformation)
 
     def landmark_misses(self) -> np.ndarray:
-        return lengths(self.scene.landmarks.offsets(self.deformation)) if self.scene.landmarks else np.zeros(0)
+        """Of each point, and the mean of each curve."""
+        if not (marks := self.scene.landmarks):
+            return np.zeros(0)
+        return np.add.reduceat(lengths(marks.offsets(self.deformation)), marks.firsts) / marks.sizes
 
     def reviewed(self) -> Registration:
         """Heeds the landmarks that do not contradict this answer, and shares outlines if it covers both surfaces."""

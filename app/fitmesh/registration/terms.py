@@ -88,7 +88,7 @@ def normals(start: Registration, settings: Settings, device: Device) -> Iterator
 def landmarks(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
     points, options = start.scene.landmarks, settings.options.terms["landmark"]
     if points and points.weights.any():
-        yield PointDistance(points.to(device), ICP.landmarks * options.weight, options.robust)
+        yield PointDistance(points.to(device), ICP.landmarks * options.weight, options.robust, device)
 
 
 def guesses(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:

@@ -25,6 +25,7 @@ _STUDY = ("statistics.csv", "quality.csv", "semilandmarks.tps", "fits.npy", "fit
 
 def about_run(about: dict[str, Any]) -> dict[str, Any]:
     """The JSON in run.npz. Version 1 was written by methods 1 and 2, of which only the second had a confidence."""
+    about = {"curves": []} | about
     if about["version"] > 1:
         return about
     report, config = about["report"], about["config"]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.curves import CurveRows
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.keys import flatten
 from fitmesh.io.reading import check_version, refusing_malformed
@@ -43,6 +44,7 @@ def write_data(path: Path, run: Run, folder: Path, files: list[str]) -> None:
         "names": [run.source.name, run.target.name],
         "spaces": [run.source.space, run.target.space],
         "landmarks": run.landmarks and run.landmarks.names,
+        "curves": [*zip(run.landmarks.curves, run.landmarks.controls)] if run.landmarks else [],
         "report": run.fit.report,
         "config": run.config,
     }
@@ -64,7 +66,10 @@ def read_data(folder: Path) -> Run:
         )
         landmarks = None
         if about["landmarks"]:
-            landmarks = Landmarks(tuple(about["landmarks"]), *(arrays[f"landmark_{n}"] for n in _LANDMARK_ARRAYS))
+            corners, weights, points = (arrays[f"landmark_{name}"] for name in _LANDMARK_ARRAYS)
+            curves = tuple(CurveRows(*rows) for rows, _ in about["curves"])
+            controls = tuple(tuple(sides) for _, sides in about["curves"])
+            landmarks = Landmarks(tuple(about["landmarks"]), corners, weights, points, curves, controls)
         fit = Fit(**{name: arrays[f"fit_{name}"] for name in _FIT_ARRAYS}, report=about["report"])
         if fit.vertices.shape != source.vertices.shape or source.faces.max() >= len(source.vertices):
             raise ValueError("its arrays do not belong together")

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.curves import CurveRows
+from fitmesh.io.landmarks.curves import Curve
 from fitmesh.io.landmarks.meshlab import new_meshlab, read_meshlab
 from fitmesh.io.landmarks.plain import from_array, read_pairs, read_table, table_rows
 from fitmesh.io.landmarks.point_list import MIRRORED, PointList
@@ -43,7 +45,7 @@ class NoRecord(InputError):
 
 
 def point_list(given: Any, key: str, mesh: Any = None) -> PointList:
-    """From a file, (K,3) positions, (K,) vertex numbers, or a mapping from names to either.
+    """From a file, (K,3) positions, (K,) vertex numbers, or a mapping from names to either or to a `Curve`.
 
     Of a file that names its specimens, that record is taken which names `mesh`, if this is a file.
     """
@@ -57,8 +59,8 @@ def point_list(given: Any, key: str, mesh: Any = None) -> PointList:
         if len(chosen) > 1:
             raise refusal(given, f"it holds {len(chosen)} specimens, and one is needed. fit-mesh convert can split it.")
         return chosen[0]
-    if isinstance(given, Mapping):
-        return _not_empty(from_array(key, _rows(given.values(), key), [str(name) for name in given]))
+    if isinstance(given, (Mapping, Curve)):
+        return _not_empty(_named({"curve": given} if isinstance(given, Curve) else given, key))
     return _not_empty(from_array(key, as_array(given, key)))
 
 
@@ -139,6 +141,18 @@ def _read(path: Path) -> list[PointList]:
     else:
         return read_tps(path, data) if suffix == ".tps" else read_table(Table(path, data))
     return [replace(points, mirrored=MIRRORED.encode() in data)]
+
+
+def _named(given: Mapping[Any, Any], key: str) -> PointList:
+    entries, names, curves = list[Any](), list[str](), []
+    for name, value in given.items():
+        if isinstance(value, Curve):
+            points = from_array(f"{key}: '{name}'", as_array(value.points, key)).values
+            curves.append((str(name), CurveRows(len(names), len(names) + len(points), bool(value.closed))))
+            entries, names = [*entries, *points], [*names, *(f"{name}-{k + 1}" for k in range(len(points)))]
+        else:
+            entries, names = [*entries, value], [*names, str(name)]
+    return replace(from_array(key, _rows(entries, key), names), curves=tuple(curves))
 
 
 def _not_empty(points: PointList) -> PointList:

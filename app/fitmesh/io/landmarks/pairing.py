@@ -8,6 +8,7 @@ import numpy as np
 
 from fitmesh.errors import InputError
 from fitmesh.geometry.search import TriangleIndex
+from fitmesh.io.landmarks.curves import controls, paired_curves, with_curve
 from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList, folded
 from fitmesh.io.reading import counted, refusal
 from fitmesh.io.shape_file import ShapeFile
@@ -22,21 +23,38 @@ _ADVICE = "Were they picked on this file, in its units and its coordinate system
 def pair_up(
     on_source: PointList, on_target: PointList, source: ShapeFile, target: ShapeFile
 ) -> tuple[Landmarks, list[str]]:
-    """The pairs that are defined on both sides, each once, and warnings."""
+    """The pairs that are defined on both sides, each once, and warnings.
+
+    Unless both lists have curves, the control points of one are single points.
+    """
     warnings: list[str] = []
-    order = partner_rows(on_source, on_target, warnings)
-    names = _names(on_source, on_target, order)
-    points = on_the_target(on_target, target, warnings)[order]
-    defined = on_source.defined() & on_target.at(points, target.space).defined()
-    if not defined.any():
-        origins = " and ".join(dict.fromkeys([on_source.origin, on_target.origin]))
+    sides, has_curves = (on_source, on_target), bool(on_source.curves and on_target.curves)
+    curves = paired_curves(*sides, warnings) if has_curves else []
+    rows, theirs = (_single_rows(side) if has_curves else np.arange(len(side.values)) for side in sides)
+    singles = on_source.only(rows), on_target.only(theirs)
+    order = partner_rows(*singles, warnings)
+    names, placed = _names(*singles, order), on_the_target(on_target, target, warnings)
+    placed, origins = on_target.at(placed, target.space).values, " and ".join(dict.fromkeys(s.origin for s in sides))
+    points = placed[theirs[order]]
+    defined = on_source.defined()[rows] & np.isfinite(points[:, 0])
+    if not (defined.any() or curves):
         raise refusal(origins, "no landmark is defined on both the source and the target.")
     if not defined.all():
         warnings.append(f"Left out, since they are undefined on one side: the landmarks {_listed(names[~defined])}.")
-    names, points = names[defined], points[defined]
-    corners, weights = (part[defined] for part in on_the_source(on_source, source, warnings))
+    names, points, spots = names[defined], points[defined], on_the_source(on_source, source, warnings)
+    corners, weights = (part[rows[defined]] for part in spots)
     once = np.sort(np.unique(np.hstack([corners, weights, points]), axis=0, return_index=True)[1])
-    return Landmarks(tuple(names[once]), corners[once], weights[once], points[once]), warnings
+    found = Landmarks(tuple(names[once]), corners[once], weights[once], points[once])
+    picked = np.where(on_source.defined()[:, None], Landmarks((), *spots, placed).on(source.vertices), np.nan)
+    for name, own, other in curves:
+        ends = [side[controls(side, own.closed)] for side in (picked[own.rows], placed[other.rows])]
+        if min(map(len, ends)):
+            found = with_curve(found, name, own.closed, ends[0], ends[1], source.shape, target.shape)
+        else:
+            warnings.append(f"Left out, since it has too few defined points on one side: the curve '{name}'.")
+    if not found.names:
+        raise refusal(origins, "an open curve needs two points on either side, and a closed one three.")
+    return found, warnings
 
 
 def on_the_source(points: PointList, source: ShapeFile, warnings: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -88,6 +106,10 @@ def partner_rows(on_source: PointList, on_target: PointList, warnings: list[str]
         why = f"only one list has {unmatched}" if unmatched else "a name is used twice"
         warnings.append(f"The landmarks were paired by order, against their names, since {why}.")
     return np.arange(counts[0])
+
+
+def _single_rows(points: PointList) -> np.ndarray:
+    return np.setdiff1d(range(len(points.values)), [row for _, at in points.curves for row in range(at.first, at.stop)])
 
 
 def _names(on_source: PointList, on_target: PointList, order: np.ndarray) -> np.ndarray:

@@ -6,9 +6,11 @@ import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from fitmesh.geometry.curves import CurveRows
 from fitmesh.io.landmarks.point_list import PointList
 from fitmesh.io.reading import refusal
 from fitmesh.io.tables.spreadsheet import guarded
@@ -87,10 +89,11 @@ def read_pairs(table: Table) -> tuple[PointList, PointList]:
             "For two lists of points, use source_landmarks and target_landmarks.",
         )
     origin, names = str(table.path), table.labels(source + target)
-    on_source = PointList(origin, "vertex", table.vertex_numbers(source[0])[:, None], names)
+    side = partial(PointList, origin, names=names, curves=_curves(table, names))
+    on_source = side("vertex", table.vertex_numbers(source[0])[:, None])
     if len(target) == 1:
-        return on_source, PointList(origin, "vertex", table.vertex_numbers(target[0])[:, None], names)
-    return on_source, PointList(origin, "position", table.numbers(target), names)
+        return on_source, side("vertex", table.vertex_numbers(target[0])[:, None])
+    return on_source, side("position", table.numbers(target))
 
 
 def from_array(origin: str, array: np.ndarray, names: list[str] | None = None) -> PointList:
@@ -113,6 +116,17 @@ def table_rows(specimens: Mapping[str, PointList], long: bool = False) -> list[l
             texts = [text.replace("nan", "NA") for text in texts] if long else texts
             rows.append([guarded(specimen), guarded(name), *texts, one.system or "LPS", str(one.mirrored).lower()])
     return [list(itertools.compress(row, kept)) for row in rows]
+
+
+def _curves(table: Table, names: list[str] | None) -> tuple[tuple[str, CurveRows], ...]:
+    """Runs of rows with one name, whose column `curve` says open or closed."""
+    kinds = [cell.lower() for column in table.named("curve") for cell in table.column(column)]
+    runs = [(*key, len(list(run))) for key, run in itertools.groupby(zip(names or ["curve"] * len(kinds), kinds))]
+    return tuple(
+        (name or "curve", CurveRows(stop - count, stop, kind == "closed"))
+        for (name, kind, count), stop in zip(runs, itertools.accumulate(run[2] for run in runs))
+        if kind in ("open", "closed")
+    )
 
 
 def _read_list(table: Table, others: list[int]) -> PointList:

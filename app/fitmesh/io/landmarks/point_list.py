@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fitmesh.geometry.curves import CurveRows
 from fitmesh.geometry.shape import MOST_COORDINATE
 from fitmesh.io.reading import refusal
 
@@ -30,6 +31,7 @@ class PointList:
     from_slicer: bool = False  # Then `system` says nothing about the mesh's. Otherwise it is the mesh's too.
     specimen: str = ""  # Whose they are, if the file says.
     mirrored: bool = False  # Whether the specimen is the mirror image of its study's template.
+    curves: tuple[tuple[str, CurveRows], ...] = ()  # By name, the rows that are a curve's control points.
 
     def __post_init__(self) -> None:
         is_code = self.values == -_MISSING if self.kind != "position" else are_missing(self.values)[:, None]
@@ -57,6 +59,11 @@ class PointList:
             name = name or str(place)
             labels[f"{name} ({place})" if name in labels else name] = None
         return list(labels)
+
+    def only(self, rows: np.ndarray) -> PointList:
+        """These rows, as single points."""
+        names = self.names and [self.names[row] for row in rows]
+        return replace(self, values=self.values[rows], names=names, rewrite=None, curves=())
 
     def defined(self) -> np.ndarray:
         return np.isfinite(self.values[:, 0])

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from fitmesh.geometry.curves import CurveRows
 from fitmesh.io.landmarks.point_list import RAS_TO_LPS, PointList
 from fitmesh.io.landmarks.wrap import moved_json
-from fitmesh.io.reading import refusal
+from fitmesh.io.reading import refusal, stem_and_suffix
 from fitmesh.io.tables.layout import find_layout
 from fitmesh.io.tables.spreadsheet import csv_text
 from fitmesh.io.text import as_utf8
@@ -23,6 +24,7 @@ _SCHEMA = (  # Slicer knows the format by this text, and never fetches it.
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
 )
+_CURVES = {"Curve": False, "ClosedCurve": True}
 _LABEL, _STATUS, _DEFINED = 11, 14, "2"  # Columns of an .fcsv, and the status of a placed point.
 
 
@@ -39,7 +41,13 @@ def read_markups(path: Path, document: dict[str, Any]) -> PointList:
             point[:] = np.array(control["position"], float).reshape(3)
     names = [str(control.get("label") or "") for control in controls]
     rewrite = partial(moved_json, document, controls, "position", signs)
-    return PointList(str(path), "position", points * signs, names, parts[0][0], rewrite, from_slicer=True)
+    ends = np.cumsum([0, *(len(own) for _, own in parts)]).tolist()
+    curves = tuple(
+        (_curve_name(path, markup, names[first:stop]), CurveRows(first, stop, _CURVES[markup["type"]]))
+        for markup, first, stop in zip(document["markups"], ends, ends[1:])
+        if markup.get("type") in _CURVES
+    )
+    return PointList(str(path), "position", points * signs, names, parts[0][0], rewrite, True, curves=curves)
 
 
 def is_fcsv(data: bytes) -> bool:
@@ -86,6 +94,12 @@ def new_fcsv(points: PointList) -> bytes:
         for number, (name, defined, texts) in enumerate(cells, 1)
     )
     return head.encode() + csv_text(rows).encode(errors="replace")
+
+
+def _curve_name(path: Path, markup: dict[str, Any], labels: list[str]) -> str:
+    """Slicer seldom stores a markup's name, but labels its control points NAME-1, NAME-2 and so on."""
+    stems = {label.rstrip("0123456789").rstrip("-_ ") for label in labels}
+    return str(markup.get("name") or (len(stems) == 1 and min(stems)) or stem_and_suffix(path)[0])
 
 
 def _system(path: Path, name: object) -> str:

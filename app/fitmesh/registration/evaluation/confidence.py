@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.search import floats, k_nearest
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import Candidate
@@ -35,8 +36,9 @@ def swapped_landmarks(registration: Registration) -> np.ndarray:
     They are too close to contradict the rest, so the fit bends to meet them.
     """
     template, marks = registration.scene.pair.template, registration.scene.landmarks
-    if marks is None:
+    if marks is None or not (count := len(marks.firsts) - len(marks.curves)):
         return np.zeros((0, 2), int)
+    marks = PointConstraints(*(part[:count] for part in (marks.corners, marks.barycentric, marks.goals, marks.weights)))
     cells, rest = template.cells, floats(marks.on(template.surface.points))
     owners, neighbours = cells.owners[marks.corners[:, 0]], k_nearest(rest, 8)[1]
     weights = cells.areas * np.exp(-((cells.distances[owners] / NEIGHBOURS[1]) ** 2))

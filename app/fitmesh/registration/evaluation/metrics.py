@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from fitmesh.geometry.curves import gaps
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.edges import vertex_means
 from fitmesh.geometry.intersections import Crossings
@@ -58,8 +59,8 @@ class Metrics:
     flipped_share: float
     folded: Place
     self_intersections: int  # Faces that cut another, beyond as many as do in the source.
-    landmark_misses: np.ndarray
-    used_landmarks: np.ndarray  # (K,) those that did not contradict the rest
+    landmark_misses: np.ndarray  # For each row of the landmarks, of which a curve has many.
+    used_landmarks: np.ndarray  # (K,) the points and curves that did not contradict the rest
     unmet_landmarks: np.ndarray  # (K,) those that the search missed, whatever stiffness the user then chose
     swapped_landmarks: np.ndarray  # (P,2)
     start: str  # The name of the winning hypothesis.
@@ -106,8 +107,8 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
     doubts = graph.skinning @ doubt(spread, *shares)
     misses, used, pinned = np.zeros(0), np.zeros(0, bool), np.zeros(0, int)
     if landmarks is not None:  # The last stage's positions may be on a GPU, so these are measured from the copy.
-        misses, used = lengths(landmarks.on(vertices) - landmarks.goals), landmarks.weights > 0
-        pinned = landmarks.corners[used & (misses <= MISSED), 0]
+        misses, used = gaps(landmarks.on(vertices), landmarks.goals, landmarks.curves), landmarks.weights > 0
+        pinned, used = landmarks.corners[used & (misses <= MISSED), 0], used[landmarks.firsts]
     return Metrics(
         distances=in_file,
         in_faces=in_faces,

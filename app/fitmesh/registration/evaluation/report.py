@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fitmesh.geometry.devices import Device
@@ -22,7 +24,7 @@ def finished(
     posterior: Posterior | None = None,
 ) -> Fit:
     pair, unit = registration.scene.pair, registration.scene.to_file.scale
-    template, names = pair.template, landmarks.names if landmarks else ()
+    template, names = pair.template, landmarks.labels if landmarks else ()
     vertices, motion, hosts = registration.vertices(), registration.similarity(), template.hosts
     placed, verdict = motion(template.shape.vertices), judged(metrics, names)
     frames, frame_stages = journal.frames(placed, vertices)
@@ -36,7 +38,7 @@ def finished(
         repairs.append(f"Source: small loose pieces ride along unfitted ({loose:,}).")
     repairs += [f"Target: {repair}." for repair in pair.target.repairs]
     repairs += [f"Target: left out {what}, {share:.1%} of its area." for what, share in pair.target.left_out.items()]
-    pairs = [{"name": name, "miss": float(unit * miss)} for name, miss in zip(names, metrics.landmark_misses)]
+    pairs = _pairs(landmarks, unit * metrics.landmark_misses) if landmarks else []
     report = {
         "version": REPORT_VERSION,
         "status": verdict.status,
@@ -62,6 +64,19 @@ def finished(
     stretch, doubt, defects = (values[hosts] for values in (metrics.stretch, metrics.doubt, metrics.defects))
     uncertainty = unit * metrics.uncertainty[hosts]
     return Fit(vertices, placed, unit * metrics.distances, stretch, frames, report, doubt, defects, uncertainty)
+
+
+def _pairs(landmarks: Landmarks, misses: np.ndarray) -> list[dict[str, Any]]:
+    count = len(landmarks.labels) - len(landmarks.curves)
+    return [{"name": name, "miss": float(miss)} for name, miss in zip(landmarks.names[:count], misses)] + [
+        {
+            "name": landmarks.names[curve.first],
+            "miss": float(misses[curve.rows].max()),
+            "mean_miss": float(misses[curve.rows].mean()),
+            "curve": "closed" if curve.closed else "open",
+        }
+        for curve in landmarks.curves
+    ]
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:

@@ -15,6 +15,7 @@ from fitmesh.registration.preprocess.pair import PART, Pair
 from fitmesh.registration.state import Scene
 
 ALIKE = 0.25  # Two sizes are alike when their logarithms differ by less. ICP makes up the rest.
+STARTS = 16  # So many are tried around a closed curve.
 
 
 def given(pair: Pair) -> Iterator[Hypothesis]:
@@ -24,8 +25,9 @@ def given(pair: Pair) -> Iterator[Hypothesis]:
     centred = Similarity(pair.whole_scale, pair.as_given.rotation, here).after(Similarity(shift=-there))
     for side in pair.sides:
         for name, points in ("the previous fit", pair.previous), ("landmarks", pair.landmarks):
-            for placement in _placed_by(pair, points) if points else ():
-                yield from either_outline(Hypothesis(name, Scene(pair, placement, side, False, points, True), POSED))
+            for held in _as_points(pair, points) if points else ():
+                for placement in _placed_by(pair, held):
+                    yield from either_outline(Hypothesis(name, Scene(pair, placement, side, False, held, True), POSED))
         if pair.prealigned or (1 / PART < ratio < PART and offset < max(ratio, 1) / 2):
             yield from either_outline(Hypothesis("as given", Scene(pair, pair.as_given, side)))
             yield Hypothesis("as given", Scene(pair, pair.as_given, side), RIGID)
@@ -45,6 +47,31 @@ def by_units(pair: Pair, scale: float) -> float:
     """The scale of the target that a change of units gives, if one is like this scale, and else this scale."""
     nearest = min(pair.unit_scales, key=lambda other: abs(np.log(other / scale)), default=scale)
     return nearest if abs(np.log(nearest / scale)) < ALIKE else scale
+
+
+def _as_points(pair: Pair, points: PointConstraints) -> Iterator[PointConstraints]:
+    """A curve does not say which way it runs, nor where a closed one starts. So for each direction of the longest,
+    this finds the start from which a similarity meets all landmarks best."""
+    if not points.curves:
+        yield points
+        return
+    spots, longest = points.on(pair.template.surface.points), max(points.curves, key=lambda c: c.stop - c.first)
+    even = replace(points, weights=np.repeat(1 / points.sizes / len(points.sizes), points.sizes))
+    if pair.prealigned:
+        yield even.held(pair.as_given.inverse()(spots))
+        return
+    # A straight curve leaves a turn open, which the other landmarks' centres settle.
+    own, other = (np.repeat(np.add.reduceat(side, even.firsts) / even.sizes[:, None], even.sizes, 0) for side in (spots, even.goals))
+    own[longest.rows], curve = spots[longest.rows], even.goals[longest.rows]
+
+    def tried(way: np.ndarray) -> tuple[float, PointConstraints]:
+        other[longest.rows] = way
+        held = even.held(best_similarity(own, other, even.weights)(spots))
+        return float(even.weights @ lengths(best_similarity(spots, held.goals, even.weights)(spots) - held.goals)), held
+
+    for way in curve, curve[::-1]:
+        starts = np.arange(STARTS if longest.closed else 1) * len(way) // STARTS
+        yield min((tried(np.roll(way, start, axis=0)) for start in starts), key=lambda found: found[0])[1]
 
 
 def _placed_by(pair: Pair, points: PointConstraints) -> Iterator[Similarity]:

@@ -10,13 +10,14 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.errors import InputError
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.curves import arc_lengths
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree, TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, reflection
 from fitmesh.geometry.surface import dots, lengths, sum_by, weld
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import SMALL
+from fitmesh.registration.parameters import ICP, SMALL
 from fitmesh.registration.preprocess.subjects import opened, other_subjects, prepare_target
 from fitmesh.registration.preprocess.target import Target, as_target
 from fitmesh.registration.preprocess.template import Template
@@ -201,9 +202,11 @@ def _on_inner_mesh(landmarks: Landmarks, template: Template) -> PointConstraints
             mesh.frame(landmarks.on(template.shape.vertices)[lost])
         )
         corners[lost], weights[lost] = mesh.faces[closest.faces], closest.weights
-    return PointConstraints(
-        corners.astype(np.int32), floats(weights), landmarks.points, np.full(len(corners), 1 / len(corners))
-    )
+    shares = np.full(len(corners), 1 / max(len(landmarks.labels) - len(landmarks.curves), 1))
+    for curve in landmarks.curves:
+        spots = mesh.frame(landmarks.on(template.shape.vertices)[curve.rows])
+        shares[curve.rows] = ICP.curves * arc_lengths(spots, curve.closed)[-1] / len(spots)
+    return PointConstraints(corners.astype(np.int32), floats(weights), landmarks.points, shares, landmarks.curves)
 
 
 def _all_over(positions: np.ndarray, template: Template) -> PointConstraints:
