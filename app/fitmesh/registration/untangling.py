@@ -29,7 +29,8 @@ UNTANGLING = Parameters()
 def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
     """Pushes the two sides of each crossing apart, a little at a time, so that their line of intersection shrinks.
 
-    Where that does not remove half of a patch's crossings, the patch stays as it was.
+    Where that does not remove half of a patch's crossings, the patch stays as it was. So does one that a curve runs
+    through, or lips that the user has closed would part again.
     """
     template, count = scene.pair.template, len(start)
     left = first = _new_crossings(scene, start)
@@ -47,13 +48,14 @@ def untangled(scene: Scene, start: np.ndarray) -> np.ndarray:
         moves = vertices[near] - start[near] + floats(steps[near, None] * (blur[near] @ pushes))
         vertices[near] = start[near] + moves / np.maximum(lengths(moves) / UNTANGLING.furthest, 1)[:, None]
         is_moved |= (is_near := np.bincount(near, minlength=count) > 0)
-        if not len(left := _new_crossings(scene, vertices, is_near)):
-            return vertices
-        if len(left) > 2 * len(first) + UNTANGLING.runaway:
+        if not len(left := _new_crossings(scene, vertices, is_near)) or len(left) > 2 * len(first) + UNTANGLING.runaway:
             break
     patch = components(np.vstack([ends[is_moved[ends].any(1)], first.corners[:, 1:3]]), count)
     before, after = (np.bincount(patch[found.edges[:, 0]], minlength=count) for found in (first, left))
-    return np.where((2 * after > before)[patch, None], start, vertices)
+    stays = 2 * after > before
+    if (marks := scene.landmarks) and marks.curves:
+        stays[patch[marks.corners[marks.curves[0].first :]]] = True
+    return np.where(stays[patch, None], start, vertices)
 
 
 def _new_crossings(scene: Scene, vertices: np.ndarray, wanted: np.ndarray | None = None) -> Crossings:
