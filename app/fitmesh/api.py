@@ -79,7 +79,7 @@ class Fitter:
             raise refusal(file.path, "rig=true needs a glTF or GLB with a skin or morph targets, and it has none.")
         regions = dict(vars(given.regions))
         self._target_ignore = regions.pop("target_ignore")
-        self._regions, region_warnings = read_regions(regions, len(file.vertices), file.groups)
+        self._regions, region_warnings = read_regions(regions, len(file.vertices), file)
         self._blendshapes = read_blendshapes(given.blendshapes, file)
         self._prior = read_prior(model, file)
         self._warnings = file.warnings + region_warnings

@@ -17,7 +17,7 @@ from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths, unit
 
 PICKED_WITHIN = 0.02  # A point constraint loses weight beyond this share of the diagonal, or twice the median miss.
-SLIDING = 0.003  # Along a curve, distance counts this share as much as across it.
+SLIDING = 0.002  # Along a curve, distance counts this share as much as across it.
 
 
 @dataclass(frozen=True)

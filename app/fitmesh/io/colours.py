@@ -12,7 +12,7 @@ from fitmesh.io.reading import refusal
 from fitmesh.io.shape_file import ShapeFile
 
 _GREY = 180  # For a face of the target that has no colour.
-_IMAGE_FORMATS = ["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA"]
+IMAGE_FORMATS = ["PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA"]
 
 
 class Palette:
@@ -64,7 +64,7 @@ class Palette:
             for material, image in enumerate(self._images):
                 if image is not None:
                     rows = np.flatnonzero((materials == material) & (np.abs(uv) < 1e9).all(axis=1))
-                    colours[rows] = _sample(image, uv[rows]) * (colours[rows] / 255 if self._tints else 1)
+                    colours[rows] = sample(image, uv[rows]) * (colours[rows] / 255 if self._tints else 1)
         return colours
 
 
@@ -74,7 +74,7 @@ def _pixels(texture: Any, target: ShapeFile) -> np.ndarray | None:
 
     try:
         if isinstance(texture, bytes):
-            texture = Image.open(io.BytesIO(texture), formats=_IMAGE_FORMATS)
+            texture = Image.open(io.BytesIO(texture), formats=IMAGE_FORMATS)
         image = Image.fromarray(np.ascontiguousarray(texture)) if isinstance(texture, np.ndarray) else texture
         return np.asarray(image.convert("RGB"))
     except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as problem:
@@ -83,7 +83,7 @@ def _pixels(texture: Any, target: ShapeFile) -> np.ndarray | None:
         return None
 
 
-def _sample(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
+def sample(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
     """Bilinear. The image repeats, but its opposite edges are not blended."""
     size = np.array(image.shape[1::-1])
     uv = np.where(np.abs(uv - 0.5) <= 0.5 + 1e-6, uv, uv % 1)

@@ -111,7 +111,7 @@ def read_target(
         except NoRecord as problem:  # They only judge a fit, so a scan may lack them.
             warnings.append(str(problem))
     if ignored is not None:
-        hidden = read_region(ignored, "regions.target_ignore", len(target.vertices), target.groups, "target")
+        hidden = read_region(ignored, "regions.target_ignore", len(target.vertices), target, "target")
         target.leave_out(hidden, "regions.target_ignore leaves nothing of it.")
     source.check_holds(target.bounds)
     palette = Palette(target, required=colours) if colours or painted else None

@@ -15,6 +15,7 @@ from fitmesh.registration.evaluation.report import finished
 from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
+from fitmesh.registration.partly import blended
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model
@@ -79,13 +80,15 @@ def _register(
 
         # Bring a large graph onto the target's triangles.
         with journal.stage("coarse"):
-            registration = posed_by_own_terms(registration, settings)
-            registration = journal.follow(on_graph(registration, COARSE, settings, device))
+            posed = posed_by_own_terms(registration, settings)
+            registration = journal.follow(on_graph(posed, COARSE, settings, device))
 
     # Free every vertex, and minimise ARAP against the template plus the same terms.
     with journal.stage("fine"):
         registration = journal.follow(on_vertices(registration, solver(), settings, device))
         registration = completed(registration, posterior, device)
+        if template.weights.any():
+            registration = journal.follow(blended(posed, registration, settings, posterior, device))
 
     # Judge the result.
     with journal.stage("measure"):

@@ -46,11 +46,12 @@ class Landmarks:
 
 @dataclass(frozen=True)
 class Regions:
-    """Source vertex numbers."""
+    """Source vertex numbers, of those that have the weight 1."""
 
     fixed: np.ndarray = field(default_factory=_no_vertices)
     ignore: np.ndarray = field(default_factory=_no_vertices)
     stiff: np.ndarray = field(default_factory=_no_vertices)
+    weights: dict[str, np.ndarray] = field(default_factory=dict)  # (N,) for each kind that has any between 0 and 1.
 
 
 @dataclass(frozen=True)

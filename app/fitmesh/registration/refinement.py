@@ -34,7 +34,7 @@ def on_graph(
 ) -> Iterator[Registration]:
     """First rescales the scene so that the source has its own size again, since all lengths refer to that."""
     scene, template = start.scene, start.scene.pair.template
-    resize = 1.0 if len(template.fixed) else 1 / start.deformation.scale()
+    resize = 1.0 if template.is_anchored else 1 / start.deformation.scale()
     deformation = template.graph(stage.resolution).taking_over(start.deformation).resized(resize)
     scene = replace(scene, placement=Similarity(resize).after(scene.placement))
     return nonrigid_icp(Registration(scene, skinned_on(device, deformation), start.overlap), stage, settings, device)

@@ -60,7 +60,7 @@ class Workshop:
         self.options = parse_options({key: first.config[key] for key in keys})
         given = {kind: first.config["regions"][kind] for kind in KINDS}
         try:
-            self._regions, self.notes = read_regions(given, len(self.places), file.groups if file else dict)
+            self._regions, self.notes = read_regions(given, len(self.places), file)
         except InputError as problem:
             self._regions, self.notes = Regions(), [f"The mean was fitted without the batch's regions: {problem}"]
 

@@ -76,9 +76,10 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
     fitted, tolerance = template.surface.at(vertices, vertex_normals(vertices, mesh.faces)), COVERED + 3 * scene.noise
     distances, samples = _distances_to_target(scene, vertices), scene.placed(scene.pair.target.samples(LARGE.samples))
     found = Nearest.of(samples, fitted, 0.0, threads=threads)
-    covered, counted = found.distances < tolerance, fitted.areas * ~template.ignored
+    covered, counted = found.distances < tolerance, fitted.areas * ~template.ignored * template.drawn
     # Only where a partner is likelier than not does its absence count.
     owed = samples.areas * (registration.overlap[1].at(samples) > 0.5) * (covered | ~found.rejected)
+    owed = owed * np.maximum(covered, template.drawn[found.corners[:, 0]])
     owing = counted * (registration.overlap[0].at(fitted) > 0.5)
 
     ends = mesh.edges.ends

@@ -158,7 +158,7 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
 def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
     """A smaller search, of the source on its own reflection, says how much better a mirror image has to be."""
     pairs = pair.alternatives()
-    if mirror is True or len(pair.template.fixed):
+    if mirror is True or pair.template.is_anchored:
         return [one.mirrored() if mirror is True else one for one in pairs]
     if (cost := _handicaps.get(pair.template)) is None:
         own = pair.onto_own_reflection()

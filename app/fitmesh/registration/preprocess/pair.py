@@ -160,7 +160,7 @@ def prepare_pair(
         target,
         _on_inner_mesh(landmarks, template).moved(target.frame) if landmarks and landmarks.names else None,
         None if start is None else _all_over(start, template).moved(target.frame),
-        options.align == "none" or len(template.fixed) > 0,
+        options.align == "none" or template.is_anchored,
         threads,
         colours and (colours, shape),
     )

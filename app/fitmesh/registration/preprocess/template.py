@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class Template:
     ignored: np.ndarray  # (N,) whether a vertex gets no correspondences
     absent: np.ndarray  # (N,) whether the target is taken to lack it too, so that it counts for nothing
     stiff: list[np.ndarray]  # The vertices of each connected stiff region.
+    weights: np.ndarray  # (3,N) how far a vertex is fixed, ignored and stiff, where that is less than wholly
     pieces: Pieces
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
 
@@ -148,6 +149,31 @@ class Template:
         return lost, carriers, weights / weights.sum(1, keepdims=True)
 
     @cached
+    def is_anchored(self) -> bool:
+        """Whether any of it is fixed, if only partly."""
+        return bool(len(self.fixed) or self.weights[0].any())
+
+    @cached
+    def drawn(self) -> np.ndarray:
+        """(N,) from 0 to 1, how far the regions' weights let a vertex go towards the target."""
+        return 1 - self.weights[:2].max(0)
+
+    def within(self, fixed: np.ndarray, ignored: np.ndarray, stiff: np.ndarray) -> Template:
+        """With these (N,) flags added to its regions."""
+        points, held = self.surface.points.copy(), np.flatnonzero(np.append(fixed, False)[self.mesh.number])
+        points[self.mesh.number[held]] = self.mesh.frame(self.shape.vertices[held])  # A model's instance has left them.
+        fixed, stiff = fixed | np.isin(self.surface.numbers, self.fixed), stiff | (self.firmness > 1)
+        return replace(
+            Template(*(getattr(self, entry.name) for entry in fields(Template))),
+            surface=replace(self.surface, points=points, rejected=np.maximum(self.surface.rejected, fixed | ignored)),
+            firmness=np.where(stiff, TEMPLATE.stiff, 1.0),
+            fixed=np.flatnonzero(fixed).astype(np.int32),
+            ignored=self.ignored | fixed | ignored,
+            absent=(self.absent | ignored) & ~fixed,
+            stiff=_stiff_pieces(self.mesh, stiff & ~fixed),
+        )
+
+    @cached
     def is_loose(self) -> np.ndarray:
         return self.pieces.is_loose[self.pieces.owners]
 
@@ -183,7 +209,7 @@ class Template:
 def prepare_template(source: Shape, regions: Regions, options: Options) -> Template:
     if not len(source.faces):
         raise InputError(f"{source.name}: the source has no faces. Only the target may be a point cloud.")
-    if options.mirror is True and len(regions.fixed):
+    if options.mirror is True and (len(regions.fixed) or "fixed" in regions.weights):
         raise InputError(
             f"{source.name}: its mirror image cannot keep regions.fixed in place. Leave out one of the two keys."
         )
@@ -211,6 +237,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         ignored=ignored,
         absent=absent & ~fixed,
         stiff=_stiff_pieces(mesh, stiff & ~fixed),
+        weights=_inner_weights(regions, mesh),
         pieces=pieces,
         threads=max(thread_count(options) // 2, 1),
     )
@@ -264,6 +291,15 @@ def _levels(template: Template) -> dict[Resolution, _Level]:
     cells = paths.farthest(LARGE.nodes, int(lengths(surface.points).argmax()))
     found = paths.nearest_seeds(cells, [level.nodes for level in resolutions], FOLLOWED + 1)
     return {level: _Level(template, level, cells.seeds[: level.nodes], near) for level, near in zip(resolutions, found)}
+
+
+def _inner_weights(regions: Regions, mesh: CleanMesh) -> np.ndarray:
+    """The copies of a vertex on a seam give it their largest."""
+    inner, kept = np.zeros((3, len(mesh.vertices))), mesh.number >= 0
+    for weights, kind in zip(inner, ("fixed", "ignore", "stiff")):
+        if kind in regions.weights:
+            np.maximum.at(weights, mesh.number[kept], regions.weights[kind][kept])
+    return inner % 1
 
 
 def _stiff_pieces(mesh: CleanMesh, stiff: np.ndarray) -> list[np.ndarray]:
