@@ -64,7 +64,9 @@ def read_region(value: Any, origin: str, count: int, file: ShapeFile | None = No
     return np.flatnonzero(weights)
 
 
-def read_weights(value: Any, origin: str, count: int, file: ShapeFile | None = None, side: str = "source") -> np.ndarray:
+def read_weights(
+    value: Any, origin: str, count: int, file: ShapeFile | None = None, side: str = "source"
+) -> np.ndarray:
     """(N,) from 0 to 1. Names of groups and images need the shape's `file`."""
     weights = np.zeros(count)
     if (names := group_names(value)) is not None:
@@ -132,7 +134,9 @@ def _is_mask(values: np.ndarray, count: int) -> bool:
 def _table(table: np.ndarray, origin: object) -> np.ndarray:
     """Checks that it has vertex numbers, and then weights."""
     if table.shape[1] != 2 or not _are_weights(table[:, 1]) or (len(table) > 2 and _are_weights(table)):
-        raise refusal(origin, "a region's table holds vertex numbers, and at most one column of flags or of weights from 0 to 1.")
+        raise refusal(
+            origin, "a region's table holds vertex numbers, and at most one column of flags or of weights from 0 to 1."
+        )
     return table
 
 

@@ -1,7 +1,7 @@
 """Regions with weights between 0 and 1.
 
-The fit is the mean, over all thresholds from 0 to 1, of the fit whose regions hold the vertices above that threshold. So
-half a weight has half the effect. Weighing the energy would not give that: the target outweighs the rigidity
+The fit is the mean, over all thresholds from 0 to 1, of the fit whose regions hold the vertices above that threshold.
+So half a weight has half the effect. Weighing the energy would not give that: the target outweighs the rigidity
 ten-thousandfold across the surface and not at all along it, so nearly every weight would act as 0 or as 1.
 """
 

@@ -87,6 +87,9 @@ def page(run: Run, scene: Scene, folder: Path | None = None) -> str:
 def _marks(report: dict[str, Any], scene: Scene) -> list[dict[str, Any]]:
     """The landmarks in view, numbered as the scene has them. Those with a miss come first, the worst on top."""
     marks = [{**pair, "kind": ""} for pair in report["landmarks"]["pairs"]]
+    for mark in marks:
+        if "curve" in mark:
+            mark["kind"] = f"at most, along a curve; {number(mark['mean_miss'])} on average"
     for entry in report["landmarks"].get("carried", []):
         if entry["position"]:
             kind = "carried" if entry.get("error") is None else "from the manual one"
@@ -166,6 +169,8 @@ def _scene_data(scene: Scene) -> dict[str, Any]:
         "pointRadius": target_layer(scene.target).radius,
         "spots": scene.spots.reshape(len(scene.steps), -1).astype(float).round(5).tolist(),
         "goals": scene.goals.ravel().astype(float).round(5).tolist(),
+        "curves": scene.curves.reshape(len(scene.steps), -1).astype(float).round(4).tolist(),
+        "curveGoals": scene.curve_goals.ravel().astype(float).round(4).tolist(),
         "facing": [_facing(scene.steps[-1], spot) for spot in scene.spots[-1]],
         "paired": scene.paired,
         "folded": np.flatnonzero(scene.defects & FOLDED).tolist(),

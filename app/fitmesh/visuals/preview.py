@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -48,7 +49,12 @@ def against_target(scene: Scene, time: float) -> list[Layer]:
     vertices, spots = scene.at(time)
     colour = SOURCE_COLOUR + time * (FIT_COLOUR - SOURCE_COLOUR)
     marks = Layer(spots, NO_FACES, LANDMARK_COLOUR, radius=0.007, lift=0.004)
-    return [Layer(vertices, scene.faces, colour), *[marks] * bool(len(spots)), target_layer(scene.target)]
+    curves = replace(marks, points=scene.along(scene.curves, time), radius=0.002)
+    return [
+        Layer(vertices, scene.faces, colour),
+        *(one for one in (marks, curves) if len(one.points)),
+        target_layer(scene.target),
+    ]
 
 
 def preview(run: Run, scene: Scene, pool: Executor) -> Image.Image:

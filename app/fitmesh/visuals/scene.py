@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.curves import gaps, partners
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, lengths, weld
 from fitmesh.io.heat import distance_top
@@ -79,6 +80,8 @@ class Scene:
     spots: np.ndarray  # (S,K,3) the landmarks on each step
     goals: np.ndarray  # (K,3) and where they belong
     names: list[str]  # (K,)
+    curves: np.ndarray  # (S,R,3) spots along the source's curves. Among the landmarks, each has its worst spot.
+    curve_goals: np.ndarray  # (R,3)
     paired: int  # So many guided the fit. The rest were carried.
     outline: np.ndarray  # (P,3) what a camera must keep in view
     placement: Placement
@@ -88,11 +91,12 @@ class Scene:
 
     def at(self, time: float) -> tuple[np.ndarray, np.ndarray]:
         """The vertices and the landmarks' spots, from the source at time 0 to the fit at 1."""
+        return self.along(self.steps, time), self.along(self.spots, time)
+
+    def along(self, path: np.ndarray, time: float) -> np.ndarray:
         step = self.step(time)
         whole = min(int(step), len(self.steps) - 2)
-        share = step - whole
-        vertices, spots = ((1 - share) * path[whole] + share * path[whole + 1] for path in (self.steps, self.spots))
-        return vertices, spots
+        return (1 - (step - whole)) * path[whole] + (step - whole) * path[whole + 1]
 
 
 def build_scene(run: Run) -> Scene:
@@ -108,10 +112,14 @@ def build_scene(run: Run) -> Scene:
 
     steps, points = path(source.kept), place(run.target.vertices[target.kept])
     spots, goals = np.zeros((len(steps), 0, 3), np.float32), np.zeros((0, 3), np.float32)
-    if run.landmarks is not None:
-        spots = np.einsum("kc,skcd->skd", run.landmarks.weights, path(run.landmarks.corners))
-        goals = place(run.landmarks.points)
-    names, manual = list(run.landmarks.names if run.landmarks else ()), positions_in(fit.report, "manual")
+    curves, curve_goals = spots, goals
+    if marks := run.landmarks:
+        spots, goals = np.einsum("kc,skcd->skd", marks.weights, path(marks.corners)), place(marks.points)
+        misses, goals = gaps(spots[-1], goals, marks.curves), partners(spots[-1], goals, marks.curves)[0]
+        count = len(marks.labels) - len(marks.curves)
+        shown = [*range(count), *(curve.first + misses[curve.rows].argmax() for curve in marks.curves)]
+        curves, curve_goals, spots, goals = spots[:, count:], goals[count:], spots[:, shown], goals[shown]
+    names, manual = marks.labels if marks else [], positions_in(fit.report, "manual")
     carried_spots = {name: spot for name, spot in positions_in(fit.report).items() if np.isfinite(spot).all()}
     if carried_spots:
         ends, hints = (place(np.array([side[name] for name in carried_spots])) for side in (carried_spots, manual))
@@ -134,6 +142,8 @@ def build_scene(run: Run) -> Scene:
         spots=spots,
         goals=goals,
         names=[*names, *carried_spots],
+        curves=curves,
+        curve_goals=curve_goals,
         paired=len(names),
         defects=defects[:-1],
         outline=_outline(np.vstack([steps[0], steps[-1]]), points),

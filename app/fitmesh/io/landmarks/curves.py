@@ -77,13 +77,13 @@ def with_curve(
         names=(*landmarks.names, *[name] * count),
         corners=np.vstack([landmarks.corners, corners]),
         weights=np.vstack([landmarks.weights, weights]),
-        points=np.vstack([landmarks.points, _over(target, other, closed, count)]),
+        points=np.vstack([landmarks.points, draped(target, other, closed, count)]),
         curves=(*landmarks.curves, CurveRows(first, first + count, closed)),
         controls=(*landmarks.controls, (faces[np.arange(len(own)), nearest].tolist(), other.tolist())),
     )
 
 
-def _over(scan: Shape, points: np.ndarray, closed: bool, count: int) -> np.ndarray:
+def draped(scan: Shape, points: np.ndarray, closed: bool, count: int) -> np.ndarray:
     """The spline, laid on a mesh wherever that is near."""
     curve, reach = evenly(spline(points, closed), closed, count), SAG * np.diff(arc_lengths(points, closed)).mean()
     if (laid := len(scan.faces) and _around(scan, curve, reach)) and len(laid.faces):

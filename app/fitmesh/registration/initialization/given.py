@@ -61,7 +61,10 @@ def _as_points(pair: Pair, points: PointConstraints) -> Iterator[PointConstraint
         yield even.held(pair.as_given.inverse()(spots))
         return
     # A straight curve leaves a turn open, which the other landmarks' centres settle.
-    own, other = (np.repeat(np.add.reduceat(side, even.firsts) / even.sizes[:, None], even.sizes, 0) for side in (spots, even.goals))
+    own, other = (
+        np.repeat(np.add.reduceat(side, even.firsts) / even.sizes[:, None], even.sizes, 0)
+        for side in (spots, even.goals)
+    )
     own[longest.rows], curve = spots[longest.rows], even.goals[longest.rows]
 
     def tried(way: np.ndarray) -> tuple[float, PointConstraints]:

@@ -16,6 +16,8 @@ function showStage(gl) {
   const target = painter.fill({}, positions(scene.target), indices(scene.targetFaces));
   const goals = painter.fill({}, scene.goals),
     mesh = {},
+    curveGoals = painter.fill({}, scene.curveGoals),
+    curves = {},
     spots = {},
     carried = {},
     large = {},
@@ -44,6 +46,7 @@ function showStage(gl) {
     marks = mix(scene.spots[step], scene.spots[step + 1], share);
     const faded = colours?.map((value, i) => value + (1 - finished()) * (shade.source[i % 3] - value));
     painter.fill(mesh, mix(steps[step], steps[step + 1], share), faces, faded);
+    painter.fill(curves, mix(scene.curves[step], scene.curves[step + 1], share));
     painter.fill(spots, marks.slice(0, 3 * scene.paired));
     painter.fill(carried, marks.slice(3 * scene.paired));
     painter.fill(large, marks.slice(3 * chosen, 3 * chosen + 3));
@@ -106,6 +109,8 @@ function showStage(gl) {
       for (const kind in defects) painter.draw(defects[kind], shade[kind], {radius: 0.003, lift: 0.01});
     }
     if (byId("show-landmarks")?.checked) {
+      painter.draw(curveGoals, shade.goal, {radius: 0.0012, lift: 0.003});
+      painter.draw(curves, shade.landmark, {radius: 0.002, lift: 0.004});
       painter.draw(goals, shade.goal, {radius: 0.004, lift: 0.009});
       painter.draw(spots, shade.landmark, {radius: 0.007, lift: 0.01});
       painter.draw(carried, shade.carried, {radius: 0.007, lift: 0.021});

@@ -158,6 +158,9 @@ class Browser:
             layers.append(target_layer(scene.target, beside_heat=heat and not on["S"]))
         if on["L"]:
             layers.append(pins(spots, scene.goals, LANDMARK_COLOUR, radius=6 / camera.zoom))
+            layers.append(
+                pins(scene.along(scene.curves, self._time), scene.curve_goals, LANDMARK_COLOUR, 2.5 / camera.zoom)
+            )
         return [Pane(layers, camera)]
 
     def _panel(self) -> Panel:

@@ -21,6 +21,7 @@ from fitmesh.visuals.words import printable
 
 _TOOLS = {"B": "brush", "E": "eraser", "T": "turn"}
 _FIRST_RADIUS, _STEP = 30.0, 1.3  # Pixels, and the factor of one key press.
+_CORE = 0.3  # A soft brush fades from this share of its radius on.
 
 
 def paint(file: ShapeFile, out: Path) -> int:
@@ -38,7 +39,8 @@ class _Painter:
         self._window, self._file, self._out, self._region = window, file, out, region
         self._subject = Subject(window, file.shape, None, SOURCE_COLOUR)
         self._tool, self._radius, self._problem = "B", _FIRST_RADIUS, ""
-        self._before: list[np.ndarray] = []  # The region before each stroke.
+        self._tenths, self._is_soft = 10, False  # The brush's weight, and whether that fades towards its rim.
+        self._before: list[tuple[np.ndarray, np.ndarray]] = []  # The vertices and their weights before each stroke.
         self._stroke: tuple[np.ndarray, np.ndarray] | None = None  # Where the drag began, and where it is.
 
     def run(self) -> int:
@@ -56,7 +58,7 @@ class _Painter:
                     saved, self._problem = self._region, ""
                 except InputError as problem:  # The window always shows what the file holds.
                     self._region, self._problem = saved, str(problem)
-        return int(saved.sum())
+        return np.count_nonzero(saved)
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Resize):
@@ -64,34 +66,47 @@ class _Painter:
         if self._tool != "T" and isinstance(event, Drag) and event.turning:
             if self._stroke is None or self._stroke[0] is not event.at:
                 self._stroke = event.at, event.at
-                self._before.append(np.packbits(self._region))
+                self._remember()
             start, dabs = self._stroke[1], int(2 * np.linalg.norm(event.by) / self._radius) + 2
             self._stroke = event.at, start + event.by
             for at in np.linspace(start, start + event.by, dabs):
                 self._dab(at)
         elif self._tool != "T" and isinstance(event, Click):
-            self._before.append(np.packbits(self._region))
+            self._remember()
             self._dab(event.at)
         elif isinstance(event, Key) and event.name in _TOOLS:
             self._tool = event.name
         elif isinstance(event, Key) and event.name in ("Left", "Right"):
             self._radius = float(np.clip(self._radius * _STEP ** (1 if event.name == "Right" else -1), 3, 600))
+        elif isinstance(event, Key) and event.name in ("Up", "Down"):
+            self._tenths = int(np.clip(self._tenths + (1 if event.name == "Up" else -1), 1, 10))
+        elif isinstance(event, Key) and event.name == "S":
+            self._is_soft = not self._is_soft
         elif isinstance(event, Key) and event.name == "Backspace" and self._before:
-            self._region = np.unpackbits(self._before.pop(), count=len(self._region)).astype(bool)
+            self._region = np.bincount(*self._before.pop(), len(self._region)).astype(float)
         else:
             self._subject.orbit.follow(event, np.divide(self._window.area, 2))
+
+    def _remember(self) -> None:
+        self._before.append((vertices := np.flatnonzero(self._region), self._region[vertices]))
 
     def _dab(self, at: np.ndarray) -> None:
         """A ball around the spot under the pointer. It takes every vertex of the file, also those not drawn."""
         camera = self._subject.orbit.camera(self._window.area)
         if hit := self._subject.hit(at, camera):
-            inside = lengths(self._file.vertices - hit[1]) < self._radius / camera.zoom * self._subject.place.diagonal
-            self._region = self._region | inside if self._tool == "B" else self._region & ~inside
+            reach = lengths(self._file.vertices - hit[1]) / (self._radius / camera.zoom * self._subject.place.diagonal)
+            inside, weight = np.flatnonzero(reach < 1), self._tenths / 10 * (self._tool == "B")
+            ramp = ((1 - reach[inside]) / (1 - _CORE)).clip(max=1) if self._is_soft else np.ones(len(inside))
+            cover, self._region = ramp**2 * (3 - 2 * ramp), self._region.copy()
+            # A weight moves towards the brush's only as far as one dab can take it, so a stroke's rim stays soft.
+            self._region[inside] = self._region[inside].clip(cover * weight, 1 - cover * (1 - weight)).round(2)
 
     def _draw(self) -> None:
         subject, camera = self._subject, self._subject.orbit.camera(self._window.area)
         painted = self._region[self._file.usable][subject.light.kept]
-        subject.layer = replace(subject.layer, colours=np.where(painted[:, None], LANDMARK_COLOUR, SOURCE_COLOUR))
+        subject.layer = replace(
+            subject.layer, colours=SOURCE_COLOUR + painted[:, None] * (LANDMARK_COLOUR - SOURCE_COLOUR)
+        )
         gapless = 0.7 * camera.zoom / np.sqrt(len(subject.vertices))  # For a cloud's points.
         self._window.show(Pane([subject.lit(camera)], camera, 0), point_size=float(np.clip(gapless, 2, 2 * NEAR)))
 
@@ -99,12 +114,16 @@ class _Painter:
         panel.heading("Paint a region")
         panel.say("Click or drag to paint. Press T to turn the shape, and B to paint again.")
         panel.gap()
-        panel.figures([("Vertices", f"{self._region.sum():,}"), ("Brush radius, pixels", f"{self._radius:.0f}")])
+        panel.figures(
+            [("Vertices", f"{np.count_nonzero(self._region):,}"), ("Brush radius, pixels", f"{self._radius:.0f}")]
+        )
+        panel.figures([("Brush weight", f"{self._tenths / 10:g}")])
         panel.name("Every change is saved to", MUTED)
         panel.name(printable(str(self._out)))
         panel.say(self._problem, POOR, most=5)
         panel.gap()
         panel.keys(_TOOLS.items(), {key: key == self._tool for key in _TOOLS})
+        panel.keys([("S", "soft rim"), ("Up, Down", "more or less weight")], {"S": self._is_soft})
         panel.keys([("Left", "smaller brush"), ("Right", "larger brush"), ("Backspace", "take back a stroke")])
         panel.keys([*MOUSE_KEYS, ("Enter", "done")])
         self._window.show_panel(panel.sheet.image)
