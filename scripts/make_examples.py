@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from examples import bust, fox, rigged
+from examples import bust, fox, rigged, skirt
 
 BATCH = ("dancing", "running", "sitting", "walking")
 
@@ -59,6 +59,17 @@ def write_groups(folder: Path) -> None:
     folder.with_suffix(".csv").write_bytes("\n".join([*rows, ""]).encode())
 
 
+def write_skirt(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    vertices, faces = skirt.template()
+    write_template(folder / "skirt.obj", vertices, faces)
+    trimesh.Trimesh(*skirt.scan(), process=False).export(folder / "scan.ply")
+    for name, is_worn in ("skirt", False), ("scan", True):
+        (folder / f"{name}.mrk.json").write_bytes(skirt.markups(is_worn))
+    rows = [f"{vertex},{weight:g}" for vertex, weight in enumerate(skirt.waistband(vertices)) if weight]
+    (folder / "waistband.csv").write_bytes("\n".join(["vertex,weight", *rows, ""]).encode())
+
+
 def write_examples(folder: Path) -> None:
     (folder / "poses").mkdir(parents=True, exist_ok=True)
     write_template(folder / "fox.obj", *fox.mesh(5000))
@@ -75,6 +86,7 @@ def write_examples(folder: Path) -> None:
         write_template(folder / "expressions" / f"{name}.obj", shape, face[1])
     write_study(folder / "study")
     write_groups(folder / "heads")
+    write_skirt(folder / "skirt")
     vertices, faces = bust.mesh(bust.BUST, 12_000, seed=1)
     trimesh.Trimesh(bust.scanned(vertices), faces, process=False).export(folder / "bust.ply")
 

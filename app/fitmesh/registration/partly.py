@@ -64,7 +64,7 @@ def blended(
             places = within.surface.points.copy() if len(within.fixed) else motion(within.surface.points)
         places[within.fixed] = within.surface.points[within.fixed]
         moves += layer.shares[:, None] * (places - vertices)
-    yield free.with_(replace(cast(FreeVertices, free.deformation), _x=device.tensor(floats(vertices + moves))))
+    yield free.with_(replace(cast(FreeVertices, free.deformation), _x=device.array(floats(vertices + moves))))
 
 
 def _fitted(

@@ -76,10 +76,9 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
     fitted, tolerance = template.surface.at(vertices, vertex_normals(vertices, mesh.faces)), COVERED + 3 * scene.noise
     distances, samples = _distances_to_target(scene, vertices), scene.placed(scene.pair.target.samples(LARGE.samples))
     found = Nearest.of(samples, fitted, 0.0, threads=threads)
-    covered, counted = found.distances < tolerance, fitted.areas * ~template.ignored * template.drawn
+    covered, counted = found.distances < tolerance, fitted.areas * ~template.ignored
     # Only where a partner is likelier than not does its absence count.
     owed = samples.areas * (registration.overlap[1].at(samples) > 0.5) * (covered | ~found.rejected)
-    owed = owed * np.maximum(covered, template.drawn[found.corners[:, 0]])
     owing = counted * (registration.overlap[0].at(fitted) > 0.5)
 
     ends = mesh.edges.ends
@@ -101,8 +100,9 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
 
     graph, place = template.graph(SMALL), partial(_place, registration)
     spread, folded = disagreement(outcome.finalists), np.bincount(mesh.faces[flipped].ravel(), minlength=len(rest)) > 0
-    missed = owed * ~covered / max(owed.sum(), 1e-9)
+    missed = owed * ~covered * template.drawn[found.corners[:, 0]] / max(owed.sum(), 1e-9)
     unmatched = owing * (distances >= tolerance) / max(owing.sum(), 1e-9) * (not scene.pair.target.is_open)
+    unmatched = unmatched * template.drawn
     left = np.bincount(found.corners[:, 0], missed, len(rest))
     shares = (graph.skinning.T @ part / (graph.areas + 1e-20) for part in (fitted.areas * folded, left + unmatched))
     doubts = graph.skinning @ doubt(spread, *shares)

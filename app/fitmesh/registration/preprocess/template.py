@@ -41,6 +41,7 @@ class Parameters:
     optional: float = 0.001  # The chance of a partner for a small piece that sticks out.
     carriers: int = 60  # So many nodes carry what is ignored.
     stiff: float = 3000.0  # How many times firmer a stiff region is.
+    excused: float = 0.05  # From this weight in a region on, the verdict does not expect a vertex on the target.
 
 
 TEMPLATE = Parameters()
@@ -155,8 +156,8 @@ class Template:
 
     @cached
     def drawn(self) -> np.ndarray:
-        """(N,) from 0 to 1, how far the regions' weights let a vertex go towards the target."""
-        return 1 - self.weights[:2].max(0)
+        """(N,) from 0 to 1, how far the regions' weights leave a vertex bound to reach the target."""
+        return (1 - self.weights.max(0) / TEMPLATE.excused).clip(0)
 
     def within(self, fixed: np.ndarray, ignored: np.ndarray, stiff: np.ndarray) -> Template:
         """With these (N,) flags added to its regions."""
