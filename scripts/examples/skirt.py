@@ -48,7 +48,9 @@ def controls(is_worn: bool) -> np.ndarray:
 def markups(is_worn: bool) -> bytes:
     """As 3D Slicer saves the hem."""
     points = [{"label": f"hem-{k}", "position": at} for k, at in enumerate(controls(is_worn).round(5).tolist(), 1)]
-    return json.dumps({"markups": [{"type": "ClosedCurve", "coordinateSystem": "LPS", "controlPoints": points}]}).encode()
+    return json.dumps(
+        {"markups": [{"type": "ClosedCurve", "coordinateSystem": "LPS", "controlPoints": points}]}
+    ).encode()
 
 
 def waistband(vertices: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from fitmesh.geometry import devices, gpu
 from fitmesh.geometry.devices import Device
 from fitmesh.geometry.gpu import Gpu
 from fitmesh.geometry.shape import Shape
+from fitmesh.io.landmarks.curves import with_curve
 from fitmesh.native.library import load
 from fitmesh.registration.records import Regions
 from ops_samples import needs_gpu
@@ -26,6 +27,8 @@ def with_borders_and_landmarks():
     (source, used), (target, truth) = part(SOURCE, SOURCE.vertices[:, 1] > 0.1), posed()
     picked, rest = spread(source.vertices, 6), Shape(*fox.mesh(4000, seed=1))
     landmarks = landmarks_at(picked, truth[used][picked])
+    line = np.argsort(np.linalg.norm(source.vertices - source.vertices[picked[1]], axis=1))[[0, 20]]
+    landmarks = with_curve(landmarks, "line", False, source.vertices[line], truth[used][line], source, target)
     return {"target": part(target, rest.vertices[:, 1] > 0.1)[0], "source": source, "landmarks": landmarks}
 
 

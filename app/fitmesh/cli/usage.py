@@ -47,7 +47,7 @@ Keys, all optional
   blendshapes=FOLDER               bring blendshapes along, like a glTF's rig
   model=FOLDER                     an atlas, example shapes or blendshapes as a
                                    prior. An atlas needs no source
-  regions.fixed=FILE               vertex numbers, or names of groups; also
+  regions.fixed=FILE               vertex numbers, weights or groups; also
                                    .ignore, .stiff, and .target_ignore for scans
   rigidity.weight=2                stiffer; below 1 is softer
   align=none                       trust the inputs' frame and units

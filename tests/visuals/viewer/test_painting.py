@@ -5,7 +5,7 @@ from examples import fox
 
 from fitmesh import InputError
 from fitmesh.io.meshes import read_file
-from fitmesh.io.regions import read_region
+from fitmesh.io.regions import read_weights
 from fitmesh.visuals.scene import LANDMARK_COLOUR, SOURCE_COLOUR
 from fitmesh.visuals.viewer import paint
 from fitmesh.visuals.viewer.window import PANEL
@@ -25,8 +25,11 @@ def test_a_stroke_is_saved_as_a_region_in_the_files_own_numbers(start, tmp_path,
     y = int(np.interp(0.28, (0, 1), (rows.min(), rows.max())))
     x = PANEL + int(np.median(columns[rows == y]))
 
+    def weights():
+        return read_weights(region, "", len(vertices)) if region.exists() else np.zeros(0)
+
     def painted():
-        return read_region(region, "", len(vertices)) if region.exists() else []
+        return np.flatnonzero(weights() == 1)
 
     desk.act(f"mousemove --window {{}} {x - 60} {y} mousedown 1 mousemove --window {{}} {x + 60} {y} mouseup 1")
     desk.see(lambda _, shapes: share_of(shapes, LANDMARK_COLOUR) > 0.003)
@@ -37,8 +40,12 @@ def test_a_stroke_is_saved_as_a_region_in_the_files_own_numbers(start, tmp_path,
     desk.until(lambda: 0 < len(painted()) < len(stroke))
     desk.act("key BackSpace")
     desk.until(lambda: len(painted()) == len(stroke))
+    desk.act("key b key s key Down key Down")
+    desk.click(x, y)
+    desk.until(lambda: len(painted()) < len(stroke))
+    assert 0.8 in weights() and ((weights() > 0.8) & (weights() < 1)).any()
     desk.act("key Return")
-    assert f"Saved {len(stroke)} vertices" in desk.ended()
+    assert f"Saved {np.count_nonzero(weights())} vertices" in desk.ended()
 
 
 def test_another_file_is_not_painted_over(tmp_path):

@@ -51,11 +51,18 @@ def test_clicks_on_the_same_spots_give_a_file_that_a_fit_reads(start, tmp_path, 
     saved_rows(desk, table, 3)
     desk.act("key BackSpace")
     saved_rows(desk, table, 2)
-    desk.act("key Return")
-    assert "2 pairs" in desk.ended()
+    desk.act("key c")
+    for x, y in (*bellies, *((x + 30, y) for x, y in bellies), bellies[1]):
+        desk.click(x, y)
+    saved_rows(desk, table, 5)
+    desk.act("key BackSpace")
+    saved_rows(desk, table, 4)
+    desk.act("key c key Return")
+    assert "3 pairs" in desk.ended()
 
     landmarks = read_target(target, read_source(source), False, table, None, None).landmarks
-    paw, belly = spots = landmarks.on(vertices)
+    paw, belly, *_ = spots = landmarks.on(vertices)
+    assert landmarks.labels == ["pair 1", "pair 2", "curve 3"] and not landmarks.curves[0].closed
     assert np.linalg.norm(far(spots) - landmarks.points, axis=1).max() < 40
     assert paw[0] < -0.28 and belly[2] > 0.07  # The belly, and not the back behind it.
 
@@ -78,9 +85,8 @@ def test_a_poor_run_is_mended_from_its_own_landmarks(start, save):
 
 
 def test_pairs_come_back_as_they_were_written(tmp_path):
-    write_pairs(tmp_path / "new" / "a.csv", [Pair('鼻, "tip"\nof it', 7, np.array([1e6 + 1e-7, -0.1, 3]))])
-    (pair,) = read_pairs(tmp_path / "new" / "a.csv", 8)
-    assert (pair.name, pair.vertex, pair.point.tolist()) == ('鼻, "tip"\nof it', 7, [1e6 + 1e-7, -0.1, 3])
+    write_pairs(tmp_path / "new" / "a.csv", pairs := [Pair('鼻, "tip"\nof it', (7,), ((1e6 + 1e-7, -0.1, 3),))])
+    assert read_pairs(tmp_path / "new" / "a.csv", 8) == pairs
 
 
 @pytest.mark.parametrize(
