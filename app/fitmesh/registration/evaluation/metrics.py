@@ -100,7 +100,7 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
 
     graph, place = template.graph(SMALL), partial(_place, registration)
     spread, folded = disagreement(outcome.finalists), np.bincount(mesh.faces[flipped].ravel(), minlength=len(rest)) > 0
-    missed = owed * ~covered * template.drawn[found.corners[:, 0]] / max(owed.sum(), 1e-9)
+    missed = owed * ~covered * template.drawn[found.corners].min(1) / max(owed.sum(), 1e-9)
     unmatched = owing * (distances >= tolerance) / max(owing.sum(), 1e-9) * (not scene.pair.target.is_open)
     unmatched = unmatched * template.drawn
     left = np.bincount(found.corners[:, 0], missed, len(rest))
