@@ -109,7 +109,7 @@ class PointDistance:
             yield Residuals(points.corners, points.barycentric, offsets, offsets, 0 * weights, weights)
             return
         goals, tangents = partners(on_host(spots), on_host(points.goals), points.curves)
-        offsets, slides = spots - self.device.array(goals), self.device.array(floats(tangents.any(1)))
+        offsets, slides = spots - self.device.array(goals), self.device.array(floats(lengths(tangents) > 0))
         weights, across = self._weights(offsets, iteration.scale), (1 - SLIDING) * slides
         # The distance across a curve is that from two planes through its tangent.
         one = unit(np.cross(tangents, np.eye(3)[abs(tangents).argmin(1)]))

@@ -45,7 +45,7 @@ def _from_image(path: Path, count: int, file: ShapeFile | None) -> np.ndarray:
     if file is None or uv is None or not (has_uv := np.isfinite(uv).all(2)).any():
         raise refusal(path, "an image is a mask in the UV layout, and the mesh has no UVs.")
     try:
-        image = Image.open(io.BytesIO(read_bytes(path)), formats=IMAGE_FORMATS)
+        image: Image.Image = Image.open(io.BytesIO(read_bytes(path)), formats=IMAGE_FORMATS)
         if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, and not scale them.
             image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
         pixels = np.asarray(image.convert("RGBA"))

@@ -58,7 +58,7 @@ class _Painter:
                     saved, self._problem = self._region, ""
                 except InputError as problem:  # The window always shows what the file holds.
                     self._region, self._problem = saved, str(problem)
-        return np.count_nonzero(saved)
+        return int(np.count_nonzero(saved))
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Resize):
