@@ -14,15 +14,15 @@ import numpy as np
 from fitmesh.errors import InputError
 from fitmesh.io import inputs
 from fitmesh.io.colours import Palette
-from fitmesh.io.keys import LANDMARK_KEYS
+from fitmesh.io.keys import LANDMARK_KEYS, flatten
 from fitmesh.io.maps import Maps, bake_maps, check_layout
 from fitmesh.io.normals import carry_normals
 from fitmesh.io.objects import ShapeObject
 from fitmesh.io.reading import as_path, counted, refusal
 from fitmesh.io.regions import group_names, read_regions
 from fitmesh.io.shape_file import ShapeFile
-from fitmesh.registration.options import FitOptions, RegionOptions, maps_of, parse
-from fitmesh.registration.records import Watcher
+from fitmesh.registration.options import FitOptions, Options, RegionOptions, maps_of, parse
+from fitmesh.registration.records import Fit, Watcher
 from fitmesh.runs.apply import Mover
 from fitmesh.runs.carried import (
     Carried,
@@ -38,11 +38,12 @@ from fitmesh.runs.carried import (
 from fitmesh.runs.config import files_among, origin, settings
 from fitmesh.runs.folder import check_output, save_run
 from fitmesh.runs.labels import Labeller
+from fitmesh.runs.refining import Earlier
 from fitmesh.runs.run import Run
 from fitmesh.study.prior import atlas_folder, check_has_source, defaults_of, model_files, read_prior
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
-_KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "watch")
+_KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "refine", "watch")
 
 
 def fit(source: Any = None, target: Any = None, landmarks: Any = None, **options: Any) -> Result:
@@ -52,8 +53,15 @@ def fit(source: Any = None, target: Any = None, landmarks: Any = None, **options
     points. `landmarks` holds pairs: a CSV file, {source vertex: position}, or (source side, target side). The options
     are the command's keys, such as `align="none"`, `rigidity={"weight": 2}` or `regions={"fixed": [0, 1, 2]}`, and
     those of `Fitter.fit`. Input that cannot be used raises InputError. A poor fit gives a warning; or, with
-    `strict=True`, a RuntimeError. With an atlas as `model`, the source may be left out.
+    `strict=True`, a RuntimeError. With an atlas as `model`, the source may be left out. With `refine`, a run's
+    folder or a result, all that is left out is that run's.
     """
+    if options.get("refine") is not None:
+        options["refine"] = earlier = Earlier.of(options["refine"])
+        named = {"source": source, "target": target, "landmarks": landmarks}
+        given = {key for key, value in named.items() if value is not None} | flatten(options).keys()
+        options = named | earlier.defaults(given, in_python=True) | options
+        source, target, landmarks = map(options.pop, named)
     once = {key: options.pop(key) for key in _KEYS_OF_ONE_FIT if key in options}
     strict = options.pop("strict", False)
     result = Fitter(source, **options).fit(target, landmarks, **once)
@@ -114,12 +122,18 @@ class Fitter:
         label: Any = None,
         output: str | os.PathLike[str] | None = None,
         start: Any = None,
+        refine: Any = None,
         watch: Watcher | None = None,
     ) -> Result:
         """`output` is a folder to save in, which is checked before the fit. `start` is (N,3) positions in the target's
         frame to begin from, such as the last frame's. `watch` is called with each step's progress.
+        `refine` is a run's folder or a result to keep, but for what new landmarks ask for.
         `target_ignore` takes the place of `regions.target_ignore` for this target, and `label` that of the option."""
-        source = self._source
+        source, earlier = self._source, None if refine is None else Earlier.of(refine)
+        if earlier and start is not None:
+            raise InputError("refine names the fit to start from, so start or sequence=true cannot name another.")
+        if earlier:
+            earlier.check(source.shape)
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
         source_landmarks = self._marks if source_landmarks is None else source_landmarks
@@ -134,12 +148,13 @@ class Fitter:
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
         mask = {"target_ignore": group_names(ignored) or origin(ignored)}
         config = {**self._origins, **origins, **self._settings, "regions": self._settings["regions"] | mask}
-        config["label"] = label
+        config |= {"label": label, "refine": earlier and earlier.origin}
         files = tuple(dict.fromkeys([*self._files, *files_among(origins | mask), *scan.side_files]))
         if output is not None:
             more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]
             check_output(as_path(output), source, config, files, more)
 
+        from fitmesh.registration.editing.refining import refined
         from fitmesh.registration.pipeline import register
         from fitmesh.registration.preprocess.template import prepare_template
         from fitmesh.registration.threads import limited, thread_count
@@ -151,18 +166,27 @@ class Fitter:
         if self._painted and scan.palette and not scan.palette.is_flat:
             paints = self._palette.at_vertices, scan.palette.at_vertices
         aids = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
-        found = register(self._template, scan.shape, scan.landmarks, self._options, **aids)
+        pairs, is_new = earlier.with_landmarks(scan.landmarks) if earlier else (scan.landmarks, np.zeros(0, bool))
 
-        maps, notes = None, [*self._warnings, *scan.warnings]
+        def anew(options: Options) -> Fit:
+            return register(self._template, scan.shape, pairs, options, **aids)
+
+        if earlier:
+            found = refined(self._template, scan.shape, pairs, self._options, earlier.fit, is_new, anew, watch)
+        else:
+            found = anew(self._options)
+
+        maps, notes = None, [*self._warnings, *scan.warnings, *(earlier.notes(config) if earlier else ())]
         if self._kinds:
             fitted, side = (found.vertices, found.report["mirrored"]), self._options.texture_size
             side = 0 if side == "auto" else side
             maps, more = bake_maps(self._kinds, source, self._layout, *fitted, scan.shape, scan.palette, side)
             notes += more
-        found = replace(found, report={**found.report, "warnings": [*found.report["warnings"], *notes]})
+        notes = list(dict.fromkeys([*found.report["warnings"], *notes]))
+        found = replace(found, report={**found.report, "warnings": notes})
         space, lists = scan.shape.space, {}
-        run = Run(source.shape, inputs.thinned(scan.shape), scan.landmarks, found, config, source.fans)
-        run = replace(run, target_count=scan.count)
+        run = Run(source.shape, inputs.thinned(scan.shape), pairs, found, config, source.fans)
+        run = replace(run, target_count=scan.count, method=(earlier.run if earlier else run).method)
         if scan.to_carry:
             positions = Mover(run).landmarks(scan.to_carry)[0]
             uncertainties = uncertainty_at(positions, run)

@@ -28,6 +28,7 @@ from fitmesh.io.keys import flatten, nest
 from fitmesh.io.paths import path_value, split_paths
 from fitmesh.registration.options import BUILT_IN_TERMS, parse
 from fitmesh.runs.config import read_config
+from fitmesh.runs.refining import Earlier
 from fitmesh.study.prior import defaults_of
 
 Values = dict[str, Any]  # Every key, dotted, with its value as plain data.
@@ -171,9 +172,9 @@ def _spelled(key: str, text: str) -> str:
 
 
 def _replayed(settings: Settings) -> Values:
-    """What `config=` chose, less what the settings choose anew."""
-    path = path_value(settings.get("config", ""))
-    if path is None:
+    """What `config=` or else the run of `refine=` chose, less what the settings choose anew."""
+    path, run = (path_value(settings.get(key, "")) for key in ("config", "refine"))
+    if path is None and run is None:
         return {}
 
     def chosen_anew(key: str) -> bool:
@@ -181,8 +182,9 @@ def _replayed(settings: Settings) -> Values:
             return key in settings
         return any(f"{key}.".startswith(f"{given.lstrip('~')}.") for given in settings)
 
-    saved = {"solver.name" if key == "solver" else key: value for key, value in flatten(read_config(path)).items()}
-    with _refusing(path):
+    saved = flatten(read_config(path)) if path else Earlier.of(run).defaults(settings.keys() - set(GROUPS))
+    saved = {"solver.name" if key == "solver" else key: value for key, value in saved.items()}
+    with _refusing(str(path or run)):
         parse(Config, saved)
     return {key: value for key, value in saved.items() if value != DEFAULTS.get(key) and not chosen_anew(key)}
 

@@ -19,12 +19,13 @@ from fitmesh.io.regions import group_names
 from fitmesh.runs.carried import blendshape_files
 from fitmesh.runs.folder import is_finished
 from fitmesh.runs.ownership import content
-from fitmesh.runs.record import read_about
+from fitmesh.runs.record import DATA, read_about
 from fitmesh.runs.run import METHOD
 from fitmesh.study.prior import model_files
 
 _MESHES = "source", "target"
-_SETS = {"blendshapes": blendshape_files, "model": model_files}  # These keys name several files each.
+# These keys name several files each.
+_SETS = {"blendshapes": blendshape_files, "model": model_files, "refine": lambda run: [Path(run, DATA)]}
 
 
 def digest(job: Job, before: str = "") -> str:

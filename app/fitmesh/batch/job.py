@@ -24,7 +24,7 @@ class Job:
     @property
     def options(self) -> dict[str, Any]:
         """What a Fitter takes beside the source: all that is the same for many targets."""
-        apart = ("source", "target", "source_landmarks", *KEYS_OF_A_TARGET, *COMMAND_KEYS)
+        apart = ("source", "target", "source_landmarks", "refine", *KEYS_OF_A_TARGET, *COMMAND_KEYS)
         return nest({key: value for key, value in self.values.items() if key not in apart})
 
     @property
@@ -35,7 +35,8 @@ class Job:
     @property
     def marks(self) -> dict[str, Any]:
         """What one fit takes beside the target."""
-        return {key.removeprefix("regions."): self.values[key] for key in ("source_landmarks", *KEYS_OF_A_TARGET)}
+        keys = "source_landmarks", "refine", *KEYS_OF_A_TARGET
+        return {key.removeprefix("regions."): self.values[key] for key in keys}
 
 
 def sequences(jobs: Iterable[Job]) -> dict[str, float]:

@@ -20,6 +20,9 @@ _LONGEST_NAME = 180  # Bytes. File systems allow 255, and a staging folder's nam
 
 
 def default_output(values: dict[str, Any], sweeping: bool, several_targets: bool) -> Path:
+    if values["refine"] and not (values["jobs"] or sweeping):  # Beside the run, which stays to go back to.
+        run = Path(os.path.abspath(values["refine"]))
+        return Path(os.path.relpath(run.with_name(f"{_shortened(run.name)}-refined")))
     if values["jobs"]:
         name = Path(values["jobs"]).stem
     else:

@@ -25,7 +25,7 @@ from fitmesh.io.keys import REGION_KEYS
 from fitmesh.io.paths import names_many, path_value
 from fitmesh.io.regions import group_names
 from fitmesh.io.terminal import complain, first_few
-from fitmesh.runs.folder import PICKED
+from fitmesh.runs.folder import PICKED, holds_pairs
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _in_its_subdir(job: Job, number: int, composer: Composer) -> Job:
 
 def _with_picks(jobs: list[Job], folder: Path) -> list[Job]:
     """A run that was mended in the viewer keeps those landmarks, or running the batch again would undo the mending."""
-    picked = {job.name: str(file) for job in jobs if _holds_pairs(file := folder / job.name / PICKED)}
+    picked = {job.name: str(file) for job in jobs if holds_pairs(file := folder / job.name / PICKED)}
     if picked:
         complain(f"These take their landmarks from the {PICKED} in their run folder: {first_few(list(picked))}")
 
@@ -117,13 +117,6 @@ def _with_picks(jobs: list[Job], folder: Path) -> list[Job]:
         return replace(job, values={**job.values, **lists, "landmarks": picked[job.name]})
 
     return [mended(job) if job.name in picked else job for job in jobs]
-
-
-def _holds_pairs(file: Path) -> bool:
-    try:
-        return len(file.read_bytes().splitlines()) > 1
-    except OSError:
-        return False
 
 
 def _swept_choices(settings: Settings, composer: Composer, multirun: bool) -> dict[str, list[str]] | None:

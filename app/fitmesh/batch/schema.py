@@ -49,6 +49,7 @@ class Files:
     source_landmarks: Optional[str] = _path()
     target_landmarks: Optional[str] = _path()
     manual_landmarks: Optional[str] = _path()
+    refine: Optional[str] = _path()
     jobs: Optional[str] = _path()
 
 

@@ -77,7 +77,10 @@ def _figures(report: dict[str, Any]) -> str:
         f"{counted(report['flipped_faces'], 'flipped face')}",
     ]
     lines += [f"  left out   {what}, {100 * share:.2g} % of the target" for what, share in report["left_out"].items()]
-    lines.append(f"  confidence {100 * report['confidence']:.0f} %")
+    if report["confidence"] is not None:
+        lines.append(f"  confidence {100 * report['confidence']:.0f} %")
+    if "refined" in report:
+        lines.append(f"  refined    {report['refined']['moved']:,} of the vertices moved")
     if report["mirrored"]:
         lines.append("  mirrored   the fit is the source's mirror image, with its faces reversed")
     if (model := report.get("model")) and model["used"]:

@@ -10,6 +10,7 @@ Fit
   fit-mesh source=auto target=scans/               from the most typical scan
   fit-mesh jobs=table.csv                          a table with keys as columns
   fit-mesh config=RUN output=DIR                   repeat an earlier run
+  fit-mesh refine=RUN landmarks=pairs.csv          move only what these ask for
   fit-mesh -m source=S target=T rigidity.weight=0.5,1,2      a sweep
 
   Sources: OBJ, PLY, STL, OFF, GLB, glTF, VTK, VTP. Targets: these, FBX, USD,
@@ -53,6 +54,7 @@ Keys, all optional
   align=none                       trust the inputs' frame and units
   mirror=true|false                always or never fit the mirror image; by
                                    default, only if it is clearly better
+  symmetric=true                   keep the source's mirror symmetry
   colours=true                     bring the scan's colours onto the fit
   'bake=[colour,normal]'           maps in the source's UVs; also displacement
   visuals=none                     skip the pictures; or visuals=animation

@@ -7,7 +7,7 @@ from typing import Any
 REGION_KEYS = ("regions.fixed", "regions.ignore", "regions.stiff", "regions.target_ignore")
 LANDMARK_KEYS = ("landmarks", "source_landmarks", "target_landmarks", "manual_landmarks")
 KEYS_OF_A_TARGET = ("landmarks", "target_landmarks", "manual_landmarks", "regions.target_ignore")
-INPUT_KEYS = ("source", "target", *LANDMARK_KEYS, *REGION_KEYS, "blendshapes", "model")
+INPUT_KEYS = ("source", "target", *LANDMARK_KEYS, *REGION_KEYS, "blendshapes", "model", "refine")
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

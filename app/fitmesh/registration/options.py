@@ -117,6 +117,7 @@ class Options:
 
     align: str = choice("auto", "none")
     mirror: Any = choice("auto", True, False)
+    symmetric: bool = switch()
     device: str = option("auto", "auto, cpu, cuda or cuda:N", lambda value: _DEVICE.fullmatch(str(value)), str)
     threads: Any = _auto_or("above 0", 1)
     rigidity: RigidityOptions = field(default_factory=RigidityOptions)

@@ -10,6 +10,7 @@ import numpy as np
 from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.ahead import working_ahead
+from fitmesh.registration.editing.symmetric import symmetrised
 from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
 from fitmesh.registration.initialization.search import Outcome, search
@@ -64,6 +65,7 @@ def _register(
     device: Device,
 ) -> Fit:
     journal = Journal(watch, template.shape.vertices)
+    symmetry = template.symmetry if options.symmetric else None  # A source that has none is refused at once.
     # Clean and sample the target.
     with journal.stage("prepare"):
         settings, pair = Settings.of(options), prepare_pair(template, target, landmarks, start, options, colours)
@@ -93,4 +95,5 @@ def _register(
     # Judge the result.
     with journal.stage("measure"):
         metrics = measure(registration, outcome, posterior.errors if posterior else None)
-    return finished(registration, metrics, landmarks, journal, device, posterior)
+    fit = finished(registration, metrics, landmarks, journal, device, posterior)
+    return symmetrised(fit, registration.scene, landmarks) if symmetry else fit

@@ -68,6 +68,10 @@ class _Instance(Template):
         return self.original.cells
 
     @cached
+    def symmetry(self) -> Any:
+        return self.original.symmetry
+
+    @cached
     def hosts(self) -> np.ndarray:
         return self.original.hosts
 

@@ -8,6 +8,7 @@ from typing import Any, Callable
 import numpy as np
 
 from fitmesh.geometry.curves import CurveRows, first_rows
+from fitmesh.geometry.symmetry import Plane
 
 REPORT_VERSION = 1
 FOLDED, CROSSING = 1, 2
@@ -97,3 +98,9 @@ class Fit:
     doubt: np.ndarray  # (N,) from 0 to 1; NaN where it is not known.
     defects: np.ndarray  # (N,) the bits FOLDED and CROSSING, for the faces at each vertex.
     uncertainty: np.ndarray  # (N,) the distance from its true place to expect of each vertex; NaN if it is not known
+
+    @property
+    def plane(self) -> Plane | None:
+        """That of a symmetric fit."""
+        about = self.report.get("symmetry")
+        return Plane(np.array(about["normal"]), np.array(about["point"])) if about else None

@@ -17,18 +17,18 @@ from fitmesh.registration.options import Options
 from fitmesh.runs.record import with_moved_inputs
 
 CONFIG, VERSION = "config.yaml", 1
-_FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
+FROM_PYTHON = "<given in Python>"  # Stands for an array or an object.
 
 
 def origin(given: Any) -> str | None:
     """An input as the config names it: by its absolute path, if it is a file."""
     if isinstance(given, (str, os.PathLike)):
         return str(as_path(given).absolute())
-    return None if given is None else _FROM_PYTHON
+    return None if given is None else FROM_PYTHON
 
 
 def files_among(origins: dict[str, str | None]) -> list[Path]:
-    return [Path(name) for name in origins.values() if name and name != _FROM_PYTHON]
+    return [Path(name) for name in origins.values() if name and name != FROM_PYTHON]
 
 
 def settings(options: Options) -> dict[str, Any]:
@@ -56,12 +56,12 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise refusal(path, "a config holds keys and their values, such as 'source: template.obj'.")
     check_version(path, config.pop("version", VERSION), VERSION)
     if not can_be_repeated(config):
-        raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {_FROM_PYTHON}.")
+        raise refusal(path, f"some inputs were arrays or objects. Put a path or null in place of each {FROM_PYTHON}.")
     return with_moved_inputs(config, path.parent)
 
 
 def can_be_repeated(config: dict[str, Any]) -> bool:
-    return _FROM_PYTHON not in flatten(config).values()
+    return FROM_PYTHON not in flatten(config).values()
 
 
 def _plain(value: Any) -> Any:
@@ -75,4 +75,4 @@ def _plain(value: Any) -> Any:
         return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value if value is None or type(value) in (str, int, float, bool) else _FROM_PYTHON
+    return value if value is None or type(value) in (str, int, float, bool) else FROM_PYTHON

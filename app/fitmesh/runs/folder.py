@@ -40,6 +40,13 @@ def is_finished(folder: str | os.PathLike[str]) -> bool:
     return all(os.path.isfile(Path(folder, name)) for name in (REPORT, DATA))
 
 
+def holds_pairs(file: Path) -> bool:
+    try:
+        return len(file.read_bytes().splitlines()) > 1
+    except OSError:
+        return False
+
+
 def load_run(folder: str | os.PathLike[str]) -> Run:
     recover(folder := as_path(folder))
     if not os.path.isdir(folder):
@@ -81,8 +88,8 @@ def save_run(
     with publishing(folder, RUN, inputs) as stage:
         if maps:  # They come first, so that a texture of the source with the same name is the one that is renamed.
             write_files(stage, maps.files(fit.vertices, faces, bundle, space))
-        rig = bool(run.config["rig"])
-        (stage / fitted).write_bytes(moved_bytes(source, fit.vertices, bundle, run.mirrored, space, rig=rig))
+        how: dict[str, Any] = {"rig": bool(run.config["rig"]), "plane": fit.plane}
+        (stage / fitted).write_bytes(moved_bytes(source, fit.vertices, bundle, run.mirrored, space, **how))
         for name, content in carried.files(run, folder, earlier):
             write_files(stage, {name: content})
         heat = heat_colours(fit.distances, distance_top(fit.vertices[faces[:, 0]]))

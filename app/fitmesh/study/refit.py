@@ -11,6 +11,7 @@ from typing import Any
 
 from fitmesh.errors import InputError
 from fitmesh.io.reading import same_file
+from fitmesh.runs.folder import PICKED, holds_pairs
 from fitmesh.runs.ownership import SUMMARY, content, recorded
 from fitmesh.runs.record import read_about
 from fitmesh.runs.run import Run
@@ -53,7 +54,9 @@ def in_its_batch(folder: Path, run: Run) -> Iterator[Run]:
     with suppress(InputError, KeyError):
         is_the_jobs = entry and (entry.source, entry.target) == tuple(real.values())
         has_result = entry and entry.outcome and entry.outcome.status != "failed"
-        if is_the_jobs and has_result and (earlier := read_about(folder)).method == run.method:
+        # Resuming would fit a run anew with its picks, and so undo their refinement.
+        is_picked = run.config.get("refine") and holds_pairs(folder / PICKED)
+        if is_the_jobs and has_result and not is_picked and (earlier := read_about(folder)).method == run.method:
             report["fingerprint"] = {key: earlier.report["fingerprint"][key] for key in ("digest", "referred")}
     yield replace(run, fit=replace(run.fit, report=report))
     mark_outdated(batch)

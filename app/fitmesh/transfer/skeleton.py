@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitmesh.geometry.procrustes import superimposition, transformed
+from fitmesh.geometry.procrustes import rotations_of, superimposition, transformed
+from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import area_vectors, lengths
+from fitmesh.geometry.symmetry import Plane, Symmetry, mirrored_turns
 
 LEAN = np.radians(20)  # A body may lean so far from a file's axes without any change of pose.
 MIRROR_GAP = 0.005  # Twin joints lie within this share of the diagonal from each other's mirror image.
@@ -65,6 +67,27 @@ def with_like_sides(
         np.add.at(steps, np.r_[tips, bases], np.r_[changes, -changes])
         joints += steps / crowding
     return joints
+
+
+def symmetric_joints(
+    rest: np.ndarray, places: np.ndarray, turns: np.ndarray, parents: np.ndarray, source: Shape, after: Plane
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (J,3) places and (J,3,3) turns of joints, made symmetric in the fit's plane.
+
+    A joint is its own twin on the source's plane. One that has no twin stays as it is.
+    """
+    before = Symmetry.of(source).plane
+    gaps = lengths(rest[:, None] - before(rest)) / lengths(np.ptp(source.vertices, axis=0))
+    twins = np.arange(len(rest))
+    for joint, parent in enumerate(parents):  # Parents come first. Of joints in one spot, take the twin parent's child.
+        is_kin = parents == (twins[parent] if parent >= 0 else -1)
+        if gaps[joint].min() < MIRROR_GAP:
+            twins[joint] = (gaps[joint] + MIRROR_GAP * ((gaps[joint] >= MIRROR_GAP) + ~is_kin / 2)).argmin()
+    has_twin = (twins[twins] == np.arange(len(rest))) & (gaps[np.arange(len(rest)), twins] < MIRROR_GAP)
+    return (
+        np.where(has_twin[:, None], (places + after(places[twins])) / 2, places),
+        np.where(has_twin[:, None, None], rotations_of(turns + mirrored_turns(turns[twins], before, after)), turns),
+    )
 
 
 def _twins(joints: np.ndarray, parents: np.ndarray, names: Sequence[str], diagonal: float) -> np.ndarray:

@@ -112,7 +112,7 @@ def _key(scene: Scene) -> list[tuple[str, np.ndarray]]:
 
 def _commands(run: Run, folder: Path) -> Iterator[tuple[str, str]]:
     config, warnings = run.config, " ".join(run.fit.report["warnings"])
-    again = ["fit-mesh", f"config={folder}", f"output={folder}"]
+    again = ["fit-mesh", f"config={folder}", f"output={folder}", *["refine=null"] * bool(config.get("refine"))]
     if can_be_repeated(config) and config.get("target"):
         for setting in "mirror=auto", "rig=true":
             if setting.partition("=")[0] + "=" in warnings and not config.get(setting.partition("=")[0]):

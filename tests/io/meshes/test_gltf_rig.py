@@ -250,3 +250,14 @@ def test_bones_that_are_clearly_unlike_or_no_twins_stay_as_they_are():
     assert np.array_equal(with_like_sides(before, after, np.array([-1, 0, 0]), names, 1.0), after)
     spine = np.outer(np.arange(6) / 5, (0, 1, 0))
     assert np.array_equal(with_like_sides(spine, spine**1.1, np.arange(6) - 1, [""] * 6, 1.0), spine**1.1)
+
+
+def test_the_joints_of_a_symmetric_fit_are_mirror_images(source, tmp_path):
+    """The body is a little lopsided here, so that its joints would be too."""
+    result = made_result(source, lambda at: 100 * (at + 0.01 * np.cos(10 * at[:, [1, 0, 0]] + 1)) @ TURN.T)
+    result.run.config["rig"], result.report["symmetry"] = True, {"normal": TURN[:, 0].tolist(), "point": [0, 0, 0]}
+    rest, joints = played(source)[1], played(fitted := result.save(tmp_path / "fit"))[1] @ TURN
+    twins = np.linalg.norm(rest[:, None] - rest * (-1, 1, 1), axis=2).argmin(1)
+    assert np.abs(joints - joints[twins] * (-1, 1, 1)).max() < 1e-3
+    bones = np.array([node.translation for node in pygltflib.GLTF2().load(fitted).nodes[: len(rest)]])
+    assert np.abs(bones - bones[twins] * (-1, 1, 1))[1:].max() < 1e-3

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.symmetry import Plane
 from fitmesh.io import volumes
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.abaqus import AbaqusFile
@@ -89,15 +90,17 @@ def moved_bytes(
     space: str | None = None,
     *,
     rig: bool = False,
+    plane: Plane | None = None,
     normals: np.ndarray | None = None,
 ) -> bytes:
     """The file with new positions, which are in `space`. The files that it refers to are added to `bundle`.
 
     A mesh's normals turn with its surface, unless new ones are given. With `rig`, joints and morph targets follow.
+    If the positions are symmetric in a `plane`, so are the joints.
     """
     file.check_holds(vertices)
     if rig and isinstance(file, GltfFile) and file.is_rigged:
-        return file.encode_rigged(vertices, mirrored, bundle)
+        return file.encode_rigged(vertices, mirrored, bundle, plane)
     if normals is None and len(file.faces):
         normals = carry_normals(file, vertices, mirrored)
     data = file.encode(vertices, normals, bundle, mirrored)

@@ -16,6 +16,7 @@ import numpy as np
 
 from fitmesh.geometry.procrustes import transformed
 from fitmesh.geometry.surface import unit
+from fitmesh.geometry.symmetry import Plane
 from fitmesh.io.bundle import Bundle
 from fitmesh.io.meshes.gltf_clips import stand_clips
 from fitmesh.io.meshes.gltf_paint import read_paint
@@ -85,7 +86,7 @@ class GltfFile(ShapeFile):
                 vertices = vertices - shift
             return self._encoded(store, self._parts, vertices, normals, bundle, mirrored)
 
-    def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle) -> bytes:
+    def encode_rigged(self, vertices: np.ndarray, mirrored: bool, bundle: Bundle, plane: Plane | None = None) -> bytes:
         # The rig is fitted in the source's frame, which its animations speak of. A new root leads to the target's.
         hand = -1.0 if mirrored else 1.0
         before, up = hand * self.vertices, hand * np.array([0, 1, 0])
@@ -94,10 +95,11 @@ class GltfFile(ShapeFile):
             if not len(self.faces) or not can_be_placed(store):
                 return self.encode(vertices, carry_normals(self, vertices, mirrored), bundle, mirrored)
             placement = level_placement(before, self.faces, vertices, up)
-            vertices = transformed(np.linalg.inv(placement), vertices)
+            vertices = transformed(back := np.linalg.inv(placement), vertices)
+            plane = plane and plane.moved(back)
             parts = reflect_rig(store, self._parts) if mirrored else self._parts
             source = store.editable(), parts, before
-            parts = fit_skeleton(store, parts, before, self.faces, vertices)
+            parts = fit_skeleton(store, parts, before, self.faces, vertices, plane)
             stand_clips(source, (store, parts, vertices), up)
             parts = fit_morph_targets(store, self._parts, parts, self, vertices, mirrored)
             place_scene(store, matrix=placement.T.ravel().tolist())

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.procrustes import rotations_of, superimposition
+from fitmesh.geometry.shape import Shape
+from fitmesh.geometry.symmetry import Plane
 from fitmesh.io.meshes.gltf_clips import own_sampler, shift_channel
 from fitmesh.io.meshes.gltf_scene import (
     Part,
@@ -24,7 +26,7 @@ from fitmesh.io.normals import carry_normals
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.transfer.blendshapes import DeformationTransfer
 from fitmesh.transfer.carrier import Carrier
-from fitmesh.transfer.skeleton import with_like_sides
+from fitmesh.transfer.skeleton import symmetric_joints, with_like_sides
 
 _LIGHT = "KHR_lights_punctual"
 _REFLECTED = np.outer([-1, -1, -1, 1], [-1, -1, -1, 1])  # The signs that negate the translation of a 4x4 matrix.
@@ -63,12 +65,17 @@ def reflect_rig(store: Store, parts: list[Part]) -> list[Part]:
 
 
 def fit_skeleton(
-    store: Store, parts: list[Part], before: np.ndarray, faces: np.ndarray, after: np.ndarray
+    store: Store,
+    parts: list[Part],
+    before: np.ndarray,
+    faces: np.ndarray,
+    after: np.ndarray,
+    plane: Plane | None = None,
 ) -> list[Part]:
     """Moves each joint with the body around it, and turns it with the skin that it carries.
 
     An animation sets a joint's turn against its parent, so it gives the same pose whatever pose the fit has.
-    Returns the parts as they are placed now.
+    The joints are symmetric in `plane`, if the fit has one. Returns the parts as they are placed now.
     """
     document, old = store.document, dict(world_matrices(store))
     channels = [(clip, channel) for clip in document.get("animations", []) for channel in clip["channels"]]
@@ -82,7 +89,14 @@ def fit_skeleton(
     names = [str(store.entry("nodes", node).get("name", "")) for node in order]
     moved = Carrier(before, faces, after).move(rest)[0]
     moved = with_like_sides(rest, moved, bases, names, float(np.linalg.norm(np.ptp(before, axis=0))))
-    places, turns = dict(zip(order, moved)), _turns(store, parts, before, after)
+    turns = _turns(store, parts, before, after)
+    if plane:
+        for node in order:  # A joint without skin turns with its parent.
+            turns.setdefault(node, turns.get(parents.get(node, -1), np.eye(3)))
+        joint_turns = np.array([turns[node] for node in order])
+        moved, joint_turns = symmetric_joints(rest, moved, joint_turns, bases, Shape(before, faces), plane)
+        turns |= zip(order, joint_turns)
+    places = dict(zip(order, moved))
     new, shifts = {-1: np.eye(4)}, {}
     for node in old:
         entry, above = store.entry("nodes", node), new[parents.get(node, -1)]

@@ -22,6 +22,7 @@ from fitmesh.geometry.samples import Samples, vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import lengths, spans, vertex_areas
+from fitmesh.geometry.symmetry import Symmetry
 from fitmesh.geometry.visibility import hidden_vertices, outer
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL, Resolution
@@ -117,6 +118,11 @@ class Template:
     def symmetries(self) -> list[CellMap]:
         """The maps of the cells onto themselves that distort least, after the identity."""
         return Isometries(self.cells, self.cells).likeliest()[1:]
+
+    @cached
+    def symmetry(self) -> Symmetry:
+        """The mirror symmetry of the file's vertices."""
+        return Symmetry.of(self.shape)
 
     @cached
     def crossings(self) -> Crossings:

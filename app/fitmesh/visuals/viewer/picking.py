@@ -51,6 +51,8 @@ def mend(window: Window, run: Run, rotation: np.ndarray, folder: Path) -> str:
         settings += [
             f"{key}=null" for key in ("source_landmarks", "target_landmarks") if run.config.get("target_landmarks")
         ]
+        settings += ["refine=null"] * bool(run.config.get("refine"))
+        say(f"To move only what they ask for, run:\n  fit-mesh {command_line([f'refine={folder}'])}")
         say(f"To fit again with these landmarks, run:\n  fit-mesh {command_line(settings)}")
     return ""
 
