@@ -42,7 +42,7 @@ def test_a_landmark_slides_its_neighbourhood_along_the_scan_and_nothing_else(kin
     earlier = made_fit(HEAD, hand * FITTED, target, mirrored=hand < 0)
     result = fitmesh.fit(refine=earlier, landmarks={CHEEK: hand * MARK[CHEEK]})
     moves, miss = hand * result.vertices - FITTED, lengths(MARK[CHEEK] - FITTED[CHEEK])
-    assert result.report["landmarks"]["pairs"][0]["miss"] < miss / 100 and result.report["mirrored"] == (hand < 0)
+    assert result.report["landmarks"]["pairs"][0]["miss"] < miss / 30 and result.report["mirrored"] == (hand < 0)
     assert not moves[APART > 0.85].any() and result.report["refined"]["moved"] == moves.any(1).sum()
     assert lengths(moves[APART < 0.12]).min() > miss / 2
     assert (
@@ -60,11 +60,18 @@ def test_nothing_new_changes_nothing_and_earlier_landmarks_hold():
     assert {key for key, value in again.report.items() if value != first.report[key]} <= {"timings", "refined"}
     other = at(0.5, -0.6, 0.6)
     second = fitmesh.fit(refine=again, landmarks={other: slid(other, 0.08, 0, -0.1)})
-    assert [pair["miss"] < 0.2 for pair in second.report["landmarks"]["pairs"]] == [True, True]
+    assert [pair["miss"] < 0.5 for pair in second.report["landmarks"]["pairs"]] == [True, True]
     assert (second.report["status"], second.report["confidence"]) == ("poor", 0.2)
     moved = replace(first.run.landmarks, points=FITTED[[CHEEK]])
     merged, is_new = Earlier.of(second).with_landmarks(moved)
     assert merged.corners[:, 0].tolist() == [other, CHEEK] and is_new.tolist() == [False, True]
+
+
+def test_landmarks_that_disagree_in_one_spot_tear_nothing_and_are_named():
+    spots = FITTED[FACES[(FACES == CHEEK).any(1)][0]].T @ [[0.4, 0.45], [0.3, 0.25], [0.3, 0.3]]
+    goals = np.array([MARK[CHEEK], slid(CHEEK, 0, 0.05, 0)])
+    result = fitmesh.fit(refine=made_fit((FITTED, FACES), FITTED), landmarks=(spots.T, goals))
+    assert lengths(result.vertices - FITTED).max() < 30 and "misses landmark" in result.report["warnings"][0]
 
 
 def test_what_is_near_in_space_but_far_along_the_surface_stays():

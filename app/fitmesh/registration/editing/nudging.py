@@ -15,7 +15,7 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.edges import vertex_means
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.samples import vertex_normals
-from fitmesh.geometry.search import Tree, floats
+from fitmesh.geometry.search import Tree, floats, squared_distances
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.surface import area_vectors, dots, lengths, spans, vertex_areas
 from fitmesh.geometry.symmetry import Plane
@@ -31,7 +31,8 @@ REACH = 3.0  # The patch reaches this many times as far as its landmark moves, w
 MARGIN = 0.02, 4  # and further by this distance, or by this many edges.
 DETAIL = 0.0015  # The move follows the scan down to bumps of this radius, or of its noise.
 LEVELS, STEPS = 3, 4  # From stiff to soft, and at each.
-PINNED = 100.0  # A landmark is this many times as firm as its vertices.
+PINNED = 300.0  # A landmark is this many times as firm as its patch. Firmer ones tear the skin where they disagree.
+CROWD = 0.1  # Landmarks within this share of the patch's radius share that firmness, as the spots of a curve do.
 UNMOVED = 0.0005  # A loose piece stays if the skin around it moves by less.
 
 Pulls = Callable[[np.ndarray], np.ndarray]  # From (N,3) positions to the (K,3) ways that the landmarks have to go.
@@ -138,12 +139,14 @@ def _slid(
     areas += 0.05 * areas[free].mean()
     laplacian, pins, own = _laplacian(template, points) @ basis, spots @ basis, basis[free]
     bending = laplacian.T @ sparse.diags(1 / areas) @ laplacian
+    radius, places = REACH * miss + MARGIN[0], spots @ points
+    crowds = np.exp(-squared_distances(places, places) / (CROWD * radius) ** 2).sum(1)
+    drawn = pins.T @ sparse.diags(PINNED * 16 * np.pi / radius**2 / crowds)  # A clamped disc's stiffness at its centre.
     faces = template.mesh.faces[np.isin(template.mesh.faces, free).any(1)]
 
     def solver(weights: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """From the goals of the landmarks and of the free vertices to the values at all vertices."""
         system = bending + own.T @ sparse.diags(weights) @ own
-        drawn = pins.T @ sparse.diags(PINNED * (pins @ system.diagonal()))
         system = system + drawn @ pins + sparse.diags(1e-12 * system.diagonal() + 1e-12)
         factors = splu(system.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
         return lambda marks, goals: basis @ factors.solve(drawn @ marks + own.T @ (weights[:, None] * goals))
