@@ -129,3 +129,15 @@ def test_a_misplaced_limb_is_taken_from_a_new_fit_with_its_verdict(monkeypatch):
 def test_what_does_not_belong_to_the_run_is_refused(options, words):
     with pytest.raises(InputError, match=words):
         fitmesh.fit(**{"refine": made_fit(HEAD, FITTED), **options})
+
+
+def test_a_curve_is_met_is_not_new_a_second_time_and_holds():
+    spots = [at(x, -0.7, 0.8) for x in (-0.3, -0.1, 0.1, 0.3)]
+    goals = np.array([slid(spot, 0, -0.1, -0.05) for spot in spots])
+    lists = {"lip": fitmesh.Curve(spots)}, {"lip": fitmesh.Curve(goals[::-1])}
+    first = fitmesh.fit(refine=made_fit(HEAD, FITTED), source_landmarks=lists[0], target_landmarks=lists[1])
+    assert first.report["landmarks"]["pairs"][0]["miss"] < 0.5 and not first.report["warnings"]
+    assert np.array_equal(first.vertices[VERTICES[:, 1] > 0], FITTED[VERTICES[:, 1] > 0])
+    assert not Earlier.of(first).with_landmarks(first.run.landmarks)[1].any()
+    pairs = fitmesh.fit(refine=first, landmarks=MARK).report["landmarks"]["pairs"]
+    assert [(pair["name"], pair["miss"] < 0.5) for pair in pairs] == [(f"vertex {CHEEK}", True), ("lip", True)]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.errors import InputError
+from fitmesh.geometry.curves import CurveRows
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.surface import bounds, lengths
 from fitmesh.io.keys import flatten
@@ -26,7 +27,7 @@ SAME = 1e-5  # Two points are one within this share of their mesh's diagonal, wh
 KEPT = "A refinement keeps the earlier fit, whatever"
 _LISTS = "source_landmarks", "target_landmarks"
 _OF_THE_FIT = "align", "mirror", "model", "rigidity", "solver", "terms", "features"
-_NUMBERED = re.compile(r"(#|pair )\d+")  # Names that we make up, which mean nothing in another file.
+_NUMBERED = re.compile(r"(#|pair |curve )\d+")  # Names that we make up, which mean nothing in another file.
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,7 @@ class Earlier:
         return values
 
     def check(self, source: Shape) -> None:
-        old = self.run.source.vertices
-        if old.shape != source.vertices.shape or not _coincide(old, source.vertices, source).all():
+        if not _coincide(self.run.source.vertices, source.vertices, _size(source)):
             raise refusal(source.name, f"it is not the source of {self.name}, or it has changed since that fit.")
 
     def notes(self, config: dict[str, Any]) -> list[str]:
@@ -96,30 +96,84 @@ class Earlier:
         return [f"{KEPT} {key} is. Set refine=null to fit anew." for key in keys]
 
     def with_landmarks(self, given: Landmarks | None) -> tuple[Landmarks | None, np.ndarray]:
-        """The run's landmarks and the given ones, and which of those are new. One takes the place of an earlier one
-        that has its name or one of its ends."""
-        old, source = self.run.landmarks, self.run.source
-        if not old or not given:
-            return old or given, np.full(len(both.names) if (both := old or given) else 0, not old)
-        spots, rest = given.on(source.vertices)[:, None], old.on(source.vertices)
-        # The viewer moves a spot to its nearest vertex.
-        nearest = source.vertices[old.corners[np.arange(len(rest)), old.weights.argmax(1)]]
-        here = _coincide(spots, rest, source) | _coincide(spots, nearest, source)
-        there = _coincide(given.points[:, None], old.points, self.run.target)
-        named = np.array(
-            [[name == other and not _NUMBERED.fullmatch(name) for other in old.names] for name in given.names]
-        )
-        is_new = ~(here & there).any(1)
-        stays = (here & there).any(0) | ~(here | there | named)[is_new].any(0)
-        names, *arrays = (
-            np.concatenate([np.asarray(getattr(old, part))[stays], np.asarray(getattr(given, part))[is_new]])
-            for part in ("names", "corners", "weights", "points")
-        )
-        return Landmarks(tuple(map(str, names)), *arrays), np.arange(len(names)) >= stays.sum()
+        """The run's landmarks and the given ones, and which rows are new. A point or a curve takes the place of an
+        earlier one that has its name or one of its sides."""
+        kept, new = (_each(one, self.run.source) for one in (self.run.landmarks, given))
+        source, target = _size(self.run.source), _size(self.run.target)
+
+        def alike(one: _Mark, other: _Mark) -> tuple[bool, bool]:
+            """On the source, where the viewer moves a spot to its nearest vertex, and on the target."""
+            if one.closed is not other.closed:
+                return False, False
+            here = _coincide(one.spots, other.spots, source) or _coincide(one.spots, other.vertices, source)
+            return here, _coincide(one.goals, other.goals, target)
+
+        def replaces(one: _Mark, other: _Mark) -> bool:
+            return any(alike(one, other)) or (one.name == other.name and not _NUMBERED.fullmatch(one.name))
+
+        repeats = {one: other for one in new for other in kept if all(alike(one, other))}
+        new = [one for one in new if one not in repeats]
+        kept = [other for other in kept if other in repeats.values() or not any(replaces(one, other) for one in new)]
+        marks = sorted(kept + new, key=lambda mark: mark.closed is not None)
+        return _joined(marks), np.array([mark in new for mark in marks for _ in mark.points], bool)
 
 
-def _coincide(one: np.ndarray, other: np.ndarray, mesh: Shape) -> np.ndarray:
-    return lengths(one - other) <= SAME * lengths(np.ptp(bounds(mesh.vertices), axis=0))
+@dataclass(frozen=True, eq=False)
+class _Mark:
+    """A point or a curve, with its rows."""
+
+    name: str
+    corners: np.ndarray
+    weights: np.ndarray
+    points: np.ndarray
+    spots: np.ndarray  # Where it was picked on the source,
+    vertices: np.ndarray  # the vertices nearest to that,
+    goals: np.ndarray  # and where on the target.
+    closed: bool | None = None  # Of a curve.
+    controls: Any = None
+
+
+def _each(marks: Landmarks | None, source: Shape) -> list[_Mark]:
+    if not marks:
+        return []
+    spots, found = marks.on(source.vertices), []
+    nearest = source.vertices[marks.corners[np.arange(len(spots)), marks.weights.argmax(1)]]
+    for row in range(len(marks.labels) - len(marks.curves)):
+        parts: Any = marks.corners, marks.weights, marks.points, spots, nearest, marks.points
+        found.append(_Mark(marks.names[row], *(part[row : row + 1] for part in parts)))
+    for curve, (own, other) in zip(marks.curves, marks.controls):
+        corners, weights, points = (part[curve.rows] for part in (marks.corners, marks.weights, marks.points))
+        sides = source.vertices[own], source.vertices[own], np.array(other)
+        found.append(
+            _Mark(marks.names[curve.first], corners, weights, points, *sides, bool(curve.closed), (own, other))
+        )
+    return found
+
+
+def _joined(marks: list[_Mark]) -> Landmarks | None:
+    if not marks:
+        return None
+    stops = np.cumsum([len(mark.points) for mark in marks]).tolist()
+    curves = [(mark, stop) for mark, stop in zip(marks, stops) if mark.closed is not None]
+    corners, weights, points = (
+        np.vstack([getattr(mark, part) for mark in marks]) for part in ("corners", "weights", "points")
+    )
+    return Landmarks(
+        tuple(mark.name for mark in marks for _ in mark.points),
+        corners,
+        weights,
+        points,
+        tuple(CurveRows(stop - len(mark.points), stop, bool(mark.closed)) for mark, stop in curves),
+        tuple(mark.controls for mark, _ in curves),
+    )
+
+
+def _coincide(one: np.ndarray, other: np.ndarray, size: float) -> bool:
+    return one.shape == other.shape and bool(np.abs(one - other).max() <= SAME * size)
+
+
+def _size(mesh: Shape) -> float:
+    return float(lengths(np.ptp(bounds(mesh.vertices), axis=0)))
 
 
 def _is_within(key: str, group: str) -> bool:

@@ -49,7 +49,7 @@ def nudged(scene: Scene, vertices: np.ndarray, pulls: Pulls, is_new: np.ndarray,
     if plane:
         spots, pulls = _on_both_sides(template, points, spots, pulls, is_new, plane.normal @ back.rotation)
     moves = _moves(scene, points, spots, pulls, np.resize(is_new, spots.shape[0]))
-    moves = (moves @ (back.scale * back.rotation.T))[template.hosts]
+    moves = (moves * (1 - template.weights[0, :, None]) @ (back.scale * back.rotation.T))[template.hosts]
     if plane:
         twins, is_fixed = template.symmetry.twins, np.isin(template.hosts, template.fixed)
         moves = (moves + plane.reflected(twins @ moves)) / 2 * (is_fixed + twins @ is_fixed == 0)[:, None]
@@ -162,7 +162,11 @@ def _slid(
 
     still, spread = np.zeros((len(free), 3)), solver(np.zeros(len(free)))
     before, _, trust = heights(0 * points, DETAIL)
-    trust = trust * ~template.ignored[free] / (1 + (before / (COVERED + 3 * scene.noise)) ** 2) ** 2
+    trust = (
+        trust
+        * (~template.ignored * (1 - template.weights[1]))[free]
+        / (1 + (before / (COVERED + 3 * scene.noise)) ** 2) ** 2
+    )
     moves = spread(wanted(0 * points), still)
     moves = spread(wanted(moves), still)
     # A landmark may also lift the skin onto the scan, or off it, and takes its surroundings along.

@@ -93,7 +93,7 @@ def _scene(pair: Pair, fit: Fit) -> Scene:
         pair = pair.onto(min(pair.alternatives(), key=unlikeness).target)
     pair = pair.mirrored() if fit.report["mirrored"] else pair
     there, areas = pair.target.frame(fit.vertices[firsts(template)]), template.surface.areas
-    placement = pair.as_given if len(template.fixed) else best_similarity(there, template.mesh.vertices, areas)
+    placement = pair.as_given if template.is_anchored else best_similarity(there, template.mesh.vertices, areas)
     found = on_the_scan(scene := Scene(pair, placement, heeded=True), placement(there), PROBES)
     is_inside_out = np.median(found.cosines[found.distances <= np.quantile(found.distances, 0.25)]) < 0
     return replace(scene, side=-1.0) if is_inside_out else scene
@@ -113,7 +113,9 @@ def _pulls(scene: Scene, points: np.ndarray) -> np.ndarray:
 
 
 def _misses(scene: Scene, vertices: np.ndarray) -> np.ndarray:
-    return lengths(_pulls(scene, inner_points(scene, vertices)))
+    """For each row of the landmarks. Those of a curve all have its largest, so it is followed whole or not at all."""
+    misses, marks = lengths(_pulls(scene, inner_points(scene, vertices))), scene.landmarks
+    return np.repeat(np.maximum.reduceat(misses, marks.firsts), marks.sizes) if marks else misses
 
 
 def _grafted(scene: Scene, earlier: Fit, anew: Fit, is_far: np.ndarray) -> Fit:
