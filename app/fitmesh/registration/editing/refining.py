@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Callable, cast
 
 import numpy as np
@@ -73,7 +74,7 @@ def refined(
 
         with journal.stage("measure"):
             moved = int((vertices != earlier.vertices).any(1).sum())
-            fit = _judged(remeasured(fit, scene, vertices, landmarks), fit.vertices, scene, landmarks, is_new)
+            fit = _judged(remeasured(fit, scene, vertices, landmarks), fit.vertices, scene, is_new)
             is_on_another = np.abs(fit.distances - earlier.distances).max() > MET[1] * scene.to_file.scale
             fit = fit if moved or has_news or is_on_another else earlier
     report = {key: value for key, value in fit.report.items() if key != "symmetry" or symmetry or not moved}
@@ -138,15 +139,16 @@ def _grafted(scene: Scene, earlier: Fit, anew: Fit, is_far: np.ndarray) -> Fit:
     return replace(judge, vertices=vertices)
 
 
-def _judged(fit: Fit, before: np.ndarray, scene: Scene, landmarks: Landmarks | None, is_new: np.ndarray) -> Fit:
+def _judged(fit: Fit, before: np.ndarray, scene: Scene, is_new: np.ndarray) -> Fit:
     """Adds what went wrong in this step. A small move cannot make a wrong fit right, so the verdict never rises."""
-    faces, misses, warnings = scene.pair.template.shape.faces, _misses(scene, fit.vertices) * is_new, []
+    faces, warnings = scene.pair.template.shape.faces, []
     folded = (dots(area_vectors(fit.vertices, faces), area_vectors(before, faces)) < 0) & fit.defects[faces].all(1)
-    if landmarks and (missed := {landmarks.names[row] for row in np.flatnonzero(misses > MET[1])}):
+    asked = compress(fit.report["landmarks"]["pairs"], is_new[scene.landmarks.firsts] if scene.landmarks else ())
+    if missed := [(pair["miss"], pair["name"]) for pair in asked if pair["miss"] > MET[1] * scene.to_file.scale]:
+        (miss, name), more = max(missed), f", and {len(missed) - 1} more by less" * (len(missed) > 1)
         warnings.append(
-            f"{OURS} misses landmark '{landmarks.names[misses.argmax()]}' by {misses.max() * scene.to_file.scale:.3g}"
-            f"{f', and {len(missed) - 1} more by less' * (len(missed) > 1)}. Check that no other landmark, no region "
-            "and no symmetry holds that spot."
+            f"{OURS} misses landmark '{name}' by {miss:.3g}{more}. Check that no other landmark, no region and no "
+            "symmetry holds that spot."
         )
     where = f"around source vertex {faces[folded.argmax(), 0]}"
     sentence = f"{OURS} folded faces over ({folded.sum():,}), {where}. Check the landmarks there."
