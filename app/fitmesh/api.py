@@ -41,9 +41,10 @@ from fitmesh.runs.labels import Labeller
 from fitmesh.runs.refining import Earlier
 from fitmesh.runs.run import Run
 from fitmesh.study.prior import atlas_folder, check_has_source, defaults_of, model_files, read_prior
+from fitmesh.study.references import anchored, read_reference
 from fitmesh.transfer.blendshapes import DeformationTransfer
 
-_KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "refine", "watch")
+_KEYS_OF_ONE_FIT = (*LANDMARK_KEYS, "output", "start", "reference", "refine", "watch")
 
 
 def fit(source: Any = None, target: Any = None, landmarks: Any = None, **options: Any) -> Result:
@@ -105,10 +106,11 @@ class Fitter:
         has_paint = layout.colours is not None or any(texture is not None for texture in layout.textures)
         self._painted = has_paint and not layout.is_flat and self._options.features.colour > 0
         self._template: Any = None
+        self._reference: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """What was prepared holds native trees, and is prepared again."""
-        return {**vars(self), "_template": None}
+        return {**vars(self), "_template": None, "_reference": None}
 
     def fit(
         self,
@@ -122,15 +124,17 @@ class Fitter:
         label: Any = None,
         output: str | os.PathLike[str] | None = None,
         start: Any = None,
+        reference: Any = None,
         refine: Any = None,
         watch: Watcher | None = None,
     ) -> Result:
         """`output` is a folder to save in, which is checked before the fit. `start` is (N,3) positions in the target's
         frame to begin from, such as the last frame's. `watch` is called with each step's progress.
+        `reference` is a run's folder or a result of the same take, whose shape the fit takes for the source's.
         `refine` is a run's folder or a result to keep, but for what new landmarks ask for.
         `target_ignore` takes the place of `regions.target_ignore` for this target, and `label` that of the option."""
         source, earlier = self._source, None if refine is None else Earlier.of(refine)
-        if earlier and start is not None:
+        if earlier and not (start is None is reference):
             raise InputError("refine names the fit to start from, so start or sequence=true cannot name another.")
         if earlier:
             earlier.check(source.shape)
@@ -145,6 +149,7 @@ class Fitter:
             target, source, colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
         )
         start = None if start is None else inputs.read_start(start, source)
+        referred = None if reference is None else read_reference(reference, source.shape)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
         mask = {"target_ignore": group_names(ignored) or origin(ignored)}
         config = {**self._origins, **origins, **self._settings, "regions": self._settings["regions"] | mask}
@@ -165,11 +170,15 @@ class Fitter:
         paints = None
         if self._painted and scan.palette and not scan.palette.is_flat:
             paints = self._palette.at_vertices, scan.palette.at_vertices
-        aids = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
+        aids: dict[str, Any] = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
+        template = self._template
+        if referred and (found_there := self._anchored(referred)):
+            anchor, aids["prior"] = found_there
+            template, aids["find"] = anchor.template, partial(anchor.followed, start, self._options)
         pairs, is_new = earlier.with_landmarks(scan.landmarks) if earlier else (scan.landmarks, np.zeros(0, bool))
 
         def anew(options: Options) -> Fit:
-            return register(self._template, scan.shape, pairs, options, **aids)
+            return register(template, scan.shape, pairs, options, **aids)
 
         if earlier:
             found = refined(self._template, scan.shape, pairs, self._options, earlier.fit, is_new, anew, watch)
@@ -196,6 +205,12 @@ class Fitter:
         if output is not None:
             result.save(output)
         return result
+
+    def _anchored(self, fit: Fit) -> Any:
+        """It is kept for the next frame."""
+        if not (kept := self._reference) or not np.array_equal(kept[0].fit.vertices, fit.vertices):
+            self._reference = kept = anchored(self._template, self._prior, fit)
+        return kept
 
     @cached_property
     def _palette(self) -> Palette:

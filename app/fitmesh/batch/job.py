@@ -33,6 +33,10 @@ class Job:
         return bool(self.values["source_landmarks"] and not self.values["target_landmarks"] and not self.refusal)
 
     @property
+    def is_guided(self) -> bool:
+        return bool(self.values["landmarks"] or self.values["target_landmarks"])
+
+    @property
     def marks(self) -> dict[str, Any]:
         """What one fit takes beside the target."""
         keys = "source_landmarks", "refine", *KEYS_OF_A_TARGET

@@ -9,9 +9,9 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fitmesh.api import Fitter
 from fitmesh.batch.fingerprint import content, digest, fingerprint, kept_status
@@ -25,34 +25,65 @@ from fitmesh.study.job_list import Outcome
 _prepared: list[tuple[Any, Fitter]] = []  # Only the last source, so that memory stays flat.
 
 
-def due(chain: Chain, ledger: Ledger) -> Iterator[tuple[Job, str, Path | None]]:
-    """Ends the jobs that are up to date, and yields each other with its digest and the run that it starts from.
+class Origin(NamedTuple):
+    """What a frame is fitted from."""
 
-    The caller ends a job before it asks for the next. A frame starts from the last that did not fail.
+    previous: Path | None = None  # The run of its neighbour,
+    reference: Path | None = None  # and that of the first frame that is not poor.
+    digest: str = ""  # Of both.
+
+
+def due(chain: Chain, ledger: Ledger) -> Iterator[tuple[Job, str, Origin]]:
+    """Ends the jobs that are up to date, and yields each other with its digest and its origin.
+
+    The caller ends a job before it asks for the next. A frame that failed is passed over, and so is a poor one once
+    there is a reference.
     """
-    previous, before = None, ""
-    for job in chain:
-        folder, job_digest = ledger.folder / job.name, digest(job, before)
+    first, after = Origin(), dict[int, Origin]()
+    for place, neighbour in frame_order([job.is_guided for job in chain]):
+        job, origin = chain[place], first if neighbour is None else after[neighbour]
+        origin = origin if origin.reference or not first.reference else first
+        folder, job_digest = ledger.folder / job.name, digest(job, origin.digest)
         if ledger.outcome(job.number) is None:
             if status := kept_status(folder, job, job_digest):
                 ledger.end(job, Outcome(status, kept=True))
             else:
-                yield job, job_digest, previous
-        if (outcome := ledger.outcome(job.number)) and outcome.status != "failed":
-            previous, before = folder, job_digest
+                yield job, job_digest, origin
+        status = outcome.status if (outcome := ledger.outcome(job.number)) else "failed"
+        if status == "ok" and not first.reference:
+            first = Origin(None, folder, job_digest)
+        is_sound = status == "ok" or (status == "poor" and not first.reference)
+        after[place] = Origin(folder, first.reference, job_digest) if is_sound else origin
+
+
+def frame_order(guided: Sequence[bool]) -> Iterator[tuple[int, int | None]]:
+    """Each frame, with the neighbour that it starts from. A frame with landmarks of its own starts afresh, and the
+    take is followed from there both ways: backwards, half way to the last such frame."""
+    done = 0
+    for key in (place for place in range(1, len(guided)) if guided[place] and not guided[place - 1]):
+        middle = (max(place for place in range(key) if guided[place] or not place) + key) // 2 + 1
+        yield from ((place, place - 1 if place else None) for place in range(done, middle))
+        yield key, None
+        yield from ((place, place + 1) for place in range(key - 1, middle - 1, -1))
+        done = key + 1
+    yield from ((place, place - 1 if place else None) for place in range(done, len(guided)))
 
 
 def run_chain(chain: Chain, ledger: Ledger) -> None:
-    for job, job_digest, previous in due(chain, ledger):
-        ledger.end(job, _attempt(job, ledger, job_digest, previous))
+    for job, job_digest, origin in due(chain, ledger):
+        ledger.end(job, _attempt(job, ledger, job_digest, origin))
 
 
-def _attempt(job: Job, ledger: Ledger, job_digest: str, previous: Path | None) -> Outcome:
+def _attempt(job: Job, ledger: Ledger, job_digest: str, origin: Origin) -> Outcome:
     folder = ledger.folder / job.name
 
     def fit() -> str:
-        start = load_run(previous).fit.vertices if previous else None
-        result = _fitter(job).fit(job.values["target"], **job.marks, start=start)
+        start = load_run(origin.previous).fit.vertices if origin.previous else None
+        fit_frame = functools.partial(_fitter(job).fit, job.values["target"], **job.marks)
+        result = fit_frame(start=start, reference=origin.reference)
+        if job.values["sequence"] and not origin.reference and result.report["status"] == "ok":
+            # The reference is tracked too, so that its skin and its blendshape weights run on into the next frame's.
+            result = fit_frame(start=result.vertices, reference=result)
         result.report["fingerprint"] = fingerprint(job, job_digest, result.inputs)  # Lands with the run, or not at all.
         summary = Path(os.path.relpath(ledger.folder / "summary.html", folder)).as_posix()
         result.report["batch"] = {"summary": summary, "swept": job.labels}

@@ -30,6 +30,7 @@ class Stage:
     scales: tuple[float, float]  # At the first step and the last.
     steps: int
     patience: int = 0  # Further steps at the last scale, taken while parts still move.
+    noise: float = ICP.noise  # The scale stays above this many times the target's noise.
 
     def schedule(self) -> np.ndarray:
         return np.pad(np.geomspace(*self.scales, self.steps), (0, self.patience), "edge")
@@ -44,7 +45,7 @@ def nonrigid_icp(
     surface = deformation.surface()
     for taken, planned in enumerate(stage.schedule().tolist(), 1):
         pairs = matcher(surface, planned)
-        iteration = Iteration(deformation, pairs, float(np.hypot(planned, ICP.noise * matcher.noise)))
+        iteration = Iteration(deformation, pairs, float(np.hypot(planned, stage.noise * matcher.noise)))
         residuals = [part for term in terms for part in term.residuals(iteration)]
         stiffness = iteration.scale * settings.options.rigidity.weight**0.5
         energies = float(sum(part.energy() for part in residuals)), (stiffness * deformation.strain()) ** 2

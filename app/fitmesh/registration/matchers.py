@@ -35,6 +35,7 @@ class OnSamples(Matcher):
 
     _hits: tuple[Hits | None, Hits | None]  # Of the last step, from which the next search starts.
     _certain = 1.0  # No partner on an open target is likelier than this.
+    _outlying = ICP.outlying
     _from_source = 1.0  # The weight of the pairs that the source asks for.
     _either_side, _threads, _stride = False, 1, 1  # The other threads are busy with other hypotheses.
 
@@ -60,7 +61,7 @@ class OnSamples(Matcher):
         back = Nearest.of(self._points, source, scale, self._either_side, self._threads, self._hits[1], self._device)
         self._hits = forth.hits, back.hits
         medians = list(map(Nearest.median, (forth, back), self._chances))
-        usuals = [max(ICP.outlying * median, FINEST) for median in medians]
+        usuals = [max(self._outlying * median, FINEST) for median in medians]
         self._estimate(forth, back, medians, max(min(usuals), self._radius))
         pairs = self._weighted(forth, replace(back, cosines=abs(back.cosines)) if self._either_side else back, usuals)
         if self.overlap[1].share < self._sampled_share / 2:
@@ -153,6 +154,17 @@ class OnTriangles(OnScan):
 
     def _searched(self) -> Samples:
         return on_device(self._scene.surface, self._device)
+
+
+class OnFrame(OnTriangles):
+    """For a rest shape that has the scan's own features. The few pairs that are far show where those have gone, so they
+    keep their weight, and more points keep the noise from sliding a soft graph."""
+
+    _outlying = 4 * ICP.outlying
+
+    def _configure(self) -> None:
+        self._count = 2 * VERTEX_SAMPLES
+        super()._configure()
 
 
 class OnFreeVertices(OnTriangles):

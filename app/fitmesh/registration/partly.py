@@ -73,5 +73,11 @@ def _fitted(
     state = replace(start, scene=replace(start.scene, pair=replace(start.scene.pair, template=template)))
     *_, state = on_graph(state, FINALS)
     *_, state = on_graph(state, COARSE, settings, device)
-    *_, state = on_vertices(state, vertex_solver(template, settings.options, device), settings, device)
+    *_, state = on_vertices(
+        state,
+        on_host(state.deformation.positions()),
+        vertex_solver(template, settings.options, device),
+        settings,
+        device,
+    )
     return completed(state, posterior, device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from typing import Callable, Union
 
 import numpy as np
@@ -15,6 +16,7 @@ from fitmesh.registration.evaluation.metrics import measure
 from fitmesh.registration.evaluation.report import finished
 from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.journal import Journal
+from fitmesh.registration.lids import with_lids
 from fitmesh.registration.options import Options
 from fitmesh.registration.partly import blended
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
@@ -22,9 +24,10 @@ from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model
 from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
-from fitmesh.registration.stages import COARSE
+from fitmesh.registration.stages import ANCHORED, COARSE
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count, torch_limited
+from fitmesh.registration.tracking import steadied
 
 Finder = Callable[[Pair, Union[bool, str]], Outcome]  # The search, or one of the stand-ins in restarts.py.
 
@@ -77,17 +80,21 @@ def _register(
             journal.follow(outcome.finalists[0].steps)
             # A shape model's best instance takes the template's place.
             registration, posterior = in_the_model(outcome.finalists[0].last, prior)
-        rest = registration.scene.pair.template if posterior else template
+        rest = registration.scene.pair.template
         solver = ahead(lambda: vertex_solver(rest, options, device))
 
-        # Bring a large graph onto the target's triangles.
+        # Bring a large graph onto the target's triangles, and again if that shows the eyelids to be elsewhere.
         with journal.stage("coarse"):
             posed = posed_by_own_terms(registration, settings)
-            registration = journal.follow(on_graph(posed, COARSE, settings, device))
+            coarse = COARSE if posed.scene.track is None else ANCHORED
+            registration = journal.follow(on_graph(posed, coarse, settings, device))
+            if blinking := with_lids(registration):
+                posed, registration = blinking, journal.follow(on_graph(blinking, coarse, settings, device))
+                solver = partial(vertex_solver, blinking.scene.pair.template, options, device)
 
     # Free every vertex, and minimise ARAP against the template plus the same terms.
     with journal.stage("fine"):
-        registration = journal.follow(on_vertices(registration, solver(), settings, device))
+        registration = journal.follow(on_vertices(registration, steadied(registration), solver(), settings, device))
         registration = completed(registration, posterior, device)
         if template.weights.any():
             registration = journal.follow(blended(posed, registration, settings, posterior, device))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,9 +10,7 @@ import numpy as np
 from fitmesh.deformation.interface import Residuals
 from fitmesh.deformation.linear import LinearDeformation, LinearSpace, waves_on
 from fitmesh.deformation.vertices import FreeVertices
-from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import Device, on_host
-from fitmesh.geometry.samples import vertex_normals
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import best_similarity, closest_rotations
 from fitmesh.geometry.surface import spans
@@ -21,8 +19,8 @@ from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.cross_validation import departure, left_out
 from fitmesh.registration.evaluation.uncertainty import beyond_the_scan, sliding
 from fitmesh.registration.icp import Stage, nonrigid_icp
-from fitmesh.registration.matchers import OnTriangles
-from fitmesh.registration.parameters import CHOSEN, CLOSE, LARGE, MIDDLE
+from fitmesh.registration.matchers import OnFrame, OnTriangles
+from fitmesh.registration.parameters import CHOSEN, CLOSE, LARGE, MIDDLE, SOFT
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import ShapePrior
 from fitmesh.registration.state import Registration
@@ -30,6 +28,7 @@ from fitmesh.registration.state import Registration
 IN_THE_MODEL = Stage(
     LARGE, OnTriangles, (terms.surface, terms.borders, terms.landmarks, terms.fixed), (CHOSEN, CLOSE), 8, 12
 )
+FROM_A_TRACK = replace(IN_THE_MODEL, matcher=OnFrame, scales=(SOFT, CLOSE), steps=3, patience=3)
 POSED = 0.025  # The target is in another pose if a hundredth of it lies this far from the linear space's best,
 OUTLYING = 5.0  # and this many times as far as the model's own specimens depart when they are left out.
 # A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,
@@ -53,44 +52,18 @@ class Posterior:
         return self.warnings + [doubt] * (self.report["used"] and status == "poor")
 
 
-@dataclass(frozen=True, eq=False)
-class _Instance(Template):
-    """The template in another rest shape. It keeps the nodes of its graphs, so one graph can follow the other."""
-
-    original: Template
-
-    @cached
-    def hidden(self) -> np.ndarray:
-        return self.original.hidden
-
-    @cached
-    def cells(self) -> Any:
-        return self.original.cells
-
-    @cached
-    def symmetry(self) -> Any:
-        return self.original.symmetry
-
-    @cached
-    def hosts(self) -> np.ndarray:
-        return self.original.hosts
-
-    @cached
-    def _levels(self) -> Any:
-        return {resolution: replace(level, template=self) for resolution, level in self.original._levels.items()}
-
-
 def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registration, Posterior | None]:
     """From the search's winner, a registration of the model's best instance; or the same one, if the model is wrong."""
     if prior is None:
         return start, None
     template = start.scene.pair.template
     space = _space(template, prior)
-    *_, last = nonrigid_icp(start.with_(_taking_over(space, start)), IN_THE_MODEL)
+    is_tracked = start.scene.track is not None  # Then the lids are in place, and all else is near.
+    *_, last = nonrigid_icp(start.with_(_taking_over(space, start)), FROM_A_TRACK if is_tracked else IN_THE_MODEL)
     is_posed = (gap := _gap(last)) > max(POSED, 2 * _gap(start))
     if is_posed and space.is_bounded:
         *_, last = nonrigid_icp(start.with_(_taking_over(_posed(space, start), start)), IN_THE_MODEL)
-    if space.is_bounded and (switched := _switched(last)) is not last.deformation:
+    if space.is_bounded and not is_tracked and (switched := _switched(last)) is not last.deformation:
         *_, last = nonrigid_icp(last.with_(switched), IN_THE_MODEL)
     linear = cast(LinearDeformation, last.deformation)
 
@@ -127,17 +100,11 @@ def completed(registration: Registration, posterior: Posterior | None, device: D
 
 
 def _space(template: Template, prior: ShapePrior) -> LinearSpace:
-    mesh, members = template.mesh, _members(template)
+    mesh, members = template.mesh, template.members
     mean, modes = mesh.frame(prior.mean[members]), mesh.frame.scale * prior.modes[:, members].transpose(1, 2, 0)
     return LinearSpace(
         template.surface, floats(mean), floats(modes), waves_on(template.graph(MIDDLE)), prior.scores is None
     )
-
-
-def _members(template: Template) -> np.ndarray:
-    """For each inner vertex, the first of the file's that it stands for."""
-    numbers, firsts = np.unique(template.mesh.number, return_index=True)
-    return firsts[numbers >= 0]
 
 
 def _posed(space: LinearSpace, start: Registration) -> LinearSpace:
@@ -200,20 +167,8 @@ def _switched(state: Registration) -> LinearDeformation:
 
 
 def _instance(template: Template, prior: ShapePrior, weights: np.ndarray) -> Template:
-    mesh, shape = template.mesh, template.shape
     in_file = prior.mean + np.tensordot(floats(weights), prior.modes, 1)
-    vertices = mesh.frame(in_file[_members(template)])
-    vertices[template.fixed] = mesh.vertices[template.fixed]
-    points = floats(vertices)
-    changes: dict[str, Any] = {
-        # Only the vertices that the inner mesh lacks are placed from their positions in the file.
-        "shape": replace(shape, vertices=np.where(mesh.number[:, None] < 0, in_file, shape.vertices)),
-        "mesh": replace(mesh, vertices=vertices),
-        "surface": replace(template.surface, points=points, normals=vertex_normals(points, mesh.faces)),
-    }
-    return _Instance(
-        **{entry.name: getattr(template, entry.name) for entry in fields(Template)} | changes, original=template
-    )
+    return template.reshaped(template.mesh.frame(in_file[template.members]), in_file)
 
 
 def _refusal(prior: ShapePrior, ratio: float) -> str:

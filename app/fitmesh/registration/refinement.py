@@ -18,6 +18,7 @@ from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
+from fitmesh.registration.lids import with_eyeballs_behind
 from fitmesh.registration.options import Options, SolverOptions
 from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
 from fitmesh.registration.preprocess.pieces import members
@@ -27,6 +28,8 @@ from fitmesh.registration.state import Registration
 from fitmesh.registration.terms import DEFAULTS, Settings
 from fitmesh.registration.untangling import untangled
 from fitmesh.solvers.local_global import LocalGlobal
+
+TRACKED_STEPS = 6  # A track has the detail already, and further steps would undo its sliding.
 
 
 def on_graph(
@@ -57,9 +60,9 @@ def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:
 
 
 def on_vertices(
-    start: Registration, prepared: tuple[VertexSolver, int], settings: Settings, device: Device
+    start: Registration, positions: np.ndarray, prepared: tuple[VertexSolver, int], settings: Settings, device: Device
 ) -> Iterator[Registration]:
-    """`prepared` comes from `vertex_solver`."""
+    """From these (N,3) positions. `prepared` comes from `vertex_solver`."""
     template, options, (solver, steps) = start.scene.pair.template, settings.options, prepared
     mesh, coarser = on_device(template.surface, device), start.deformation
     fans = Fans(*map(device.array, template.surface.fans))
@@ -67,14 +70,17 @@ def on_vertices(
     def free(vertices: np.ndarray) -> FreeVertices:
         return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device)
 
+    if start.scene.track is not None and options.solver == SolverOptions():
+        steps = TRACKED_STEPS
     spare = steps // 2 if options.solver == SolverOptions() else 0  # Taken only while the surface still moves.
-    start = start.with_(free(_with_regions_restored(template, on_host(coarser.positions()))))
+    start = start.with_(free(_with_regions_restored(template, positions)))
     for state in nonrigid_icp(start, replace(FINE, steps=steps - spare, patience=spare), settings, device):
         yield state
     state = state.with_(free(untangled(start.scene, on_host(state.deformation.positions()))))
     yield state
     if template.is_loose.any():
-        yield state.with_(free(_with_loose_pieces_carried(template, on_host(state.deformation.positions()))))
+        carried = _with_loose_pieces_carried(template, on_host(state.deformation.positions()))
+        yield state.with_(free(with_eyeballs_behind(start.scene, carried)))
 
 
 def vertex_solver(template: Template, options: Options, device: Device) -> tuple[VertexSolver, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fitmesh.registration import terms as t
 from fitmesh.registration.icp import Stage
-from fitmesh.registration.matchers import Matcher, OnFreeVertices, OnSamples, OnScan, OnTriangles
+from fitmesh.registration.matchers import Matcher, OnFrame, OnFreeVertices, OnSamples, OnScan, OnTriangles
 from fitmesh.registration.parameters import CHOSEN, CLOSE, FAR, FINEST, LARGE, MIDDLE, NEAR, SETTLED, SMALL, SOFT
 from fitmesh.registration.product_space import COUNTS
 
@@ -26,5 +26,12 @@ STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows 
 COARSE = Stage(
     LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3
 )
+# These follow a take, with the frame before as the rest shape. That has the scan's own features, so it can be softer.
+FOLLOWING = Stage(MIDDLE, OnScan, _ROUGH, (FAR, CHOSEN), 12, 6)
+_SOFTLY = t.surface, t.borders, t.blurred_colours, *_HELD
+TRACKING = Stage(LARGE, OnFrame, (*_SOFTLY, t.stillness), (SOFT, 2 * FINEST), 10, 6, 2.0)
+ANCHORED = Stage(
+    LARGE, OnFrame, (*_SOFTLY, t.stillness, t.own), (SOFT / 2, 2 * FINEST), 6, 0, 2.0
+)  # The reference frame's, after it.
 # The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
 FINE = Stage(LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.colours, t.landmarks), (FINEST, FINEST), 20)

@@ -36,6 +36,7 @@ class Scene:
     heeded: np.ndarray | bool = False  # Which landmarks draw the source. The score counts the others too.
     # (N,3) how far a user's own terms have posed each vertex away from the target. Correspondences allow for that.
     departure: np.ndarray | None = None
+    track: np.ndarray | None = None  # (N,3) where the frame before leads each vertex, in the target's own frame
 
     def placed(self, samples: Samples) -> Samples:
         return samples.moved(self.placement, self.side)

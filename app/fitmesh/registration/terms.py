@@ -9,10 +9,11 @@ from typing import Any, Callable
 from fitmesh.energies.distances import PointConstraints, PointDistance, SurfaceDistance
 from fitmesh.energies.interface import Term
 from fitmesh.energies.normals import NormalAgreement
+from fitmesh.energies.stillness import Stillness
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.features import FeatureAgreement
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import ICP, LARGE
+from fitmesh.registration.parameters import ICP, LARGE, MIDDLE
 from fitmesh.registration.product_space import ProductSpaceDistance
 from fitmesh.registration.shared_borders import shared_borders
 from fitmesh.registration.state import Registration
@@ -94,6 +95,10 @@ def landmarks(start: Registration, settings: Settings, device: Device) -> Iterat
 def guesses(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
     if points := start.scene.guesses:
         yield PointDistance(points.moved(start.scene.placement), ICP.guesses)
+
+
+def stillness(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    yield Stillness(start.scene.pair.template.graph(MIDDLE).samples, ICP.stillness)
 
 
 def product_space(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:

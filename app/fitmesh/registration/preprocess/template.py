@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.caps import caps
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.edges import Edges, components
+from fitmesh.geometry.eyes import Eye, find_eyes
 from fitmesh.geometry.geodesics import Paths, bridged
 from fitmesh.geometry.intersections import Crossings
 from fitmesh.geometry.isometries import CellMap, Isometries
@@ -66,6 +67,33 @@ class Template:
     weights: np.ndarray  # (3,N) how far a vertex is fixed, ignored and stiff, where that is less than wholly
     pieces: Pieces
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
+    original: Template | None = None  # The same in the source's own rest shape, if this has another.
+
+    def reshaped(self, vertices: np.ndarray, in_file: np.ndarray | None = None) -> Template:
+        """In another rest shape. It keeps the nodes of its graphs, so one graph can follow the other.
+
+        Only the vertices that the inner mesh lacks are placed from `in_file`, their positions in the file's frame.
+        """
+        mesh, shape, vertices = self.mesh, self.shape, vertices.astype(np.float64)
+        vertices[self.fixed] = mesh.vertices[self.fixed]
+        if in_file is not None:
+            shape = replace(shape, vertices=np.where(mesh.number[:, None] < 0, in_file, shape.vertices))
+        points = floats(vertices)
+        surface = replace(self.surface, points=points, normals=vertex_normals(points, mesh.faces))
+        mesh = replace(mesh, vertices=vertices)
+        return replace(self, shape=shape, mesh=mesh, surface=surface, original=self.original or self)
+
+    @cached
+    def members(self) -> np.ndarray:
+        """For each inner vertex, the first of the file's that it stands for."""
+        numbers, firsts = np.unique(self.mesh.number, return_index=True)
+        return firsts[numbers >= 0]
+
+    @cached
+    def eyes(self) -> list[Eye]:
+        if self.original:
+            return self.original.eyes
+        return find_eyes(self.even_surface, self.hidden, self.pieces.owners, self.is_loose)
 
     @cached
     def even_surface(self) -> Samples:
@@ -76,7 +104,7 @@ class Template:
     @cached
     def hidden(self) -> np.ndarray:
         """(N,) whether a vertex cannot be seen from outside."""
-        return hidden_vertices(self.surface, self.threads)
+        return self.original.hidden if self.original else hidden_vertices(self.surface, self.threads)
 
     @cached
     def outside(self) -> Samples:
@@ -95,8 +123,9 @@ class Template:
         borders = Borders.of(Edges.of(faces[~cut]).border)
         inner = np.bincount(faces[~cut].ravel(), minlength=count) == 0
         surface = replace(self.surface, rejected=np.maximum(self.surface.rejected, inner | borders.mask(count)))
-        borders = borders.openings(surface.points)
-        return replace(self, surface=surface, borders=borders, ignored=self.ignored | inner, absent=self.absent | inner)
+        ignored, absent, borders = self.ignored | inner, self.absent | inner, borders.openings(surface.points)
+        original = self.original and self.original.without_faces(cut)
+        return replace(self, surface=surface, borders=borders, ignored=ignored, absent=absent, original=original)
 
     @cached
     def area(self) -> float:
@@ -112,6 +141,9 @@ class Template:
 
     @cached
     def cells(self) -> Cells:
+        if self.original:
+            cells = self.original.cells
+            return replace(cells, points=self.surface.points[cells.seeds], normals=self.surface.normals[cells.seeds])
         return Cells.of(self.outside, self.pairs, self.is_open)
 
     @cached
@@ -122,7 +154,7 @@ class Template:
     @cached
     def symmetry(self) -> Symmetry:
         """The mirror symmetry of the file's vertices."""
-        return Symmetry.of(self.shape)
+        return self.original.symmetry if self.original else Symmetry.of(self.shape)
 
     @cached
     def crossings(self) -> Crossings:
@@ -131,6 +163,8 @@ class Template:
     @cached
     def hosts(self) -> np.ndarray:
         """For each of the file's vertices, its inner one, or the nearest if the inner mesh lacks it."""
+        if self.original:
+            return self.original.hosts
         hosts, rest = self.mesh.number.copy(), self.surface
         if (lost := hosts < 0).any():
             points = self.mesh.frame(self.shape.vertices[lost]).clip(-1e6, 1e6)
@@ -171,7 +205,8 @@ class Template:
         points[self.mesh.number[held]] = self.mesh.frame(self.shape.vertices[held])  # A model's instance has left them.
         fixed, stiff = fixed | np.isin(self.surface.numbers, self.fixed), stiff | (self.firmness > 1)
         return replace(
-            Template(*(getattr(self, entry.name) for entry in fields(Template))),
+            self,
+            original=None,
             surface=replace(self.surface, points=points, rejected=np.maximum(self.surface.rejected, fixed | ignored)),
             firmness=np.where(stiff, TEMPLATE.stiff, 1.0),
             fixed=np.flatnonzero(fixed).astype(np.int32),
@@ -203,6 +238,8 @@ class Template:
 
     @cached
     def _levels(self) -> dict[Resolution, _Level]:
+        if self.original:
+            return {size: replace(level, template=self) for size, level in self.original._levels.items()}
         return _levels(self)
 
     def graph(self, resolution: Resolution) -> DeformationGraph:

@@ -1,0 +1,32 @@
+"""Keeps skin that has not moved from wandering with the scan's noise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitmesh.deformation.interface import Residuals
+from fitmesh.energies.interface import Iteration, robust_weights
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.similarity import best_similarity
+from fitmesh.geometry.surface import lengths
+
+
+@dataclass(frozen=True)
+class Stillness:
+    """The distance of each sample from its rest position, after the rigid motion of all that is still. A sample that
+    has moved by more than the scale is let go."""
+
+    rest: Samples
+    weight: float
+
+    def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
+        rest, weights = self.rest, self.rest.areas
+        points = iteration.deformation.positions(rest.numbers)
+        for _ in range(4):
+            offsets = points - best_similarity(rest.points, points, weights, 1.0)(rest.points)
+            weights = rest.areas * robust_weights(lengths(offsets) / iteration.scale, "cauchy")
+        ones = np.ones((len(points), 1))
+        yield Residuals(rest.numbers[:, None], ones, offsets, offsets, 0 * weights, self.weight * weights)
