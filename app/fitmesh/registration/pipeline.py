@@ -94,7 +94,8 @@ def _register(
 
     # Free every vertex, and minimise ARAP against the template plus the same terms.
     with journal.stage("fine"):
-        registration = journal.follow(on_vertices(registration, steadied(registration), solver(), settings, device))
+        positions = steadied(registration, posterior is not None)
+        registration = journal.follow(on_vertices(registration, positions, solver(), settings, device))
         registration = completed(registration, posterior, device)
         if template.weights.any():
             registration = journal.follow(blended(posed, registration, settings, posterior, device))

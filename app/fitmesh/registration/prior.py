@@ -20,7 +20,7 @@ from fitmesh.registration.evaluation.cross_validation import departure, left_out
 from fitmesh.registration.evaluation.uncertainty import beyond_the_scan, sliding
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.matchers import OnFrame, OnTriangles
-from fitmesh.registration.parameters import CHOSEN, CLOSE, LARGE, MIDDLE, SOFT
+from fitmesh.registration.parameters import CHOSEN, CLOSE, FINEST, LARGE, MIDDLE
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import ShapePrior
 from fitmesh.registration.state import Registration
@@ -28,7 +28,7 @@ from fitmesh.registration.state import Registration
 IN_THE_MODEL = Stage(
     LARGE, OnTriangles, (terms.surface, terms.borders, terms.landmarks, terms.fixed), (CHOSEN, CLOSE), 8, 12
 )
-FROM_A_TRACK = replace(IN_THE_MODEL, matcher=OnFrame, scales=(SOFT, CLOSE), steps=3, patience=3)
+FROM_A_TRACK = replace(IN_THE_MODEL, matcher=OnFrame, scales=(CLOSE, FINEST), steps=3, patience=1, noise=1.0)
 POSED = 0.025  # The target is in another pose if a hundredth of it lies this far from the linear space's best,
 OUTLYING = 5.0  # and this many times as far as the model's own specimens depart when they are left out.
 # A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,

@@ -29,7 +29,7 @@ from fitmesh.registration.terms import DEFAULTS, Settings
 from fitmesh.registration.untangling import untangled
 from fitmesh.solvers.local_global import LocalGlobal
 
-TRACKED_STEPS = 6  # A track has the detail already, and further steps would undo its sliding.
+TRACKED_STEPS = 4  # A track has the detail already, and further steps would undo its sliding.
 
 
 def on_graph(

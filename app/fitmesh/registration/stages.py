@@ -27,7 +27,7 @@ COARSE = Stage(
     LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3
 )
 # These follow a take, with the frame before as the rest shape. That has the scan's own features, so it can be softer.
-FOLLOWING = Stage(MIDDLE, OnScan, _ROUGH, (FAR, CHOSEN), 12, 6)
+FOLLOWING = Stage(SMALL, OnScan, _ROUGH, (FAR, CHOSEN), 12, 6)
 _SOFTLY = t.surface, t.borders, t.blurred_colours, *_HELD
 TRACKING = Stage(LARGE, OnFrame, (*_SOFTLY, t.stillness), (SOFT, 2 * FINEST), 10, 6, 2.0)
 ANCHORED = Stage(

@@ -13,7 +13,7 @@ from fitmesh.energies.stillness import Stillness
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.features import FeatureAgreement
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import ICP, LARGE, MIDDLE
+from fitmesh.registration.parameters import ICP, LARGE, SMALL
 from fitmesh.registration.product_space import ProductSpaceDistance
 from fitmesh.registration.shared_borders import shared_borders
 from fitmesh.registration.state import Registration
@@ -98,7 +98,7 @@ def guesses(start: Registration, settings: Settings, device: Device) -> Iterator
 
 
 def stillness(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    yield Stillness(start.scene.pair.template.graph(MIDDLE).samples, ICP.stillness)
+    yield Stillness(start.scene.pair.template.graph(SMALL).samples, ICP.stillness)
 
 
 def product_space(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:

@@ -22,7 +22,7 @@ from fitmesh.registration.initialization.scoring import score
 from fitmesh.registration.initialization.search import Outcome, search
 from fitmesh.registration.lids import with_lids, with_lids_of
 from fitmesh.registration.options import Options
-from fitmesh.registration.parameters import LARGE, MIDDLE
+from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.records import Fit
@@ -30,7 +30,8 @@ from fitmesh.registration.stages import FOLLOWING, RESETTLED, TRACKING
 from fitmesh.registration.state import Registration, Scene
 from fitmesh.registration.terms import Settings
 
-LEAK = 0.15  # Each frame forgets this share of the drift so far.
+LEAK = 0.15  # Each frame forgets this share of the drift so far,
+MODELLED = 0.8  # or this share if blendshapes pose the reference, which then slides little.
 JUMP, LOST = 0.12, 0.005  # The track may be lost from this strain since the last frame, or this much less coverage.
 ELSEWHERE, MARGIN = 0.01, 0.03  # The search then takes over if its winner lies this far off, and costs this much less.
 
@@ -67,12 +68,13 @@ class Reference:
         return Outcome([decluttered(best)], None, None)
 
 
-def steadied(registration: Registration) -> np.ndarray:
+def steadied(registration: Registration, has_model: bool) -> np.ndarray:
     """(N,3) its positions, or nearly those of the track if it has one."""
     scene, positions = registration.scene, on_host(registration.deformation.positions())
     if scene.track is None or scene.departure is not None:
         return positions
-    return np.asarray(LEAK * positions + (1 - LEAK) * scene.placement(scene.track))
+    leak = MODELLED if has_model else LEAK
+    return np.asarray(leak * positions + (1 - leak) * scene.placement(scene.track))
 
 
 def _followed(pair: Pair, previous: np.ndarray, settings: Settings) -> Iterator[Registration]:
@@ -82,7 +84,7 @@ def _followed(pair: Pair, previous: np.ndarray, settings: Settings) -> Iterator[
     before = template.reshaped(placement(points))
     for side in pair.sides:
         scene = Scene(replace(pair, template=before), placement, side, heeded=True)
-        *_, last = nonrigid_icp(Registration.of(scene, before.graph(MIDDLE).at_rest()), FOLLOWING)
+        *_, last = nonrigid_icp(Registration.of(scene, before.graph(SMALL).at_rest()), FOLLOWING)
         start = with_lids(last) or last.with_(before.graph(LARGE).taking_over(last.deformation))
         *_, last = nonrigid_icp(start, TRACKING, settings)
         yield last
