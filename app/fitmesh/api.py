@@ -110,7 +110,8 @@ class Fitter:
 
     def __getstate__(self) -> dict[str, Any]:
         """What was prepared holds native trees, and is prepared again."""
-        return {**vars(self), "_template": None, "_reference": None}
+        kept = {key: value for key, value in vars(self).items() if key != "_colours"}
+        return {**kept, "_template": None, "_reference": None}
 
     def fit(
         self,
@@ -169,7 +170,7 @@ class Fitter:
                 self._template = prepare_template(source.shape, self._regions, self._options)
         paints = None
         if self._painted and scan.palette and not scan.palette.is_flat:
-            paints = self._palette.at_vertices, scan.palette.at_vertices
+            paints = self._colours, scan.palette
         aids: dict[str, Any] = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
         template = self._template
         if referred and (found_there := self._anchored(referred)):
@@ -213,8 +214,10 @@ class Fitter:
         return kept
 
     @cached_property
-    def _palette(self) -> Palette:
-        return Palette(self._source, required=False)
+    def _colours(self) -> Any:
+        from fitmesh.registration.preprocess.markings import SourceColours
+
+        return SourceColours(self._template, Palette(self._source, required=False))
 
 
 class Result:

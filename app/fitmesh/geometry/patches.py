@@ -44,10 +44,8 @@ class Patches:
         """The curvature of the samples themselves."""
         return self.curvature(self.samples)
 
-    def blurred(self, values: np.ndarray, times: int = 1) -> np.ndarray:
-        for _ in range(times):
-            values = self._means @ values
-        return values
+    def blurred(self, values: np.ndarray) -> np.ndarray:
+        return self._means @ values
 
     def gradients(self, values: np.ndarray) -> np.ndarray:
         """(K,3) along the surface, of (K,) values."""

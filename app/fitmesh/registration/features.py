@@ -1,9 +1,8 @@
-"""Draws features to features: ridges and creases by their curvature, and markings by their colour."""
+"""Draws ridges and creases to their like, by their curvature."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Callable
 
 import numpy as np
 
@@ -16,31 +15,20 @@ from fitmesh.registration.parameters import ICP
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.state import Registration
 
-ROUNDING = 0.5 / 255  # Of a feature, which runs from 0 to 1.
+ROUNDING = 0.5 / 255  # Of the curvature, which runs from -1 to 1.
 
 
-class FeatureAgreement:
-    """The squared difference between a feature of the source and that of the target under it, linearised by its
-    gradient as in optical flow.
+class CurvatureAgreement:
+    """The squared difference between the source's curvature and that of the target under it, linearised by its gradient
+    as in optical flow.
 
-    A regression takes the source's values to the target's, and the weight is the share of the variance that it
-    explains. So other lighting does no harm, and a chequered template is not drawn to a scan's own colours.
+    A regression takes the source's values to the target's, and the weight is the share of the variance it explains.
     """
 
-    def __init__(
-        self,
-        start: Registration,
-        patches: Patches,
-        own: np.ndarray,
-        seen: Callable[[Pullback], np.ndarray],
-        weights: dict[int, float],
-        device: Device,
-    ) -> None:
-        """`own` is (K,C) channels at the patches, and `seen` gives the target's. `weights` says after how many blurs
-        they are compared, and how much that counts, in squared scales."""
+    def __init__(self, start: Registration, patches: Patches, weight: float, device: Device) -> None:
+        """`weight` is in squared scales."""
         template, samples = start.scene.pair.template, patches.samples
-        self._scene, self._patches, self._own, self._seen = start.scene, patches, own, seen
-        self._weights, self._device = weights, device
+        self._scene, self._patches, self._weight, self._device = start.scene, patches, weight, device
         self._last: Pullback | None = None
         self._areas = (
             samples.areas * start.overlap[0].at(samples) * ~(template.hidden | template.ignored)[samples.numbers]
@@ -52,15 +40,14 @@ class FeatureAgreement:
         pulled = self._last = Pullback.of(self._scene, source, patches.width, self._last)
         trust = ~pulled.found.rejected * dots(source.normals, pulled.target.normals).clip(0) ** 2
         trust = trust * robust_weights(pulled.distances / (2 * patches.width), "cauchy") + 1e-6
-        both, turns = np.hstack([self._own, self._seen(pulled)]), iteration.deformation.transforms(numbers)
-        for blurs, weight in self._weights.items():
-            sums = patches.blurred(np.column_stack([trust, trust[:, None] * both]), blurs)
-            for here, there in zip(*np.split(sums.T[1:] / sums.T[0], 2)):
-                reach = 2 * patches.width * blurs**0.5  # How far a gradient holds.
-                yield self._flow(here, there, self._areas * trust, turns, reach, weight * iteration.scale**2)
+        both = np.column_stack([patches.at_rest, patches.curvature(pulled.target)])
+        sums = patches.blurred(np.column_stack([trust, trust[:, None] * both]))
+        here, there = sums.T[1:] / sums.T[0]
+        turns = iteration.deformation.transforms(numbers)
+        yield self._flow(here, there, self._areas * trust, turns, self._weight * iteration.scale**2)
 
     def _flow(
-        self, here: np.ndarray, there: np.ndarray, weights: np.ndarray, turns: np.ndarray, reach: float, weight: float
+        self, here: np.ndarray, there: np.ndarray, weights: np.ndarray, turns: np.ndarray, weight: float
     ) -> Residuals:
         shares = (weights + 1e-20) / (weights + 1e-20).sum()
         here, there = here - shares @ here, there - shares @ there
@@ -75,6 +62,7 @@ class FeatureAgreement:
         weights = weights * robust_weights(misses / (ICP.outlying * np.median(abs(misses)) + 1e-3), "cauchy")
         weights *= weight * correlation**2 / variance * slopes**2
         along, numbers = gradients / slopes[:, None], self._patches.samples.numbers
+        reach = 2 * self._patches.width  # How far a gradient holds.
         offsets = along * (misses / slopes).clip(-reach, reach)[:, None]
         return Residuals(
             *map(

@@ -19,10 +19,11 @@ from fitmesh.registration.journal import Journal
 from fitmesh.registration.lids import with_lids
 from fitmesh.registration.options import Options
 from fitmesh.registration.partly import blended
+from fitmesh.registration.preprocess.markings import Colours
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model
-from fitmesh.registration.records import Colours, Fit, Landmarks, ShapePrior, Watcher
+from fitmesh.registration.records import Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import ANCHORED, COARSE
 from fitmesh.registration.terms import Settings

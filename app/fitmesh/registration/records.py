@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Protocol
 
 import numpy as np
 
@@ -13,7 +13,17 @@ from fitmesh.geometry.symmetry import Plane
 REPORT_VERSION = 1
 FOLDED, CROSSING = 1, 2
 
-Colours = tuple[np.ndarray, np.ndarray]  # (N,3) each, for the source and for the target.
+
+class Palette(Protocol):
+    """The colours of a shape, from 0 to 255."""
+
+    detail: int  # The number of its texels.
+
+    @property
+    def at_vertices(self) -> np.ndarray: ...
+
+    def at(self, elements: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(Q,3) at barycentric weights on (Q,) triangles."""
 
 
 def _no_vertices() -> np.ndarray:

@@ -23,15 +23,15 @@ RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, to
 
 # These refine the winner.
 STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows how own terms would pose the source.
-COARSE = Stage(
-    LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.blurred_colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3
-)
+COARSE = Stage(LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3)
 # These follow a take, with the frame before as the rest shape. That has the scan's own features, so it can be softer.
 FOLLOWING = Stage(SMALL, OnScan, _ROUGH, (FAR, CHOSEN), 12, 6)
-_SOFTLY = t.surface, t.borders, t.blurred_colours, *_HELD
+_SOFTLY = t.surface, t.borders, t.colours, *_HELD
 TRACKING = Stage(LARGE, OnFrame, (*_SOFTLY, t.stillness), (SOFT, 2 * FINEST), 10, 6, 2.0)
 ANCHORED = Stage(
     LARGE, OnFrame, (*_SOFTLY, t.stillness, t.own), (SOFT / 2, 2 * FINEST), 6, 0, 2.0
 )  # The reference frame's, after it.
 # The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
-FINE = Stage(LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.colours, t.landmarks), (FINEST, FINEST), 20)
+FINE = Stage(
+    LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.fine_colours, t.landmarks), (FINEST, FINEST), 20
+)

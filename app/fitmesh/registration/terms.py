@@ -11,9 +11,10 @@ from fitmesh.energies.interface import Term
 from fitmesh.energies.normals import NormalAgreement
 from fitmesh.energies.stillness import Stillness
 from fitmesh.geometry.devices import Device
-from fitmesh.registration.features import FeatureAgreement
+from fitmesh.registration.features import CurvatureAgreement
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import ICP, LARGE, SMALL
+from fitmesh.registration.photometric import ColourAgreement
 from fitmesh.registration.product_space import ProductSpaceDistance
 from fitmesh.registration.shared_borders import shared_borders
 from fitmesh.registration.state import Registration
@@ -40,7 +41,6 @@ DEFAULTS = Settings()  # The search for a start uses these, so no weight, not ev
 
 
 TermMaker = Callable[[Registration, Settings, Device], Iterator[Term]]
-WIDER = 16  # A graph also compares colours after this many blurs, which reaches 4 times as far.
 
 
 def surface(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
@@ -68,17 +68,16 @@ def held_borders(start: Registration, settings: Settings, device: Device) -> Ite
 def curvature(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
     """A cloud's is mostly noise."""
     if (weight := settings.options.features.curvature) and not start.scene.pair.target.is_cloud:
-        patches = start.scene.pair.template.patches(LARGE)
-        own, weights = patches.at_rest[:, None], {1: ICP.curvature * weight}
-        yield FeatureAgreement(start, patches, own, lambda at: patches.curvature(at.target)[:, None], weights, device)
+        yield CurvatureAgreement(start, start.scene.pair.template.patches(LARGE), ICP.curvature * weight, device)
 
 
-def colours(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    return _colours(start, {1: settings.options.features.colour}, device)
+def colours(start: Registration, settings: Settings, device: Device, is_near: bool = False) -> Iterator[Term]:
+    if (weight := settings.options.features.colour) and (painted := start.scene.pair.painted):
+        yield ColourAgreement(start, painted[0].swatches, painted[1], weight, is_near, device)
 
 
-def blurred_colours(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    return _colours(start, {blurs: blurs * settings.options.features.colour for blurs in (1, WIDER)}, device)
+def fine_colours(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
+    return colours(start, settings, device, True)
 
 
 def normals(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
@@ -122,11 +121,3 @@ def own(start: Registration, settings: Settings, device: Device, most: float | N
 
 def own_posing(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
     return own(start, settings, device, ICP.posing)
-
-
-def _colours(start: Registration, weights: dict[int, float], device: Device) -> Iterator[Term]:
-    if start.scene.pair.colours is not None and any(weights.values()):
-        patches, (here, there) = start.scene.pair.template.patches(LARGE), start.scene.pair.colours
-        yield FeatureAgreement(
-            start, patches, here[patches.samples.numbers], lambda at: at.values(there), weights, device
-        )

@@ -10,18 +10,20 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.errors import InputError
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.colour_field import ColourField
 from fitmesh.geometry.curves import arc_lengths
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import Tree, TriangleIndex, floats
+from fitmesh.geometry.search import TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, reflection
-from fitmesh.geometry.surface import dots, lengths, sum_by, weld
+from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import ICP, SMALL
+from fitmesh.registration.preprocess.markings import Colours, SourceColours, colour_field
 from fitmesh.registration.preprocess.subjects import opened, other_subjects, prepare_target
 from fitmesh.registration.preprocess.target import Target, as_target
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.records import Colours, Landmarks
+from fitmesh.registration.records import Landmarks
 from fitmesh.registration.threads import thread_count, thread_pool
 
 FLAT = 0.04  # A flat surface bulges by less than this share of the root of its area; a half sphere bulges by 0.3.
@@ -40,7 +42,7 @@ class Pair:
     previous: PointConstraints | None  # An earlier fit to begin from.
     prealigned: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
-    painted: tuple[Colours, Shape] | None = None  # The colours of both files' vertices, and the target's file.
+    painted: tuple[SourceColours, ColourField] | None = None
     is_cut: bool = False  # Whether flat caps are taken for cuts.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
     signs: tuple[int, int, int] = 1, 1, 1  # Of the axes, between the two files' coordinate systems.
@@ -63,16 +65,12 @@ class Pair:
         return placement.after(flip) if self.target.frame.reflects else placement
 
     @cached
-    def colours(self) -> Colours | None:
+    def colours(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Of the points of the template's and the target's surface."""
         if self.painted is None:
             return None
-        (own, other), shape = self.painted
-        source, target = self.template, self.target
-        return (
-            _colours_at(source.surface, source.mesh.frame, source.shape, own),
-            _colours_at(target.surface, target.frame, shape, other),
-        )
+        own, other = self.painted
+        return own.at_vertices, other.nearest(self.target.surface.points, self.target.frame.inverse())
 
     @property
     def is_mirrored(self) -> bool:
@@ -162,7 +160,7 @@ def prepare_pair(
         None if start is None else _all_over(start, template).moved(target.frame),
         options.align == "none" or template.is_anchored,
         threads,
-        colours and (colours, shape),
+        colours and (colours[0], colour_field(shape, colours[1], target.frame)),
     )
     if shape.space != template.shape.space:
         # A file that names no system counts as LPS but may be either, so nearness decides.
@@ -179,18 +177,6 @@ def prepare_pair(
 def _distance_as_given(pair: Pair) -> float:
     points = pair.as_given(pair.target_samples.points).clip(-1e6, 1e6)
     return float(np.median(lengths(pair.template.surface.tree.nearest(points, 0 * points, 0.0).spots - points)))
-
-
-def _colours_at(surface: Samples, frame: Similarity, shape: Shape, colours: np.ndarray) -> np.ndarray:
-    """From 0 to 1, those of the file's nearest vertices. The copies of a vertex on a seam give their mean."""
-    step = len(colours) // (8 * len(surface.points)) + 1
-    first, number = weld(shape.vertices[::step])
-    points = frame(shape.vertices[::step][first]).clip(-1e6, 1e6)
-    tree, means = (
-        Tree(points, 0 * points),
-        sum_by(number, colours[::step] / 255, len(first)) / np.bincount(number)[:, None],
-    )
-    return floats(means[tree.corners(tree.nearest(surface.points, 0 * surface.points, 0.0))[:, 0]])
 
 
 def _on_inner_mesh(landmarks: Landmarks, template: Template) -> PointConstraints:
