@@ -23,7 +23,7 @@ from fitmesh.registration.state import Registration
 class Parameters:
     """A width is a number of blurs on a level of the pyramid, so it doubles from level to level."""
 
-    weight: float = 0.7  # In squared scales, for a level on which the two sides differ by all of their contrast.
+    weight: float = 0.17  # In squared scales, for a level on which the two sides differ by all of their contrast.
     lighting: int = 3  # What is smooth over this width is taken for lighting.
     window: int = 6  # Contrast and correlation are measured over this width,
     surroundings: int = 2  # and the correlation is also averaged over that width so many levels up.
