@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from examples import bust, fox, rigged, skirt
+from examples import actor, bust, fox, rigged, skirt
 
 BATCH = ("dancing", "running", "sitting", "walking")
 
@@ -70,6 +70,16 @@ def write_skirt(folder: Path) -> None:
     (folder / "waistband.csv").write_bytes("\n".join(["vertex,weight", *rows, ""]).encode())
 
 
+def write_take(folder: Path) -> None:
+    for name in "frames", "rig":
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    write_template(folder / "head.obj", *actor.template())
+    for name in "blink", "smile":
+        trimesh.Trimesh(*actor.template(**{name: 1}), process=False).export(folder / "rig" / f"{name}.ply")
+    for number, (blink, smile) in enumerate(actor.TAKE, 1):
+        trimesh.PointCloud(actor.scan(blink, smile, seed=number)).export(folder / "frames" / f"f{number}.ply")
+
+
 def write_examples(folder: Path) -> None:
     (folder / "poses").mkdir(parents=True, exist_ok=True)
     write_template(folder / "fox.obj", *fox.mesh(5000))
@@ -87,6 +97,7 @@ def write_examples(folder: Path) -> None:
     write_study(folder / "study")
     write_groups(folder / "heads")
     write_skirt(folder / "skirt")
+    write_take(folder / "actor")
     vertices, faces = bust.mesh(bust.BUST, 12_000, seed=1)
     trimesh.Trimesh(bust.scanned(vertices), faces, process=False).export(folder / "bust.ply")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fitmesh import api
 from fitmesh.registration import pipeline
 from fitmesh.registration.preprocess import template
 from fitmesh.runs.folder import load_run
@@ -25,7 +26,8 @@ def quick_fits(monkeypatch):
         vertices = source.vertices + 0.02 * size * np.sin(source.vertices @ random.normal(0, 5 / size, (3, 3)))
         fit = load_run(STORED / "6b2cf5a/rigged").fit
         fit.report["distance"]["mean"], fit.report["frames"] = random.random(), ["fine"]
-        done.append(Path(target.name).stem)
+        if not done or done[-1] != Path(target.name).stem or _.get("start") is None:  # A reference is fitted twice.
+            done.append(Path(target.name).stem)
         values = dict.fromkeys(("distances", "stretch", "doubt", "uncertainty"), zeros) | {
             "defects": zeros.astype(np.uint8)
         }
@@ -33,4 +35,5 @@ def quick_fits(monkeypatch):
 
     monkeypatch.setattr(template, "prepare_template", lambda shape, *_: shape)
     monkeypatch.setattr(pipeline, "register", register)
+    monkeypatch.setattr(api, "anchored", lambda *_: None)
     return done

@@ -27,7 +27,8 @@ def fits(monkeypatch):
     done = []
 
     def register(prepared, target, *arguments, start=None, **options):
-        done.append((Path(target.name).stem, start))
+        if start is None or not done or done[-1][0] != Path(target.name).stem:  # A reference is fitted twice.
+            done.append((Path(target.name).stem, start))
         is_alike = len(target.vertices) == len(prepared.shape.vertices)
         return made_run(prepared.shape, target, (target if is_alike else prepared.shape).vertices).fit
 
@@ -167,6 +168,37 @@ def test_a_frame_starts_from_the_last_that_did_not_fail(command, fits, write_fox
     write_fox("frames/3.obj", 0.1)
     command(*words)
     assert redone(fits) == ["3", "10"]
+
+
+def test_a_poor_frame_is_passed_over_and_a_frame_with_landmarks_leads_its_neighbours(command, fits, write_fox):
+    for number in range(1, 8):
+        write_fox(f"frames/{number}.obj", number / 50)
+    Path("marks.csv").write_text("source_vertex,target_vertex\n0,0\n")
+    Path("jobs.csv").write_text("target,landmarks\n" + "".join(f"frames/{n}.obj,\n" for n in range(1, 8)))
+    words, register = (
+        ("source=fox.obj", "jobs=jobs.csv", "sequence=true", "output=out", "visuals=none"),
+        pipeline.register,
+    )
+
+    def judged(template, target, *arguments, **options):
+        fit = register(template, target, *arguments, **options)
+        fit.report.update(status="poor" if Path(target.name).stem == "2" else "ok", warnings=["A doubt."])
+        return fit
+
+    def origins():
+        runs = {name: read_shape(f"out/{name}/fitted.obj").vertices for name in "1234567"}
+        found = [
+            (name, start is not None and min(runs, key=lambda n: abs(runs[n] - start).max())) for name, start in fits
+        ]
+        fits.clear()
+        return [f"{name}<{origin or ''}" for name, origin in found]
+
+    pipeline.register = judged  # The fixture puts the real one back.
+    command(*words)
+    assert origins() == ["1<", "2<1", "3<1", "4<3", "5<4", "6<5", "7<6"]
+    Path("jobs.csv").write_text(Path("jobs.csv").read_text().replace("6.obj,", "6.obj,marks.csv"))
+    command(*words)
+    assert origins() == ["6<", "5<6", "4<5", "7<6"]
 
 
 def test_the_mean_shape_is_free_of_frames_units_and_poor_fits(command, dust):

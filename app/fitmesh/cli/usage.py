@@ -60,7 +60,7 @@ Keys, all optional
   visuals=none                     skip the pictures; or visuals=animation
   live=true                        watch the fit in a window as it runs
   strict=true                      exit with 3 if a fit is poor
-  sequence=true                    start each frame from the one before, and
+  sequence=true                    track the targets as frames of a take, and
                                    write take.glb and take.pc2 at fps=30
   solver=newton|adam|lbfgs    device=auto|cpu|cuda    threads=auto|N
   experiment=rigidity_weight|neighbourhood|solver     ready sweeps

@@ -70,7 +70,7 @@ def find_eyes(surface: Samples, hidden: np.ndarray, pieces: np.ndarray, is_loose
             skin = _skin(points, faces, lengths(points - pair[0].centre - across / 2) < lengths(across) + width)
             one, other = (_measured(points, skin, slit, up, front) for slit in pair)
             if one and other:
-                return [_eye(points, skin, pieces, is_loose, *found) for found in (one, other)]
+                return [_eye(points, skin, pieces, *found) for found in (one, other)]
     return []
 
 
@@ -119,9 +119,7 @@ def _measured(
     return frame, edges
 
 
-def _eye(
-    points: np.ndarray, skin: np.ndarray, pieces: np.ndarray, is_loose: np.ndarray, frame: Similarity, edges: np.ndarray
-) -> Eye:
+def _eye(points: np.ndarray, skin: np.ndarray, pieces: np.ndarray, frame: Similarity, edges: np.ndarray) -> Eye:
     local, (top, bottom) = frame(points), edges[:, :, 1].T
     is_near, middle = lengths(local - (0, 0, DEPTH)) < 1.2, edges[len(edges) // 2]
     faces = skin[is_near[skin].all(1)]
@@ -134,8 +132,8 @@ def _eye(
     shares = ((REACH - upper) / (REACH - MARGIN)).clip(0, 1) * (upper < lower)
 
     # An eyeball reaches across the slit, and stays. Lashes go with the lid that they grow on, and a film is squeezed.
-    shows = is_loose & (abs(local - middle.mean(0)) < (0.25, (middle[0, 1] - middle[1, 1]) / 4, 0.5)).all(1)
-    is_ball = np.isin(pieces, pieces[shows])
+    shows = (abs(local - middle.mean(0)) < (0.25, (middle[0, 1] - middle[1, 1]) / 4, 0.5)).all(1)
+    is_ball = np.isin(pieces, pieces[shows]) & (pieces != pieces[own[0]])
     others = np.setdiff1d(np.flatnonzero(is_near & ~is_ball & (local[:, 2] > DEPTH - SOCKET)), own)
     roots = margins.ravel()[lengths(local[others, None] - local[own[margins.ravel()]]).argmin(1)]
     high, low = (np.interp(local[others, 0], edges[:, 0, 0], side) for side in (top, bottom))

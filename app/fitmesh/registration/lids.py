@@ -34,10 +34,10 @@ def with_lids(start: Registration) -> Registration | None:
         return None
     positions, closures = on_host(start.deformation.positions()), []
     for eye in template.eyes:
-        frame, now = _placed(eye, positions)
+        frame, at_rest = _placed(eye, positions)[0], _placed(eye, template.mesh.vertices)[1]
         scan = frame(scene.placement(scene.pair.target.measured.points))
         found = _closure(eye, scan, frame(positions[eye.region])) if _is_free(eye, scene) else None
-        closures.append(None if found is None or abs(found - max(now, 0)) < LEAST else found)
+        closures.append(None if found is None or abs(found - max(at_rest, 0)) < LEAST else found)
     if all(closure is None for closure in closures):
         return None
     blinking = template.reshaped(_moved(template.eyes, template.mesh.vertices, closures))
@@ -60,7 +60,7 @@ def with_lids_of(template: Template, positions: np.ndarray) -> Template:
 def with_eyeballs_behind(scene: Scene, positions: np.ndarray) -> np.ndarray:
     """The skin lies on the scan, so it is the eyeball that gives way."""
     template, positions = scene.pair.template, positions.copy()
-    for eye in (eye for eye in template.eyes if len(eye.ball)):
+    for eye in (eye for eye in template.eyes if len(eye.ball) and template.is_loose[eye.ball].all()):
         frame, lids = _placed(eye, positions)[0], eye.region[~template.hidden[eye.region]]
         lids = np.union1d(lids[~template.is_loose[lids]], eye.region[eye.margins])
         faces = np.searchsorted(eye.ball, template.mesh.faces[np.isin(template.mesh.faces[:, 0], eye.ball)])
@@ -122,11 +122,10 @@ def _closure(eye: Eye, scan: np.ndarray, fitted: np.ndarray) -> float | None:
 def _depths(points: np.ndarray, ball: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """How far each point lies behind the front of the eyeball, along the line of sight; -inf if it is beside it."""
     faces = faces[ball[faces, 2].min(1) > 0.2]
-    flat = np.float32([1, 1, 0.02])  # Of all the layers in line with a point, the search then finds the foremost.
+    flat = np.array([1, 1, 0.02])  # Of all the layers in line with a point, the search then finds the foremost.
     if not len(faces):
         return np.full(len(points), -np.inf)
-    hits = Tree(floats(ball * flat), floats(0 * ball), faces).nearest(
-        floats(points * (1, 1, 0) + (0, 0, 1)), 0 * points, 0.0
-    )
+    starts = floats(np.column_stack([points[:, :2], np.full(len(points), 0.1)]))
+    hits = Tree(floats(ball * flat), floats(0 * ball), faces).nearest(starts, 0 * starts, 0.0)
     is_in_line = abs(hits.spots - points)[:, :2].max(1) < 0.03
     return np.where(is_in_line, hits.spots[:, 2] / flat[2] - points[:, 2], -np.inf)

@@ -163,8 +163,17 @@ class OnFrame(OnTriangles):
     _outlying = 4 * ICP.outlying
 
     def _configure(self) -> None:
-        self._count = 2 * VERTEX_SAMPLES
+        self._count, self._least = 2 * VERTEX_SAMPLES, np.inf
         super()._configure()
+
+    def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
+        """Detail that the source is too coarse for counts as noise, and fewer points average out less of it."""
+        super()._estimate(forth, back, medians, usual)
+        self._least = min(self._least, medians[1] / NormalDist().inv_cdf(0.75))
+        self.noise = max(self._scene.noise, self._least) * (self._count / len(back.distances)) ** 0.5
+
+    def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
+        return _on_curved_faces(super()._adjusted(pairs, source, scale), source, self._device)
 
 
 class OnFreeVertices(OnTriangles):
@@ -181,29 +190,33 @@ class OnFreeVertices(OnTriangles):
             self.noise = min(self.noise or np.inf, medians[1] / NormalDist().inv_cdf(0.75))
 
     def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
-        """Moves the source's spots from its flat triangles towards the smooth surface that its normals imply.
+        return _on_curved_faces(pairs, source, self._device)
 
-        Flat triangles that pass through a smooth scan's points would put their corners outside it, and slide to where
-        they fit best. A target may be faceted like the source, so a regression says how much of the bulge it shows.
-        """
-        (found, rest), device, count = pairs, self._device, len(pairs[0].corners)
-        offsets, normals, theirs = device.empty_array(3, count, 3)
-        device.native.curved_faces(
-            vertices=source.points,
-            vertex_normals=source.normals,
-            corners=found.corners,
-            barycentric=found.barycentric,
-            weights=found.robust("cauchy"),
-            offsets=found.offsets,
-            normals=found.normals,
-            target_normals=found.target_normals,
-            partial_sums=device.partial_sums(),
-            share=device.empty_array(1),
-            new_offsets=offsets,
-            new_normals=normals,
-            new_target_normals=theirs,
-        )
-        return [replace(found, offsets=offsets, normals=normals, target_normals=theirs), rest]
+
+def _on_curved_faces(pairs: list[Correspondences], source: Samples, device: Device) -> list[Correspondences]:
+    """Moves the source's spots from its flat triangles towards the smooth surface that its normals imply.
+
+    Flat triangles that pass through a smooth scan's points would put their corners outside it, and slide to where
+    they fit best. A target may be faceted like the source, so a regression says how much of the bulge it shows.
+    """
+    (found, rest), count = pairs, len(pairs[0].corners)
+    offsets, normals, theirs = device.empty_array(3, count, 3)
+    device.native.curved_faces(
+        vertices=source.points,
+        vertex_normals=source.normals,
+        corners=found.corners,
+        barycentric=found.barycentric,
+        weights=found.robust("cauchy"),
+        offsets=found.offsets,
+        normals=found.normals,
+        target_normals=found.target_normals,
+        partial_sums=device.partial_sums(),
+        share=device.empty_array(1),
+        new_offsets=offsets,
+        new_normals=normals,
+        new_target_normals=theirs,
+    )
+    return [replace(found, offsets=offsets, normals=normals, target_normals=theirs), rest]
 
 
 def _votes(found: Nearest, usual: float, factor: float) -> Votes:

@@ -25,7 +25,7 @@ from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model
 from fitmesh.registration.records import Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
-from fitmesh.registration.stages import ANCHORED, COARSE
+from fitmesh.registration.stages import ANCHORED, BLINKED, COARSE
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count, torch_limited
 from fitmesh.registration.tracking import steadied
@@ -90,7 +90,7 @@ def _register(
             coarse = COARSE if posed.scene.track is None else ANCHORED
             registration = journal.follow(on_graph(posed, coarse, settings, device))
             if blinking := with_lids(registration):
-                posed, registration = blinking, journal.follow(on_graph(blinking, coarse, settings, device))
+                posed, registration = blinking, journal.follow(on_graph(blinking, BLINKED, settings, device))
                 solver = partial(vertex_solver, blinking.scene.pair.template, options, device)
 
     # Free every vertex, and minimise ARAP against the template plus the same terms.

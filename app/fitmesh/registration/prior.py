@@ -120,16 +120,18 @@ def _posed(space: LinearSpace, start: Registration) -> LinearSpace:
 
 
 def _taking_over(space: LinearSpace, start: Registration) -> LinearDeformation:
-    """The nearest to a registration within its overlap."""
-    samples = start.scene.pair.source_samples
+    """The nearest to a registration within its overlap, or to its track, which shows even the lids."""
+    scene, track = start.scene, start.scene.track
+    samples = scene.pair.source_samples if track is None else scene.pair.template.graph(MIDDLE).samples
     numbers, weights = samples.numbers, samples.areas * start.overlap[0].at(samples) + 1e-12
-    goals = start.deformation.positions(numbers)
+    goals = start.deformation.positions(numbers) if track is None else scene.placement(track[numbers])
     linear = LinearDeformation.at_mean(space, best_similarity(space.mean[numbers], goals, weights))
     for _ in range(4):
         offsets = linear.positions(numbers) - goals
         pull = Residuals(numbers[:, None], np.ones((len(numbers), 1)), offsets, offsets, 0 * weights, weights)
-        linear = linear.stepped([pull], CHOSEN)
-    return linear
+        linear = linear.stepped([pull], CHOSEN if track is None else CLOSE)
+    is_weight = np.arange(len(linear.unknowns)) >= space.first_weight
+    return linear if track is None else replace(linear, expected=linear.unknowns * is_weight)
 
 
 def _gap(state: Registration) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fitmesh.registration import terms as t
 from fitmesh.registration.icp import Stage
 from fitmesh.registration.matchers import Matcher, OnFrame, OnFreeVertices, OnSamples, OnScan, OnTriangles
@@ -24,13 +26,15 @@ RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, to
 # These refine the winner.
 STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows how own terms would pose the source.
 COARSE = Stage(LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3)
-# These follow a take, with the frame before as the rest shape. That has the scan's own features, so it can be softer.
+BLINKED = replace(COARSE, matcher=OnFrame, scales=(CLOSE, CLOSE / 2), steps=5)  # Settles a lid that was closed.
+
+# These follow a take: two with the frame before as the rest shape, and the last with the reference frame. Both have
+# the scan's own features, so they can be softer.
 FOLLOWING = Stage(SMALL, OnScan, _ROUGH, (FAR, CHOSEN), 12, 6)
 _SOFTLY = t.surface, t.borders, t.colours, *_HELD
 TRACKING = Stage(LARGE, OnFrame, (*_SOFTLY, t.stillness), (SOFT, 2 * FINEST), 10, 6, 2.0)
-ANCHORED = Stage(
-    LARGE, OnFrame, (*_SOFTLY, t.stillness, t.own), (SOFT / 2, 2 * FINEST), 6, 0, 2.0
-)  # The reference frame's, after it.
+ANCHORED = replace(TRACKING, terms=(*TRACKING.terms, t.own), scales=(SOFT / 2, 2 * FINEST), steps=6, patience=0)
+
 # The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
 FINE = Stage(
     LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.fine_colours, t.landmarks), (FINEST, FINEST), 20

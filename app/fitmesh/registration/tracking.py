@@ -13,7 +13,7 @@ import numpy as np
 
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.similarity import REFLECTION, Similarity, best_similarity
-from fitmesh.geometry.surface import vertex_areas
+from fitmesh.geometry.surface import lengths, vertex_areas
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.metrics import COVERED
 from fitmesh.registration.icp import nonrigid_icp
@@ -32,7 +32,7 @@ from fitmesh.registration.terms import Settings
 
 LEAK = 0.15  # Each frame forgets this share of the drift so far,
 MODELLED = 0.8  # or this share if blendshapes pose the reference, which then slides little.
-JUMP, LOST = 0.12, 0.005  # The track may be lost from this strain since the last frame, or this much less coverage.
+JUMP, LOST = 0.15, 0.005  # The track may be lost if a part has moved this far, or this much less is covered.
 ELSEWHERE, MARGIN = 0.01, 0.03  # The search then takes over if its winner lies this far off, and costs this much less.
 
 
@@ -60,7 +60,7 @@ class Reference:
         found = {_anchored(hand, last): last for hand in hands for last in _followed(hand, previous, Settings(options))}
         best = ranked(found)[0]
         is_covered = _coverage(found[best]) > self.fit.report["coverage"]["target"] - LOST
-        if found[best].deformation.strain() > JUMP or best.score.is_torn or not is_covered:
+        if _travel(found[best]) > JUMP or best.score.is_torn or not is_covered:
             outcome = search(pair, mirrored)
             winner = outcome.finalists[0]
             if winner.distance(best) > ELSEWHERE and winner.score.shapes < promoted(best).score.shapes - MARGIN:
@@ -97,6 +97,10 @@ def _onto(template: Template, points: np.ndarray) -> Similarity:
         return best_similarity(points, rest, weights + 1e6 * np.isin(template.surface.numbers, template.fixed))
     own, other = (vertex_areas(shape, template.mesh.faces).sum() for shape in (rest, points))
     return best_similarity(points, rest, weights, float(own / max(other, 1e-300)) ** 0.5)
+
+
+def _travel(last: Registration) -> float:
+    return float(lengths(last.deformation.positions() - last.scene.pair.template.surface.points).max())
 
 
 def _coverage(last: Registration) -> float:

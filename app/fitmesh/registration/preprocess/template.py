@@ -269,7 +269,7 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
     rejected = borders.mask(len(points)) | ignored
     surface = Samples.of(points, even.normals, areas**TEMPLATE.evenness, rejected, mesh.faces)
     pairs = mesh.edges.with_diagonals(mesh.faces)
-    return Template(
+    template = Template(
         shape=source,
         mesh=mesh,
         surface=surface,
@@ -285,6 +285,16 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         pieces=pieces,
         threads=max(thread_count(options) // 2, 1),
     )
+    return _with_eyeballs_loose(template) if (~pieces.is_loose).sum() > 1 else template
+
+
+def _with_eyeballs_loose(template: Template) -> Template:
+    """However large they are beside a face alone. The scan shows so little of them that they would turn and flatten."""
+    pieces, is_ball = template.pieces, np.zeros(len(template.pieces.shares), bool)
+    for eye in template.eyes:
+        is_ball[pieces.owners[eye.ball]] = True
+    is_ball[pieces.owners[template.fixed]] = False
+    return template.with_loose(is_ball) if (is_ball & ~pieces.is_loose).any() else template
 
 
 @dataclass
