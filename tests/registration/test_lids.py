@@ -40,7 +40,7 @@ def test_the_upper_lids_are_found_in_any_frame(shape, seed):
 def test_other_shapes_have_no_eyes():
     square = sheet(40)
     x, _, z = square.vertices.T
-    holes = [np.hypot((abs(x) - 0.2) / wide, z / high) > 1 for wide, high in ((0.08, 0.08), (0.03, 0.1))]
+    holes = [np.hypot((abs(x) - 0.2) / wide, z / high) > 1 for wide, high in ((0.08, 0.08), (0.03, 0.1), (0.1, 0.04))]
     for shape in SOURCE, Shape(*bust.face()), *(part(square, keep)[0] for keep in holes):
         assert plain_template(shape).eyes == []
 

@@ -13,11 +13,12 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.surface import lengths
 
+MOVED = 0.7  # A sample that has moved by this many scales is let go, under the kernel of Geman and McClure.
+
 
 @dataclass(frozen=True)
 class Stillness:
-    """The distance of each sample from its rest position, after the rigid motion of all that is still. A sample that
-    has moved by more than the scale is let go."""
+    """The distance of each sample from its rest position, after the rigid motion of all that is still."""
 
     rest: Samples
     weight: float
@@ -27,6 +28,6 @@ class Stillness:
         points = iteration.deformation.positions(rest.numbers)
         for _ in range(4):
             offsets = points - best_similarity(rest.points, points, weights, 1.0)(rest.points)
-            weights = rest.areas * robust_weights(lengths(offsets) / iteration.scale, "cauchy")
+            weights = rest.areas * robust_weights(lengths(offsets) / (MOVED * iteration.scale), "cauchy") ** 2
         ones = np.ones((len(points), 1))
         yield Residuals(rest.numbers[:, None], ones, offsets, offsets, 0 * weights, self.weight * weights)

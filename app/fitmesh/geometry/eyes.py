@@ -16,7 +16,8 @@ from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import area_vectors, lengths, spans, unit
 
 RIMS = 30  # So many of the longest are looked at.
-# Lengths are in widths of the eye.
+NOSE = 0.1  # A nose stands out by this share of the distance between the eyes.
+# Other lengths are in widths of the eye.
 ALIKE, APART = 0.15, (1.5, 3.5)  # Two eyes differ from their mean width by less than this, and lie this far apart,
 ALIGNED = 0.85  # and their slits run along the line between them, with this cosine.
 HEIGHTS = 0.12, 0.6  # Of a slit that is an open eye.
@@ -67,6 +68,8 @@ def find_eyes(surface: Samples, hidden: np.ndarray, pieces: np.ndarray, is_loose
         is_alike = abs(pair[0].width - width) < ALIKE * width and APART[0] * width < lengths(across) < APART[1] * width
         if is_alike and all(abs(slit.along @ unit(across)) > ALIGNED for slit in pair):
             up, front = _axes(surface, ~(hidden | is_loose), pair[0].centre + across / 2, across)
+            if not up.any():
+                continue
             skin = _skin(points, faces, lengths(points - pair[0].centre - across / 2) < lengths(across) + width)
             one, other = (_measured(points, skin, slit, up, front) for slit in pair)
             if one and other:
@@ -81,13 +84,14 @@ def _slit(rim: np.ndarray) -> _Slit:
 
 
 def _axes(surface: Samples, is_seen: np.ndarray, middle: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The face's up and its front. The nose, which stands out furthest between the eyes, is below them."""
+    """The face's up and its front. The nose, which stands out furthest between the eyes, is below them.
+    Without one, as on a plate with two slots, there is no up."""
     arms = (surface.points - middle) / lengths(across)
     weights, across = surface.areas * is_seen * (lengths(arms) < 0.9), unit(across)
     up = unit(np.cross(weights @ surface.normals, across))
     front = np.cross(across, up)
     tip = arms[np.where((weights > 0) & (abs(arms @ across) < 0.2), arms @ front, -np.inf).argmax()]
-    return -np.sign(tip @ up) * up, front
+    return -np.sign(tip @ up) * (tip @ front > NOSE) * up, front
 
 
 def _skin(points: np.ndarray, faces: np.ndarray, is_near: np.ndarray) -> np.ndarray:

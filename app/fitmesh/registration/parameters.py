@@ -41,7 +41,7 @@ class Icp:
     curvature: float = 0.09  # of curvature,
     landmarks: float = 400.0  # of all single landmarks together,
     guesses: float = 400.0  # of a hypothesis's guesses,
-    stillness: float = 0.002  # of staying where the last frame was,
+    stillness: float = 0.006  # of staying where the last frame was,
     posing: float = 10.0  # of a user's own term at most, while it poses the source,
     fixed: float = 1e4  # and of the fixed vertices.
     curves: float = 100.0  # A curve as long as the diagonal weighs this many times as much as those landmarks.
