@@ -19,7 +19,7 @@ from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.state import Registration, Scene
 
 # A closure is a share of the lid's way, from 0 in the source to 1 at the lower lid.
-LEAST = 0.2  # A smaller change is left to ICP.
+LEAST, UNLIKE = 0.2, 0.35  # A smaller change is left to ICP: between frames, and between two people's eyes.
 SHUT = 0.8  # From here on the lid's edge curls in, so one that gets here is shut.
 BESIDE = 0.4  # This much of either lid, above and below the slit, shows how far out the lids lie.
 FEWEST = 8  # Of the scan's points on each lid.
@@ -27,7 +27,7 @@ BEHIND = 0.025  # A scanned eyeball lies at least this far behind the lids' outs
 CLEAR = 0.01  # and the fit's keeps this far behind their inside.
 
 
-def with_lids(start: Registration) -> Registration | None:
+def with_lids(start: Registration, least: float = UNLIKE) -> Registration | None:
     """On the large graph, with the scan's lids in the rest shape; or None, if it has those already."""
     scene, template = start.scene, start.scene.pair.template
     if not template.eyes:
@@ -37,7 +37,7 @@ def with_lids(start: Registration) -> Registration | None:
         frame, at_rest = _placed(eye, positions)[0], _placed(eye, template.mesh.vertices)[1]
         scan = frame(scene.placement(scene.pair.target.measured.points))
         found = _closure(eye, scan, frame(positions[eye.region])) if _is_free(eye, scene) else None
-        closures.append(None if found is None or abs(found - max(at_rest, 0)) < LEAST else found)
+        closures.append(None if found is None or abs(found - max(at_rest, 0)) < least else found)
     if all(closure is None for closure in closures):
         return None
     blinking = template.reshaped(_moved(template.eyes, template.mesh.vertices, closures))
@@ -58,7 +58,7 @@ def with_lids_of(template: Template, positions: np.ndarray) -> Template:
 
 
 def with_eyeballs_behind(scene: Scene, positions: np.ndarray) -> np.ndarray:
-    """The skin lies on the scan, so it is the eyeball that gives way."""
+    """The skin lies on the scan, so the eyeball gives way to the lids' edges. Any skin still within it comes out."""
     template, positions = scene.pair.template, positions.copy()
     for eye in (eye for eye in template.eyes if len(eye.ball) and template.is_loose[eye.ball].all()):
         frame, lids = _placed(eye, positions)[0], eye.region[~template.hidden[eye.region]]
@@ -67,8 +67,10 @@ def with_eyeballs_behind(scene: Scene, positions: np.ndarray) -> np.ndarray:
         # What the source itself has within the eyeball, such as the corners of the eye, may stay there.
         source = (template.original or template).mesh.vertices
         allowed = np.maximum(_depths(eye.frame(source[lids]), eye.frame(source[eye.ball]), faces), -CLEAR)
-        excess = (_depths(frame(positions[lids]), frame(positions[eye.ball]), faces) - allowed).max()
-        positions[eye.ball] -= max(excess, 0) * frame.rotation[2] / frame.scale
+        excess = _depths(frame(positions[lids]), frame(positions[eye.ball]), faces) - allowed
+        back = np.median(excess[np.isin(lids, eye.region[eye.margins])].clip(0))
+        positions[eye.ball] -= back * frame.rotation[2] / frame.scale
+        positions[lids] += np.outer((excess - back).clip(0), frame.rotation[2] / frame.scale)
     return positions
 
 

@@ -20,7 +20,7 @@ from fitmesh.registration.icp import nonrigid_icp
 from fitmesh.registration.initialization.hypothesis import POSED, Candidate, Hypothesis, decluttered, promoted, ranked
 from fitmesh.registration.initialization.scoring import score
 from fitmesh.registration.initialization.search import Outcome, search
-from fitmesh.registration.lids import with_lids, with_lids_of
+from fitmesh.registration.lids import LEAST, with_lids, with_lids_of
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL
 from fitmesh.registration.preprocess.pair import Pair
@@ -85,7 +85,7 @@ def _followed(pair: Pair, previous: np.ndarray, settings: Settings) -> Iterator[
     for side in pair.sides:
         scene = Scene(replace(pair, template=before), placement, side, heeded=True)
         *_, last = nonrigid_icp(Registration.of(scene, before.graph(SMALL).at_rest()), FOLLOWING)
-        start = with_lids(last) or last.with_(before.graph(LARGE).taking_over(last.deformation))
+        start = with_lids(last, LEAST) or last.with_(before.graph(LARGE).taking_over(last.deformation))
         *_, last = nonrigid_icp(start, TRACKING, settings)
         yield last
 
