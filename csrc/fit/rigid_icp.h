@@ -2,12 +2,13 @@
 #pragma once
 
 #include "fit/graph.h"
-#include "fit/search.h"
+#include "fit/voxels.h"
 
 namespace fitmesh::fit {
 
 struct RigidIcp {
   Tree still;
+  const Voxels* voxels;  // Null where the tree itself is searched.
   int64_t count;
   const Vec3 *points, *normals;
   const float* areas;
@@ -15,9 +16,32 @@ struct RigidIcp {
   float damping;
   bool rescale;
 
+  struct Pair {
+    Vec3 point, normal, spot, plane;
+    int32_t found;
+  };
+
+  // Each loop is short, so that the processor overlaps several queries.
+  void match(const Pose& motion, float reach, Pair* pairs) const {
+    for (int64_t k = 0; k < count; ++k) {
+      Pair& pair = pairs[k];
+      pair.point = motion.scale * motion.turn(points[k]) + motion.centre, pair.normal = motion.turn(normals[k]);
+      if (voxels) pair.found = voxels->at(pair.point);
+    }
+    Vec3 weights;
+    if (!voxels) {
+      for (Pair* p = pairs; p < pairs + count; ++p) Nearest{still, &p->point, &p->normal, &reach, false, &p->found, &weights, &p->spot, &p->plane}(0);
+      return;
+    }
+    for (Pair* p = pairs; p < pairs + count; ++p) p->found = voxels->nearest(p->found, p->point, p->normal, reach);
+    for (Pair* p = pairs; p < pairs + count; ++p) p->spot = still.vertices[still.elements[p->found]], p->plane = still.normal(p->found);
+  }
+
   // Takes damped Gauss-Newton steps on the point-to-plane distances, and returns the misfit that is left.
   float operator()(Pose& motion, int steps) const {
-    std::vector<int32_t> found(count, -1);
+    static thread_local std::vector<Pair> kept;
+    kept.assign(count, {{}, {}, {}, {}, -1});
+    Pair* pairs = kept.data();
     Vec3 middle{};
     float radius = 1e-24f;
     for (int64_t k = 0; k < count; ++k) middle = middle + (1.f / count) * points[k];
@@ -28,15 +52,17 @@ struct RigidIcp {
       Block hessian{};
       Row right{};
       float misfit = 0, sum = 0;
+      match(motion, reach, pairs);
       for (int64_t k = 0; k < count; ++k) {
-        const Vec3 p = motion.scale * motion.turn(points[k]) + motion.centre, n = motion.turn(normals[k]);
-        Vec3 weights, spot, plane;
-        Nearest{still, &p, &n, &reach, false, &found[k], &weights, &spot, &plane}(0);
+        const auto& [p, n, spot, plane, found] = pairs[k];
         const Vec3 offset = spot - p, arm = (1 / size) * (p - centre), torque = cross(arm, plane);
-        const float miss = dot(offset, offset) / (reach * reach) + dot(plane - n, plane - n), weight = areas[k] / (1 + miss);
-        const Row row = {torque.x, torque.y, torque.z, plane.x, plane.y, plane.z, rescale * dot(spot - centre, plane) / size};
-        for (int a = 0; a < kUnknowns; ++a) hessian.rows[a] += weight * row[a] * row;
-        right += weight * dot(offset, plane) * row, misfit += weight * miss, sum += weight;
+        const float miss = dot(offset, offset) * (1 / (reach * reach)) + dot(plane - n, plane - n), weight = areas[k] / (1 + miss);
+        misfit += weight * miss, sum += weight;
+        if (!steps) continue;
+        const Row row = {torque.x, torque.y, torque.z, plane.x, plane.y, plane.z, dot(spot - centre, plane) * (rescale / size)};
+        const Row weighted = weight * row;
+        for (int a = 0; a < kUnknowns; ++a) hessian.rows[a] += row[a] * weighted;
+        right += dot(offset, plane) * weighted;
       }
       if (!steps || !(sum > 0)) return misfit;
       for (int a = 0; a < kUnknowns; ++a) hessian.rows[a][a] += damping * sum;

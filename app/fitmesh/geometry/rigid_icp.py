@@ -88,14 +88,13 @@ class RigidIcp:
         """Also returns the misfit of each, from 0 to 1."""
         poses, misfits, points = motions.poses.copy(), np.empty(len(motions), np.float32), self.probes(probes)
         given = points.points, points.normals, floats(points.areas), self._far, DAMPING, self._rescale, steps
-        kernels.rigid_icp(*self._still.tree.arrays, *given, poses, misfits, self._threads)
+        self._still.held_still.rigid_icp(*given, poses, misfits, self._threads)
         return Motions(poses), misfits
 
     def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> np.ndarray:
-        order = np.argsort(misfits)
-        places = motions[order](self.probes(8).points)
-        is_near = lengths(places[:, None] - places).mean(2) < APART * self._far * motions.poses[order, 12]
-        return order[~np.triu(is_near, 1).any(0)]
+        order, differs = np.argsort(misfits), np.empty(len(misfits), bool)
+        kernels.distinct_motions(motions[order].poses, self.probes(8).points, APART * self._far, differs)
+        return order[differs]
 
 
 def radius_of(surface: Samples) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import CPU, Device
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree, floats, spatial_order
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths, sum_by
@@ -52,6 +53,11 @@ class Samples:
     @cached
     def fans(self) -> Fans:
         return fans_around(checked_numbers("faces", np.asarray(self.faces), len(self.points)), len(self.points))
+
+    @cached
+    def held_still(self) -> Any:
+        """As rigid ICP searches it. That grows quicker with use, so all who lay something on this surface share it."""
+        return kernels.StillSurface(*self.tree.arrays)
 
     @cached
     def order(self) -> np.ndarray:
