@@ -24,6 +24,7 @@ void bind_topology(nb::module_& module);
 void bind_measures(nb::module_& module);
 void bind_geodesics(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_costs(nb::module_& module);
 void bind_arap(nb::module_& module);
 
 }  // namespace fitmesh

@@ -7,103 +7,120 @@
 
 namespace fitmesh::fit {
 
-// A point that moves with a node, by this weight.
+// A point that moves with a node: its arm from there and a 1, times the weight by which it follows.
 struct Lever {
   int32_t rank;
-  float weight;
-  Vec3 arm;
+  Padded arm;
+
+  static Lever of(int32_t rank, float weight, Padded arm) { return {rank, weight * (arm + Padded{0, 0, 0, 1})}; }
 };
 
 // The normal equations of one step, in the pattern's numbering.
 class Equations {
  public:
-  explicit Equations(const Pattern& pattern) : pattern_(pattern), blocks_(storage()), right_(pattern.rank.size()) {
-    blocks_.assign(pattern.column.size(), Block{});
-  }
+  explicit Equations(const Pattern& pattern)
+      : pattern_(pattern), blocks_(zeros(pattern.column.size())), right_(pattern.rank.size()), diagonals_(pattern.rank.size()) {}
 
   int32_t rank(int32_t node) const { return pattern_.rank[node]; }
 
   // Adds (J d)^T W (J d) + 2 g^T J d, for a point on `count` levers of rising rank.
   void add_point(int count, const Lever* levers, const Sym3& w, Vec3 g) {
+#pragma GCC unroll 4
     for (int k = 0; k < count; ++k) {
-      const auto [col, weight, a] = levers[k];
-      const Row j0 = weight * Row{0, a.z, -a.y, 1, 0, 0, a.x, 0}, j1 = weight * Row{-a.z, 0, a.x, 0, 1, 0, a.y, 0};
-      const Row j2 = weight * Row{a.y, -a.x, 0, 0, 0, 1, a.z, 0};
-      const Row wx = w.xx * j0 + w.xy * j1 + w.xz * j2, wy = w.xy * j0 + w.yy * j1 + w.yz * j2;
-      const Row wz = w.xz * j0 + w.yz * j1 + w.zz * j2;
+      const auto [col, a] = levers[k];
+      const Row both = {a[0], a[1], a[2], a[3], a[0], a[1], a[2], a[3]}, v = both * Row{1, 1, 1, 1, -1, -1, -1, 0};
+      const Row j0 = {v[7], v[2], v[5], v[3], v[7], v[7], v[0], v[7]}, j1 = {v[6], v[7], v[0], v[7], v[3], v[7], v[1], v[7]};
+      const Row j2 = {v[1], v[4], v[7], v[7], v[7], v[3], v[2], v[7]};
+      const Row x = w.xx * j0 + w.xy * j1 + w.xz * j2, y = w.xy * j0 + w.yy * j1 + w.yz * j2, z = w.xz * j0 + w.yz * j1 + w.zz * j2;
       right_[col] -= g.x * j0 + g.y * j1 + g.z * j2;
+#pragma GCC unroll 4
       for (int i = 0; i <= k; ++i) {
-        const auto [row, share, b] = levers[i];
-        const Row x = share * wx, y = share * wy, z = share * wz;
-        Row* out = blocks_[pattern_.slot(row, col)].rows;
-        out[0] += b.y * z - b.z * y, out[1] += b.z * x - b.x * z, out[2] += b.x * y - b.y * x;
-        out[3] += x, out[4] += y, out[5] += z, out[6] += b.x * x + b.y * y + b.z * z;
+        const float bx = levers[i].arm[0], by = levers[i].arm[1], bz = levers[i].arm[2], share = levers[i].arm[3];
+        Row* out = blocks_[i == k ? pattern_.first[col] : pattern_.slot(levers[i].rank, col)].rows;
+        out[0] = out[0] + by * z - bz * y, out[1] = out[1] + bz * x - bx * z, out[2] = out[2] + bx * y - by * x;
+        out[3] += share * x, out[4] += share * y, out[5] += share * z, out[6] = out[6] + bx * x + by * y + bz * z;
       }
     }
   }
 
-  // Adds weight * (value + d[a][unknown] - d[b][unknown])^2.
-  void add_difference(int32_t a, int32_t b, int unknown, float value, float weight) {
-    add_value(a, unknown, value, weight), add_value(b, unknown, -value, weight);
+  // Adds the sum over the unknowns of weights * (values + d[a] - d[b])^2.
+  void add_differences(int32_t a, int32_t b, const Row& values, const Row& weights) {
+    add_values(a, values, weights), add_values(b, -values, weights);
     const auto [row, col] = std::minmax(pattern_.rank[a], pattern_.rank[b]);
-    blocks_[pattern_.slot(row, col)].rows[unknown][unknown] -= weight;
+    add_diagonal(blocks_[pattern_.slot(row, col)], -weights);
   }
 
-  // Adds weight * (value + d[node][unknown])^2.
-  void add_value(int32_t node, int unknown, float value, float weight) {
-    const int32_t row = pattern_.rank[node];
-    blocks_[pattern_.first[row]].rows[unknown][unknown] += weight;
-    right_[row][unknown] -= weight * value;
+  // Adds that of weights * (values + d[node])^2.
+  void add_values(int32_t node, const Row& values, const Row& weights) {
+    diagonals_[pattern_.rank[node]] += weights, right_[pattern_.rank[node]] -= weights * values;
   }
 
-  void solve() { right_ = solved(pattern_, blocks_.data(), std::move(right_)); }
+  void solve() {
+    for (size_t r = 0; r < pattern_.rank.size(); ++r) add_diagonal(blocks_[pattern_.first[r]], diagonals_[r]);
+    right_ = solved(pattern_, blocks_, std::move(right_));
+  }
+
   const Row& solution(int32_t node) { return right_[pattern_.rank[node]]; }
 
  private:
   const Pattern& pattern_;
-  std::vector<Block>& blocks_;
-  Rows right_;
+  Block* blocks_;
+  Rows right_, diagonals_;
 
   // Kept between steps: fresh pages cost as much as the assembly.
-  static std::vector<Block>& storage() {
+  static Block* zeros(size_t count) {
     static thread_local std::vector<Block> blocks;
-    return blocks;
+    blocks.assign(count, Block{});
+    return blocks.data();
+  }
+
+  static void add_diagonal(Block& block, const Row& values) {
+    static constexpr Block kIdentity{{{1}, {0, 1}, {0, 0, 1}, {0, 0, 0, 1}, {0, 0, 0, 0, 1}, {0, 0, 0, 0, 0, 1}, {0, 0, 0, 0, 0, 0, 1}}};
+    for (int a = 0; a < kUnknowns; ++a) block.rows[a] += values * kIdentity.rows[a];
+  }
+};
+
+// A node's pose, in the form that its many links and vertices read fastest.
+struct Frame {
+  Padded axes[3], columns[3];  // Of the rotation, and of the whole linear map.
+  Padded rest, centre;
+  float log_scale;
+
+  Frame(const Pose& pose, Vec3 node) : rest(padded(node)), centre(padded(pose.centre)), log_scale(std::log(pose.scale)) {
+    for (int d = 0; d < 3; ++d) axes[d] = padded(pose.axes[d]), columns[d] = padded(pose.scale * pose.turn(pose.stretch[d]));
+  }
+
+  // A point of the template as seen from the node, once that has moved.
+  Padded arm(Padded point) const {
+    const Padded offset = point - rest;
+    return offset[0] * columns[0] + offset[1] * columns[1] + offset[2] * columns[2];
   }
 };
 
 // Neighbouring nodes should agree on a point between them, on their turn and on their scale.
-struct Links {
-  const int32_t* ends;  // (E,2)
-  const Vec3 *nodes, *middles;
+struct LinkStrain {
+  Padded arms[2], gap, turn;
+  float growth;
 
-  struct Strain {
-    Vec3 arms[2], gap, turn;
-    float growth;
-  };
-
-  Strain strain(const Pose* poses, int64_t link) const {
-    const Pose &a = poses[ends[2 * link]], &b = poses[ends[2 * link + 1]];
-    const Vec3 arm_a = a.carry(middles[link] - nodes[ends[2 * link]]);
-    const Vec3 arm_b = b.carry(middles[link] - nodes[ends[2 * link + 1]]);
+  LinkStrain(const Frame& a, const Frame& b, Vec3 middle)
+      : arms{a.arm(padded(middle)), b.arm(padded(middle))}, gap(arms[0] + a.centre - arms[1] - b.centre), growth(a.log_scale - b.log_scale) {
+    const auto rolled = [](Padded v) { return Padded{v[1], v[2], v[0], v[3]}; };
+    Padded crosses{}, dots{};
+    for (int d = 0; d < 3; ++d) crosses += b.axes[d] * rolled(a.axes[d]) - rolled(b.axes[d]) * a.axes[d], dots += a.axes[d] * b.axes[d];
     // The axis times twice the sine of half the angle: the sine of the angle alone would vanish at a half turn.
-    const Vec3 sine = 0.5f * (cross(b.axes[0], a.axes[0]) + cross(b.axes[1], a.axes[1]) + cross(b.axes[2], a.axes[2]));
-    const float trace = dot(a.axes[0], b.axes[0]) + dot(a.axes[1], b.axes[1]) + dot(a.axes[2], b.axes[2]);
-    return {{arm_a, arm_b}, arm_a + a.centre - arm_b - b.centre, (2 / std::sqrt(most(1 + trace, 1e-3f))) * sine,
-            std::log(a.scale / b.scale)};
+    turn = (1 / std::sqrt(most(1 + total(dots), 1e-3f))) * rolled(crosses);
   }
 
+  Vec3 squares() const { return {total(gap * gap), total(turn * turn), growth * growth}; }
+
   // `weights` are those of the gap, the turn and the growth.
-  void add(Equations& equations, const Pose* poses, int64_t link, Vec3 weights) const {
-    const Strain s = strain(poses, link);
-    const int32_t* pair = ends + 2 * link;
-    const Lever both[2] = {{equations.rank(pair[0]), 1, s.arms[0]}, {equations.rank(pair[1]), -1, s.arms[1]}};
+  void add(Equations& equations, const int32_t* ends, Vec3 weights) const {
+    const Lever both[2] = {Lever::of(equations.rank(ends[0]), 1, arms[0]), Lever::of(equations.rank(ends[1]), -1, arms[1])};
     const bool is_second = both[0].rank > both[1].rank;
     const Lever levers[2] = {both[is_second], both[!is_second]};
-    equations.add_point(2, levers, {weights.x, weights.x, weights.x, 0, 0, 0}, weights.x * s.gap);
-    equations.add_difference(pair[0], pair[1], 0, s.turn.x, weights.y);
-    equations.add_difference(pair[0], pair[1], 1, s.turn.y, weights.y);
-    equations.add_difference(pair[0], pair[1], 2, s.turn.z, weights.y);
-    equations.add_difference(pair[0], pair[1], 6, s.growth, weights.z);
+    equations.add_point(2, levers, {weights.x, weights.x, weights.x, 0, 0, 0}, weights.x * unpadded(gap));
+    equations.add_differences(ends[0], ends[1], Row{turn[0], turn[1], turn[2], 0, 0, 0, growth},
+                              weights.y * Row{1, 1, 1} + weights.z * Row{0, 0, 0, 0, 0, 0, 1});
   }
 };
 
@@ -114,6 +131,7 @@ inline std::vector<std::pair<int32_t, Quadric>> lumped(const std::vector<Residua
   if (places.size() < vertices) places.resize(vertices);
   int32_t* place = places.data();
   std::vector<std::pair<int32_t, Quadric>> quadrics;
+  quadrics.reserve(terms.empty() ? 0 : 2 * terms[0].count);
   for (const Residuals& term : terms) {
     for (int64_t k = 0; k < term.count; ++k) {
       if (!term.counts(k)) continue;
@@ -132,7 +150,7 @@ inline std::vector<std::pair<int32_t, Quadric>> lumped(const std::vector<Residua
   return quadrics;
 }
 
-inline void add_vertex(Equations& equations, const Skin& skin, int32_t vertex, const Quadric& quadric) {
+inline void add_vertex(Equations& equations, const Skin& skin, const Frame* frames, int32_t vertex, const Quadric& quadric) {
   const int32_t* nodes = skin.followed + int64_t(vertex) * kFollowed;
   const float* weights = skin.weights + int64_t(vertex) * kFollowed;
   int32_t ranks[kFollowed], count = 0;
@@ -141,7 +159,7 @@ inline void add_vertex(Equations& equations, const Skin& skin, int32_t vertex, c
   for (int k = 0; k < kFollowed; ++k) {
     int place = 0;  // Counting sorts without a branch.
     for (int32_t other : ranks) place += other < ranks[k];
-    levers[place] = {ranks[k], weights[k], skin.arm(vertex, nodes[k])};
+    levers[place] = Lever::of(ranks[k], weights[k], frames[nodes[k]].arm(padded(skin.rest[vertex])));
   }
   if (count == kFollowed) return equations.add_point(kFollowed, levers, quadric.hessian, quadric.gradient);
   equations.add_point(count, levers, quadric.hessian, quadric.gradient);

@@ -10,5 +10,6 @@ NB_MODULE(_fit, module) {
   fitmesh::bind_measures(module);
   fitmesh::bind_geodesics(module);
   fitmesh::bind_graph(module);
+  fitmesh::bind_costs(module);
   fitmesh::bind_arap(module);
 }

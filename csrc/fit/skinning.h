@@ -27,9 +27,6 @@ struct Skin {
   const int32_t* followed;  // (N, kFollowed), distinct wherever the weight is not zero
   const float* weights;
   const Pose* poses;
-
-  // The vertex as seen from one of its nodes, once that has moved.
-  FITMESH_HD Vec3 arm(int32_t vertex, int32_t node) const { return poses[node].carry(rest[vertex] - nodes[node]); }
 };
 
 struct NodeMaps : Skin {

@@ -33,7 +33,7 @@ def test_a_similarity_is_exact_and_costs_nothing(resolution):
 def test_bending_is_strain_and_the_nodes_share_it_out():
     deformation = through(MIDDLE, bent(REST))
     assert deformation.strain() > 0.02
-    assert 0 < deformation.distortions().min() < deformation.distortions().sum() < deformation.strain()
+    assert 0 < deformation.strains.gaps.min() < deformation.strains.gaps.sum() < deformation.strain()
 
 
 def test_a_finer_graph_takes_over_the_same_shape():

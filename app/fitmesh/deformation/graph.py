@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csc_matrix, csr_matrix
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.geometry.caching import cached
@@ -77,9 +77,12 @@ class DeformationGraph:
         weights = (1 - distances[:FOLLOWED] / limit).clip(0) ** 2
         self.followed, self.weights = np.ascontiguousarray(followed[:, :FOLLOWED]), floats((weights / weights.sum(0)).T)
         self.areas = self.skinning.T @ surface.areas.astype(np.float64)
-        self.firmness = firmness[seeds]
-        middles = self._link(firmness, self._struts(hidden, joints.owners[seeds]), joints)
-        self.native = kernels.Graph(surface.points, self.nodes, self.followed, self.weights, self.links, middles)
+        links = self._link(firmness, self._struts(hidden, joints.owners[seeds]), joints)
+        self.link_weights = links[:, 3] * links[:, 6]  # Of each squared gap, in the squared strain.
+        skin, material = (self.followed, self.weights), (MATERIAL.size, MATERIAL.yielding, MATERIAL.damping)
+        self.native = kernels.Graph(
+            surface.points, self.nodes, *skin, self.links, links, floats(self.areas), floats(firmness[seeds]), *material
+        )
 
     @cached
     def skinning(self) -> csr_matrix:
@@ -107,28 +110,23 @@ class DeformationGraph:
     def through(self, vertices: np.ndarray, goals: np.ndarray, weights: np.ndarray, radius: float) -> GraphDeformation:
         """Rigid moving least squares: each node moves as the vertices within about this geodesic radius should."""
         near = 1 / (1 + (self.geodesics.astype(np.float64).clip(max=1e6) / radius) ** 2)  # Pieces may be unlinked.
-        near = weights * (near * near * near).take(self.followed[vertices, 0], axis=1)
-        near /= near.sum(1, keepdims=True)
         rest = self.surface.points[vertices]
-        before, after = near @ rest, near @ goals
-        moments = (near @ (goals[:, :, None] * rest[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
+        outer = (goals[:, :, None] * rest[:, None]).reshape(-1, 9)
+        values = np.column_stack([np.ones(len(rest)), rest, goals, dots(rest, rest), dots(goals, goals), outer])
+        by_node = csc_matrix((weights, self.followed[vertices, 0], np.arange(len(rest) + 1)), (len(near), len(rest)))
+        sums = (near * near * near) @ (by_node @ values)
+        before, after, squares, moments = np.split(sums[:, 1:] / sums[:, :1], [3, 6, 8], axis=1)
         # Points in a line leave the rotation about it open, and a trace of the identity picks the smallest.
-        rotations = closest_rotations(moments - after[:, :, None] * before[:, None] + 1e-9 * np.eye(3))
-        spreads = [near @ dots(side, side) - dots(mean, mean) for side, mean in ((rest, before), (goals, after))]
+        rotations = closest_rotations(moments.reshape(-1, 3, 3) - after[:, :, None] * before[:, None] + 1e-9 * np.eye(3))
+        spreads = squares.T - [dots(before, before), dots(after, after)]
         scales = ((spreads[1] + radius**2 / 10) / (spreads[0] + radius**2 / 10)).clip(0.1, 10) ** 0.5
         places = after + scales[:, None] * np.einsum("jab,jb->ja", rotations, self.nodes - before)
         return self._posed(rotations, places, scales)
 
-    def stretches(self, poses: np.ndarray) -> np.ndarray:
-        """(J,3,3) the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
+    def stretch(self, poses: np.ndarray) -> None:
+        """Sets the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
         pooling, rest, inverse = self.pooling
-        moved = (pooling @ self._moments(poses)).reshape(-1, 3, 3)
-        growth = (np.einsum("jaa->j", moved) + 1e-20) / (np.einsum("jaa->j", rest) + 1e-20)
-        change = (moved - growth[:, None, None] * rest) @ inverse  # Even growth is left to the nodes' scales.
-        change = (change + change.transpose(0, 2, 1)) / 2
-        # With a Frobenius norm below 1, no node can turn inside out.
-        sizes = np.sqrt(np.einsum("jab,jab->j", change, change))
-        return _EYE + ALLOWANCE * change / np.maximum(sizes, 1)[:, None, None]
+        self.native.stretch(poses, pooling @ self._moments(poses), rest, inverse, ALLOWANCE)
 
     @cached
     def pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -139,7 +137,7 @@ class DeformationGraph:
 
     def _moments(self, poses: np.ndarray) -> np.ndarray:
         sums = np.empty((len(poses), 9), np.float32)
-        self.native.moments(poses, self.link_areas * self.link_metric[:, 0], sums)
+        self.native.moments(poses, sums)
         return sums
 
     def _posed(
@@ -165,7 +163,10 @@ class DeformationGraph:
         return struts[dots(outwards, self.surface.normals[self.seeds[struts[:, 1]]]) > 0.5]
 
     def _link(self, firmness: np.ndarray, struts: np.ndarray, joints: Joints) -> np.ndarray:
-        """Links the nodes that carry the same vertices, as strongly as they overlap. Returns the links' middles."""
+        """Links the nodes that carry the same vertices, as strongly as they overlap.
+
+        Returns a row for each link: its middle, the weights of its gap, turn and growth, its area and its firmness.
+        """
         count, surface, inner = len(self.nodes), self.surface, struts[:, 0]
         # For each link: the overlap, and its products with the firmness and with the three coordinates.
         values = floats(np.column_stack([np.ones_like(firmness), firmness, surface.points]))
@@ -183,10 +184,14 @@ class DeformationGraph:
         middles = np.stack(moments, 1) / total[:, None]
         arms = ((self.nodes[self.links] - middles[:, None]) ** 2).sum((1, 2))
         parts = 1 / (2 * arms + MATERIAL.short * np.median(arms)), MATERIAL.bending**2 * count, MATERIAL.growth**2
-        self.link_metric = floats(np.column_stack(np.broadcast_arrays(*parts)))  # Of the gap, the turn and the growth.
-        self.link_areas = floats(total / total.sum())
-        self.link_firmness = floats(firm / total.sum())
-        return floats(middles)
+        return floats(np.column_stack([middles, *np.broadcast_arrays(*parts), total / total.sum(), firm / total.sum()]))
+
+
+class Strains(NamedTuple):
+    scale: float  # Of the whole.
+    square: float  # The mean squared strain.
+    gaps: np.ndarray  # (J,) each node's part of the mean gap between linked nodes, which makes little of a bent joint,
+    sizes: np.ndarray  # and the part of the squared strain that its scale makes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,31 +221,25 @@ class GraphDeformation:
         return floats(skinning @ means)
 
     def scale(self) -> float:
-        return float(np.exp(self.graph.areas @ np.log(self._poses[:, 12]) / self.graph.areas.sum()))
+        return self.strains.scale
 
     def strain(self) -> float:
-        return float(self.graph.link_areas @ self._link_parts.sum(1) + self.size_strains.sum()) ** 0.5
+        return self.strains.square**0.5
 
-    def distortions(self) -> np.ndarray:
-        """(J,) each node's part of the mean gap between linked nodes. That makes little of a sharply bent joint."""
-        halves = np.repeat(self.graph.link_areas * self._link_parts[:, 0] ** 0.5 / 2, 2)
-        return np.bincount(self.graph.links.ravel(), halves, len(self.graph.nodes))
+    @cached
+    def strains(self) -> Strains:
+        gaps, sizes = np.empty((2, len(self._poses)), np.float32)
+        scale, square = self.graph.native.strains(self._poses, gaps, sizes)
+        return Strains(scale, square, gaps, sizes)
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> GraphDeformation:
         """One Gauss-Newton step, by conjugate gradients."""
-        graph, poses = self.graph, self._poses.copy()
-        turns = self._link_parts[:, 1:2] / graph.link_metric[:, 1:2]
-        firmness = stiffness**2 * graph.link_firmness[:, None] / (1 + turns / np.float32(MATERIAL.yielding**2))
-        anchors = np.outer(
-            graph.areas, [MATERIAL.damping / len(poses), MATERIAL.damping, (stiffness * MATERIAL.size) ** 2]
-        )
-        anchors[:, 2] *= graph.firmness
-        terms = [part.arrays() for part in residuals]
+        poses = self._poses.copy()
         # Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
         # A part without partners would only grow by it, step after step.
         scale = self.scale() * np.exp(held**4 * (min(self.strain(), MATERIAL.shrinking) / MATERIAL.size) ** 2)
-        graph.native.step(poses, terms, floats(graph.link_metric * firmness), floats(anchors), scale)
-        poses[:, 13:] = graph.stretches(poses).reshape(-1, 9)
+        self.graph.native.step(poses, [part.arrays() for part in residuals], stiffness, scale)
+        self.graph.stretch(poses)
         return replace(self, _poses=poses)
 
     def resized(self, factor: float) -> GraphDeformation:
@@ -259,15 +258,3 @@ class GraphDeformation:
         positions, normals = np.empty((2, len(vertices), 3), np.float32)
         self.graph.native.move(self._poses, vertices, self.graph.surface.normals, positions, normals, 1)
         return positions, normals
-
-    @cached
-    def size_strains(self) -> np.ndarray:
-        """(J,) each node's part of the squared strain that its scale makes."""
-        return self.graph.areas * (MATERIAL.size * np.log(self._poses[:, 12] / self.scale())) ** 2
-
-    @cached
-    def _link_parts(self) -> np.ndarray:
-        """(E,3) the squared strains of the gap, the turn and the growth."""
-        parts = np.empty((len(self.graph.links), 3), np.float32)
-        self.graph.native.strains(self._poses, parts)
-        return parts * self.graph.link_metric

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_matrix
@@ -11,6 +11,8 @@ from scipy.sparse import coo_matrix
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import floats
+from fitmesh.geometry.similarity import REFLECTION
 from fitmesh.geometry.spectra import Spectrum
 from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
@@ -33,6 +35,7 @@ class Cells:
     pairs: np.ndarray  # (E,2) cells that touch, both ways
     rim: np.ndarray  # (C,) whether a cell touches a border
     coarseness: float  # The longest step from a typical point to a neighbour. A CAD mesh's spans a whole side.
+    reflection_of: Cells | None = None  # What depends on the distances alone is the same there.
 
     @classmethod
     def of(cls, surface: Samples, pairs: np.ndarray, is_open: bool) -> Cells:
@@ -56,6 +59,9 @@ class Cells:
         return cls(
             seeds, owners, points, normals, areas / areas.sum(), distances, pairs, rim, float(surface.areas @ longest)
         )
+
+    def mirrored(self) -> Cells:
+        return replace(self, points=REFLECTION(self.points), normals=REFLECTION(self.normals), reflection_of=self)
 
     def spread(self, votes: np.ndarray) -> np.ndarray:
         """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
@@ -85,7 +91,7 @@ class Cells:
 
     @cached
     def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.distances, self.spacing)
+        return self.reflection_of.spectrum if self.reflection_of else Spectrum.of(self.distances, self.spacing)
 
     @cached
     def tips(self) -> np.ndarray:
@@ -102,10 +108,13 @@ class Cells:
     @cached
     def directions(self) -> np.ndarray:
         """(C,C,2): [a, b] is the direction at b that leads away from a, in axes that turn left about b's normal."""
+        if self.reflection_of:
+            return self.reflection_of.directions * np.float32([1, -1])
         one, other = self.pairs.T
         across = unit(np.cross(self.normals, np.eye(3)[np.abs(self.normals).argmin(1)]))
         steps, directions = unit(self.points[other] - self.points[one]), []
         for axis in across, np.cross(self.normals, across):
-            slope = coo_matrix((dots(steps, axis[one]), (one, other)), self.distances.shape).tocsr()
+            slope = coo_matrix((floats(dots(steps, axis[one])), (one, other)), self.distances.shape).tocsr()
             directions.append((slope @ self.distances - np.asarray(slope.sum(1)) * self.distances).T)
-        return (np.stack(directions, 2) / np.maximum(np.hypot(*directions), 1e-20)[:, :, None]).astype(np.float32)
+        x, y = directions
+        return np.stack([x, y], 2) / np.maximum(np.sqrt(x * x + y * y), np.float32(1e-18))[:, :, None]

@@ -49,7 +49,7 @@ class Motions:
         """(H,N,3) from (N,3)."""
         return self.poses[:, 12, None, None] * self.turned(points) + self.poses[:, None, 9:12]
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> Motions:
+    def __getitem__(self, chosen: np.ndarray | list[int] | slice) -> Motions:
         return Motions(self.poses[chosen])
 
     def __add__(self, other: Motions) -> Motions:

@@ -26,7 +26,10 @@ class Spectrum:
         scales = np.ones(count, np.float32)
         for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
             scales = np.sqrt(scales / (kernel @ scales))
-        decays, functions = (part[..., -FUNCTIONS - 1 :] for part in np.linalg.eigh(scales[:, None] * kernel * scales))
+        from scipy.linalg import eigh  # An easy fit never needs it.
+
+        kernel, largest = scales[:, None] * kernel * scales, (max(count - FUNCTIONS - 1, 0), count - 1)
+        decays, functions = eigh(kernel, subset_by_index=largest)
         return cls(
             np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitmesh.energies.interface import Iteration
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.matchers import Matcher
@@ -32,8 +33,9 @@ class Stage:
     patience: int = 0  # Further steps at the last scale, taken while parts still move.
     noise: float = ICP.noise  # The scale stays above this many times the target's noise.
 
-    def schedule(self) -> np.ndarray:
-        return np.pad(np.geomspace(*self.scales, self.steps), (0, self.patience), "edge")
+    @cached
+    def schedule(self) -> list[float]:
+        return np.pad(np.geomspace(*self.scales, self.steps), (0, self.patience), "edge").tolist()
 
 
 def nonrigid_icp(
@@ -43,7 +45,7 @@ def nonrigid_icp(
     deformation, matcher = start.deformation, stage.matcher(start, stage.resolution, device)
     terms = [term for make in stage.terms for term in make(start, settings, device)]
     surface = deformation.surface()
-    for taken, planned in enumerate(stage.schedule().tolist(), 1):
+    for taken, planned in enumerate(stage.schedule, 1):
         pairs = matcher(surface, planned)
         iteration = Iteration(deformation, pairs, float(np.hypot(planned, stage.noise * matcher.noise)))
         residuals = [part for term in terms for part in term.residuals(iteration)]
@@ -52,7 +54,7 @@ def nonrigid_icp(
         deformation, before = deformation.stepped(residuals, stiffness, matcher.overlap[0].share), surface
         yield Registration(start.scene, deformation, matcher.overlap, *energies)
         surface = deformation.surface()
-        if taken >= stage.steps:
+        if stage.steps <= taken < len(stage.schedule):
             moving = lengths(surface.points - before.points) > ICP.at_rest * iteration.scale
             if int(moving.sum()) < ICP.stragglers * len(moving):
                 return

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
 
@@ -67,7 +68,7 @@ class Overlap:
         chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)
         return chances * self.priors.take(samples.numbers)
 
-    @property
+    @cached
     def share(self) -> float:
         """Of the surface's area."""
         return float(self.cells.areas @ (self.chances * self._belonging(self.cells.seeds)))

@@ -4,28 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from fitmesh.geometry.native import kernels
+from fitmesh.geometry.search import floats
+
 STARTS = 150  # Each of this many of the cheapest labels starts a labelling.
 
 
-def likeliest_labellings(nodes: np.ndarray, unary: np.ndarray, pairwise: np.ndarray) -> np.ndarray:
-    """(K,P) a label for each node, or -1; the best row first. Rows may repeat.
+def likeliest_labellings(firsts: np.ndarray, unary: np.ndarray, pairwise: np.ndarray) -> np.ndarray:
+    """(K,P) each node's label, or -1; the best row first, and each row once.
 
-    `nodes` (L,) gives each label's node, in ascending order. Each labelling grows greedily, and is then improved by
-    iterated conditional modes.
+    Node p has the labels from `firsts[p]` to `firsts[p + 1]`. Each labelling grows greedily, and is then improved by
+    two sweeps of iterated conditional modes. The kernel is in csrc/fit/costs.cpp.
     """
-    count, picks = nodes[-1] + 1, np.argsort(unary)[:STARTS]
-    firsts, rows = np.searchsorted(nodes, np.arange(count + 1)), np.arange(len(picks))
-    links = np.vstack([pairwise * (nodes[:, None] != nodes), 0 * unary], dtype=np.float32)  # The last row is for -1.
-    labels, costs = np.full((len(picks), count), -1), np.tile(unary.astype(np.float32), (len(picks), 1))
-    for _ in range(count):
-        labels[rows[picks >= 0], nodes[picks[picks >= 0]]] = picks[picks >= 0]
-        costs += links[picks]
-        free = np.where(labels[:, nodes] < 0, costs, 0)
-        picks = np.where(free.min(1) < 0, free.argmin(1), -1)
-    for node in 2 * list(range(count)):
-        own = costs[:, firsts[node] : firsts[node + 1]]
-        picks = np.where(own.min(1) < 0, firsts[node] + own.argmin(1), -1)
-        costs += links[picks] - links[labels[:, node]]
-        labels[:, node] = picks
-    energies = ((np.take_along_axis(costs, labels, 1) + unary[labels]) * (labels >= 0)).sum(1)
-    return labels[np.argsort(energies)]
+    starts = np.argsort(unary)[:STARTS].astype(np.int32)
+    labels, energies = np.empty((len(starts), len(firsts) - 1), np.int32), np.empty(len(starts), np.float32)
+    kernels.labellings(firsts.astype(np.int32), floats(unary), floats(pairwise), starts, labels, energies)
+    return np.array(list(dict.fromkeys(map(tuple, labels[np.argsort(energies)].tolist()))))

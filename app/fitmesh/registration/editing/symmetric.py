@@ -121,7 +121,7 @@ def _laplacian(graph: DeformationGraph, factors: np.ndarray | float = 1.0) -> np
 
 
 def _firmness(graph: DeformationGraph) -> np.ndarray:
-    return 2 * graph.link_areas.astype(np.float64) * graph.link_metric[:, 0] + 1e-9
+    return 2 * graph.link_weights.astype(np.float64) + 1e-9
 
 
 def _at_vertices(template: Template, values: np.ndarray) -> np.ndarray:

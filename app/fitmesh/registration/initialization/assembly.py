@@ -7,16 +7,18 @@ that neighbours stay together and no two parts share a place. That needs neither
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
+from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round, spun_frames
 from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.search import floats, nearest_rows, squared_distances
+from fitmesh.geometry.search import floats, nearest_rows
 from fitmesh.geometry.similarity import Similarity, best_similarity, even_rotations
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.given import ALIKE
@@ -87,16 +89,20 @@ class Assembly:
         parts, pair = self._parts, teachers[0].pair
         for part in parts:
             part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
-        nodes = np.repeat(np.arange(len(parts)), [len(part.motions) for part in parts])
-        places = [goals / self._resize for part in parts for goals in part.motions(part.probes.points)]
-        marks = self._resize * np.array([goals[np.linspace(0, len(goals) - 1, 8).astype(int)] for goals in places])
+        counts = [len(part.motions) for part in parts]
+        nodes, firsts = np.repeat(np.arange(len(parts), dtype=np.int32), counts), np.cumsum([0, *counts], dtype=np.int32)
+        eighths = (part.probes.points[np.linspace(0, len(part.probes.points) - 1, 8).astype(int)] for part in parts)
+        marks = np.vstack([part.motions(points) for part, points in zip(parts, eighths)])
+        motions, links = Motions(np.vstack([part.motions.poses for part in parts])), self._distortions(nodes)
+        kernels.add_joints(motions.poses, firsts, *self._joints, links)
         radii, costs = np.array([part.radius for part in parts]), np.concatenate([part.costs for part in parts])
-        for labels in likeliest_labellings(nodes, costs, self._distortions(nodes) + self._joints(nodes)):
+        for labels in likeliest_labellings(firsts, costs, links):
             own, placed = np.where(labels[:, None, None] < 0, np.nan, marks[labels]), labels[labels >= 0]
             gaps = (lengths(own - other).mean(1) / radii for other in self._proposed)
             if len(placed) and all((gap > 0.5).sum() + np.isnan(gap[labels >= 0]).sum() / 2 > 3 for gap in gaps):
                 self._proposed.append(own)
-                guesses = self._guesses(pair, [parts[n] for n in nodes[placed]], np.vstack([places[n] for n in placed]))
+                places = np.vstack([motions[[n]](parts[nodes[n]].probes.points)[0] for n in placed]) / self._resize
+                guesses = self._guesses(pair, [parts[n] for n in nodes[placed]], places)
                 yield posed_by("assembled from its parts", pair, guesses, self.scale)
 
     def _partners(self, fit: Candidate, probes: Samples) -> np.ndarray:
@@ -114,39 +120,29 @@ class Assembly:
         return PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
 
     def _distortions(self, nodes: np.ndarray) -> np.ndarray:
-        """(L,L) what it costs that two placed parts lie further apart than on the source, or nearer, or in one place.
-
-        Nearer costs least, since a scan may fuse limbs.
-        """
+        """(L,L) what it costs that two placed parts lie further apart than on the source, nearer, or in one place."""
         parts, (source, target), scale = self._parts, self._cells, np.float32(self._resize)
         middles = floats(np.vstack([part.motions(source.points[[part.cell]])[:, 0] for part in parts]))
         normals = floats(np.vstack([part.motions.turned(source.normals[[part.cell]])[:, 0] for part in parts]))
         landed = nearest_rows(
             np.hstack([middles, 0.03 * normals]), floats(np.hstack([scale * target.points, 0.03 * target.normals]))
-        )
-        cells, radius = np.array([part.cell for part in parts])[nodes], np.mean([part.radius for part in parts])
-        rest, along = source.distances[cells][:, cells], scale * target.distances[landed][:, landed]
-        least = np.maximum(
-            scale * target.least_distances[landed][:, landed], squared_distances(middles, middles) ** 0.5
-        )
-        longer, shorter = (
-            ((more - SLACK * less - source.spacing) / (radius + rest / 2)).clip(0, 0.5)
-            for more, less in ((least, rest), (rest, along))
-        )
-        shared = ((rest - 2 * along - source.spacing) / radius).clip(0, 1) * (1 - along / radius).clip(0)
-        return (10 * longer + 3 * shorter) / len(parts) + shared * (normals @ normals.T > 0)
+        ).astype(np.int32)
+        cells, radius = np.array([part.cell for part in parts]), np.mean([part.radius for part in parts])
+        ways = (scale * between.take(landed, 1) for between in (target.distances, target.least_distances))
+        arrays = map(floats, (source.distances[cells][:, cells[nodes]], *ways, middles.T, normals.T))
+        costs = np.empty((len(nodes), len(nodes)), np.float32)
+        kernels.part_distortions(nodes, landed, *arrays, radius, SLACK, source.spacing, costs)
+        return costs
 
-    def _joints(self, nodes: np.ndarray) -> np.ndarray:
-        """(L,L) a gain where two parts that overlap put the points between them in one place, and else a cost."""
-        costs, points = np.zeros((len(nodes), len(nodes)), np.float32), self._cells[0].points
-        for (a, one), (b, other) in combinations(enumerate(self._parts), 2):
-            radius = (one.radius + other.radius) / 2
-            if (overlap := 1.5 - one.depths[other.cell] * one.radius / radius) > 0:
-                between = points[np.argsort(np.maximum(one.depths, other.depths))[:6]]
-                places = (part.motions(between).reshape(len(part.motions), -1) for part in (one, other))
-                gaps = squared_distances(*places) / (len(between) * (0.35 * radius) ** 2)
-                costs[np.ix_(nodes == a, nodes == b)] = overlap / 4 * (gaps - 1) / (gaps + 1)
-        return costs + costs.T
+    @cached
+    def _joints(self) -> tuple[np.ndarray, ...]:
+        """The (J,2) parts that overlap, the (J,6,3) points between them, each joint's play, and its weight."""
+        depths, radii, cells = map(np.array, zip(*((part.depths, part.radius, part.cell) for part in self._parts)))
+        means = (radii[:, None] + radii) / 2
+        overlaps = np.triu(1.5 - depths[:, cells] * radii[:, None] / means, 1)
+        joints, is_joint = np.argwhere(overlaps > 0), overlaps > 0
+        between = self._cells[0].points[np.argsort(depths[joints].max(1))[:, :6]]
+        return joints.astype(np.int32, "C"), *map(floats, (between, 0.35 * means[is_joint], overlaps[is_joint] / 4))
 
 
 def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:

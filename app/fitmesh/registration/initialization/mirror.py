@@ -47,7 +47,7 @@ def handicap(own: Candidate) -> float:
     partners = cells.owners[template.graph(SMALL).seeds[own.score.landed[limbs]]]
     exchanged = (cells.distances[limbs, partners] > 0.7 * cells.mean_distance).sum()
     deformation = cast(GraphDeformation, own.last.deformation)
-    resized = deformation.size_strains.sum() ** 0.5
+    resized = deformation.strains.sizes.sum() ** 0.5
     bent = deformation.strain()  # Joints misfit a little, and change their size a little.
     is_sound = resized < max(RESIZED, bent / 16) and own.score.astray < 0.03 + bent / 10
     if exchanged >= 2 and asymmetry < max(HANDICAPS) and is_sound:

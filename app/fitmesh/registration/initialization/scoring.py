@@ -12,7 +12,9 @@ import numpy as np
 
 from fitmesh.deformation.graph import GraphDeformation
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import dots, lengths
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Overlap, posterior
@@ -79,7 +81,7 @@ def score(registration: Registration, resolution: Resolution) -> Score:
     contrast = sum(here @ abs(side - here @ side) for side in (rest, bends)) + abs(here @ (bends - rest))
     unlike = (abs(bends - rest) + PLAIN) / (contrast + PLAIN)
 
-    scale, strains = registration.target_scale, deformation.distortions()
+    scale, strains = registration.target_scale, deformation.strains.gaps
     tears = _tearing(pulled.found, here, cells[0], cells[1], scale)
     # A right fit parts limbs that a scan has fused.
     is_sound = scene.pair.target.genus <= template.mesh.genus and not scene.pair.target.is_cloud
@@ -157,11 +159,11 @@ def _tearing(found: Nearest, weights: np.ndarray, own: Cells, other: Cells, scal
     """
     picks = slice(None, None, len(weights) // 300 + 1)
     here, there = own.owners[found.asking.numbers[picks]], other.owners[found.asked.numbers[found.corners[picks, 0]]]
-    near, far = own.distances.take(here, 0).take(here, 1), other.least_distances.take(there, 0).take(there, 1)
     slack = max(own.spacing, own.coarseness, scale * other.spacing, scale * other.coarseness)
-    excess = (far * np.float32(scale) - 1.5 * near - slack).clip(0)
-    shares, tears = weights[picks] / weights[picks].sum(), np.zeros(len(weights))
-    tears[picks] = shares * ((excess * (near < 0.35 * own.mean_distance)) @ shares) / own.mean_distance
+    shares, tears = floats(weights[picks] / weights[picks].sum()), np.zeros(len(weights))
+    excess, limits = np.empty_like(shares), (1.5, slack, 0.35 * own.mean_distance)
+    kernels.tearing(own.distances, here, other.least_distances, there, shares, scale, *limits, excess)
+    tears[picks] = shares * excess / own.mean_distance
     return tears
 
 

@@ -99,8 +99,7 @@ class Target:
     @cached
     def cells(self) -> Cells:
         if self.reflection_of:
-            cells = self.reflection_of.cells
-            return replace(cells, points=REFLECTION(cells.points), normals=REFLECTION(cells.normals))
+            return self.reflection_of.cells.mirrored()
         return self.known_cells or Cells.of(
             outer(self.surface, self.hidden), bridged(self.surface.points, self.pairs), self.is_open
         )
