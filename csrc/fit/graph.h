@@ -153,13 +153,21 @@ inline std::vector<std::pair<int32_t, Quadric>> lumped(const std::vector<Residua
 inline void add_vertex(Equations& equations, const Skin& skin, const Frame* frames, int32_t vertex, const Quadric& quadric) {
   const int32_t* nodes = skin.followed + int64_t(vertex) * kFollowed;
   const float* weights = skin.weights + int64_t(vertex) * kFollowed;
-  int32_t ranks[kFollowed], count = 0;
-  for (int k = 0; k < kFollowed; ++k) ranks[k] = weights[k] != 0 ? equations.rank(nodes[k]) : INT32_MAX - k, count += weights[k] != 0;
-  Lever levers[kFollowed];
+  int32_t keys[kFollowed], count = 0;  // Each is a node's rank with its place in the last bits.
   for (int k = 0; k < kFollowed; ++k) {
-    int place = 0;  // Counting sorts without a branch.
-    for (int32_t other : ranks) place += other < ranks[k];
-    levers[place] = Lever::of(ranks[k], weights[k], frames[nodes[k]].arm(padded(skin.rest[vertex])));
+    keys[k] = (weights[k] != 0 ? equations.rank(nodes[k]) : INT32_MAX / kFollowed) * kFollowed + k, count += weights[k] != 0;
+  }
+  static_assert(kFollowed == 4, "this network sorts four");
+  const auto order = [&](int a, int b) {
+    const int32_t low = std::min(keys[a], keys[b]);
+    keys[b] += keys[a] - low, keys[a] = low;
+  };
+  order(0, 1), order(2, 3), order(0, 2), order(1, 3), order(1, 2);
+  Lever levers[kFollowed];
+#pragma GCC unroll 4
+  for (int place = 0; place < kFollowed; ++place) {
+    const int k = keys[place] & (kFollowed - 1);
+    levers[place] = Lever::of(keys[place] >> 2, weights[k], frames[nodes[k]].arm(padded(skin.rest[vertex])));
   }
   if (count == kFollowed) return equations.add_point(kFollowed, levers, quadric.hessian, quadric.gradient);
   equations.add_point(count, levers, quadric.hessian, quadric.gradient);

@@ -49,7 +49,7 @@ struct NearestPoints : Nearest {
     }
     for (int lane = 0; lane < size; ++lane) {
       const int32_t element = found[first + lane] = packet.element[lane];
-      weights[first + lane] = {1, 0, 0}, spots[first + lane] = tree.vertices[tree.elements[element]];
+      weights[first + lane] = {1, 0, 0}, spots[first + lane] = tree.point(element);
       spot_normals[first + lane] = tree.normal(element);
     }
   }

@@ -22,11 +22,11 @@ struct RigidIcp {
   };
 
   // Each loop is short, so that the processor overlaps several queries.
-  void match(const Pose& motion, float reach, Pair* pairs) const {
+  void match(const Pose motion, float reach, Pair* pairs) const {
     for (int64_t k = 0; k < count; ++k) {
       Pair& pair = pairs[k];
       pair.point = motion.scale * motion.turn(points[k]) + motion.centre, pair.normal = motion.turn(normals[k]);
-      if (voxels) pair.found = voxels->at(pair.point);
+      if (voxels) voxels->prepare(pair.found = voxels->at(pair.point));
     }
     Vec3 weights;
     if (!voxels) {
@@ -34,7 +34,7 @@ struct RigidIcp {
       return;
     }
     for (Pair* p = pairs; p < pairs + count; ++p) p->found = voxels->nearest(p->found, p->point, p->normal, reach);
-    for (Pair* p = pairs; p < pairs + count; ++p) p->spot = still.vertices[still.elements[p->found]], p->plane = still.normal(p->found);
+    for (Pair* p = pairs; p < pairs + count; ++p) p->spot = still.point(p->found), p->plane = still.normal(p->found);
   }
 
   // Takes damped Gauss-Newton steps on the point-to-plane distances, and returns the misfit that is left.

@@ -45,9 +45,12 @@ struct Tree {
   FITMESH_HD int64_t size(int level) const { return first[level + 1] - first[level]; }
   FITMESH_HD int64_t items(int level) const { return level ? size(level - 1) : count; }  // What its slots cover
 
-  FITMESH_HD Vec3 normal(int64_t element) const {
+  FITMESH_HD Vec3 point(int64_t element) const { return lowest(element, 0); }  // In a tree of points.
+  FITMESH_HD Vec3 normal(int64_t element) const { return lowest(element, 3); }
+
+  FITMESH_HD Vec3 lowest(uint64_t element, int from) const {
     const Node& leaf = nodes[element / kSlots];
-    return {leaf.low[3][element % kSlots], leaf.low[4][element % kSlots], leaf.low[5][element % kSlots]};
+    return {leaf.low[from][element % kSlots], leaf.low[from + 1][element % kSlots], leaf.low[from + 2][element % kSlots]};
   }
 };
 
@@ -142,7 +145,7 @@ struct Nearest {
       descend(points[i], directions[i], best);
       if (either_side) descend(points[i], -1.f * directions[i], best);
     }
-    if (tree.corners == 1) best.spot = tree.vertices[tree.elements[best.element]];
+    if (tree.corners == 1) best.spot = tree.point(best.element);
     found[i] = int32_t(best.element), weights[i] = best.weights, spots[i] = best.spot;
     spot_normals[i] = tree.normal(best.element);
   }
@@ -183,7 +186,7 @@ struct Nearest {
 
   // The point that this query found last time bounds the search from its start.
   FITMESH_HD Best at_point(int32_t element, Vec3 p, Vec3 n) const {
-    const Vec3 spot = tree.vertices[tree.elements[element]], turn = n - tree.normal(element);
+    const Vec3 spot = tree.point(element), turn = n - tree.normal(element);
     return {dot(p - spot, p - spot) + *normal_weight * *normal_weight * dot(turn, turn), element, {1, 0, 0}, spot};
   }
 

@@ -28,19 +28,21 @@ class Voxels {
       diagonals += std::sqrt(square);
     }
     const float volume = (high[0] - low[0]) * (high[1] - low[1]) * (high[2] - low[2]);
-    side_ = most(most(kSide * diagonals / tree.size(0), std::cbrt(volume / kMost)), 1e-12f);
+    side_ = most(most(kSide * diagonals / tree.size(0), std::cbrt(volume / kMost)), 1e-12f), per_side_ = 1 / side_;
     for (int d = 0; d < 3; ++d) {
       low_[d] = low[d] - kMargin * side_;
-      counts_[d] = int(least(most((high[d] - low[d]) / side_, 0), 500)) + 1 + 2 * kMargin;
+      counts_[d] = int(least(most((high[d] - low[d]) / side_, 0), 500)) + 1 + 2 * kMargin, last_[d] = counts_[d] - 1;
     }
     lists_.reset(new std::atomic<uint64_t>[2 * size_t(counts_[0]) * counts_[1] * counts_[2]]());
   }
 
   // The number of the voxel that holds this point, or is nearest to it.
   int32_t at(Vec3 p) const {
-    const auto along = [&](int d, float value) { return int(least(most((value - low_[d]) * (1 / side_), 0), counts_[d] - 1)); };
+    const auto along = [&](int d, float value) { return int(least(most((value - low_[d]) * per_side_, 0), last_[d])); };
     return (along(0, p.x) * counts_[1] + along(1, p.y)) * counts_[2] + along(2, p.z);
   }
+
+  void prepare(int32_t voxel) const { prefetch(&lists_[2 * voxel]); }
 
   // The element that `Nearest` would choose among those of the voxel.
   int32_t nearest(int32_t voxel, Vec3 p, Vec3 n, float normal_weight) const {
@@ -70,7 +72,7 @@ class Voxels {
   static constexpr float kSide = 0.5f, kMost = 3e5f;  // A voxel's side in leaves' diagonals, unless that makes more than these.
 
   Tree tree_;
-  float low_[3], side_;
+  float low_[3], last_[3], side_, per_side_;
   int counts_[3];
   // Two words a voxel, of four leaves each, and zero until a query comes. Threads that race write the same.
   std::unique_ptr<std::atomic<uint64_t>[]> lists_;

@@ -116,9 +116,9 @@ def test_a_pose_is_found_that_no_rigid_motion_comes_near(move):
 
 
 def test_a_labelling_gives_up_a_cheap_label_for_a_pair_that_agrees_and_leaves_out_what_only_costs():
-    nodes, unary, pairwise = np.array([0, 0, 1, 1, 2]), np.array([-3.0, -1, -2, -1, 1]), np.zeros((5, 5))
+    firsts, unary, pairwise = np.array([0, 2, 4, 5]), np.array([-3.0, -1, -2, -1, 1]), np.zeros((5, 5))
     pairwise[0, 2], pairwise[1, 3] = 4, -4
-    assert likeliest_labellings(nodes, unary, pairwise + pairwise.T)[0].tolist() == [1, 3, -1]
+    assert likeliest_labellings(firsts, unary, pairwise + pairwise.T)[0].tolist() == [1, 3, -1]
 
 
 def test_a_finalists_ends_are_settled():

@@ -47,7 +47,8 @@ class Borders:
         totals = np.bincount(self.loops, sides) + 1e-20
         centres = sum_by(self.loops, starts * sides[:, None], len(totals)) / totals[:, None]
         outwards = dots(unit(starts - centres[self.loops]), normals[self.edges[:, 0]])
-        return self.are_wide(points, area) or bool((np.bincount(self.loops, sides * outwards) > TUBE * totals).any())
+        is_tube = np.bincount(self.loops, sides * outwards) > TUBE * totals
+        return bool(totals.sum() > WIDE * area**0.5 or is_tube.any())
 
     def only(self, chosen: np.ndarray) -> Borders:
         return Borders(self.edges[chosen], self.loops[chosen])

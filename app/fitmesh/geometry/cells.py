@@ -63,10 +63,6 @@ class Cells:
     def mirrored(self) -> Cells:
         return replace(self, points=REFLECTION(self.points), normals=REFLECTION(self.normals), reflection_of=self)
 
-    def spread(self, votes: np.ndarray) -> np.ndarray:
-        """Sums (C,K) votes with weights that fall so fast with distance that the nearest rule."""
-        return np.stack([self._influence @ column for column in votes.T], 1)  # BLAS would copy the matrix for two.
-
     def distinct(self, maps: Sequence[np.ndarray]) -> list[int]:
         """Which maps onto these cells differ from all earlier ones."""
         chosen: list[int] = []
@@ -102,14 +98,17 @@ class Cells:
         return tips[np.argsort(-remote[tips])[:10]]
 
     @cached
-    def _influence(self) -> np.ndarray:
-        return np.exp(-2 * np.minimum(self.distances.astype(np.float64) / self.spacing, 200))
+    def influence(self) -> np.ndarray:
+        """(C,C) the fourth roots of weights that fall so fast with distance that the nearest rule."""
+        if self.reflection_of:
+            return self.reflection_of.influence
+        return floats(np.exp(-np.minimum(self.distances / self.spacing, 170) / 2))
 
     @cached
     def directions(self) -> np.ndarray:
-        """(C,C,2): [a, b] is the direction at b that leads away from a, in axes that turn left about b's normal."""
+        """(2,C,C): [:, a, b] is the direction at b that leads away from a, in axes that turn left about b's normal."""
         if self.reflection_of:
-            return self.reflection_of.directions * np.float32([1, -1])
+            return self.reflection_of.directions * floats(np.array([1, -1]))[:, None, None]
         one, other = self.pairs.T
         across = unit(np.cross(self.normals, np.eye(3)[np.abs(self.normals).argmin(1)]))
         steps, directions = unit(self.points[other] - self.points[one]), []
@@ -117,4 +116,4 @@ class Cells:
             slope = coo_matrix((floats(dots(steps, axis[one])), (one, other)), self.distances.shape).tocsr()
             directions.append((slope @ self.distances - np.asarray(slope.sum(1)) * self.distances).T)
         x, y = directions
-        return np.stack([x, y], 2) / np.maximum(np.sqrt(x * x + y * y), np.float32(1e-18))[:, :, None]
+        return floats(np.array([x, y]) / np.maximum(np.sqrt(x * x + y * y), np.float32(1e-18)))

@@ -34,19 +34,19 @@ class Isometries:
     def likeliest(self) -> list[CellMap]:
         """Maps that differ, the best first."""
         keys = np.arange(min(EXTREMITIES, len(self._here)))
-        maps = sorted((self.extended(keys, goals) for goals in self._assignments(keys)), key=lambda found: found.cost)
+        hands = sides(self._source, keys)
+        own = descriptors(self._here[:ANCHORS, keys], hands[:ANCHORS]), descriptors(self._here[:, :ANCHORS], hands)
+        maps = sorted((self._extended(*own, goals) for goals in self._assignments(keys)), key=lambda found: found.cost)
         return [maps[number] for number in self._target.distinct([found.goals for found in maps])]
 
-    def extended(self, keys: np.ndarray, goals: np.ndarray) -> CellMap:
-        """The map that takes these source cells to these target cells."""
-        hands = sides(self._source, keys), sides(self._target, goals)
-        here, there = self._here[:, keys], self._there[:, goals]
-        for _ in range(3):
-            a, b = map(descriptors, (here, there), hands)
-            found = nearest_rows(a, b)
-            here, there = self._here[:, :ANCHORS], self._there[:, found[:ANCHORS]]
-        misses = np.linalg.norm(a - b[found], axis=1)
-        unreached = self._there[found].min(0) @ self._target.areas
+    def _extended(self, by_keys: np.ndarray, by_anchors: np.ndarray, goals: np.ndarray) -> CellMap:
+        """The map that takes the keys to these target cells. The anchors are placed twice, and then all cells."""
+        hands, found = sides(self._target, goals), goals
+        for own in by_keys, by_anchors[:ANCHORS], by_anchors:
+            other = descriptors(self._there.take(found, 0).T, hands)
+            found = nearest_rows(own, other)
+        misses = np.linalg.norm(own - other[found], axis=1)
+        unreached = self._there[np.unique(found)].min(0) @ self._target.areas
         return CellMap(float(misses @ self._source.areas + unreached), found, misses)
 
     def _assignments(self, keys: np.ndarray) -> list[np.ndarray]:
@@ -79,6 +79,6 @@ def sides(cells: Cells, keys: np.ndarray) -> np.ndarray:
 
     Distances alone cannot tell a shape from its mirror image, nor its front from its back.
     """
-    (x, y), (one, other) = cells.directions[keys].transpose(2, 0, 1).copy(), np.triu_indices(len(keys), 1)
+    (x, y), (one, other) = cells.directions[:, keys], np.nonzero(~np.tri(len(keys), dtype=bool))
     turns = x[one] * y[other] - y[one] * x[other]
     return turns.T * np.float32(HANDEDNESS / max(len(turns), 1) ** 0.5)

@@ -101,7 +101,7 @@ class Samples:
         return self.part(np.r_[picks, extra], floats(np.r_[shares, np.zeros(len(extra))]))
 
     def at(self, points: np.ndarray, normals: np.ndarray) -> Samples:
-        return replace(self, points=points, normals=normals, like=self.like or self)
+        return Samples(points, normals, self.areas, self.rejected, self.numbers, self.faces, self.like or self)
 
     def moved(self, motion: Similarity, side: float = 1.0) -> Samples:
         """A `side` of -1 turns the surface inside out."""

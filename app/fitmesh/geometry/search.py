@@ -37,8 +37,9 @@ def floats(array: np.ndarray) -> np.ndarray:
 
 def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """For each of (Q,D) descriptors, the nearest of a few hundred others, by one matrix product."""
-    one = np.ones((len(asking), 1), asking.dtype)
-    return (np.hstack([asking, one]) @ np.hstack([-2 * asked, (asked * asked).sum(1, keepdims=True)]).T).argmin(1)
+    costs = asking @ (-2 * asked.T)
+    costs += np.einsum("nd,nd->n", asked, asked)
+    return costs.argmin(1)
 
 
 def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -57,7 +58,9 @@ def k_nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`nearest_rows` in both directions, from one matrix of distances."""
     forth, back = np.empty(len(one), np.int32), np.empty(len(other), np.int32)
-    left, right = (np.column_stack([side, (side * side).sum(1), np.ones(len(side), side.dtype)]) for side in (one, other))
+    left, right = (
+        np.column_stack([side, (side * side).sum(1), np.ones(len(side), side.dtype)]) for side in (one, other)
+    )
     right[:, :-2] *= -2
     right[:, -2:] = right[:, :-3:-1]
     kernels.mutual_minima(floats(left) @ floats(right).T, forth, back)

@@ -33,7 +33,7 @@ def without_clutter(last: Registration) -> list[Registration]:
 
 def _onto_its_subject(last: Registration) -> Pair:
     pair = last.scene.pair
-    plain = pair.target.reflection_of or pair.target
+    plain = pair.target.unmirrored
     if len((scan := plain.whole or plain).piece_areas) == 1:
         return pair
     placement = last.scene.placement.after(pair.target.frame).after(scan.frame.inverse())

@@ -12,7 +12,7 @@ from fitmesh.energies.interface import Correspondences
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import Hits
+from fitmesh.geometry.search import Hits, floats
 from fitmesh.geometry.surface import rows
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Votes
@@ -56,7 +56,7 @@ class OnSamples(Matcher):
         if self._scene.departure is not None:
             departure = self._device.array(rows(self._scene.departure, self._source.numbers))
             source = source.at(source.points - departure, source.normals)
-        probes = source.part(self._probes, source.areas[self._probes])
+        probes = source.part(self._probes, source.areas[self._probes]) if self._stride > 1 else source
         forth = Nearest.of(probes, self._target, scale, False, self._threads, self._hits[0], self._device)
         back = Nearest.of(self._points, source, scale, self._either_side, self._threads, self._hits[1], self._device)
         self._hits = forth.hits, back.hits
@@ -220,7 +220,7 @@ def _on_curved_faces(pairs: list[Correspondences], source: Samples, device: Devi
 
 
 def _votes(found: Nearest, usual: float, factor: float) -> Votes:
-    arrays = found.asking.numbers, rows(found.asked.numbers, found.corners)[:, 0], found.asking.areas, found.distances
-    asking, landed, areas, distances = map(on_host, arrays)
+    arrays = found.asking.numbers, rows(found.asked.numbers, found.corners[:, 0]), found.asking.areas, found.distances
+    asking, landed, areas, distances = (np.ascontiguousarray(on_host(array)) for array in arrays)
     close = np.exp(-np.minimum((distances / usual) ** 2, 50))
-    return Votes(asking, landed, factor * areas, close, on_host(found.rejected))
+    return Votes(asking, landed, floats(factor * areas), floats(close), on_host(found.rejected))

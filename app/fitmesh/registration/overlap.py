@@ -7,13 +7,14 @@ back of a head is left out with the skin around a face, and a closed surface lea
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 
 BELONGS = 0.15  # A piece of the target belongs to the subject if this share of it lies close to the source.
@@ -40,29 +41,19 @@ class Overlap:
     belonging: np.ndarray  # and (P,) how likely each is not.
 
     @classmethod
-    def whole(cls, cells: Cells, priors: np.ndarray, pieces: np.ndarray | None = None) -> Overlap:
-        count = 1 if pieces is None else pieces.max() + 1
-        return cls(
-            cells,
-            priors,
-            np.ones(len(cells.seeds), np.float32),
-            pieces if count > 1 else None,
-            np.ones(count, np.float32),
-        )
+    def whole(cls, cells: Cells, priors: np.ndarray, pieces: np.ndarray | None = None, count: int = 1) -> Overlap:
+        chances, belonging = np.ones(len(cells.seeds), np.float32), np.ones(count, np.float32)
+        return cls(cells, priors, chances, pieces if count > 1 else None, belonging)
 
     def estimated(self, own: Votes, others: Votes) -> Overlap:
         """From where this surface's samples have landed, and the other's."""
-        cells, count = self.cells, len(self.cells.seeds)
         chances, belonging = np.ones_like(self.chances), self.belonging
         if own.rejected.any():
-            inside = np.bincount(cells.owners[others.landed], others.areas * others.close * ~others.rejected, count)
-            outside = np.bincount(cells.owners[own.asking], own.areas * (1 - own.close) * own.rejected, count)
-            inside, outside = cells.spread(np.c_[inside, outside]).T
-            chances = (1 - outside / (inside + outside + 1e-300)).astype(np.float32)
+            kernels.overlap_chances(self.cells.owners, self.cells.influence, own, others, chances)
         if self.pieces is not None:
             near, seen = (np.bincount(self.pieces[own.asking], own.areas * by, len(belonging)) for by in (own.close, 1))
             belonging = ((near + 1e-9) / (BELONGS * np.minimum(seen, near.sum()) + 1e-9)).clip(max=1).astype(np.float32)
-        return replace(self, chances=chances, belonging=belonging)
+        return Overlap(self.cells, self.priors, chances, self.pieces, belonging)
 
     def at(self, samples: Samples) -> np.ndarray:
         chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)

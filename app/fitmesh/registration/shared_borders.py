@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration
@@ -13,7 +14,8 @@ from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.surface import lengths, spans, sum_by, unit
+from fitmesh.geometry.search import Tree
+from fitmesh.geometry.surface import lengths, spans, unit
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Overlap
 from fitmesh.registration.parameters import ICP
@@ -51,21 +53,29 @@ class BorderDistance:
 
 def shared_borders(registration: Registration, weight: float, along: float, device: Device) -> Iterator[BorderDistance]:
     """The term, if any loops lie near each other."""
-    scene = registration.scene
-    template, target = scene.pair.template, scene.pair.target
-    if not len(template.borders.edges) or not len(target.borders.edges):
-        return
+    scene, borders = registration.scene, near_borders(registration)
+    if all(len(side.edges) for side in borders):
+        normals = scene.pair.template.surface.normals, scene.pair.target.surface.normals @ scene.placement.rotation.T
+        here, there = (on_device(rim, device) for rim in map(_rim, borders, _points(registration), normals))
+        yield BorderDistance(here, there, weight, along, device)
+
+
+def near_borders(registration: Registration) -> list[Borders]:
+    """The source's loops and the target's that lie near one of the other's."""
+    template, target = registration.scene.pair.template, registration.scene.pair.target
     borders = [template.borders.only(~template.ignored[template.borders.edges].any(1)), target.borders]
-    points = on_host(registration.deformation.positions()), scene.placement(target.surface.points)
-    normals = template.surface.normals, target.surface.normals @ scene.placement.rotation.T
-    borders = list(map(_reached, borders, registration.overlap))
+    if not all(len(side.edges) for side in borders):
+        return borders
+    borders, points = list(map(_reached, borders, registration.overlap)), _points(registration)
     for _ in borders:  # A loop that is dropped on one side can leave one on the other without a partner.
         if all(len(side.edges) for side in borders):
-            rims = list(map(_rim, borders, points, normals))
-            borders = list(map(_near, borders, points, rims[::-1]))
-    if all(len(side.edges) for side in borders):
-        here, there = (on_device(rim, device) for rim in map(_rim, borders, points, normals))
-        yield BorderDistance(here, there, weight, along, device)
+            borders = list(map(_near, borders, points, borders[::-1], points[::-1]))
+    return borders
+
+
+def _points(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
+    scene = registration.scene
+    return on_host(registration.deformation.positions()), scene.placement(scene.pair.target.surface.points)
 
 
 def _reached(borders: Borders, overlap: Overlap) -> Borders:
@@ -74,9 +84,9 @@ def _reached(borders: Borders, overlap: Overlap) -> Borders:
     return borders.only((np.bincount(borders.loops, chances - REACHED) > 0)[borders.loops])
 
 
-def _near(borders: Borders, points: np.ndarray, other: Samples) -> Borders:
+def _near(borders: Borders, points: np.ndarray, other: Borders, others: np.ndarray) -> Borders:
     sides, starts = spans(points, borders.edges), points[borders.edges[:, 0]]
-    gaps = lengths(other.tree.nearest(starts, 0 * starts, 0.0).spots - starts)
+    gaps = lengths(Tree(others, others, other.edges[:, [0, 1, 1]]).nearest(starts, 0 * starts, 0.0).spots - starts)
     length = np.maximum(np.bincount(borders.loops, sides), 1e-20)
     limit = np.clip(ICP.same_border, ICP.loop * length / 2, 2 * ICP.loop * length)
     return borders.only((np.bincount(borders.loops, sides * gaps) / length < limit)[borders.loops])
@@ -88,8 +98,9 @@ def _rim(borders: Borders, points: np.ndarray, normals: np.ndarray) -> Samples:
     shares = np.bincount(edges.ravel(), np.repeat(spans(points, borders.edges) + 1e-20, 2))
     # The teeth of a jagged border would work as a ratchet, so its direction is that of a smoothed copy.
     smooth, along = points[numbers], np.zeros((len(numbers), 3))
+    means = csr_matrix((1 / counts[edges.ravel(), 0], (edges.ravel(), edges[:, ::-1].ravel())), (len(numbers),) * 2)
     for _ in range(SMOOTHING):
-        smooth = (smooth + sum_by(edges.ravel(), smooth[edges[:, ::-1].ravel()], len(smooth)) / counts) / 2
+        smooth = (smooth + means @ smooth) / 2
     along[edges[:, 0]] = along[edges[:, 1]] = smooth[edges[:, 1]] - smooth[edges[:, 0]]
     across = unit(np.cross(along, normals[numbers]))
     rim = Samples.of(points[numbers], across, shares, 0 * shares, edges[:, [0, 1, 1]])

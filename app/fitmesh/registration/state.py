@@ -14,7 +14,6 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.samples import Samples
-from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.overlap import Overlap
@@ -60,7 +59,7 @@ class Scene:
         heeded = np.repeat(self.heeded | np.full(len(points.sizes), len(points.sizes) <= 3), points.sizes)
         return replace(points.moved(self.placement), weights=points.weights * heeded)
 
-    @property
+    @cached
     def area_ratio(self) -> float:
         """The target's area over the source's."""
         return float(self.placement.scale / self.pair.whole_scale) ** 2
@@ -88,8 +87,8 @@ class Registration:
     @classmethod
     def of(cls, scene: Scene, deformation: Deformation) -> Registration:
         source, target = scene.pair.template, scene.pair.target
-        own = Overlap.whole(source.cells, source.priors)
-        return cls(scene, deformation, (own, Overlap.whole(target.cells, floats(1 - target.hidden / 2), target.pieces)))
+        other = Overlap.whole(target.cells, target.priors, target.pieces, len(target.piece_areas))
+        return cls(scene, deformation, (Overlap.whole(source.cells, source.priors), other))
 
     @property
     def is_whole(self) -> bool:

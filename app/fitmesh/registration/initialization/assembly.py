@@ -90,7 +90,10 @@ class Assembly:
         for part in parts:
             part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
         counts = [len(part.motions) for part in parts]
-        nodes, firsts = np.repeat(np.arange(len(parts), dtype=np.int32), counts), np.cumsum([0, *counts], dtype=np.int32)
+        nodes, firsts = (
+            np.repeat(np.arange(len(parts), dtype=np.int32), counts),
+            np.cumsum([0, *counts], dtype=np.int32),
+        )
         eighths = (part.probes.points[np.linspace(0, len(part.probes.points) - 1, 8).astype(int)] for part in parts)
         marks = np.vstack([part.motions(points) for part, points in zip(parts, eighths)])
         motions, links = Motions(np.vstack([part.motions.poses for part in parts])), self._distortions(nodes)

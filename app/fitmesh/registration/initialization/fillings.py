@@ -27,8 +27,7 @@ def without_fillings(hands: list[Pair]) -> Iterator[Pair]:
     if target.surface.faces is not None and not target.is_open:
         tries = [(hand.target.surface, hand.target_samples, source.surface, hand.source_samples) for hand in hands]
         if (cut := _filling(tries, hands[0].whole_scale, hands[0])).any():
-            plain = hands[0].target.reflection_of or target
-            fragment = without_faces(plain, cut)
+            fragment = without_faces(target.unmirrored, cut)
             for hand in hands:
                 yield replace(hand.onto(fragment.mirrored() if hand.is_mirrored else fragment), is_cut=True)
     if not source.is_open and not len(source.fixed):

@@ -11,8 +11,10 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import POSED, RIGID, Hypothesis
+from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess.pair import PART, Pair
-from fitmesh.registration.state import Scene
+from fitmesh.registration.shared_borders import near_borders
+from fitmesh.registration.state import Registration, Scene
 
 ALIKE = 0.25  # Two sizes are alike when their logarithms differ by less. ICP makes up the rest.
 STARTS = 16  # So many are tried around a closed curve.
@@ -36,11 +38,16 @@ def given(pair: Pair) -> Iterator[Hypothesis]:
 
 
 def either_outline(hypothesis: Hypothesis) -> Iterator[Hypothesis]:
-    """Two open surfaces may end in the same place, or may have been cut anywhere."""
-    pair = hypothesis.scene.pair
+    """Two open surfaces may end in the same place, or may have been cut anywhere.
+
+    A placement that brings no two borders near each other would make the same trial twice.
+    """
+    pair, scene = hypothesis.scene.pair, replace(hypothesis.scene, shares_outline=True)
     yield hypothesis
     if pair.template.is_open and pair.target.is_open and not pair.target.is_cloud:
-        yield replace(hypothesis, scene=replace(hypothesis.scene, shares_outline=True))
+        start = Registration.of(scene, pair.template.graph(SMALL).at_rest())
+        if scene.guesses or all(len(side.edges) for side in near_borders(start)):
+            yield replace(hypothesis, scene=scene)
 
 
 def by_units(pair: Pair, scale: float) -> float:

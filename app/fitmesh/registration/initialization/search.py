@@ -38,6 +38,7 @@ ROUNDS, GAIN = 3, 0.003  # Of all moves. A round in which the least cost falls b
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
+VIEWS = 4  # Costly moves serve this many pairs at most: both hands, each with and without cuts.
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
 BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
 COVERED = 0.98  # From this overlap on, neither side goes on beyond the other.
@@ -86,19 +87,21 @@ def best_few(candidates: Candidates) -> Candidates:
     return best_that_differ(candidates, PARENTS)
 
 
-def first_of_each_hand(candidates: Candidates) -> Candidates:
+def first_of_each_pair(candidates: Candidates) -> Candidates:
     """For a move that starts afresh, and so is made once."""
-    return [next(one for one in candidates if one.pair is best.pair) for best in best_of_each_hand(candidates)]
+    return [next(one for one in candidates if one.pair is best.pair) for best in best_of_each_pair(candidates)]
 
 
-def best_of_each_hand(candidates: Candidates) -> Candidates:
-    return best_that_differ(list({one.pair: one for one in ranked(candidates)[::-1]}.values()), [0.0] * 3)
+def best_of_each_pair(candidates: Candidates) -> Candidates:
+    """Of the few ways to see the two shapes, by hand, cuts and subject, that are not hopeless."""
+    bests = {one.pair: one for one in ranked(candidates)[::-1]}
+    return best_that_differ(list(bests.values()), [0.0] * (VIEWS - 1))
 
 
 SEEDS: list[Seed] = [given, wholes, parts, small_parts]
 MOVES = [
-    Move(geodesic_maps, first_of_each_hand, is_flawed),
-    Move(assembled_parts, best_of_each_hand, may_be_posed),
+    Move(geodesic_maps, first_of_each_pair, is_flawed),
+    Move(assembled_parts, best_of_each_pair, may_be_posed),
     Move(symmetric_maps, the_best, may_be_posed),
     Move(propagated_maps, best_few, may_be_posed),
     Move(spectrally_relaxed, best_few, may_be_posed),
@@ -113,8 +116,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
         hands = _hands(pair, mirror, pool)
         candidates = explored(hands, SEEDS, MOVES, pool, ROUNDS)
         if may_be_crushed(best := ranked(candidates)[0]):
-            plain = best.pair.target.reflection_of or best.pair.target
-            alike = [one for one in hands if not one.is_cut and plain is (one.target.reflection_of or one.target)]
+            alike = [one for one in hands if not one.is_cut and one.target.unmirrored is best.pair.target.unmirrored]
             if fragments := list(without_fillings(alike)):
                 candidates += explored(fragments, SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]

@@ -71,6 +71,15 @@ class Target:
         """Of the scan's area."""
         return 1 - sum(self.left_out.values())
 
+    @property
+    def unmirrored(self) -> Target:
+        return self.reflection_of or self
+
+    @cached
+    def priors(self) -> np.ndarray:
+        """(N,) the chance that the source has a point."""
+        return floats(1 - self.hidden / 2)
+
     @cached
     def pieces(self) -> np.ndarray:
         """(N,) each point's connected piece."""
