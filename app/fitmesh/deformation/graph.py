@@ -117,9 +117,8 @@ class DeformationGraph:
         sums = (near * near * near) @ (by_node @ values)
         before, after, squares, moments = np.split(sums[:, 1:] / sums[:, :1], [3, 6, 8], axis=1)
         # Points in a line leave the rotation about it open, and a trace of the identity picks the smallest.
-        rotations = closest_rotations(
-            moments.reshape(-1, 3, 3) - after[:, :, None] * before[:, None] + 1e-9 * np.eye(3)
-        )
+        covariances = moments.reshape(-1, 3, 3) - after[:, :, None] * before[:, None]
+        rotations = closest_rotations(covariances + 1e-9 * np.eye(3))
         spreads = squares.T - [dots(before, before), dots(after, after)]
         scales = ((spreads[1] + radius**2 / 10) / (spreads[0] + radius**2 / 10)).clip(0.1, 10) ** 0.5
         places = after + scales[:, None] * np.einsum("jab,jb->ja", rotations, self.nodes - before)

@@ -35,8 +35,10 @@ class Motions:
 
     @classmethod
     def taking(cls, point: np.ndarray, goals: np.ndarray, scale: float, rotations: np.ndarray) -> Motions:
-        columns, shifts = rotations.transpose(0, 2, 1).reshape(-1, 9), goals - scale * rotations @ point.ravel()
-        return cls(floats(np.column_stack([columns, shifts, np.full(len(columns), scale)])))
+        poses = np.empty((len(rotations), 13), np.float32)
+        poses[:, :9], poses[:, 12] = rotations.transpose(0, 2, 1).reshape(-1, 9), scale
+        poses[:, 9:12] = goals - scale * (rotations.reshape(-1, 3) @ point.ravel()).reshape(-1, 3)
+        return cls(poses)
 
     @classmethod
     def of(cls, motions: Iterable[Similarity]) -> Motions:

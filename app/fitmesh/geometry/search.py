@@ -58,11 +58,8 @@ def k_nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`nearest_rows` in both directions, from one matrix of distances."""
     forth, back = np.empty(len(one), np.int32), np.empty(len(other), np.int32)
-    left, right = (
-        np.column_stack([side, (side * side).sum(1), np.ones(len(side), side.dtype)]) for side in (one, other)
-    )
-    right[:, :-2] *= -2
-    right[:, -2:] = right[:, :-3:-1]
+    left = np.column_stack([one, np.einsum("nd,nd->n", one, one), np.ones(len(one), one.dtype)])
+    right = np.column_stack([-2 * other, np.ones(len(other), other.dtype), np.einsum("nd,nd->n", other, other)])
     kernels.mutual_minima(floats(left) @ floats(right).T, forth, back)
     return forth, back
 

@@ -82,18 +82,16 @@ class Assembly:
             middles = nearest_rows(self._cells[0].points[:count], own.points)
             for cell, frame in enumerate(spun_frames(own, middles, 0.04 * size)):
                 self._parts.append(Part(own, other, self._cells[0], cell, radius * size))
-                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, frames @ frame.T), ROUNDS)
+                turns = (frames.reshape(-1, 3) @ frame.T).reshape(-1, 3, 3)
+                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, turns), ROUNDS)
 
     def proposals(self, teachers: Sequence[Candidate]) -> Iterator[Hypothesis]:
         """The likeliest first, and none like an earlier one."""
         parts, pair = self._parts, teachers[0].pair
         for part in parts:
             part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
-        counts = [len(part.motions) for part in parts]
-        nodes, firsts = (
-            np.repeat(np.arange(len(parts), dtype=np.int32), counts),
-            np.cumsum([0, *counts], dtype=np.int32),
-        )
+        firsts = np.cumsum([0, *(len(part.motions) for part in parts)], dtype=np.int32)
+        nodes = np.repeat(np.arange(len(parts), dtype=np.int32), np.diff(firsts))
         eighths = (part.probes.points[np.linspace(0, len(part.probes.points) - 1, 8).astype(int)] for part in parts)
         marks = np.vstack([part.motions(points) for part, points in zip(parts, eighths)])
         motions, links = Motions(np.vstack([part.motions.poses for part in parts])), self._distortions(nodes)
@@ -118,7 +116,7 @@ class Assembly:
         vertices = np.concatenate([part.probes.numbers for part in parts])
         depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
         if self.is_reversed:
-            vertices = source.numbers[nearest_rows(floats(goals), source.points)]
+            vertices = source.numbers[source.tree.corners(source.tree.nearest(goals, 0 * goals, 0.0))[:, 0]]
             goals = np.vstack([part.probes.points for part in parts])
         return PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
 

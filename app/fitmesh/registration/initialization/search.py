@@ -131,7 +131,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
 def explored(
     hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor, rounds: int = 1
 ) -> list[Candidate]:
-    first = list(pool.map(tried, [seed for hand in hands for propose in seeds for seed in propose(hand)]))
+    first = _tried([propose(hand) for hand in hands for propose in seeds], pool)
     candidates = [one for one in first if not is_needlessly_cut(one)] or first
     varied: set[tuple[Move, Candidate]] = set()
     for _ in range(rounds):
@@ -139,7 +139,7 @@ def explored(
         for move in (move for move in moves if move.applies(ranked(candidates)[0])):
             parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
             varied |= {(move, parent) for parent in parents}
-            children = pool.map(tried, [child for parent in parents for child in move.propose(parent, candidates)])
+            children = _tried([move.propose(parent, candidates) for parent in parents], pool)
             allowed = (child for child in children if not (child.pair.prealigned and child.is_turned_round))
             candidates.extend(child for child in allowed if not is_needlessly_cut(child))
         if ranked(candidates)[0].cost > before.cost - GAIN:
@@ -155,6 +155,11 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
         if is_wanted and all(other.distance(one) >= gaps[len(chosen) - 1] for one in chosen):
             chosen.append(other)
     return chosen
+
+
+def _tried(proposals: Iterable[Iterable[Hypothesis]], pool: Executor) -> list[Candidate]:
+    """Proposals are generators, so their work too is shared among the threads."""
+    return list(pool.map(tried, (hypothesis for some in pool.map(list, proposals) for hypothesis in some)))
 
 
 def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
