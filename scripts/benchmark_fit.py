@@ -1,7 +1,7 @@
 """Times fitmesh.fit beside trimesh's nricp_amberg and MeshMonk, on a suite of cases with true answers.
 
     pip install meshmonk rtree
-    python scripts/benchmark_fit.py [SUITE] [--peer-tiers near,heads] [--peer-cases 2]
+    python scripts/benchmark_fit.py [SUITE] [--match NAMES] [--peer-tiers near,heads] [--peer-cases 2]
 
 SUITE is a folder with a cases.csv whose columns are name, tier, source, target, landmarks and truth (an .npy of the
 source's true positions), as make_cases.py writes it. Without one, the cases are poses of the example fox. Also gives
@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import re
 import sys
 import time
 from collections import defaultdict
@@ -28,7 +29,7 @@ from fitmesh.api import Fitter
 from fitmesh.geometry.shape import Shape
 from fitmesh.io.meshes import read_shape
 
-FASTER_THAN = {"trimesh": 50, "MeshMonk": 15}  # Over all the cases on which the peers run.
+FASTER_THAN = {"trimesh": 60, "MeshMonk": 20}  # Over all the cases on which the peers run.
 HARDEST_OVER_NEAR = 3
 RIGHT, WRONG = 0.5, 3  # Errors below which a fit must not say poor, and above which 9 in 10 must.
 
@@ -49,9 +50,9 @@ class Score(NamedTuple):
     is_poor: bool
 
 
-def suite_cases(folder: Path) -> Iterator[Case]:
+def suite_cases(folder: Path, pattern: str = "") -> Iterator[Case]:
     with open(folder / "cases.csv") as table:
-        for row in csv.DictReader(table):
+        for row in (row for row in csv.DictReader(table) if re.search(pattern, row["name"])):
             source, target = (read_shape(folder / row[key]) for key in ("source", "target"))
             landmarks = folder / row["landmarks"] if row["landmarks"] else None
             yield Case(row["tier"], source, target, landmarks, np.load(folder / row["truth"]))
@@ -137,10 +138,11 @@ def by_verdict(scores: list[Score]) -> Iterator[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", nargs="?", type=Path)
+    parser.add_argument("--match", default="", help="only the suite's cases whose names match this regular expression")
     parser.add_argument("--peer-tiers", default="near,heads", help="the tiers on which the peers run too")
     parser.add_argument("--peer-cases", type=int, default=99, help="in each tier; a peer can take a minute on one")
     arguments = parser.parse_args()
-    cases = list(suite_cases(arguments.suite) if arguments.suite else fox_cases())
+    cases = list(suite_cases(arguments.suite, arguments.match) if arguments.suite else fox_cases())
     ours(cases[0])  # Imports are not part of a fit.
     tiers: dict[str, list[Score]] = defaultdict(list)
     runs: dict[tuple[str, str], list[tuple[Score, Score]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-// The loops of the search for a start that run over all pairs of something.
+// The loops of the search for a start that run over all pairs of cells, samples or placed parts.
 #include <nanobind/stl/tuple.h>
 
 #include <cmath>
@@ -62,15 +62,15 @@ void tearing(In<float> own, In<int32_t> here, In<float> other, In<int32_t> there
 
 // What it costs that two placed parts lie further apart than on the source, or nearer, or in one place. Nearer costs
 // least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part, and `along` and
-// `shortest` are (C,L) between each of the target's cells and that on which each placement has `landed`.
+// `shortest` are (C,L) between each of the target's cells and that on which each placement has `landed`. `middles` and
+// `normals` are (3,L).
 void part_distortions(In<int32_t> parts, In<int32_t> landed, In<float> rest, In<float> along, In<float> shortest, In<float> middles,
                       In<float> normals, float radius, float slack, float spacing, Out<float> costs) {
   const int64_t count = parts.size();
   for_each(count, count, 1, [&](int64_t i) {
     const float *before = rest.data() + parts.data()[i] * count, *after = along.data() + landed.data()[i] * count;
     const float *bound = shortest.data() + landed.data()[i] * count, *m = middles.data(), *n = normals.data();
-    const auto column = [count](const float* rows, int64_t j) { return Vec3{rows[j], rows[count + j], rows[2 * count + j]}; };
-    const Vec3 middle = column(m, i), normal = column(n, i);
+    const Vec3 middle{m[i], m[count + i], m[2 * count + i]}, normal{n[i], n[count + i], n[2 * count + i]};
     const float per_part = 1.f / rest.shape(0), per_radius = 1 / radius, size = radius, factor = slack, gap = spacing;
     float* cost = costs.data() + i * count;
 #pragma omp simd
@@ -102,7 +102,7 @@ void add_joints(In<float> motions, In<int32_t> firsts, In<int32_t> joints, In<fl
         }
       }
     }
-    const float unit = size * plays.data()[joint] * plays.data()[joint], *flat = &places[0].x;
+    const float unit = size * plays.data()[joint] * plays.data()[joint], *flat = reinterpret_cast<const float*>(places.data());
     for (int32_t i = one[0]; i < one[1]; ++i) {
       for (int32_t j = other[0]; j < other[1]; ++j) {
         float square = 0;

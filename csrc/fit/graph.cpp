@@ -116,7 +116,6 @@ class Graph {
   // One Gauss-Newton step, which pulls the nodes' scales to `scale`.
   void step(Out<float> poses, const Terms& terms, float stiffness, float scale) const {
     Pose* pose = reinterpret_cast<Pose*>(poses.data());
-    const int32_t nodes = nodes_;
     run_widest([&] {
       const std::vector<Frame> frames = frames_of(pose);
       Equations equations(pattern_);
@@ -128,21 +127,21 @@ class Graph {
         const float firmness = links_[e].firmness / (1 + strain.squares().y / (yielding_ * yielding_));
         strain.add(equations, ends_ + 2 * e, stiffness * stiffness * firmness * links_[e].metric);
       }
-      for (int32_t node = 0; node < nodes; ++node) {
-        const float turn = damping_ / nodes, size = stiffness * stiffness * size_ * size_ * firmness_[node];
+      for (int32_t node = 0; node < nodes_; ++node) {
+        const float turn = damping_ / nodes_, size = stiffness * stiffness * size_ * size_ * firmness_[node];
         equations.add_values(node, Row{0, 0, 0, 0, 0, 0, frames[node].log_scale - std::log(scale)},
                              areas_[node] * Row{turn, turn, turn, damping_, damping_, damping_, size});
       }
       equations.solve();
       float largest = 0, total = 0;
-      for (int32_t node = 0; node < nodes; ++node) {
+      for (int32_t node = 0; node < nodes_; ++node) {
         const Row& d = equations.solution(node);
         largest = most(largest, d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 4 * d[6] * d[6]);
         for (int a = 0; a < kUnknowns; ++a) total += d[a];
       }
       if (!std::isfinite(total)) return;
       const float share = least(1, kLargestTurn / std::sqrt(largest));
-      for (int32_t node = 0; node < nodes; ++node) advance(pose[node], share * equations.solution(node));
+      for (int32_t node = 0; node < nodes_; ++node) advance(pose[node], share * equations.solution(node));
     });
   }
 

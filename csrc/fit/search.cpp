@@ -1,4 +1,4 @@
-// CPU launchers of search.h, rays.h and rigid_icp.h, and the order that makes a good tree.
+// CPU launchers of search.h, packets.h, rays.h and rigid_icp.h, and the order that makes a good tree.
 #include "fit/search.h"
 
 #include <algorithm>
@@ -109,7 +109,7 @@ class StillSurface {
  public:
   StillSurface(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes)
       : arrays_(vertices, normals, elements, nodes), tree_(tree_of(vertices, normals, elements, nodes)),
-        voxels_(Voxels::serve(tree_) ? new Voxels(tree_) : nullptr) {}
+        voxels_(Voxels::of(tree_)) {}
 
   void rigid_icp(In<float> points, In<float> directions, In<float> areas, float far, float damping, bool rescale, int steps,
                  Out<float> motions, Out<float> misfits, int threads) const {

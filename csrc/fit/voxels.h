@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "fit/k_nearest.h"
 #include "fit/packets.h"
@@ -14,26 +15,11 @@ namespace fitmesh::fit {
 
 class Voxels {
  public:
-  static bool serve(const Tree& tree) { return tree.corners == 1 && tree.levels > 2 && tree.size(0) < UINT16_MAX; }
-
-  explicit Voxels(const Tree& tree) : tree_(tree) {
-    float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar}, diagonals = 0;
-    for (int64_t leaf = 0; leaf < tree.size(0); ++leaf) {
-      const Node& node = tree.nodes[tree.first[1] + leaf / kSlots];
-      float square = 0;
-      for (int d = 0; d < 3; ++d) {
-        const float from = node.low[d][leaf % kSlots], to = node.high[d][leaf % kSlots];
-        low[d] = least(low[d], from), high[d] = most(high[d], to), square += (to - from) * (to - from);
-      }
-      diagonals += std::sqrt(square);
-    }
-    const float volume = (high[0] - low[0]) * (high[1] - low[1]) * (high[2] - low[2]);
-    side_ = most(most(kSide * diagonals / tree.size(0), std::cbrt(volume / kMost)), 1e-12f), per_side_ = 1 / side_;
-    for (int d = 0; d < 3; ++d) {
-      low_[d] = low[d] - kMargin * side_;
-      counts_[d] = int(least(most((high[d] - low[d]) / side_, 0), 500)) + 1 + 2 * kMargin, last_[d] = counts_[d] - 1;
-    }
-    lists_.reset(new std::atomic<uint64_t>[2 * size_t(counts_[0]) * counts_[1] * counts_[2]]());
+  // Null where a grid is no help: for triangles, a few points, or points that are scattered over a wide space.
+  static std::unique_ptr<Voxels> of(const Tree& tree) {
+    if (tree.corners != 1 || tree.size(0) <= kLeaves || tree.size(0) > UINT16_MAX) return nullptr;
+    std::unique_ptr<Voxels> voxels(new Voxels(tree));
+    return voxels->lists_ ? std::move(voxels) : nullptr;
   }
 
   // The number of the voxel that holds this point, or is nearest to it.
@@ -68,14 +54,37 @@ class Voxels {
   }
 
  private:
-  static constexpr int kLeaves = 8, kMargin = 4;      // In a list, and the voxels around the points.
-  static constexpr float kSide = 0.5f, kMost = 3e5f;  // A voxel's side in leaves' diagonals, unless that makes more than these.
+  static constexpr int kLeaves = 8;     // In a list.
+  static constexpr int kMargin = 4;     // Voxels around the points.
+  static constexpr float kSide = 0.5f;  // Of a voxel, as a share of the median leaf's diagonal.
+  static constexpr float kMost = 1e6f;  // Voxels in all.
 
   Tree tree_;
   float low_[3], last_[3], side_, per_side_;
   int counts_[3];
   // Two words a voxel, of four leaves each, and zero until a query comes. Threads that race write the same.
   std::unique_ptr<std::atomic<uint64_t>[]> lists_;
+
+  explicit Voxels(const Tree& tree) : tree_(tree) {
+    float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar}, count = 1;
+    std::vector<float> squares(tree.size(0));
+    for (size_t leaf = 0; leaf < squares.size(); ++leaf) {
+      const Node& node = tree.nodes[tree.first[1] + leaf / kSlots];
+      for (int d = 0; d < 3; ++d) {
+        const float from = node.low[d][leaf % kSlots], to = node.high[d][leaf % kSlots];
+        low[d] = least(from, low[d]), high[d] = most(to, high[d]), squares[leaf] += most((to - from) * (to - from), 0);
+      }
+    }
+    std::nth_element(squares.begin(), squares.begin() + squares.size() / 2, squares.end());
+    side_ = kSide * std::sqrt(squares[squares.size() / 2]), per_side_ = 1 / side_;
+    for (int d = 0; d < 3; ++d) {
+      low_[d] = low[d] - kMargin * side_, last_[d] = std::floor(std::abs(high[d] - low[d]) * per_side_) + 2 * kMargin;
+      count *= last_[d] + 1;
+    }
+    if (!(count < kMost)) return;
+    for (int d = 0; d < 3; ++d) counts_[d] = int(last_[d]) + 1;
+    lists_.reset(new std::atomic<uint64_t>[2 * size_t(count)]());
+  }
 
   void list(int32_t voxel, uint64_t* words) const {
     const auto centre = [&](int d, int32_t step) { return low_[d] + (step % counts_[d] + 0.5f) * side_; };

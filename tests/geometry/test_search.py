@@ -6,7 +6,7 @@ import trimesh
 from fit_samples import ball
 from fitmesh.geometry.device_search import DeviceTree
 from fitmesh.geometry.gpu import Gpu
-from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest
+from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest, mutual_rows
 from fitmesh.geometry.surface import unit
 from fitmesh.native.library import load
 
@@ -67,3 +67,10 @@ def test_the_k_nearest_are_those_of_a_full_sort(count):
     distances, found = k_nearest(points, 12)
     np.testing.assert_array_equal(found, gaps.argsort(1)[:, :12])
     np.testing.assert_allclose(distances, np.sort(gaps)[:, :12], atol=1e-6)
+
+
+def test_mutual_rows_are_those_of_brute_force():
+    one, other = scatter(37, 0)[0], scatter(53, 1)[0]
+    gaps = np.linalg.norm(one[:, None] - other, axis=2)
+    for found, expected in zip(mutual_rows(one, other), (gaps.argmin(1), gaps.argmin(0))):
+        np.testing.assert_array_equal(found, expected)
