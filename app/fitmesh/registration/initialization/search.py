@@ -162,14 +162,19 @@ def _tried(proposals: Iterable[Iterable[Hypothesis]], pool: Executor) -> list[Ca
     return list(pool.map(tried, (hypothesis for some in pool.map(list, proposals) for hypothesis in some)))
 
 
+def _until_symmetric(move: Move) -> Move:
+    """One sound fit that exchanges limbs proves the symmetry, so a better one would say no more."""
+    return move._replace(applies=lambda best: handicap(best) != NEVER and move.applies(best))
+
+
 def _hands(pair: Pair, mirror: bool | str, pool: Executor) -> list[Pair]:
     """A smaller search, of the source on its own reflection, says how much better a mirror image has to be."""
     pairs = pair.alternatives()
     if mirror is True or pair.template.is_anchored:
         return [one.mirrored() if mirror is True else one for one in pairs]
     if (cost := _handicaps.get(pair.template)) is None:
-        own = pair.onto_own_reflection()
+        own, moves = pair.onto_own_reflection(), list(map(_until_symmetric, MOVES))
         is_plain = is_plainly_symmetric(own.target)
-        cost = NEVER if is_plain else handicap(ranked(explored([own], [wholes], MOVES, pool))[0])
+        cost = NEVER if is_plain else handicap(ranked(explored([own], [wholes], moves, pool))[0])
         _handicaps[pair.template] = cost
     return pairs if cost == NEVER else pairs + [one.mirrored(cost) for one in pairs]
