@@ -14,12 +14,12 @@ import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.native import kernels
-from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round, spun_frames
+from fitmesh.geometry.rigid_icp import Motions, spun_frames
+from fitmesh.geometry.rigid_parts import Part
 from fitmesh.geometry.samples import Samples, spread_evenly
 from fitmesh.geometry.search import floats, nearest_rows
-from fitmesh.geometry.similarity import Similarity, best_similarity, even_rotations
+from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.given import ALIKE
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, posed_by, ranked
@@ -28,43 +28,9 @@ from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.solvers.labelling import likeliest_labellings
 
 PARTS = {0.24: 14, 0.15: 28}  # How many there are of each radius, as a share of the root of the source's area.
-ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
-UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
 SLACK = 1.25  # Other proportions change a geodesic by up to this factor.
-TURNS = even_rotations(12)
 
 _assemblies: WeakKeyDictionary[Pair, list[Assembly]] = WeakKeyDictionary()
-
-
-class Part:
-    """The surface around one of the source's cells, with the places on the target where it fits."""
-
-    def __init__(self, source: Samples, target: Samples, cells: Cells, cell: int, radius: float) -> None:
-        self.cell, self.radius, self.depths = cell, radius, cells.distances[cell] / radius
-        depths = self.depths[cells.owners[source.numbers]]
-        inside = depths <= max(1, depths.min())
-        self.icp = RigidIcp(source.part(inside, (source.areas * source.thinness)[inside] + 1e-12), target, FAR * radius)
-        self.probes = self.icp.probes(32)
-        self.motions, self._misfits, self._usual = Motions(np.zeros((0, 13), np.float32)), np.zeros(0), 0.0
-
-    def add(self, starts: Motions, rounds: Sequence[Round]) -> None:
-        new, misfits = self.icp.stepped(self.icp.screened(starts, rounds), 128, 0)
-        motions, misfits = self.motions + new, np.r_[self._misfits, misfits + 0.02]
-        kept = self.icp.best_that_differ(motions, misfits)
-        self.motions, self._misfits, self._usual = motions[kept], misfits[kept], self._usual or np.median(misfits)
-
-    def learn(self, poses: Sequence[np.ndarray]) -> None:
-        """Also tries the places that whole fits give it, from its probes, and other turns at the first of those."""
-        rest = self.probes
-        motions = [best_similarity(rest.points, goals, rest.areas, 1.0) for goals in poses]
-        self.add(Motions.of(motions), ROUNDS[-1:])
-        turns = TURNS @ motions[0].rotation
-        self.add(Motions.taking(rest.centre, motions[0](rest.centre), 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
-
-    @property
-    def costs(self) -> np.ndarray:
-        """A plain part fits anywhere, so it is measured against its usual misfit."""
-        return np.log(self._misfits / self._usual) - UNPLACED
 
 
 class Assembly:
@@ -83,7 +49,7 @@ class Assembly:
             for cell, frame in enumerate(spun_frames(own, middles, 0.04 * size)):
                 self._parts.append(Part(own, other, self._cells[0], cell, radius * size))
                 turns = (frames.reshape(-1, 3) @ frame.T).reshape(-1, 3, 3)
-                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, turns), ROUNDS)
+                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, turns))
 
     def proposals(self, teachers: Sequence[Candidate]) -> Iterator[Hypothesis]:
         """The likeliest first, and none like an earlier one."""

@@ -159,7 +159,8 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
 
 def _tried(proposals: Iterable[Iterable[Hypothesis]], pool: Executor) -> list[Candidate]:
     """Proposals are generators, so their work too is shared among the threads."""
-    return list(pool.map(tried, (hypothesis for some in pool.map(list, proposals) for hypothesis in some)))
+    made: Iterable[list[Hypothesis]] = pool.map(list, proposals)
+    return list(pool.map(tried, (hypothesis for some in made for hypothesis in some)))
 
 
 def _until_symmetric(move: Move) -> Move:

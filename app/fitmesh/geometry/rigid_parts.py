@@ -1,0 +1,47 @@
+"""A rigid part of one surface, and the places where it fits on another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitmesh.geometry.cells import Cells
+from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round
+from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.similarity import best_similarity, even_rotations
+
+ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
+UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
+TURNS = even_rotations(12)
+
+
+class Part:
+    """The surface around one of the source's cells, with the places on the target where it fits."""
+
+    def __init__(self, source: Samples, target: Samples, cells: Cells, cell: int, radius: float) -> None:
+        self.cell, self.radius, self.depths = cell, radius, cells.distances[cell] / radius
+        depths = self.depths[cells.owners[source.numbers]]
+        inside = depths <= max(1, depths.min())
+        self.icp = RigidIcp(source.part(inside, (source.areas * source.thinness)[inside] + 1e-12), target, FAR * radius)
+        self.probes = self.icp.probes(32)
+        self.motions, self._misfits, self._usual = Motions(np.zeros((0, 13), np.float32)), np.zeros(0), 0.0
+
+    def add(self, starts: Motions, rounds: Sequence[Round] = ROUNDS) -> None:
+        new, misfits = self.icp.stepped(self.icp.screened(starts, rounds), 128, 0)
+        motions, misfits = self.motions + new, np.r_[self._misfits, misfits + 0.02]
+        kept = self.icp.best_that_differ(motions, misfits)
+        self.motions, self._misfits, self._usual = motions[kept], misfits[kept], self._usual or np.median(misfits)
+
+    def learn(self, poses: Sequence[np.ndarray]) -> None:
+        """Also tries the places that whole fits give it, from its probes, and other turns at the first of those."""
+        rest = self.probes
+        motions = [best_similarity(rest.points, goals, rest.areas, 1.0) for goals in poses]
+        self.add(Motions.of(motions), ROUNDS[-1:])
+        turns = TURNS @ motions[0].rotation
+        self.add(Motions.taking(rest.centre, motions[0](rest.centre), 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
+
+    @property
+    def costs(self) -> np.ndarray:
+        """A plain part fits anywhere, so it is measured against its usual misfit."""
+        return np.log(self._misfits / self._usual) - UNPLACED
