@@ -15,6 +15,7 @@ import csv
 import multiprocessing
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -50,6 +51,7 @@ def pairs(suite: Path | None, every: int) -> Iterator[tuple[Any, Any]]:
 
 
 def use(folder: Path | None) -> None:
+    warnings.simplefilter("ignore")  # The verdicts are not measured here.
     if folder:
         sys.path.insert(0, str(folder))
 
