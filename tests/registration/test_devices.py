@@ -24,12 +24,13 @@ EMULATED = Gpu(torch.device("cpu"), load("fit", "emulated"))
 
 
 def with_borders_and_landmarks():
-    (source, used), (target, truth) = part(SOURCE, SOURCE.vertices[:, 1] > 0.1), posed()
+    """At some other heights the border slides, which magnifies rounding a hundredfold."""
+    (source, used), (target, truth) = part(SOURCE, SOURCE.vertices[:, 1] > 0.15), posed()
     picked, rest = spread(source.vertices, 6), Shape(*fox.mesh(4000, seed=1))
     landmarks = landmarks_at(picked, truth[used][picked])
     line = np.argsort(np.linalg.norm(source.vertices - source.vertices[picked[1]], axis=1))[[0, 20]]
     landmarks = with_curve(landmarks, "line", False, source.vertices[line], truth[used][line], source, target)
-    return {"target": part(target, rest.vertices[:, 1] > 0.1)[0], "source": source, "landmarks": landmarks}
+    return {"target": part(target, rest.vertices[:, 1] > 0.15)[0], "source": source, "landmarks": landmarks}
 
 
 def with_regions_and_an_own_term():
