@@ -4,12 +4,14 @@ import functools
 
 import numpy as np
 import pytest
+import trimesh
 from examples import actor, fox
 
 from fit_samples import error
 from fitmesh.api import Fitter
 from fitmesh.errors import InputError
 from fitmesh.registration import tracking
+from fitmesh.registration.matchers import OnFrame
 
 REST, FACES = fox.mesh(2000)
 SCANNED = fox.mesh(1500, seed=1)
@@ -67,6 +69,13 @@ def test_what_a_frame_does_not_show_comes_back_in_the_next():
     assert error(last.vertices, fox.posed(REST, "waving", 0.2)) < 0.5
 
 
+def test_a_prop_that_enters_a_frame_leaves_the_track_in_place():
+    prop = trimesh.creation.icosphere(2, 0.1).apply_translation((0.6, 0.3, 0))
+    scan = trimesh.Trimesh(*frame(0.1), process=False) + prop
+    (result,) = followed([scan], *begun())
+    assert error(result.vertices, fox.posed(REST, "waving", 0.1)) < 0.5
+
+
 def test_a_mirrored_take_stays_mirrored():
     fitter = Fitter((REST, FACES), visuals="none", mirror=True)
     scans = [(vertices * HAND, faces[:, ::-1]) for vertices, faces in map(frame, (0, 0.15))]
@@ -82,6 +91,42 @@ def test_a_rig_gives_the_weights_of_each_frame_and_the_lids_follow():
         np.testing.assert_allclose([*result.report["model"]["weights"].values()], weights, atol=0.2)
         truth = actor.as_the_actor(actor.template(*weights)[0])
         assert abs(actor.lid_gaps(result.vertices) - actor.lid_gaps(truth)).max() < 1.5
+
+
+def test_a_blinks_weight_agrees_with_a_partly_closed_lid():
+    shapes = {name: actor.template(**{name: 1})[0] for name in ("blink", "smile")}
+    result = Fitter(actor.template(), visuals="none", model=shapes, align="none").fit(actor.scan(0.35))
+    assert result.report["model"]["weights"]["blink"] == pytest.approx(0.35, abs=0.2)
+
+
+def egg(subdivisions, swelling=0.0):
+    ball = trimesh.creation.icosphere(subdivisions)
+    x, y, z = ball.vertices.T
+    radii = 1 + 0.15 * np.sin(3 * x + 1) * np.cos(2 * y + z + 1) + swelling * x.clip(0) ** 12
+    return trimesh.Trimesh(ball.vertices * (1, 0.8, 0.6) * radii[:, None], ball.faces)
+
+
+def test_a_frame_does_not_draw_hidden_gums_and_teeth_keep_their_sizes(monkeypatch):
+    teeth = [trimesh.creation.icosphere(1, 0.1).apply_translation((x, 0, 0)) for x in (-0.7, 0.8)]
+    head = trimesh.util.concatenate([*teeth, egg(2).apply_scale(0.5), egg(3)])
+    fitter = Fitter((head.vertices, head.faces), visuals="none", align="none")
+    reference, pulls, match = fitter.fit(egg(4)), [], OnFrame.__call__
+
+    def watched(matcher, source, scale):
+        pairs = match(matcher, source, scale)
+        is_hidden = fitter._template.hidden[pairs[1].corners[:, 0]]
+        pulls.append([pairs[1].weights[is_hidden].max(), pairs[1].weights.max()])
+        return pairs
+
+    monkeypatch.setattr(OnFrame, "__call__", watched)
+    (result,) = followed([egg(4, 0.35)], fitter, reference)
+    on_gums, on_skin = np.max(pulls, 0)
+    assert on_gums == 0 < on_skin
+    still, swollen = (
+        one[: 2 * len(teeth[0].vertices)].reshape(2, -1, 3).var(1).sum(1)
+        for one in (reference.vertices, result.vertices)
+    )
+    assert swollen[0] / swollen[1] == pytest.approx(still[0] / still[1], rel=1e-3)
 
 
 def test_a_reference_of_another_source_is_refused():

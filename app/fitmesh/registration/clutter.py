@@ -27,7 +27,8 @@ def without_clutter(last: Registration) -> list[Registration]:
     if pair is given:
         return []
     placement = last.scene.placement.after(given.target.frame).after(pair.target.frame.inverse())
-    scene = replace(last.scene, pair=pair, placement=placement, guesses=None)
+    track = None if last.scene.track is None else placement.inverse()(last.scene.placement(last.scene.track))
+    scene = replace(last.scene, pair=pair, placement=placement, guesses=None, track=track)
     return list(on_graph(Registration.of(scene, last.deformation), FINALS))
 
 

@@ -57,6 +57,10 @@ def with_lids_of(template: Template, positions: np.ndarray) -> Template:
     )
 
 
+def closures_in(eyes: list[Eye], positions: np.ndarray) -> np.ndarray:
+    return np.array([_placed(eye, positions)[1] for eye in eyes])
+
+
 def with_eyeballs_behind(scene: Scene, positions: np.ndarray) -> np.ndarray:
     """The skin lies on the scan, so the eyeball gives way to the lids' edges. Any skin still within it comes out."""
     template, positions = scene.pair.template, positions.copy()

@@ -22,7 +22,7 @@ from fitmesh.registration.partly import blended
 from fitmesh.registration.preprocess.markings import Colours
 from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
-from fitmesh.registration.prior import completed, in_the_model
+from fitmesh.registration.prior import completed, in_the_model, reweighted
 from fitmesh.registration.records import Fit, Landmarks, ShapePrior, Watcher
 from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
 from fitmesh.registration.stages import ANCHORED, BLINKED, COARSE
@@ -87,11 +87,12 @@ def _register(
         # Bring a large graph onto the target's triangles, and again if that shows the eyelids to be elsewhere.
         with journal.stage("coarse"):
             posed = posed_by_own_terms(registration, settings)
-            coarse = COARSE if posed.scene.track is None else ANCHORED
+            posed, coarse = (posed, COARSE) if posed.scene.track is None else (posed.outside_only(), ANCHORED)
             registration = journal.follow(on_graph(posed, coarse, settings, device))
             if blinking := with_lids(registration):
                 posed, registration = blinking, journal.follow(on_graph(blinking, BLINKED, settings, device))
                 solver = partial(vertex_solver, blinking.scene.pair.template, options, device)
+                posterior = reweighted(posterior, prior, rest, blinking.scene.pair.template)
 
     # Free every vertex, and minimise ARAP against the template plus the same terms.
     with journal.stage("fine"):

@@ -19,6 +19,7 @@ from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.evaluation.cross_validation import departure, left_out
 from fitmesh.registration.evaluation.uncertainty import beyond_the_scan, sliding
 from fitmesh.registration.icp import Stage, nonrigid_icp
+from fitmesh.registration.lids import closures_in
 from fitmesh.registration.matchers import OnFrame, OnTriangles
 from fitmesh.registration.parameters import CHOSEN, CLOSE, FINEST, LARGE, MIDDLE
 from fitmesh.registration.preprocess.template import Template
@@ -34,6 +35,7 @@ OUTLYING = 5.0  # and this many times as far as the model's own specimens depart
 # A model is wrong if the target departs from it this many times as far as its own specimens do when they are left out,
 FOREIGN, TRIVIAL = 3.0, 0.001  # or as this distance, if that is more.
 SEAM = 0.05  # Over this distance beyond the scan, the fit gives way to the posterior.
+BLINK = 0.5  # A blendshape is a blink if it takes a lid this share of its way.
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,20 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
     scene = replace(last.scene, pair=replace(last.scene.pair, template=instance))
     found = Registration(scene, instance.graph(MIDDLE).taking_over(linear), last.overlap)
     return found, Posterior(report, [], scene.placement.inverse()(linear.positions()), errors, prior.name)
+
+
+def reweighted(
+    posterior: Posterior | None, prior: ShapePrior | None, instance: Template, blinking: Template
+) -> Posterior | None:
+    """With the blinks' weights changed as far as the lids were moved from the model's instance."""
+    if posterior is None or prior is None or prior.scores is not None:
+        return posterior
+    eyes, rest = instance.eyes, instance.mesh.vertices
+    before, modes = closures_in(eyes, rest), instance.mesh.frame.scale * prior.modes[:, instance.members]
+    rates = np.column_stack([closures_in(eyes, rest + mode) - before for mode in modes])
+    changes = np.linalg.pinv(rates * (abs(rates) > BLINK)) @ (closures_in(eyes, blinking.mesh.vertices) - before)
+    weights = np.array([*posterior.report["weights"].values()]) + changes
+    return replace(posterior, report=posterior.report | {"weights": prior.named(weights.clip(0, 1))})
 
 
 def completed(registration: Registration, posterior: Posterior | None, device: Device) -> Registration:

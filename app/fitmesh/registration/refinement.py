@@ -79,7 +79,8 @@ def on_vertices(
     state = state.with_(free(untangled(start.scene, on_host(state.deformation.positions()))))
     yield state
     if template.is_loose.any():
-        carried = _with_loose_pieces_carried(template, on_host(state.deformation.positions()))
+        scale = None if start.scene.track is None else 1.0  # Teeth keep their size throughout a take.
+        carried = _with_loose_pieces_carried(template, on_host(state.deformation.positions()), scale)
         yield state.with_(free(with_eyeballs_behind(start.scene, carried)))
 
 
@@ -111,7 +112,7 @@ def _with_regions_restored(template: Template, vertices: np.ndarray) -> np.ndarr
     return vertices
 
 
-def _with_loose_pieces_carried(template: Template, vertices: np.ndarray) -> np.ndarray:
+def _with_loose_pieces_carried(template: Template, vertices: np.ndarray, scale: float | None) -> np.ndarray:
     """Each piece moves, unbent, as the fitted surface around it does."""
     rest, vertices = template.surface.points, vertices.copy()
     body = np.flatnonzero(~template.is_loose)
@@ -119,6 +120,6 @@ def _with_loose_pieces_carried(template: Template, vertices: np.ndarray) -> np.n
     for piece in members(template.pieces.owners, template.pieces.is_loose):
         near = body[tree.corners(tree.nearest(rest[piece], 0 * rest[piece], 0.0))[:, 0]]
         # The graph has carried the piece itself, and the surface has moved on a little since.
-        motion = best_similarity(rest[np.r_[piece, near]], vertices[np.r_[piece, near]])
+        motion = best_similarity(rest[np.r_[piece, near]], vertices[np.r_[piece, near]], scale=scale)
         vertices[piece] = motion(rest[piece]) + (vertices[near] - motion(rest[near])).mean(0)
     return vertices

@@ -102,6 +102,11 @@ class Registration:
     def with_(self, deformation: Deformation) -> Registration:
         return replace(self, deformation=deformation)
 
+    def outside_only(self) -> Registration:
+        """Hidden vertices seek no partner. Where far pairs keep their weight, gums would be drawn through the lips."""
+        own = replace(self.overlap[0], priors=self.overlap[0].priors * ~self.scene.pair.template.hidden)
+        return replace(self, overlap=(own, self.overlap[1]))
+
     def landmark_misses(self) -> np.ndarray:
         """Of each point, and the mean of each curve."""
         if not (marks := self.scene.landmarks):

@@ -86,7 +86,7 @@ def _followed(pair: Pair, previous: np.ndarray, settings: Settings) -> Iterator[
         scene = Scene(replace(pair, template=before), placement, side, heeded=True)
         *_, last = nonrigid_icp(Registration.of(scene, before.graph(SMALL).at_rest()), FOLLOWING)
         start = with_lids(last, LEAST) or last.with_(before.graph(LARGE).taking_over(last.deformation))
-        *_, last = nonrigid_icp(start, TRACKING, settings)
+        *_, last = nonrigid_icp(start.outside_only(), TRACKING, settings)
         yield last
 
 
