@@ -10,6 +10,7 @@ from fit_samples import SOURCE, as_given, far_away, landmarks_at, pair_of, part,
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.lids import with_eyeballs_behind, with_lids
 from fitmesh.registration.parameters import LARGE
+from fitmesh.registration.records import Regions
 
 HEAD, SKIN = Shape(*actor.template()), len(actor.skin()[0])
 
@@ -51,6 +52,13 @@ def test_lids_close_as_far_as_the_scans_and_not_over_its_eyeballs(blink):
     assert abs(actor.lid_gaps(fitted(blink)) - actor.lid_gaps(truth)).max() < 2  # An open eye is 9.7 mm high.
     assert np.linalg.norm(fitted(blink) - truth, axis=1)[SKIN:].mean() < 1.5
     assert clearance(fitted(blink)) > -0.2
+
+
+def test_ignored_eyeballs_stay_whole_and_behind_closed_lids_too():
+    fit = run(Shape(actor.scan(1)), HEAD, regions=Regions(ignore=np.arange(SKIN, len(HEAD.vertices))), align="none")
+    for ball in np.split(fit.vertices[SKIN:], 2):
+        assert np.ptp(np.linalg.norm(ball - ball.mean(0), axis=1)) < 0.01
+    assert clearance(fit.vertices) > -0.2 and actor.lid_gaps(fit.vertices).max() < 2
 
 
 def test_a_half_closed_lid_is_found_unless_the_user_has_a_landmark_on_it():

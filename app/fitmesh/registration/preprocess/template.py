@@ -257,6 +257,17 @@ def prepare_template(source: Shape, regions: Regions, options: Options) -> Templ
         raise InputError(
             f"{source.name}: its mirror image cannot keep regions.fixed in place. Leave out one of the two keys."
         )
+    template = _prepared(source, regions, options)
+    if (template.mesh.number[regions.ignore] < 0).any() and template.eyes:
+        # An ignored eyeball is kept as a loose piece, which draws nothing either, but stays whole and behind its lids.
+        whole = _prepared(source, replace(regions, ignore=regions.ignore[:0]), options)
+        is_ball = np.isin(whole.mesh.number[regions.ignore], [vertex for eye in whole.eyes for vertex in eye.ball])
+        if is_ball.any():
+            return _prepared(source, replace(regions, ignore=regions.ignore[~is_ball]), options)
+    return template
+
+
+def _prepared(source: Shape, regions: Regions, options: Options) -> Template:
     mesh, piece = without_riders(source, regions)
     points = floats(mesh.vertices)
     areas, borders = vertex_areas(points, mesh.faces), Borders.of(mesh.edges.border)
