@@ -6,8 +6,9 @@ import itertools
 import pytest
 import torch
 
+from fitmesh.native.library import LEVELS
 from fitmesh.ops import closest_rotation, path, svd3, use_twins
-from ops_samples import noise, rotations
+from ops_samples import needs_gpu, noise, rotations
 
 COUNT = 61
 EYE = torch.eye(3, dtype=torch.float64)
@@ -56,9 +57,9 @@ def test_factors_rebuild_the_matrix_and_are_orthogonal_within_16_epsilons(device
     assert ((S - torch.linalg.svdvals(A.double())).abs() <= bound * S[:, :1]).all()
 
 
+@pytest.mark.parametrize("device", [*LEVELS, "emulated", pytest.param("cuda", marks=needs_gpu)], indirect=True)
 def test_a_short_column_keeps_the_digits_of_its_singular_value(device):
-    if path(device) == "torch":
-        pytest.skip("LAPACK does not promise this")
+    """The kernels do. LAPACK, which the twin calls, does not promise it."""
     for lengths in itertools.permutations([1, 1e-3, 1e-6]):
         A = (with_values(3, 2, 1) * torch.tensor(lengths)).float()
         assert (svd3(A.to(device)).S.cpu() / torch.linalg.svdvals(A.double()) - 1).abs().max() < 1e-4

@@ -6,10 +6,12 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from examples import fox
+import trimesh
+from examples import actor, fox
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fit_samples import SOURCE, error, landmarks_at, part, posed, run, spread
+from fitmesh.api import Fitter
 from fitmesh.errors import InputError
 from fitmesh.geometry import devices, gpu
 from fitmesh.geometry.devices import Device
@@ -65,6 +67,23 @@ def test_the_gpu_path_agrees_with_the_cpu_when_its_kernels_are_emulated(case, so
     expected = run(**CASES[case](), solver=solver)
     emulate()
     assert 0 < error(run(**CASES[case](), solver=solver).vertices, expected.vertices) < 2e-3
+
+
+def test_a_coloured_take_with_a_blink_agrees_too(emulate):
+    def painted(vertices, faces):
+        colours = 128 + 100 * np.sin(vertices[:, [0, 1, 0]] / (5, 6, 9))
+        return trimesh.Trimesh(vertices, faces, vertex_colors=colours.astype(np.uint8), process=False)
+
+    def take():
+        fitter = Fitter(painted(*actor.skin()), align="none", visuals="none")
+        first = fitter.fit(painted(*actor.skin(1)))
+        return first.vertices, fitter.fit(
+            painted(*actor.skin(0.5, 0.2)), start=first.vertices, reference=first
+        ).vertices
+
+    expected = take()
+    emulate()
+    assert all(0 < error(*both) < 0.05 for both in zip(take(), expected))
 
 
 @needs_gpu

@@ -11,6 +11,7 @@ from scipy.sparse import csc_matrix, csr_matrix
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.geometry.caching import cached
+from fitmesh.geometry.devices import on_host
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
@@ -105,7 +106,7 @@ class DeformationGraph:
         rotations = closest_rotations(transforms)
         stretches = rotations.transpose(0, 2, 1) @ transforms
         scales = np.trace(stretches, axis1=1, axis2=2) / 3
-        return self._posed(rotations, coarser.positions(self.seeds), scales, stretches / scales[:, None, None])
+        return self._posed(rotations, on_host(coarser.positions(self.seeds)), scales, stretches / scales[:, None, None])
 
     def through(self, vertices: np.ndarray, goals: np.ndarray, weights: np.ndarray, radius: float) -> GraphDeformation:
         """Rigid moving least squares: each node moves as the vertices within about this geodesic radius should."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration, robust_weights
+from fitmesh.geometry.devices import Device, on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.surface import lengths
@@ -22,12 +23,14 @@ class Stillness:
 
     rest: Samples
     weight: float
+    device: Device
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         rest, weights = self.rest, self.rest.areas
-        points = iteration.deformation.positions(rest.numbers)
+        points = on_host(iteration.deformation.positions(rest.numbers))
         for _ in range(4):
             offsets = points - best_similarity(rest.points, points, weights, 1.0)(rest.points)
             weights = rest.areas * robust_weights(lengths(offsets) / (MOVED * iteration.scale), "cauchy") ** 2
         ones = np.ones((len(points), 1))
-        yield Residuals(rest.numbers[:, None], ones, offsets, offsets, 0 * weights, self.weight * weights)
+        parts = rest.numbers[:, None], ones, offsets, offsets, 0 * weights, self.weight * weights
+        yield Residuals(*map(self.device.array, parts))

@@ -97,7 +97,7 @@ def guesses(start: Registration, settings: Settings, device: Device) -> Iterator
 
 
 def stillness(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
-    yield Stillness(start.scene.pair.template.graph(SMALL).samples, ICP.stillness)
+    yield Stillness(start.scene.pair.template.graph(SMALL).samples, ICP.stillness, device)
 
 
 def product_space(start: Registration, settings: Settings, device: Device) -> Iterator[Term]:
