@@ -173,8 +173,8 @@ class Fitter:
             paints = self._colours, scan.palette
         aids: dict[str, Any] = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
         template = self._template
-        if referred and (found_there := self._anchored(referred)):
-            anchor, aids["prior"] = found_there
+        if referred and (prepared := self._anchored(referred)):
+            anchor, aids["prior"] = prepared
             template, aids["find"] = anchor.template, partial(anchor.followed, start, self._options)
         pairs, is_new = earlier.with_landmarks(scan.landmarks) if earlier else (scan.landmarks, np.zeros(0, bool))
 

@@ -48,13 +48,11 @@ def with_lids(start: Registration, least: float = UNLIKE) -> Registration | None
 
 def with_lids_of(template: Template, positions: np.ndarray) -> Template:
     """With its lids as they are in these (N,3) positions."""
-    rest, closures = template.mesh.vertices, []
-    for eye in template.eyes:
-        theirs, own = (max(_placed(eye, points)[1], 0) for points in (positions, rest))
-        closures.append(theirs if abs(theirs - own) > LEAST else None)
-    return (
-        template if all(one is None for one in closures) else template.reshaped(_moved(template.eyes, rest, closures))
-    )
+    eyes, rest = template.eyes, template.mesh.vertices
+    theirs, own = (closures_in(eyes, points).clip(0) for points in (positions, rest))
+    if not (differs := abs(theirs - own) > LEAST).any():
+        return template
+    return template.reshaped(_moved(eyes, rest, [new if moves else None for new, moves in zip(theirs, differs)]))
 
 
 def closures_in(eyes: list[Eye], positions: np.ndarray) -> np.ndarray:

@@ -72,20 +72,14 @@ class Edited(Registration):
         return self.in_file
 
 
-def firsts(template: Template) -> np.ndarray:
-    """For each inner vertex, the first of the file's that it stands for."""
-    numbers, found = np.unique(template.mesh.number, return_index=True)
-    return found[numbers >= 0]
-
-
 def inner_points(scene: Scene, vertices: np.ndarray) -> np.ndarray:
     """The inner mesh in the template's frame, from the file's vertices in the target's."""
-    return scene.to_file.inverse()(vertices[firsts(scene.pair.template)])
+    return scene.to_file.inverse()(vertices[scene.pair.template.members])
 
 
 def inner_twins(template: Template) -> sparse.csr_matrix:
     """`Symmetry.twins` among the inner vertices."""
-    rows, count = template.symmetry.twins[firsts(template)], len(template.surface.points)
+    rows, count = template.symmetry.twins[template.members], len(template.surface.points)
     return sparse.csr_matrix((rows.data, template.hosts[rows.indices], rows.indptr), (count, count))
 
 

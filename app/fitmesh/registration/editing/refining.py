@@ -16,7 +16,7 @@ from fitmesh.geometry.edges import components
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.surface import area_vectors, dots, lengths
-from fitmesh.registration.editing.edited import Still, firsts, inner_points, on_the_scan, remeasured, with_sign
+from fitmesh.registration.editing.edited import Still, inner_points, on_the_scan, remeasured, with_sign
 from fitmesh.registration.editing.nudging import depths, nudged
 from fitmesh.registration.editing.symmetric import symmetrised
 from fitmesh.registration.journal import Journal
@@ -93,7 +93,7 @@ def _scene(pair: Pair, fit: Fit) -> Scene:
     if unlikeness(pair) > 1e-6:
         pair = pair.onto(min(pair.alternatives(), key=unlikeness).target)
     pair = pair.mirrored() if fit.report["mirrored"] else pair
-    there, areas = pair.target.frame(fit.vertices[firsts(template)]), template.surface.areas
+    there, areas = pair.target.frame(fit.vertices[template.members]), template.surface.areas
     placement = pair.as_given if template.is_anchored else best_similarity(there, template.mesh.vertices, areas)
     found = on_the_scan(scene := Scene(pair, placement, heeded=True), placement(there), PROBES)
     is_inside_out = np.median(found.cosines[found.distances <= np.quantile(found.distances, 0.25)]) < 0
@@ -102,7 +102,7 @@ def _scene(pair: Pair, fit: Fit) -> Scene:
 
 def _check_target(scene: Scene, fit: Fit) -> None:
     found, target = on_the_scan(scene, inner_points(scene, fit.vertices), PROBES), scene.pair.target
-    earlier = fit.distances[firsts(scene.pair.template)[found.asking.numbers]] / scene.to_file.scale
+    earlier = fit.distances[scene.pair.template.members[found.asking.numbers]] / scene.to_file.scale
     spacing = target.is_cloud * (target.area / len(target.hidden)) ** 0.5 * scene.placement.scale
     if not np.median(found.distances - earlier) < ELSEWHERE + min(spacing, MISSED):
         raise InputError(f"{target.shape.name}: the fit that refine names was not made on this target.")

@@ -16,7 +16,6 @@ from fitmesh.geometry.surface import area_vectors, lengths, sum_by, unit
 from fitmesh.geometry.symmetry import Plane, mirrored_turns, settled
 from fitmesh.registration.editing.edited import (
     Still,
-    firsts,
     inner_points,
     inner_twins,
     on_the_scan,
@@ -70,11 +69,11 @@ def symmetrised(fit: Fit, scene: Scene, landmarks: Landmarks | None) -> Fit:
 
     found, moves = remeasured(fit, scene, vertices, landmarks), lengths(vertices - fit.vertices)
     about = {"normal": in_file.normal.tolist(), "point": in_file.point.tolist()}
-    lost = (found.distances - fit.distances)[firsts(template)] * is_shown
+    lost = (found.distances - fit.distances)[template.members] * is_shown
     share, worst = areas @ (lost > LOPSIDED[0] * back.scale) / max(areas @ is_shown, 1e-9), lost.argmax()
     sentence = (
         f"The target is not symmetric, so symmetric=true takes {share:.0%} of the fit off it, by up to "
-        f"{lost[worst]:.3g} at source vertex {firsts(template)[worst]}. The fit has the mean of the two sides' shapes "
+        f"{lost[worst]:.3g} at source vertex {template.members[worst]}. The fit has the mean of the two sides' shapes "
         "and poses. Leave out the key to follow the target."
     )
     report = with_sign(found.report | {"symmetry": about}, share / LOPSIDED[1], sentence)
