@@ -19,6 +19,8 @@ from fitmesh.registration.overlap import Votes
 from fitmesh.registration.parameters import FINEST, ICP, NEAR, VERTEX_SAMPLES, Resolution
 from fitmesh.registration.state import Registration
 
+MEDIAN_MISS = NormalDist().inv_cdf(0.75)  # Of Gaussian noise, in standard deviations.
+
 
 class Matcher:
     """Is asked once for each step of a stage, and keeps `overlap` and `noise` up to date. This one finds no pairs."""
@@ -169,7 +171,7 @@ class OnFrame(OnTriangles):
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         """Detail that the source is too coarse for counts as noise, and fewer points average out less of it."""
         super()._estimate(forth, back, medians, usual)
-        self._least = min(self._least, medians[1] / NormalDist().inv_cdf(0.75))
+        self._least = min(self._least, medians[1] / MEDIAN_MISS)
         self.noise = max(self._scene.noise, self._least) * (self._count / len(back.distances)) ** 0.5
 
     def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
@@ -187,7 +189,7 @@ class OnFreeVertices(OnTriangles):
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         """A mesh has no measured noise. What the fit cannot reach stands in for it: flat faces, and finer detail."""
         if not self._scene.pair.target.is_cloud:
-            self.noise = min(self.noise or np.inf, medians[1] / NormalDist().inv_cdf(0.75))
+            self.noise = min(self.noise or np.inf, medians[1] / MEDIAN_MISS)
 
     def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
         return _on_curved_faces(pairs, source, self._device)

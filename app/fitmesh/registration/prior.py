@@ -85,7 +85,7 @@ def in_the_model(start: Registration, prior: ShapePrior | None) -> tuple[Registr
         stretch = np.abs(np.log(after / before)).mean()
         errors = np.sqrt(errors**2 + beyond**2 + sliding(template, stretch) ** 2)
 
-    instance = _instance(template, prior, linear.weights)
+    instance = template.reshaped_as(prior.mean + np.tensordot(floats(linear.weights), prior.modes, 1))
     scene = replace(last.scene, pair=replace(last.scene.pair, template=instance))
     found = Registration(scene, instance.graph(MIDDLE).taking_over(linear), last.overlap)
     return found, Posterior(report, [], scene.placement.inverse()(linear.positions()), errors, prior.name)
@@ -182,11 +182,6 @@ def _switched(state: Registration) -> LinearDeformation:
         if (value := misfit(other := replace(linear, unknowns=unknowns, expected=expected))) < least:
             linear, least = other, value
     return linear
-
-
-def _instance(template: Template, prior: ShapePrior, weights: np.ndarray) -> Template:
-    in_file = prior.mean + np.tensordot(floats(weights), prior.modes, 1)
-    return template.reshaped(template.mesh.frame(in_file[template.members]), in_file)
 
 
 def _refusal(prior: ShapePrior, ratio: float) -> str:

@@ -70,9 +70,10 @@ def on_vertices(
     def free(vertices: np.ndarray) -> FreeVertices:
         return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device)
 
-    if start.scene.track is not None and options.solver == SolverOptions():
-        steps = TRACKED_STEPS
-    spare = steps // 2 if options.solver == SolverOptions() else 0  # Taken only while the surface still moves.
+    spare = 0  # These steps are taken only while the surface still moves.
+    if options.solver == SolverOptions():
+        steps = steps if start.scene.track is None else TRACKED_STEPS
+        spare = steps // 2
     start = start.with_(free(_with_regions_restored(template, positions)))
     for state in nonrigid_icp(start, replace(FINE, steps=steps - spare, patience=spare), settings, device):
         yield state

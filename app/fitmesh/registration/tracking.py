@@ -49,7 +49,7 @@ class Reference:
         mesh, fitted = template.mesh, REFLECTION(fit.vertices) if fit.report["mirrored"] else fit.vertices
         inner = fitted[template.members]
         in_file = mesh.frame.inverse()(_onto(template, inner)(fitted))
-        return cls(fit, in_file, template.reshaped(mesh.frame(in_file[template.members]), in_file))
+        return cls(fit, in_file, template.reshaped_as(in_file))
 
     def followed(self, previous: np.ndarray | None, options: Options, pair: Pair, _: bool | str) -> Outcome:
         """Stands in for the search, with the (N,3) fit of the frame before. A take keeps to one hand."""

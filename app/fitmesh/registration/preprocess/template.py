@@ -69,19 +69,19 @@ class Template:
     threads: int  # Half of the fit's, since the target is prepared meanwhile.
     original: Template | None = None  # The same in the source's own rest shape, if this has another.
 
-    def reshaped(self, vertices: np.ndarray, in_file: np.ndarray | None = None) -> Template:
-        """In another rest shape. It keeps the nodes of its graphs, so one graph can follow the other.
-
-        Only the vertices that the inner mesh lacks are placed from `in_file`, their positions in the file's frame.
-        """
-        mesh, shape, vertices = self.mesh, self.shape, vertices.astype(np.float64)
+    def reshaped(self, vertices: np.ndarray) -> Template:
+        """In another rest shape. It keeps the nodes of its graphs, so one graph can follow the other."""
+        mesh, vertices = self.mesh, vertices.astype(np.float64)
         vertices[self.fixed] = mesh.vertices[self.fixed]
-        if in_file is not None:
-            shape = replace(shape, vertices=np.where(mesh.number[:, None] < 0, in_file, shape.vertices))
         points = floats(vertices)
         surface = replace(self.surface, points=points, normals=vertex_normals(points, mesh.faces))
         mesh = replace(mesh, vertices=vertices)
-        return replace(self, shape=shape, mesh=mesh, surface=surface, original=self.original or self)
+        return replace(self, mesh=mesh, surface=surface, original=self.original or self)
+
+    def reshaped_as(self, in_file: np.ndarray) -> Template:
+        """The same from positions of the file's vertices, which also place those that the inner mesh lacks."""
+        shape = replace(self.shape, vertices=np.where(self.mesh.number[:, None] < 0, in_file, self.shape.vertices))
+        return replace(self.reshaped(self.mesh.frame(in_file[self.members])), shape=shape)
 
     @cached
     def members(self) -> np.ndarray:
