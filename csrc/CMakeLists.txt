@@ -32,7 +32,7 @@ function(fitmesh_module name)
   install(TARGETS ${name} LIBRARY DESTINATION fitmesh COMPONENT ${name})
 endfunction()
 
-set(FITMESH_PARTS "ops;fit;visuals;io" CACHE STRING "The folders to build")
+set(FITMESH_PARTS "ops;fit;trials;visuals;io" CACHE STRING "The folders to build")
 foreach(part IN LISTS FITMESH_PARTS)
   add_subdirectory(${part})
 endforeach()

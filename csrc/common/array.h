@@ -6,6 +6,8 @@
 #include <string>
 #include <type_traits>
 
+#include "common/device.h"
+
 namespace fitmesh {
 
 constexpr int kHost = -1;
@@ -32,13 +34,14 @@ struct Array {
     Scalar* data;
 
     template <class Element>
-    operator Element*() const {
+    FITMESH_HD operator Element*() const {
       static_assert(sizeof(Element) == width * sizeof(Scalar), "the array's trailing shape is not that of this struct");
       return reinterpret_cast<Element*>(data);  // This does not compile if it would write to an input.
     }
   };
 
-  Elements all() const { return {data}; }
+  FITMESH_HD Elements all() const { return {data}; }
+  FITMESH_HD Scalar& operator[](int64_t flat) const { return data[flat]; }
 
   Elements exactly(int64_t count) const {
     if (size == count) return all();
@@ -51,8 +54,8 @@ using Input = Array<const Scalar, Shape...>;
 template <class Scalar, int... Shape>
 using Output = Array<Scalar, Shape...>;
 
-// The base of a struct of arrays that belong together. Its fields(visit) calls visit(name, array) for each, and Python
-// passes an object with attributes of those names.
+// The base of a struct of arrays that belong together. Its fields(visit) calls visit(name, field) for each, and Python
+// passes an object with attributes of those names. A field may also be a number, or another record.
 struct Record {};
 
 }  // namespace fitmesh

@@ -11,9 +11,14 @@
 #if defined(__CUDACC__)
 #define FITMESH_OUT_OF_LINE FITMESH_HD
 #define FITMESH_KEEP_LOOP
+#define FITMESH_UNROLL(count)
+#define FITMESH_SIMD
 #else
 #define FITMESH_OUT_OF_LINE __attribute__((noinline))
-#define FITMESH_KEEP_LOOP _Pragma("GCC unroll 1")
+#define FITMESH_PRAGMA(text) _Pragma(#text)
+#define FITMESH_UNROLL(count) FITMESH_PRAGMA(GCC unroll count)
+#define FITMESH_KEEP_LOOP FITMESH_UNROLL(1)
+#define FITMESH_SIMD _Pragma("omp simd")
 #endif
 
 namespace fitmesh {

@@ -1,8 +1,9 @@
 // Just enough of CUDA to run a __global__ function on the host, which tests its maths and indexing without a GPU.
-// Threads run one after another, so kernels may use neither shared memory nor barriers.
+// Threads run one after another, so only a kernel that runs its block's threads by itself may use shared memory.
 #pragma once
 
 #define __global__
+#define __shared__
 #define __launch_bounds__(threads)
 
 namespace fitmesh {

@@ -28,7 +28,7 @@ function(fitmesh_cuda_kernels part source)
   set(name _${part}_cuda)
   set(library "${CMAKE_CURRENT_BINARY_DIR}/${name}$<TARGET_FILE_SUFFIX:_${part}_emulated>")
   set(log "${CMAKE_CURRENT_BINARY_DIR}/${name}.log")
-  file(GLOB headers "${CMAKE_CURRENT_SOURCE_DIR}/*.h" "${PROJECT_SOURCE_DIR}/common/*.h")
+  file(GLOB headers "${PROJECT_SOURCE_DIR}/*/*.h")
   add_custom_command(
     OUTPUT "${log}"
     COMMAND "${CMAKE_COMMAND}" "-DNVCC=${FITMESH_NVCC}" "-DMODE=${FITMESH_CUDA}" "-DCODE=${FITMESH_CUDA_CODE}"

@@ -15,51 +15,6 @@ using namespace fit;
 
 float clipped(float value, float high) { return least(most(value, 0), high); }
 
-// `Votes` in registration/overlap.py
-using Votes = std::tuple<In<int32_t>, In<int32_t>, In<float>, In<float>, In<bool>>;
-
-// Each cell's share of the votes for having a partner, where a vote in cell a counts as influence[a][b]^4 in cell b.
-void overlap_chances(In<int32_t> owners, In<float> influence, const Votes& own, const Votes& others, Out<float> chances) {
-  const size_t count = chances.size();
-  std::vector<double> votes(2 * count), sums(2 * count);  // Those for, and then those against.
-  for (const bool is_own : {false, true}) {
-    const auto& [asking, landed, areas, close, rejected] = is_own ? own : others;
-    const int32_t* where = (is_own ? asking : landed).data();
-    for (size_t k = 0, size = areas.size(); k < size; ++k) {
-      if (rejected.data()[k] != is_own) continue;
-      votes[is_own * count + owners.data()[where[k]]] += areas.data()[k] * (is_own ? 1 - close.data()[k] : close.data()[k]);
-    }
-  }
-  for_each(2 * count, 2 * count, 1, [&](size_t at) {
-    const double vote = votes[at];
-    const float* row = influence.data() + at % count * count;
-    double* sum = sums.data() + at / count * count;
-    if (vote == 0) return;
-    for (size_t cell = 0; cell < count; ++cell) {
-      const double square = double(row[cell]) * row[cell];
-      sum[cell] += vote * square * square;
-    }
-  });
-  for (size_t cell = 0; cell < count; ++cell) chances.data()[cell] = float(1 - sums[count + cell] / (sums[cell] + sums[count + cell] + 1e-300));
-}
-
-// For each sample, the mean excess over its neighbours: see `_tearing` in registration/initialization/scoring.py.
-void tearing(In<float> own, In<int32_t> here, In<float> other, In<int32_t> there, In<float> shares, float scale, float growth,
-             float slack, float reach, Out<float> excess) {
-  const int32_t count = int32_t(shares.size()), *a = here.data(), *b = there.data();
-  const float* share = shares.data();
-  for_each(count, count, 1, [&](int64_t i) {
-    const float *near = own.data() + a[i] * own.shape(1), *far = other.data() + b[i] * other.shape(1);
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int32_t j = 0; j < count; ++j) {
-      const float distance = near[a[j]], weighted = share[j] * most(scale * far[b[j]] - growth * distance - slack, 0);
-      sum += distance < reach ? weighted : 0;
-    }
-    excess.data()[i] = sum;
-  });
-}
-
 // What it costs that two placed parts lie further apart than on the source, or nearer, or in one place. Nearer costs
 // least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part, and `along` and
 // `shortest` are (C,L) between each of the target's cells and that on which each placement has `landed`. `middles` and
@@ -181,10 +136,6 @@ void mutual_minima(In<float> matrix, Out<int32_t> in_rows, Out<int32_t> in_colum
 }  // namespace
 
 void bind_costs(nb::module_& module) {
-  module.def("overlap_chances", &overlap_chances, exact("owners"), exact("influence"), exact("own"), exact("others"), exact("chances"),
-             WithoutGil());
-  module.def("tearing", &tearing, exact("own"), exact("here"), exact("other"), exact("there"), exact("shares"), nb::arg("scale"),
-             nb::arg("growth"), nb::arg("slack"), nb::arg("reach"), exact("excess"), WithoutGil());
   module.def("part_distortions", &part_distortions, exact("parts"), exact("landed"), exact("rest"), exact("along"), exact("shortest"),
              exact("middles"), exact("normals"), nb::arg("radius"), nb::arg("slack"), nb::arg("spacing"), exact("costs"), WithoutGil());
   module.def("add_joints", &add_joints, exact("motions"), exact("firsts"), exact("joints"), exact("points"), exact("plays"),

@@ -25,6 +25,9 @@ struct Measures {
   }
 };
 
+// How likely a pair is true, given the square of its distance in usual distances. Where a partner is certain, it always is.
+FITMESH_HD float posterior(float chance, float square) { return chance / (chance + (1 - chance) * (1 + square)); }
+
 // Each pair's weight, and its offset from the target to the source.
 struct Weights {
   struct Settings {
@@ -42,8 +45,7 @@ struct Weights {
   FITMESH_HD void operator()(int64_t k) const {
     const Settings& s = settings;
     const float ratio = distances[k] / s.usual, facing = most(cosines[k], 0);
-    const float posterior = chances[k] / (chances[k] + (1 - chances[k]) * (1 + ratio * ratio));  // As in overlap.py.
-    weights[k] = rejected[k] ? 0 : s.factor * areas[k] * facing * facing * posterior;
+    weights[k] = rejected[k] ? 0 : s.factor * areas[k] * facing * facing * posterior(chances[k], ratio * ratio);
     const Vec3 offset = on_source[k] - on_target[k], along = offset - dot(offset, normals[k]) * normals[k];
     offsets[k] = s.radius > 0 ? offset - (s.radius / most(sqrtf(dot(along, along)), s.radius)) * along : offset;
   }

@@ -5,6 +5,12 @@
 
 namespace fitmesh::fit {
 
+// The W for which r^T W r is plane (n . r)^2 + point |r|^2.
+FITMESH_HD Sym3 metric_of(Vec3 n, float plane, float point) {
+  const Vec3 m = plane * n;
+  return {m.x * n.x + point, m.y * n.y + point, m.z * n.z + point, m.x * n.y, m.x * n.z, m.y * n.z};
+}
+
 // Residual k is offsets[k] plus a weighted sum of the steps of `width` vertices.
 struct Residuals {
   int64_t count, width;
@@ -15,11 +21,7 @@ struct Residuals {
 
   FITMESH_HD bool counts(int64_t k) const { return plane[k] + point[k] > 0; }
 
-  // The W for which the residual r costs r^T W r.
-  FITMESH_HD Sym3 metric(int64_t k) const {
-    const Vec3 n = normals[k], m = plane[k] * n;
-    return {m.x * n.x + point[k], m.y * n.y + point[k], m.z * n.z + point[k], m.x * n.y, m.x * n.z, m.y * n.z};
-  }
+  FITMESH_HD Sym3 metric(int64_t k) const { return metric_of(normals[k], plane[k], point[k]); }
 };
 
 // A step d of one vertex costs d^T hessian d + 2 gradient . d.

@@ -1,7 +1,7 @@
 // Rigid ICP from one start, for fitmesh/geometry/rigid_icp.py.
 #pragma once
 
-#include "fit/graph.h"
+#include "fit/steps.h"
 #include "fit/voxels.h"
 
 namespace fitmesh::fit {

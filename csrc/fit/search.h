@@ -30,7 +30,7 @@ struct Tree {
   int64_t first[kMostLevels + 1];  // Each level's first node; level 0 holds the elements.
 
   // If `nodes` has twice the rows that the tree needs, the second half holds the oriented boxes.
-  Tree(const float* vertices, const float* normals, const int32_t* elements, float* nodes, int64_t rows, int64_t count, int corners)
+  FITMESH_HD Tree(const float* vertices, const float* normals, const int32_t* elements, float* nodes, int64_t rows, int64_t count, int corners)
       : vertices(vectors(vertices)), normals(vectors(normals)), elements(elements),
         nodes(reinterpret_cast<Node*>(nodes)), count(count), corners(corners), levels(0), first{} {
     int64_t size = count;

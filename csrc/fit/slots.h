@@ -10,12 +10,6 @@
 #define FITMESH_SSE
 #endif
 
-#if defined(__CUDACC__)
-#define FITMESH_SIMD
-#else
-#define FITMESH_SIMD _Pragma("omp simd")
-#endif
-
 namespace fitmesh::fit {
 
 constexpr int kSlots = 8;  // Children of a node: one a SIMD lane.

@@ -25,14 +25,28 @@ FITMESH_HD Vec3 unit(Vec3 a) { return (1 / sqrtf(most(dot(a, a), 1e-36f))) * a; 
 
 // Three floats and a zero: one SIMD register on the CPU, and one load on a GPU.
 #if defined(FITMESH_AS_CUDA)
-struct alignas(16) Padded {
-  float lanes[4];
+template <int Count>
+struct alignas(16) Lanes {
+  float lanes[Count];
+
   FITMESH_HD float operator[](int lane) const { return lanes[lane]; }
+
+  template <class Lane>
+  FITMESH_HD static Lanes of(const Lane& lane) {
+    Lanes made;
+    FITMESH_UNROLL(8)
+    for (int i = 0; i < Count; ++i) made.lanes[i] = lane(i);
+    return made;
+  }
+
+  FITMESH_HD Lanes operator+(const Lanes& b) const { return of([&](int i) { return lanes[i] + b[i]; }); }
+  FITMESH_HD Lanes operator-(const Lanes& b) const { return of([&](int i) { return lanes[i] - b[i]; }); }
+  FITMESH_HD Lanes operator*(const Lanes& b) const { return of([&](int i) { return lanes[i] * b[i]; }); }
+  FITMESH_HD friend Lanes operator*(float s, const Lanes& a) { return of([&](int i) { return s * a[i]; }); }
+  FITMESH_HD Lanes& operator+=(const Lanes& b) { return *this = *this + b; }
+  FITMESH_HD Lanes& operator-=(const Lanes& b) { return *this = *this - b; }
 };
-FITMESH_HD Padded operator+(Padded a, Padded b) { return {{a[0] + b[0], a[1] + b[1], a[2] + b[2], 0}}; }
-FITMESH_HD Padded operator*(Padded a, Padded b) { return {{a[0] * b[0], a[1] * b[1], a[2] * b[2], 0}}; }
-FITMESH_HD Padded operator*(float s, Padded a) { return {{s * a[0], s * a[1], s * a[2], 0}}; }
-FITMESH_HD Padded& operator+=(Padded& a, Padded b) { return a = a + b; }
+using Padded = Lanes<4>;
 #else
 typedef float Padded __attribute__((vector_size(16)));
 #endif
@@ -52,7 +66,7 @@ FITMESH_HD Vec3 operator*(const Sym3& m, Vec3 a) {
 }
 
 // An (N,3) array of floats as N vectors.
-inline const Vec3* vectors(const float* data) { return reinterpret_cast<const Vec3*>(data); }
-inline Vec3* vectors(float* data) { return reinterpret_cast<Vec3*>(data); }
+FITMESH_HD const Vec3* vectors(const float* data) { return reinterpret_cast<const Vec3*>(data); }
+FITMESH_HD Vec3* vectors(float* data) { return reinterpret_cast<Vec3*>(data); }
 
 }  // namespace fitmesh::fit

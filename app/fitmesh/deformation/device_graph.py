@@ -29,7 +29,7 @@ class DeviceGraphDeformation(GraphDeformation):
             nodes=nodes,
             followed=followed,
             weights=weights,
-            poses=self._poses,
+            poses=self.poses,
             vertices=vertices,
             maps=device.empty_array(len(nodes), 7, 4),
             positions=positions,
@@ -46,4 +46,4 @@ def skinned_on(device: Device, deformation: GraphDeformation) -> GraphDeformatio
         return deformation
     graph = deformation.graph
     skin = tuple(map(device.packed, (graph.nodes, graph.followed, graph.weights)))
-    return DeviceGraphDeformation(graph, deformation._poses, device, on_device(graph.surface, device), skin)
+    return DeviceGraphDeformation(graph, deformation.poses, device, on_device(graph.surface, device), skin)

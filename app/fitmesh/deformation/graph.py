@@ -1,25 +1,29 @@
-"""The embedded deformation graph: a few nodes carry the whole surface. The kernels are in csrc/fit/graph.h."""
+"""The embedded deformation graph: a few nodes carry the whole surface. The kernels are in csrc/trials/graph.h."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_matrix, csr_matrix
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
+from fitmesh.deformation.pattern import Pattern
 from fitmesh.geometry.caching import cached
-from fitmesh.geometry.devices import on_host
+from fitmesh.geometry.devices import CPU, on_host
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations
-from fitmesh.geometry.surface import dots, lengths, spans, unit
+from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
+# The factor by which a step shrinks its residual. At ten times this, a stiff term leaves the soft parts unsolved.
+TOLERANCE = 1e-4
 _EYE = np.eye(3, dtype=np.float32)
 
 
@@ -78,11 +82,38 @@ class DeformationGraph:
         weights = (1 - distances[:FOLLOWED] / limit).clip(0) ** 2
         self.followed, self.weights = np.ascontiguousarray(followed[:, :FOLLOWED]), floats((weights / weights.sum(0)).T)
         self.areas = self.skinning.T @ surface.areas.astype(np.float64)
-        links = self._link(firmness, self._struts(hidden, joints.owners[seeds]), joints)
-        self.link_weights = links[:, 3] * links[:, 6]  # Of each squared gap, in the squared strain.
-        skin, material = (self.followed, self.weights), (MATERIAL.size, MATERIAL.yielding, MATERIAL.damping)
-        self.native = kernels.Graph(
-            surface.points, self.nodes, *skin, self.links, links, floats(self.areas), floats(firmness[seeds]), *material
+        self._links = self._link(firmness, self._struts(hidden, joints.owners[seeds]), joints)
+        self.link_weights = self._links[:, 3] * self._links[:, 6]  # Of each squared gap, in the squared strain.
+        self._firmness = floats(firmness[seeds])
+        self.skin = SimpleNamespace(
+            rest=surface.points, normals=surface.normals, nodes=self.nodes, followed=self.followed, weights=self.weights
+        )
+
+    @cached
+    def arrays(self) -> SimpleNamespace:
+        """As the kernels take it. A node's stretch is fitted to the links in a wide area, which `pooling` weighs."""
+        count, rests = len(self.nodes), self.nodes[self.links[:, 1]] - self.nodes[self.links[:, 0]]
+        pooling = np.zeros((count, -(-count // 8), 8), np.float32)  # Its rows fill whole SIMD registers.
+        near = pooling.reshape(count, -1)[:, :count]
+        np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2), out=near)
+        moments = (self.link_weights[:, None, None] * rests[:, :, None] * rests[:, None]).reshape(-1, 9)
+        rest = (near @ floats(sum_by(self.links.ravel(), np.repeat(moments, 2, axis=0), count))).reshape(-1, 3, 3)
+        ridge = MATERIAL.ridge * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
+        return SimpleNamespace(
+            skin=self.skin,
+            pattern=Pattern.of(self.links, count),
+            ends=self.links,
+            links=self._links,
+            areas=floats(self.areas),
+            firmness=self._firmness,
+            pooling=pooling,
+            rest_moments=rest,
+            inverse_moments=floats(np.linalg.inv(rest + ridge * _EYE)),
+            size=MATERIAL.size,
+            yielding=MATERIAL.yielding,
+            shrinking=MATERIAL.shrinking,
+            damping=MATERIAL.damping,
+            allowance=ALLOWANCE,
         )
 
     @cached
@@ -124,23 +155,6 @@ class DeformationGraph:
         scales = ((spreads[1] + radius**2 / 10) / (spreads[0] + radius**2 / 10)).clip(0.1, 10) ** 0.5
         places = after + scales[:, None] * np.einsum("jab,jb->ja", rotations, self.nodes - before)
         return self._posed(rotations, places, scales)
-
-    def stretch(self, poses: np.ndarray) -> None:
-        """Sets the stretch that each node is allowed, fitted by least squares to the links in a wide area."""
-        pooling, rest, inverse = self.pooling
-        self.native.stretch(poses, pooling @ self._moments(poses), rest, inverse, ALLOWANCE)
-
-    @cached
-    def pooling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        pooling = np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2))
-        rest = (pooling @ self._moments(self.at_rest()._poses)).reshape(-1, 3, 3)
-        ridge = MATERIAL.ridge * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
-        return pooling, rest, np.linalg.inv(rest + ridge * _EYE)
-
-    def _moments(self, poses: np.ndarray) -> np.ndarray:
-        sums = np.empty((len(poses), 9), np.float32)
-        self.native.moments(poses, sums)
-        return sums
 
     def _posed(
         self, rotations: np.ndarray, places: np.ndarray, scales: np.ndarray, stretches: np.ndarray = _EYE
@@ -204,7 +218,7 @@ class GraphDeformation:
     """
 
     graph: DeformationGraph
-    _poses: np.ndarray  # (J,22) float32: the rotation's columns, the place, the scale and the stretch
+    poses: np.ndarray  # (J,22) float32: the rotation's columns, the place, the scale and the stretch
 
     def surface(self) -> Samples:
         return self.graph.samples.at(*self.oriented(self.graph.samples.numbers))
@@ -213,8 +227,8 @@ class GraphDeformation:
         return self.oriented(self.graph.surface.numbers if vertices is None else vertices)[0]
 
     def transforms(self, vertices: np.ndarray) -> np.ndarray:
-        turns, stretches = self._poses[:, :9].reshape(-1, 3, 3), self._poses[:, 13:].reshape(-1, 3, 3)
-        columns = self.graph.skinning[vertices] @ ((stretches @ turns).reshape(-1, 9) * self._poses[:, 12:13])
+        turns, stretches = self.poses[:, :9].reshape(-1, 3, 3), self.poses[:, 13:].reshape(-1, 3, 3)
+        columns = self.graph.skinning[vertices] @ ((stretches @ turns).reshape(-1, 9) * self.poses[:, 12:13])
         return columns.reshape(-1, 3, 3).transpose(0, 2, 1)
 
     def smoothed(self, field: np.ndarray) -> np.ndarray:
@@ -230,33 +244,33 @@ class GraphDeformation:
 
     @cached
     def strains(self) -> Strains:
-        gaps, sizes = np.empty((2, len(self._poses)), np.float32)
-        scale, square = self.graph.native.strains(self._poses, gaps, sizes)
-        return Strains(scale, square, gaps, sizes)
+        gaps, sizes = np.empty((2, len(self.poses)), np.float32)
+        whole = np.empty(2, np.float32)
+        CPU.trials.run("strains", graph=self.graph.arrays, poses=self.poses, whole=whole, gaps=gaps, sizes=sizes)
+        return Strains(float(np.exp(whole[0])), float(whole[1]), gaps, sizes)
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> GraphDeformation:
         """One Gauss-Newton step, by conjugate gradients."""
-        poses = self._poses.copy()
-        # Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
-        # A part without partners would only grow by it, step after step.
-        scale = self.scale() * np.exp(held**4 * (min(self.strain(), MATERIAL.shrinking) / MATERIAL.size) ** 2)
-        self.graph.native.step(poses, [part.arrays() for part in residuals], stiffness, scale)
-        self.graph.stretch(poses)
-        return replace(self, _poses=poses)
+        poses, terms = np.empty_like(self.poses), [part.arrays() for part in residuals]
+        given = {"graph": self.graph.arrays, "poses": self.poses, "residuals": terms, "tolerance": TOLERANCE}
+        CPU.trials.run("step", **given, stiffness=stiffness, held=held, stepped=poses)
+        return replace(self, poses=poses)
 
     def resized(self, factor: float) -> GraphDeformation:
         """Scaled about the origin."""
-        poses = self._poses.copy()
+        poses = self.poses.copy()
         poses[:, 9:13] *= factor
-        return replace(self, _poses=poses)
+        return replace(self, poses=poses)
 
     def shifted(self, moves: np.ndarray) -> GraphDeformation:
         """By a smooth (N,3) field."""
-        poses = self._poses.copy()
+        poses = self.poses.copy()
         poses[:, 9:12] += moves[self.graph.seeds]
-        return replace(self, _poses=poses)
+        return replace(self, poses=poses)
 
     def oriented(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         positions, normals = np.empty((2, len(vertices), 3), np.float32)
-        self.graph.native.move(self._poses, vertices, self.graph.surface.normals, positions, normals, 1)
+        maps = np.empty((len(self.poses), 7, 4), np.float32)
+        given = {"poses": self.poses, "vertices": vertices, "maps": maps, **vars(self.graph.skin)}
+        CPU.native.library.module.skin(**given, positions=positions, turned=normals)
         return positions, normals

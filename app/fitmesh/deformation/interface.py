@@ -46,9 +46,10 @@ class Residuals:
         ).sum(1)
         return plane @ (moved * normals).sum(1).square() + point @ moved.square().sum(1)
 
-    def arrays(self) -> tuple[np.ndarray, ...]:
+    def arrays(self) -> Residuals:
         """As csrc/fit/residuals.h takes them."""
-        return np.ascontiguousarray(on_host(self.corners), np.int32), *(floats(on_host(part)) for part in self.values())
+        corners = np.ascontiguousarray(on_host(self.corners), np.int32)
+        return Residuals(corners, *(floats(on_host(part)) for part in self.values()))
 
     def tensors(self, device: Any) -> tuple[Tensor, ...]:
         import torch

@@ -141,7 +141,8 @@ class LinearDeformation:
 
     def _normal_equations(self, part: Residuals) -> tuple[np.ndarray, np.ndarray]:
         """In the model's own frame, so that a fit gains nothing by shrinking."""
-        corners, coefficients, offsets, normals, plane, point = part.arrays()
+        part = part.arrays()
+        corners, (coefficients, offsets, normals, plane, point) = part.corners, part.values()
         offsets, normals = offsets @ self.pose.rotation / self.pose.scale, normals @ self.pose.rotation
         points, waves, modes = (
             np.einsum("kc,kc...->k...", coefficients, values[corners])

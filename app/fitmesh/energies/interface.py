@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 from fitmesh.deformation.interface import Deformation, Residuals
 
+KERNELS = {"none": 0, "soft": -0.5, "cauchy": -1}  # The robust kernels, with the exponents of their weights.
+
 
 @dataclass(frozen=True)
 class Correspondences:
@@ -34,7 +36,7 @@ class Correspondences:
 def robust_weights(ratios: Any, kernel: str) -> Any:
     """For iteratively reweighted least squares. Under `soft` (pseudo-Huber) a far pair still pulls, with a bounded
     force; under `cauchy` it lets go."""
-    return (1 + ratios**2) ** {"none": 0, "soft": -0.5, "cauchy": -1}[kernel]
+    return (1 + ratios**2) ** KERNELS[kernel]
 
 
 @dataclass(frozen=True)

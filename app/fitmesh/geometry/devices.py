@@ -1,4 +1,4 @@
-"""Where the stages on triangles keep their arrays and run their kernels. `gpu.py` does the same with tensors."""
+"""Where a fit runs its kernels, and where the stages on triangles keep their arrays. `gpu.py` has tensors."""
 
 from __future__ import annotations
 
@@ -34,6 +34,11 @@ class Device:
     def native(self) -> _Native:
         """The kernels of csrc/fit/kernels.h, as methods. Their outputs come from `empty_array`."""
         return _Native(self, self.kernels or load("fit", "cpu"))
+
+    @cached_property
+    def trials(self) -> Library:
+        """The kernels of csrc/trials/kernels.h, which take the host's arrays."""
+        return load("trials", self.kernels.variant if self.kernels else "cpu")
 
     @property
     def ops(self) -> Library:

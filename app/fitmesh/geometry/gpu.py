@@ -17,7 +17,7 @@ from fitmesh.native.library import Library, cuda_library
 
 
 class Gpu(Device):
-    out_of_memory = (torch.cuda.OutOfMemoryError,)
+    out_of_memory = torch.cuda.OutOfMemoryError, MemoryError
 
     def __init__(self, place: torch.device, kernels: Library) -> None:
         """With the emulated kernels, the place is the CPU."""
@@ -34,7 +34,7 @@ class Gpu(Device):
             # thread that works ahead does not share.
             place = torch.device("cuda", int(worker) % count if worker.isdigit() else torch.cuda.current_device())
         kernels = cuda_library("fit", place)
-        if kernels is None or cuda_library("ops", place) is None:
+        if kernels is None or not all(cuda_library(part, place) for part in ("ops", "trials")):
             raise InputError(f"device={name}: fit-mesh's CUDA kernels cannot run, as its warning says. Use device=cpu.")
         return cls(place, kernels)
 

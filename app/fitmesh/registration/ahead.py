@@ -28,8 +28,8 @@ def working_ahead(pair: Pair) -> Iterator[Callable[[Task], Task]]:
     template, target = pair.template, pair.target
     try:
         # All of these are cached, so the stages find them done.
-        ahead(lambda: (template.graph(MIDDLE).pooling, target.samples(MIDDLE.samples)))
-        ahead(lambda: (template.graph(LARGE).pooling, target.samples(LARGE.samples)))
+        ahead(lambda: (template.graph(MIDDLE).arrays, target.samples(MIDDLE.samples)))
+        ahead(lambda: (template.graph(LARGE).arrays, target.samples(LARGE.samples)))
         ahead(lambda: template.crossings)
         ahead(lambda: target.crossings)
         yield ahead

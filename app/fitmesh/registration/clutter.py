@@ -8,12 +8,14 @@ import numpy as np
 
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.surface import dots, lengths
-from fitmesh.registration.parameters import LARGE
+from fitmesh.registration.parameters import LARGE, MIDDLE
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.subjects import TRACE, only
-from fitmesh.registration.refinement import on_graph
+from fitmesh.registration.refinement import handed_over
 from fitmesh.registration.stages import FINALS
 from fitmesh.registration.state import Registration
+from fitmesh.registration.trials.batching import alone
+from fitmesh.registration.trials.stages import staged
 
 NEAR, SOME = 0.015, 0.25  # The source lies on a piece if it comes this near to this share of it, facing the same way.
 MOST = 0.6  # The scan has an optional piece if this share of it lies so.
@@ -29,7 +31,7 @@ def without_clutter(last: Registration) -> list[Registration]:
     placement = last.scene.placement.after(given.target.frame).after(pair.target.frame.inverse())
     track = None if last.scene.track is None else placement.inverse()(last.scene.placement(last.scene.track))
     scene = replace(last.scene, pair=pair, placement=placement, guesses=None, track=track)
-    return list(on_graph(Registration.of(scene, last.deformation), FINALS))
+    return alone(staged(handed_over(Registration.of(scene, last.deformation), MIDDLE), FINALS))
 
 
 def _onto_its_subject(last: Registration) -> Pair:

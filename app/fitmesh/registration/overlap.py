@@ -8,14 +8,16 @@ back of a head is left out with the skin around a face, and a closed surface lea
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
-from fitmesh.geometry.native import kernels
+from fitmesh.geometry.devices import CPU
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.search import floats
 
 BELONGS = 0.15  # A piece of the target belongs to the subject if this share of it lies close to the source.
 
@@ -47,13 +49,25 @@ class Overlap:
 
     def estimated(self, own: Votes, others: Votes) -> Overlap:
         """From where this surface's samples have landed, and the other's."""
-        chances, belonging = np.ones_like(self.chances), self.belonging
-        if own.rejected.any():
-            kernels.overlap_chances(self.cells.owners, self.cells.influence, own, others, chances)
-        if self.pieces is not None:
-            near, seen = (np.bincount(self.pieces[own.asking], own.areas * by, len(belonging)) for by in (own.close, 1))
-            belonging = ((near + 1e-9) / (BELONGS * np.minimum(seen, near.sum()) + 1e-9)).clip(max=1).astype(np.float32)
-        return Overlap(self.cells, self.priors, chances, self.pieces, belonging)
+        CPU.trials.run("estimate", overlap=(arrays := self.arrays()), own=own, others=others)
+        return self.updated(arrays)
+
+    def arrays(self, estimates: bool = True) -> SimpleNamespace:
+        """As csrc/trials/overlap.h takes it, with copies of what an estimate changes."""
+        return SimpleNamespace(
+            owners=self.cells.owners,
+            seeds=self.cells.seeds,
+            pieces=np.zeros(0, np.int32) if self.pieces is None else np.asarray(self.pieces, np.int32),
+            areas=floats(self.cells.areas),
+            influence=self.cells.influence if estimates else np.zeros(0, np.float32),
+            priors=floats(self.priors),
+            chances=np.array(self.chances, np.float32),
+            belonging=np.array(self.belonging, np.float32),
+            belongs=BELONGS,
+        )
+
+    def updated(self, arrays: SimpleNamespace) -> Overlap:
+        return Overlap(self.cells, self.priors, arrays.chances, self.pieces, arrays.belonging)
 
     def at(self, samples: Samples) -> np.ndarray:
         chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)
@@ -71,8 +85,3 @@ class Overlap:
 
     def _belonging(self, numbers: np.ndarray) -> np.ndarray:
         return self.belonging if self.pieces is None else self.belonging.take(self.pieces.take(numbers))
-
-
-def posterior(chances: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """How likely a pair is true, given its distance in usual distances. Where a partner is certain, it always is."""
-    return chances / (chances + (1 - chances) * (1 + distances**2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Callable, Union
 
@@ -77,7 +78,7 @@ def _register(
     with working_ahead(pair) as ahead:
         # Try many hypotheses by ICP on a small deformation graph, and keep the best.
         with journal.stage("start"):
-            outcome = find(pair, options.mirror)
+            outcome = find(replace(pair, device=device), options.mirror)
             journal.follow(outcome.finalists[0].steps)
             # A shape model's best instance takes the template's place.
             registration, posterior = in_the_model(outcome.finalists[0].last, prior)

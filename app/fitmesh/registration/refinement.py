@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from fitmesh.deformation.device_graph import skinned_on
+from fitmesh.deformation.graph import GraphDeformation
 from fitmesh.deformation.vertices import FreeVertices, VertexSolver
 from fitmesh.energies.arap import ARAP
 from fitmesh.geometry.device_search import on_device
@@ -20,7 +22,7 @@ from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.lids import with_eyeballs_behind
 from fitmesh.registration.options import Options, SolverOptions
-from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
+from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES, Resolution
 from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.stages import FINE, STIFF
@@ -35,12 +37,18 @@ TRACKED_STEPS = 4  # A track has the detail already, and further steps would und
 def on_graph(
     start: Registration, stage: Stage, settings: Settings = DEFAULTS, device: Device = CPU
 ) -> Iterator[Registration]:
-    """First rescales the scene so that the source has its own size again, since all lengths refer to that."""
+    start = handed_over(start, stage.resolution)
+    return nonrigid_icp(
+        start.with_(skinned_on(device, cast(GraphDeformation, start.deformation))), stage, settings, device
+    )
+
+
+def handed_over(start: Registration, resolution: Resolution) -> Registration:
+    """To that graph. It rescales the scene so that the source has its own size again, since all lengths refer to that."""
     scene, template = start.scene, start.scene.pair.template
     resize = 1.0 if template.is_anchored else 1 / start.deformation.scale()
-    deformation = template.graph(stage.resolution).taking_over(start.deformation).resized(resize)
-    scene = replace(scene, placement=Similarity(resize).after(scene.placement))
-    return nonrigid_icp(Registration(scene, skinned_on(device, deformation), start.overlap), stage, settings, device)
+    deformation = template.graph(resolution).taking_over(start.deformation).resized(resize)
+    return Registration(replace(scene, placement=Similarity(resize).after(scene.placement)), deformation, start.overlap)
 
 
 def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:

@@ -29,6 +29,8 @@ from fitmesh.registration.records import Fit
 from fitmesh.registration.stages import FOLLOWING, RESETTLED, TRACKING
 from fitmesh.registration.state import Registration, Scene
 from fitmesh.registration.terms import Settings
+from fitmesh.registration.trials.batching import alone
+from fitmesh.registration.trials.stages import staged
 
 LEAK = 0.15  # Each frame forgets this share of the drift so far,
 MODELLED = 0.8  # or this share if blendshapes pose the reference, which then slides little.
@@ -84,7 +86,7 @@ def _followed(pair: Pair, previous: np.ndarray, settings: Settings) -> Iterator[
     before = template.reshaped(placement(points))
     for side in pair.sides:
         scene = Scene(replace(pair, template=before), placement, side, heeded=True)
-        *_, last = nonrigid_icp(Registration.of(scene, before.graph(SMALL).at_rest()), FOLLOWING)
+        *_, last = alone(staged(Registration.of(scene, before.graph(SMALL).at_rest()), FOLLOWING))
         start = with_lids(last, LEAST) or last.with_(before.graph(LARGE).taking_over(last.deformation))
         *_, last = nonrigid_icp(start.outside_only(), TRACKING, settings)
         yield last
@@ -120,5 +122,5 @@ def _anchored(pair: Pair, followed: Registration) -> Candidate:
     )
     samples, radius = graph.samples, (template.area / MIDDLE.nodes) ** 0.5
     bent = graph.through(samples.numbers, positions[samples.numbers], samples.areas, radius)
-    steps = list(nonrigid_icp(Registration(scene, bent, followed.overlap), RESETTLED))
+    steps = alone(staged(Registration(scene, bent, followed.overlap), RESETTLED))
     return Candidate(Hypothesis("the previous frame", scene, POSED), steps, score(steps[-1], MIDDLE))

@@ -12,13 +12,15 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.similarity import Similarity, best_similarity
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.clutter import without_clutter
-from fitmesh.registration.icp import Stage, nonrigid_icp
-from fitmesh.registration.initialization.scoring import Score, score
+from fitmesh.registration.icp import Stage
+from fitmesh.registration.initialization.scoring import Score, score, scored
 from fitmesh.registration.parameters import MIDDLE, SMALL
 from fitmesh.registration.preprocess.pair import Pair
-from fitmesh.registration.refinement import on_graph
+from fitmesh.registration.refinement import handed_over
 from fitmesh.registration.stages import FINALS, FROM_AFAR, FROM_NEAR, GUESSED, SPECTRAL
 from fitmesh.registration.state import Registration, Scene
+from fitmesh.registration.trials.batching import Trial, alone
+from fitmesh.registration.trials.stages import staged
 
 # The stages by which a hypothesis is tried.
 RIGID: tuple[Stage, ...] = ()
@@ -99,6 +101,14 @@ def posed_by(name: str, pair: Pair, guesses: PointConstraints, scale: float) -> 
 
 
 def tried(hypothesis: Hypothesis) -> Candidate:
+    return alone(trial(hypothesis))
+
+
+def promoted(candidate: Candidate) -> Candidate:
+    return alone(promotion(candidate))
+
+
+def trial(hypothesis: Hypothesis) -> Trial[Candidate]:
     scene, template = hypothesis.scene, hypothesis.scene.pair.template
     graph = template.graph(SMALL)
     if points := scene.guesses and scene.guesses.moved(scene.placement):
@@ -107,15 +117,15 @@ def tried(hypothesis: Hypothesis) -> Candidate:
     else:
         steps = [Registration.of(scene, graph.at_rest())]
     for stage in hypothesis.stages:
-        steps = list(nonrigid_icp(steps[-1], stage))
-    return Candidate(hypothesis, steps, score(steps[-1], SMALL))
+        steps = yield from staged(steps[-1], stage)
+    return Candidate(hypothesis, steps, (yield from scored(steps[-1], SMALL)))
 
 
-def promoted(candidate: Candidate) -> Candidate:
+def promotion(candidate: Candidate) -> Trial[Candidate]:
     """On the middle graph, unless it is rigid: ICP on samples would only disturb an exact fit."""
     start = candidate.last.reviewed()
-    steps = [*candidate.steps, *(on_graph(start, FINALS) if candidate.hypothesis.stages else [start])]
-    return Candidate(candidate.hypothesis, steps, score(steps[-1], MIDDLE))
+    steps = (yield from staged(handed_over(start, MIDDLE), FINALS)) if candidate.hypothesis.stages else [start]
+    return Candidate(candidate.hypothesis, [*candidate.steps, *steps], (yield from scored(steps[-1], MIDDLE)))
 
 
 def decluttered(winner: Candidate) -> Candidate:

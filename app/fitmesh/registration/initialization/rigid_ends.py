@@ -13,12 +13,13 @@ from fitmesh.geometry.rigid_icp import Motions, RigidIcp, Round
 from fitmesh.geometry.similarity import Similarity, best_similarity, rotations_about
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.correspondences import Nearest
-from fitmesh.registration.icp import nonrigid_icp
 from fitmesh.registration.initialization.hypothesis import Candidate
 from fitmesh.registration.initialization.limbs import from_tips, limbs_of
 from fitmesh.registration.initialization.scoring import score
 from fitmesh.registration.parameters import MIDDLE, TURN
 from fitmesh.registration.stages import RESETTLED, SHIFTED
+from fitmesh.registration.trials.batching import alone
+from fitmesh.registration.trials.stages import staged
 
 END = 0.1  # The length of a limb's end, as a share of the source's diagonal.
 NECK = 1.5  # With the joint above it, an end is this many times as long.
@@ -31,8 +32,8 @@ def settled_ends(winner: Candidate) -> Candidate:
     if not (found := winner.hypothesis.stages and _placed(winner)):
         return winner
     scene = replace(winner.last.scene, guesses=winner.varied(*found).scene.guesses)
-    *_, shifted = nonrigid_icp(replace(winner.last, scene=scene), SHIFTED)
-    steps = [*winner.steps, *nonrigid_icp(shifted, RESETTLED)]
+    *_, shifted = alone(staged(replace(winner.last, scene=scene), SHIFTED))
+    steps = [*winner.steps, *alone(staged(shifted, RESETTLED))]
     return replace(winner, steps=steps) if score(steps[-1], MIDDLE).cost < winner.cost + 0.02 else winner
 
 

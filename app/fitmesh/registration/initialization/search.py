@@ -11,12 +11,21 @@ from concurrent.futures import Executor
 from typing import Callable, NamedTuple
 from weakref import WeakKeyDictionary
 
+from fitmesh.geometry.devices import Device
 from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.crossover import crossover
 from fitmesh.registration.initialization.extremities import matched_extremities
 from fitmesh.registration.initialization.fillings import without_fillings
 from fitmesh.registration.initialization.given import given
-from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, decluttered, promoted, ranked, tried
+from fitmesh.registration.initialization.hypothesis import (
+    Candidate,
+    Hypothesis,
+    decluttered,
+    promoted,
+    promotion,
+    ranked,
+    trial,
+)
 from fitmesh.registration.initialization.intrinsic import (
     geodesic_maps,
     propagated_maps,
@@ -30,6 +39,7 @@ from fitmesh.registration.initialization.rigid_ends import settled_ends
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.threads import thread_pool
+from fitmesh.registration.trials.batching import side_by_side
 
 Candidates = Sequence[Candidate]
 Seed = Callable[[Pair], Iterable[Hypothesis]]
@@ -120,7 +130,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
             if fragments := list(without_fillings(alike)):
                 candidates += explored(fragments, SEEDS, MOVES, pool, ROUNDS)
         allowed = [one for one in candidates if mirror or not one.pair.is_mirrored]
-        finalists = ranked(pool.map(promoted, best_that_differ(allowed, FINALISTS)))
+        finalists = ranked(side_by_side(map(promotion, best_that_differ(allowed, FINALISTS)), pool, pair.device))
         finalists[0] = settled_ends(decluttered(finalists[0]))
         unguided, best = min(allowed, key=lambda one: one.score.shapes), ranked(candidates)[0]
         is_misled = pair.landmarks and unguided.score.shapes < ranked(allowed)[0].score.shapes
@@ -131,7 +141,7 @@ def search(pair: Pair, mirror: bool | str) -> Outcome:
 def explored(
     hands: Sequence[Pair], seeds: Sequence[Seed], moves: Sequence[Move], pool: Executor, rounds: int = 1
 ) -> list[Candidate]:
-    first = _tried([propose(hand) for hand in hands for propose in seeds], pool)
+    first = _tried([propose(hand) for hand in hands for propose in seeds], pool, hands[0].device)
     candidates = [one for one in first if not is_needlessly_cut(one)] or first
     varied: set[tuple[Move, Candidate]] = set()
     for _ in range(rounds):
@@ -139,7 +149,7 @@ def explored(
         for move in (move for move in moves if move.applies(ranked(candidates)[0])):
             parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
             varied |= {(move, parent) for parent in parents}
-            children = _tried([move.propose(parent, candidates) for parent in parents], pool)
+            children = _tried([move.propose(parent, candidates) for parent in parents], pool, hands[0].device)
             allowed = (child for child in children if not (child.pair.prealigned and child.is_turned_round))
             candidates.extend(child for child in allowed if not is_needlessly_cut(child))
         if ranked(candidates)[0].cost > before.cost - GAIN:
@@ -157,10 +167,10 @@ def best_that_differ(candidates: Candidates, gaps: Sequence[float]) -> list[Cand
     return chosen
 
 
-def _tried(proposals: Iterable[Iterable[Hypothesis]], pool: Executor) -> list[Candidate]:
+def _tried(proposals: Iterable[Iterable[Hypothesis]], pool: Executor, device: Device) -> list[Candidate]:
     """Proposals are generators, so their work too is shared among the threads."""
     made: Iterable[list[Hypothesis]] = pool.map(list, proposals)
-    return list(pool.map(tried, (hypothesis for some in made for hypothesis in some)))
+    return side_by_side((trial(hypothesis) for some in made for hypothesis in some), pool, device)
 
 
 def _until_symmetric(move: Move) -> Move:

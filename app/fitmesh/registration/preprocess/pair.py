@@ -12,6 +12,7 @@ from fitmesh.geometry.caching import cached
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.colour_field import ColourField
 from fitmesh.geometry.curves import arc_lengths
+from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import TriangleIndex, floats
 from fitmesh.geometry.shape import Shape
@@ -46,6 +47,7 @@ class Pair:
     is_cut: bool = False  # Whether flat caps are taken for cuts.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
     signs: tuple[int, int, int] = 1, 1, 1  # Of the axes, between the two files' coordinate systems.
+    device: Device = CPU  # Runs the trials.
 
     @property
     def source_samples(self) -> Samples:
@@ -109,7 +111,9 @@ class Pair:
         return list(dict.fromkeys([*closed, *(pair.opened() for pair in closed)]))
 
     def onto_own_reflection(self) -> Pair:
-        return Pair(self.template, as_target(self.template), None, None, False, self.threads).mirrored()
+        return Pair(
+            self.template, as_target(self.template), None, None, False, self.threads, device=self.device
+        ).mirrored()
 
     @cached
     def whole_scale(self) -> float:
