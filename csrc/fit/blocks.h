@@ -26,6 +26,8 @@ FITMESH_HD Row unit_row(int a) { return Row{float(a == 0), float(a == 1), float(
 // Of the seven unknowns.
 FITMESH_HD float total(const Row& v) { return (v[0] + v[4]) + (v[1] + v[5]) + ((v[2] + v[6]) + v[3]); }
 
+FITMESH_HD float whole(const Row& v) { return total(v) + v[7]; }
+
 // The total of each row.
 FITMESH_HD Row totals(const Block& m) {
   const auto pairs = [](const Row& a, const Row& b) {

@@ -9,10 +9,10 @@ namespace {
 
 using namespace fit;
 
-// Goes through the nodes breadth first, and gives each the wave after the latest of its neighbours so far.
-void waves(In<int32_t> links, Out<int32_t> found) {
+// Goes through the nodes breadth first, and gives each the first colour that none of its neighbours has.
+void colours(In<int32_t> links, Out<int32_t> found) {
   const int32_t nodes = int32_t(found.size()), *ends = links.data();
-  int32_t* wave = found.data();
+  int32_t* colour = found.data();
   std::vector<std::vector<int32_t>> around(nodes);
   for (size_t e = 0; e < links.size(); ++e) around[ends[e]].push_back(ends[e ^ 1]);
   std::vector<int32_t> order;
@@ -20,12 +20,14 @@ void waves(In<int32_t> links, Out<int32_t> found) {
   const auto reach = [&](int32_t node) {
     if (!is_reached[node]) is_reached[node] = true, order.push_back(node);
   };
-  std::fill_n(wave, nodes, -1);
+  std::fill_n(colour, nodes, nodes);
+  std::vector<int32_t> barred(nodes + 1, -1);  // The last node to have a neighbour of each colour.
   for (int32_t at = 0, root = 0; at < nodes; ++at) {
     while (at == int32_t(order.size())) reach(root++);
-    int32_t latest = -1;
-    for (int32_t other : around[order[at]]) reach(other), latest = std::max(latest, wave[other]);
-    wave[order[at]] = latest + 1;
+    const int32_t node = order[at];
+    for (int32_t other : around[node]) reach(other), barred[colour[other]] = node;
+    colour[node] = 0;
+    while (barred[colour[node]] == node) ++colour[node];
   }
 }
 
@@ -54,7 +56,7 @@ void overlaps(In<int32_t> followed, In<float> weights, In<float> areas, In<float
 void bind_graph(nb::module_& module) {
   module.def("overlaps", &overlaps, exact("followed"), exact("weights"), exact("areas"), exact("values"), exact("rows"),
              exact("sums"), WithoutGil());
-  module.def("waves", &waves, exact("links"), exact("found"));
+  module.def("colours", &colours, exact("links"), exact("found"));
 }
 
 }  // namespace fitmesh

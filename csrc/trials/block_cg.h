@@ -11,12 +11,12 @@ namespace fitmesh::fit {
 
 // `Pattern` in deformation/pattern.py
 struct Pattern : Record {
-  Input<int32_t> rank, waves, first, column, first_above, slots;
+  Input<int32_t> rank, colours, first, column, first_above, slots;
   Input<int32_t, 2> above;
 
   template <class Visit>
   void fields(const Visit& visit) {
-    visit("rank", rank), visit("waves", waves), visit("first", first), visit("column", column);
+    visit("rank", rank), visit("colours", colours), visit("first", first), visit("column", column);
     visit("first_above", first_above), visit("above", above), visit("slots", slots);
   }
 
@@ -47,9 +47,9 @@ struct BlockSystem {
   // x becomes (D + L)^-1 x.
   template <class Team>
   FITMESH_HD void forwards(const Team& team, Row* x) const {
-    for (int32_t wave = 0; wave + 1 < pattern.waves.size; ++wave) {
-      team.each(pattern.waves[wave + 1] - pattern.waves[wave], [&](int32_t k) {
-        const int32_t r = pattern.waves[wave] + k;
+    for (int32_t colour = 0; colour + 1 < pattern.colours.size; ++colour) {
+      team.each(pattern.colours[colour + 1] - pattern.colours[colour], [&](int32_t k) {
+        const int32_t r = pattern.colours[colour] + k;
         Row rest = x[r];
         for (int32_t i = pattern.first_above[r]; i < pattern.first_above[r + 1]; ++i) {
           rest -= times(x + pattern.above[2 * i], blocks[pattern.above[2 * i + 1]]);
@@ -62,9 +62,9 @@ struct BlockSystem {
   // x becomes (D + U)^-1 b.
   template <class Team>
   FITMESH_HD void backwards(const Team& team, const Row* b, Row* x) const {
-    for (int32_t wave = int32_t(pattern.waves.size) - 1; wave > 0; --wave) {
-      team.each(pattern.waves[wave] - pattern.waves[wave - 1], [&](int32_t k) {
-        const int32_t r = pattern.waves[wave] - 1 - k;
+    for (int32_t colour = int32_t(pattern.colours.size) - 1; colour > 0; --colour) {
+      team.each(pattern.colours[colour] - pattern.colours[colour - 1], [&](int32_t k) {
+        const int32_t r = pattern.colours[colour] - 1 - k;
         Block sums{};
         for (int32_t i = pattern.first[r] + 1; i < pattern.first[r + 1]; ++i) {
           for (int a = 0; a < kUnknowns; ++a) sums.rows[a] += blocks[i].rows[a] * x[pattern.column[i]];

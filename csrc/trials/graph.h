@@ -244,7 +244,7 @@ struct Graph {
         FITMESH_UNROLL(9)
         for (int i = 0; i < 9; ++i) sums[i] += weights * moments[9 * r + i];
       }
-      const auto pooled = [&](int i) { return total(sums[i]) + sums[i][7]; };
+      const auto pooled = [&](int i) { return whole(sums[i]); };
       const Vec3 now[3] = {{pooled(0), pooled(1), pooled(2)}, {pooled(3), pooled(4), pooled(5)}, {pooled(6), pooled(7), pooled(8)}};
       allow(poses[node].stretch, now, vectors(given.rest_moments.data) + 3 * node, vectors(given.inverse_moments.data) + 3 * node);
     });

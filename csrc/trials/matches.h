@@ -12,30 +12,27 @@ struct SampleArrays : Record {
   Input<float, 3> points, normals;
   Input<float> areas, rejected;
   Input<int32_t> numbers, elements;  // The elements are in the order of the tree,
-  int corners;                       // and have this many corners each.
+  int corners, rows;                 // and have this many corners each. The tree has this many rows of boxes.
 
   template <class Visit>
   void fields(const Visit& visit) {
     visit("points", points), visit("normals", normals), visit("areas", areas), visit("rejected", rejected);
-    visit("numbers", numbers), visit("elements", elements), visit("corners", corners);
+    visit("numbers", numbers), visit("elements", elements), visit("corners", corners), visit("rows", rows);
   }
 
   void check() const {
     if (corners != 1 && corners != 3) throw std::invalid_argument("an element has 1 or 3 corners");
     normals.exactly(points.size), areas.exactly(points.size), rejected.exactly(points.size), numbers.exactly(points.size);
+    if (const Tree made = tree(nullptr, nullptr, nullptr); rows < made.first[made.levels]) throw std::invalid_argument("the tree has too few rows");
   }
 
   FITMESH_HD int32_t size() const { return int32_t(points.size); }
 
-  FITMESH_HD Tree tree(const Vec3* at, const Vec3* facing, float* nodes, int64_t rows) const {
-    return {reinterpret_cast<const float*>(at), reinterpret_cast<const float*>(facing), elements.data, nodes, rows, elements.size / corners, corners};
-  }
+  FITMESH_HD Tree tree(Node* nodes) const { return tree(points.all(), normals.all(), nodes); }
 
-  // With room for its boxes, which `refit` has yet to set.
-  FITMESH_HD Tree tree(const Vec3* at, const Vec3* facing, Room& room) const {
-    Tree made = tree(at, facing, nullptr, -1);
-    made.nodes = room.take<Node>(made.first[made.levels]);
-    return made;
+  FITMESH_HD Tree tree(const Vec3* at, const Vec3* facing, Node* nodes) const {
+    return {reinterpret_cast<const float*>(at), reinterpret_cast<const float*>(facing), elements.data,
+            reinterpret_cast<float*>(nodes), rows, elements.size / corners, corners};
   }
 };
 
@@ -61,13 +58,15 @@ struct Posed {
   }
 };
 
-// Samples of the source, where the graph has carried them.
+// Samples of the source, where the graph has carried them. Their tree is for `refit` to set.
 struct Carried {
   const SampleArrays& rest;
   Vec3 *points, *normals;
+  Tree tree;
 
   FITMESH_HD Carried(const SampleArrays& samples, Room& room)
-      : rest(samples), points(room.take<Vec3>(samples.size())), normals(room.take<Vec3>(samples.size())) {}
+      : rest(samples), points(room.take<Vec3>(samples.size())), normals(room.take<Vec3>(samples.size())),
+        tree(samples.tree(points, normals, room.take<Node>(samples.rows))) {}
 
   template <class Team>
   FITMESH_HD void move(const Team& team, const Posed& posed) const {

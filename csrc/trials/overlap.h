@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/array.h"
-#include "fit/vec3.h"
+#include "fit/blocks.h"
 #include "trials/team.h"
 
 namespace fitmesh::fit {
@@ -10,7 +10,8 @@ namespace fitmesh::fit {
 // `OverlapArrays` in registration/overlap.py
 struct OverlapArrays : Record {
   Input<int32_t> owners, seeds, pieces;  // `pieces` is empty unless they may be clutter.
-  Input<float> areas, influence, priors;
+  Input<float> areas, priors;
+  Input<float, 8> influence;  // Empty where nothing is estimated.
   Output<float> chances, belonging;
   float belongs;
 
@@ -22,9 +23,10 @@ struct OverlapArrays : Record {
 
   void check() const {
     areas.exactly(seeds.size), chances.exactly(seeds.size), priors.exactly(owners.size), pieces.exactly(pieces.size ? owners.size : 0);
-    influence.exactly(influence.size ? seeds.size * seeds.size : 0);
+    influence.exactly(influence.size ? seeds.size * rows() : 0);
   }
 
+  FITMESH_HD int32_t rows() const { return int32_t(seeds.size + 7) / 8; }  // So many hold a number for each cell.
   FITMESH_HD float belonging_at(int32_t point) const { return belonging[pieces.size ? pieces[point] : 0]; }
   FITMESH_HD float at(int32_t point) const { return chances[owners[point]] * belonging_at(point) * priors[point]; }
 };
@@ -37,15 +39,16 @@ struct Vote {
 };
 
 struct Overlap {
-  static constexpr int kChunk = 16;  // Cells that one item sums up: a cache line of `influence`.
+  static constexpr float kVote = 1e18f;  // Keeps the product of a weak vote and a weak influence within range.
 
   const OverlapArrays& given;
-  int32_t cells;
-  double* votes;  // Those for having a partner in each cell, and then those against.
+  int32_t cells, rows;
+  Row* votes;  // Those for having a partner in each cell, and then those against.
   Padded* by_piece;
 
   FITMESH_HD Overlap(const OverlapArrays& arrays, Room& room)
-      : given(arrays), cells(int32_t(arrays.seeds.size)), votes(room.take<double>(2 * cells)), by_piece(room.take<Padded>(arrays.belonging.size)) {}
+      : given(arrays), cells(int32_t(arrays.seeds.size)), rows(arrays.rows()), votes(room.take<Row>(2 * rows)),
+        by_piece(room.take<Padded>(arrays.belonging.size)) {}
 
   // Of the surface's area.
   template <class Team>
@@ -60,41 +63,27 @@ struct Overlap {
     if (!sum(team, own_count, [&](int32_t k) { return int32_t(own(k).is_rejected); })) {
       return team.each(cells, [&](int32_t c) { given.chances[c] = 1; });
     }
-    team.each(2 * cells, [&](int32_t c) { votes[c] = 0; });
+    float *in_favour = reinterpret_cast<float*>(votes), *against = in_favour + 8 * rows;
+    team.each(2 * rows, [&](int32_t r) { votes[r] = Row{}; });
     team.scatter(other_count, [&](int32_t k, const auto& owns) {
       const Vote vote = others(k);
-      if (!vote.is_rejected && owns(given.owners[vote.landed])) votes[given.owners[vote.landed]] += vote.area * vote.close;
+      if (!vote.is_rejected && owns(given.owners[vote.landed])) in_favour[given.owners[vote.landed]] += kVote * vote.area * vote.close;
     });
     team.scatter(own_count, [&](int32_t k, const auto& owns) {
       const Vote vote = own(k);
-      if (vote.is_rejected && owns(given.owners[vote.asking])) votes[cells + given.owners[vote.asking]] += vote.area * (1 - vote.close);
+      if (vote.is_rejected && owns(given.owners[vote.asking])) against[given.owners[vote.asking]] += kVote * vote.area * (1 - vote.close);
     });
-    if (cells < kChunk) return team.each(cells, [&](int32_t c) { spread<1>(c, c); });
-    team.each((cells + kChunk - 1) / kChunk, [&](int32_t chunk) {
-      spread<kChunk>((chunk + 1) * kChunk < cells ? chunk * kChunk : cells - kChunk, chunk * kChunk);
+    team.each(cells, [&](int32_t cell) {
+      Row sums[2] = {};
+      for (int32_t r = 0; r < rows; ++r) {
+        const Row influence = loaded(given.influence.data + 8 * (cell * rows + r));
+        sums[0] += influence * votes[r], sums[1] += influence * votes[rows + r];
+      }
+      given.chances[cell] = 1 - whole(sums[1]) / (whole(sums[0] + sums[1]) + 1e-30f);
     });
   }
 
  private:
-  // A vote in cell a counts as influence[a][b]^4 in cell b. This sums `Width` cells from `first`, and sets those from `from`.
-  template <int Width>
-  FITMESH_HD void spread(int32_t first, int32_t from) const {
-    double sums[2][Width] = {};
-    for (int side = 0; side < 2; ++side) {
-      for (int32_t a = 0; a < cells; ++a) {
-        const double vote = votes[side * cells + a];
-        if (vote == 0) continue;
-        const float* row = given.influence.data + a * cells + first;
-        FITMESH_SIMD
-        for (int c = 0; c < Width; ++c) {
-          const double square = double(row[c]) * row[c];
-          sums[side][c] += vote * square * square;
-        }
-      }
-    }
-    for (int c = from - first; c < Width; ++c) given.chances[first + c] = float(1 - sums[1][c] / (sums[0][c] + sums[1][c] + 1e-300));
-  }
-
   template <class Team, class Own>
   FITMESH_HD void weigh_pieces(const Team& team, int32_t count, const Own& own) const {
     const int32_t pieces = int32_t(given.belonging.size);

@@ -44,7 +44,7 @@ class Score {
     float side, size, turn, width, plain;
     bool is_one_sided;
     Output<float, 4> of_source, of_target;
-    Output<int32_t> pulled, landed;  // The corners under the source's samples, and the dense sample at each of the target's.
+    Output<int32_t> pulled, landed;  // The corners under the source's samples, and those of `dense` at the target's.
     Output<float, 3> barycentric;
 
     template <class Visit>
@@ -61,17 +61,14 @@ class Score {
       const int64_t k = source.size(), m = target.size();
       skin.check(), source.check(), dense.check(), target.check(), surface.check(), tears.check(), parted.check();
       poses.exactly(skin.nodes.size), placement.exactly(1), source_chances.exactly(k), target_chances.exactly(m), at_rest.exactly(k);
-      near.exactly(means.size), of_source.exactly(k), of_target.exactly(m), pulled.exactly(k * surface.corners), landed.exactly(m);
-      barycentric.exactly(k);
-      if (const Tree whole = tree(); !whole.oriented) nodes.exactly(whole.first[whole.levels]);
+      near.exactly(means.size), of_source.exactly(k), of_target.exactly(m), pulled.exactly(k * surface.corners), barycentric.exactly(k);
+      landed.exactly(m * dense.corners), nodes.exactly(surface.rows);
     }
-
-    FITMESH_HD Tree tree() const { return surface.tree(surface.points.all(), surface.normals.all(), const_cast<float*>(nodes.data), nodes.size); }
   };
 
   FITMESH_HD Score(const Job& job, Room& room)
       : job_(job), posed_(job.skin, room), source_(job.source, room), dense_(job.dense, room), under_(job.source, room),
-        dense_tree_(job.dense.tree(dense_.points, dense_.normals, room)), forth_(job.source.size(), room), back_(job.target.size(), room),
+        forth_(job.source.size(), room), back_(job.target.size(), room),
         picks_(room.take<Pick>(job.source.size() + job.target.size())) {
     forth_.corners = job.pulled.data, forth_.barycentric = job.barycentric.all(), back_.corners = job.landed.data;
   }
@@ -80,9 +77,9 @@ class Score {
   FITMESH_HD void operator()(const Team& team) const {
     Local *own = job_.of_source.all(), *other = job_.of_target.all();
     const Vec3 *points = job_.target.points.all(), *normals = job_.target.normals.all();
-    posed_.set(team, job_.poses.all()), source_.move(team, posed_), dense_.move(team, posed_), refit(team, dense_tree_);
+    posed_.set(team, job_.poses.all()), source_.move(team, posed_), dense_.move(team, posed_), refit(team, dense_.tree);
     pull_back(team);
-    back_.find(team, points, normals, dense_tree_, job_.dense.rejected.data, job_.turn * job_.size, true);
+    back_.find(team, points, normals, dense_.tree, job_.dense.rejected.data, job_.turn * job_.size, true);
     share_out(team, forth_.count, own, [&](int32_t k) {
       Local local = misfit(source_.points[k], source_.normals[k], under_.points[k], under_.normals[k], forth_.rejected[k],
                            job_.source.areas[k], job_.source_chances[k]);
@@ -98,6 +95,8 @@ class Score {
   }
 
  private:
+  static constexpr int32_t kListed = 160;
+
   struct Pick {
     int32_t own, other;  // Its cell, and that of its partner.
     float share;
@@ -106,7 +105,6 @@ class Score {
   const Job& job_;
   Posed posed_;
   Carried source_, dense_, under_;  // The last is the target under each of the source's samples, with its smooth normal.
-  Tree dense_tree_;
   Matches forth_, back_;
   Pick* picks_;
 
@@ -120,7 +118,8 @@ class Score {
       under_.points[k] = (1 / placement.scale) * unturned(source_.points[k] - placement.centre);
       under_.normals[k] = job_.side * unturned(source_.normals[k]);
     });
-    forth_.find(team, under_.points, under_.normals, job_.tree(), job_.surface.rejected.data, job_.turn * job_.size / placement.scale, true);
+    const Tree tree = job_.surface.tree(reinterpret_cast<Node*>(const_cast<float*>(job_.nodes.data)));
+    forth_.find(team, under_.points, under_.normals, tree, job_.surface.rejected.data, job_.turn * job_.size / placement.scale, true);
     team.each(forth_.count, [&](int32_t k) {
       const int width = job_.surface.corners;
       Vec3 normal{};
@@ -141,8 +140,8 @@ class Score {
 
   template <class Team, class Item>
   FITMESH_HD void share_out(const Team& team, int32_t count, Local* locals, const Item& item) const {
-    const float whole = sum(team, count, [&](int32_t k) { return (locals[k] = item(k)).weight; });
-    team.each(count, [&](int32_t k) { locals[k].weight /= whole; });
+    const float all = sum(team, count, [&](int32_t k) { return (locals[k] = item(k)).weight; });
+    team.each(count, [&](int32_t k) { locals[k].weight /= all; });
   }
 
   // Sets each sample's difference as a share of the contrast: 0 for the same features, and about 1 for unrelated ones.
@@ -172,19 +171,26 @@ class Score {
                        Local* locals) const {
     if (!given.own_cells.size) return;
     const int32_t count = (found.count + given.stride - 1) / given.stride;
-    const float whole = sum(team, count, [&](int32_t i) {
+    const float all = sum(team, count, [&](int32_t i) {
       const int32_t k = i * given.stride;
       picks_[i] = {given.own_cells[asking.numbers[k]], given.other_cells[asked.numbers[found.corners[k * asked.corners]]], locals[k].weight};
       return picks_[i].share;
     });
     team.each(count, [&](int32_t i) {
       const float *near = given.own.data + picks_[i].own * given.own_count, *far = given.other.data + picks_[i].other * given.other_count;
+      const Pick& next = picks_[i + 1 < count ? i + 1 : i];
+      for (int32_t at = 0; at < given.own_count; at += 16) prefetch(given.own.data + next.own * given.own_count + at);
+      for (int32_t at = 0; at < given.other_count; at += 16) prefetch(given.other.data + next.other * given.other_count + at);
       float excess = 0;
-      for (const Pick* pick = picks_; pick < picks_ + count; ++pick) {
-        const float distance = near[pick->own];
-        if (distance < given.reach) excess += pick->share * most(given.scale * far[pick->other] - given.growth * distance - given.slack, 0);
+      for (int32_t first = 0; first < count; first += kListed) {
+        int32_t within[kListed], size = 0;  // Few lie within reach, and listing them needs no branch.
+        for (int32_t j = first; j < first + kListed && j < count; ++j) within[size] = j, size += near[picks_[j].own] < given.reach;
+        for (int32_t at = 0; at < size; ++at) {
+          const Pick& pick = picks_[within[at]];
+          excess += pick.share * most(given.scale * far[pick.other] - given.growth * near[pick.own] - given.slack, 0);
+        }
       }
-      locals[i * given.stride].tear = picks_[i].share / whole * (excess / whole);
+      locals[i * given.stride].tear = picks_[i].share / all * (excess / all);
     });
   }
 };

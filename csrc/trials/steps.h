@@ -101,7 +101,7 @@ struct Votes : Record {
 
 template <class Launcher>
 void estimate(Launcher, OverlapArrays overlap, Votes own, Votes others) {
-  overlap.check(), overlap.influence.exactly(overlap.seeds.size * overlap.seeds.size);
+  overlap.check(), overlap.influence.exactly(overlap.seeds.size * overlap.rows());
   const int32_t own_count = own.size(), other_count = others.size();
   Launcher::template alone<Overlap>(overlap, [&](const Overlap& work, const auto& team) { work.estimate(team, own_count, own, other_count, others); });
 }

@@ -73,25 +73,25 @@ struct SurfaceDistance {
 
   const SurfaceArrays& given;
   Carried source;
-  Tree source_tree, target_tree;
+  Tree target_tree;
   Side forth, back;
 
   FITMESH_HD SurfaceDistance(const SurfaceArrays& arrays, const OverlapArrays& own, const OverlapArrays& other, Room& room)
-      : given(arrays), source(given.source, room), source_tree(given.source.tree(source.points, source.normals, room)),
-        target_tree(given.target.tree(given.target.points.all(), given.target.normals.all(), room)), forth(given.source, own, room),
+      : given(arrays), source(given.source, room),
+        target_tree(given.target.tree(room.take<Node>(given.target.rows))), forth(given.source, own, room),
         back(given.target, other, room) {}
 
   // From `source` as it lies. A unit of difference in normals is worth the distance `planned`.
   template <class Team>
   FITMESH_HD void match(const Team& team, float planned, bool is_first) {
     if (is_first) refit(team, target_tree), forth.read_chances(team, given.certain), back.read_chances(team, given.certain);
-    refit(team, source_tree);
+    refit(team, source.tree);
     const auto find = [&](Side& side, const Tree& from, const Tree& in, const SampleArrays& asked) {
       side.found.find(team, from.vertices, from.normals, in, asked.rejected.data, planned, is_first);
       side.usual = most(given.outlying * side.median(team), given.finest);
     };
     FITMESH_KEEP_LOOP
-    for (int i = 0; i < 2; ++i) find(i ? back : forth, i ? target_tree : source_tree, i ? source_tree : target_tree, i ? given.source : given.target);
+    for (int i = 0; i < 2; ++i) find(i ? back : forth, i ? target_tree : source.tree, i ? source.tree : target_tree, i ? given.source : given.target);
     if (given.estimates) estimate(team, most(least(forth.usual, back.usual), given.radius));
   }
 
@@ -112,11 +112,15 @@ struct SurfaceDistance {
       pulls[k] = {given.source.numbers[k], {}}, own.pull(pulls[k].quadric);
       return own.energy();
     });
+    const int width = given.source.corners;  // A small or coarse source is searched as triangles.
     team.scatter(back.found.count, [&](int32_t k, const auto& owns) {
-      const int32_t sample = back.found.corners[k];
-      if (!owns(sample)) return;
-      const Distance other = distance(back, k, sample, 1);
-      other.pull(pulls[sample].quadric), back.counted[k] = other.energy();
+      for (int c = 0; c < width; ++c) {
+        const int32_t* corners = back.found.corners + k * width;
+        if (!owns(corners[c])) continue;
+        const Distance other = distance(back, k, corners[0], 1);
+        other.pull(pulls[corners[c]].quadric, reinterpret_cast<const float*>(back.found.barycentric + k)[c]);
+        if (!c) back.counted[k] = other.energy();
+      }
     });
     return energy + sum(team, back.found.count, [&](int32_t k) { return back.counted[k]; });
   }
@@ -133,7 +137,7 @@ struct SurfaceDistance {
   FITMESH_HD void estimate(const Team& team, float usual) const {
     const auto votes = [&](const Side& side, const Side& other) {
       return [&side, &other, factor = &side == &back ? given.area_ratio : 1](int32_t k) {
-        return Vote{side.asking.numbers[k], other.asking.numbers[side.found.corners[k]], factor * side.asking.areas[k], side.counted[k],
+        return Vote{side.asking.numbers[k], other.asking.numbers[side.found.corners[k * other.asking.corners]], factor * side.asking.areas[k], side.counted[k],
                     side.found.rejected[k]};
       };
     };
@@ -221,21 +225,21 @@ struct BorderArrays : Record {
 struct BorderDistance {
   const BorderArrays& given;
   Carried source;
-  Tree source_tree, target_tree;
+  Tree target_tree;
   Matches forth, back;
 
   FITMESH_HD BorderDistance(const BorderArrays& arrays, Room& room)
-      : given(arrays), source(given.source, room), source_tree(given.source.tree(source.points, source.normals, room)),
-        target_tree(given.target.tree(given.target.points.all(), given.target.normals.all(), room)), forth(given.source.size(), room),
+      : given(arrays), source(given.source, room),
+        target_tree(given.target.tree(room.take<Node>(given.target.rows))), forth(given.source.size(), room),
         back(given.target.size(), room) {}
 
   template <class Team>
   FITMESH_HD float pull(const Team& team, const Posed& posed, bool is_first, Pull* pulls) const {
     const Vec3 *goals = target_tree.vertices, *across = target_tree.normals;
     if (is_first) refit(team, target_tree);
-    source.move(team, posed), refit(team, source_tree);
+    source.move(team, posed), refit(team, source.tree);
     forth.find(team, source.points, source.normals, target_tree, given.target.rejected.data, 0, true);
-    back.find(team, goals, across, source_tree, given.source.rejected.data, 0, true);
+    back.find(team, goals, across, source.tree, given.source.rejected.data, 0, true);
     const auto distance = [&](Vec3 offset, Vec3 normal, float area) {
       const float weight = given.weight * area / (1 + dot(offset, offset) / (given.usual * given.usual));
       return Distance{offset, normal, weight, given.along * weight};

@@ -15,7 +15,7 @@ from fitmesh.deformation.pattern import Pattern
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.devices import CPU, on_host
 from fitmesh.geometry.geodesics import Paths
-from fitmesh.geometry.native import kernels
+from fitmesh.geometry.native import in_registers, kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations
@@ -93,11 +93,9 @@ class DeformationGraph:
     def arrays(self) -> SimpleNamespace:
         """As the kernels take it. A node's stretch is fitted to the links in a wide area, which `pooling` weighs."""
         count, rests = len(self.nodes), self.nodes[self.links[:, 1]] - self.nodes[self.links[:, 0]]
-        pooling = np.zeros((count, -(-count // 8), 8), np.float32)  # Its rows fill whole SIMD registers.
-        near = pooling.reshape(count, -1)[:, :count]
-        np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2), out=near)
+        pooling = np.exp(-(np.minimum(self.geodesics / np.float32(MATERIAL.surroundings), 5) ** 2))
         moments = (self.link_weights[:, None, None] * rests[:, :, None] * rests[:, None]).reshape(-1, 9)
-        rest = (near @ floats(sum_by(self.links.ravel(), np.repeat(moments, 2, axis=0), count))).reshape(-1, 3, 3)
+        rest = (pooling @ floats(sum_by(self.links.ravel(), np.repeat(moments, 2, axis=0), count))).reshape(-1, 3, 3)
         ridge = MATERIAL.ridge * np.trace(rest, axis1=1, axis2=2)[:, None, None] + 1e-20
         return SimpleNamespace(
             skin=self.skin,
@@ -106,7 +104,7 @@ class DeformationGraph:
             links=self._links,
             areas=floats(self.areas),
             firmness=self._firmness,
-            pooling=pooling,
+            pooling=in_registers(pooling),
             rest_moments=rest,
             inverse_moments=floats(np.linalg.inv(rest + ridge * _EYE)),
             size=MATERIAL.size,

@@ -11,6 +11,7 @@ from scipy.sparse import coo_matrix
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths
 from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.native import in_registers
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import REFLECTION
 from fitmesh.geometry.spectra import Spectrum
@@ -99,10 +100,10 @@ class Cells:
 
     @cached
     def influence(self) -> np.ndarray:
-        """(C,C) the fourth roots of weights that fall so fast with distance that the nearest rule."""
+        """Weights between all cells that fall so fast with distance that the nearest rule, over all of a float's range."""
         if self.reflection_of:
             return self.reflection_of.influence
-        return floats(np.exp(-np.minimum(self.distances / self.spacing, 170) / 2))
+        return in_registers(np.exp(37 - 2 * np.minimum(self.distances / np.float32(self.spacing), 60)))
 
     @cached
     def directions(self) -> np.ndarray:

@@ -2,4 +2,13 @@
 
 import importlib
 
+import numpy as np
+
 kernels = importlib.import_module("fitmesh._fit")
+
+
+def in_registers(matrix: np.ndarray) -> np.ndarray:
+    """(R,C/8,8) float32: each row is filled up with zeros to whole SIMD registers."""
+    padded = np.zeros((len(matrix), -(-matrix.shape[1] // 8) * 8), np.float32)
+    padded[:, : matrix.shape[1]] = matrix
+    return padded.reshape(len(matrix), -1, 8)

@@ -59,7 +59,7 @@ class Overlap:
             seeds=self.cells.seeds,
             pieces=np.zeros(0, np.int32) if self.pieces is None else np.asarray(self.pieces, np.int32),
             areas=floats(self.cells.areas),
-            influence=self.cells.influence if estimates else np.zeros(0, np.float32),
+            influence=self.cells.influence if estimates else np.zeros((0, 8), np.float32),
             priors=floats(self.priors),
             chances=np.array(self.chances, np.float32),
             belonging=np.array(self.belonging, np.float32),

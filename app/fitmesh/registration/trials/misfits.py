@@ -47,7 +47,7 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         skin=deformation.graph.skin,
         poses=deformation.poses,
         source=sample_arrays(source),
-        dense=sample_arrays(dense),
+        dense=(dense_arrays := sample_arrays(dense)),
         target=sample_arrays(target),
         surface=surface,
         nodes=scan.surface.tree.nodes,
@@ -68,7 +68,7 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         of_source=np.empty((len(source.points), 4), np.float32),
         of_target=np.empty((len(target.points), 4), np.float32),
         pulled=np.empty((len(source.points), surface.corners), np.int32),
-        landed=np.empty((len(target.points), 1), np.int32),
+        landed=np.empty((len(target.points), dense_arrays.corners), np.int32),
         barycentric=np.empty((len(source.points), 3), np.float32),
     )
     yield Job("score", fields)

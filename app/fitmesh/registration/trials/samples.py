@@ -18,18 +18,20 @@ NO_SAMPLES = SimpleNamespace(
     numbers=NO_NUMBERS,
     elements=NO_NUMBERS,
     corners=1,
+    rows=0,
 )
 
 
 def sample_arrays(samples: Samples) -> SimpleNamespace:
     """A kernel sets the boxes of their tree itself, so the tree of the same samples in any place will do."""
-    elements = (samples.like or samples).tree.elements
+    tree = (samples.like or samples).tree
     return SimpleNamespace(
         points=samples.points,
         normals=samples.normals,
         areas=floats(samples.areas),
         rejected=samples.rejected,
         numbers=samples.numbers,
-        elements=elements,
-        corners=elements.shape[1],
+        elements=tree.elements,
+        corners=tree.elements.shape[1],
+        rows=len(tree.nodes),
     )
