@@ -26,8 +26,8 @@ struct Alone {
   }
 
   // Out of line, since a trial searches in many places.
-  FITMESH_OUT_OF_LINE void search(int32_t count, const Nearest& search) const {
-    if (search.tree.corners == 1 && search.tree.levels > 1) return for_each((count + kSlots - 1) / kSlots, count, 1, NearestPoints{search, count});
+  FITMESH_OUT_OF_LINE void search(int32_t count, const Nearest& search, const int32_t* order) const {
+    if (search.tree.corners == 1 && search.tree.levels > 1) return for_each((count + kSlots - 1) / kSlots, count, 1, NearestPoints{search, count, order});
     for_each(count, count + 1, 1, search);
   }
 };

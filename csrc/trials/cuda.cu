@@ -55,7 +55,9 @@ struct ThreadBlock {
     });
   }
 
-  FITMESH_HD void search(int32_t count, const Nearest& search) const { each(count, search); }
+  FITMESH_HD void search(int32_t count, const Nearest& search, const int32_t* order) const {
+    each(count, [&](int32_t i) { search(order ? order[i] : i); });
+  }
 };
 
 template <class Job>

@@ -76,14 +76,16 @@ struct Carried {
 
 // `Nearest` in registration/correspondences.py, of which this is the native twin.
 struct Matches {
+  const int32_t* order;
   int32_t count, *found, *corners;
   Vec3 *barycentric, *spots, *normals;
   float *distances, *cosines;
   bool* rejected;
 
-  FITMESH_HD Matches(int32_t size, Room& room) : count(size), found(room.take<int32_t>(size)), corners(room.take<int32_t>(3 * size)) {
-    barycentric = room.take<Vec3>(size), spots = room.take<Vec3>(size), normals = room.take<Vec3>(size);
-    distances = room.take<float>(size), cosines = room.take<float>(size), rejected = room.take<bool>(size);
+  FITMESH_HD Matches(const SampleArrays& asking, Room& room) : order(asking.corners == 1 ? asking.elements.data : nullptr), count(asking.size()) {
+    found = room.take<int32_t>(count), corners = room.take<int32_t>(3 * count);
+    barycentric = room.take<Vec3>(count), spots = room.take<Vec3>(count), normals = room.take<Vec3>(count);
+    distances = room.take<float>(count), cosines = room.take<float>(count), rejected = room.take<bool>(count);
   }
 
   // Unless `is_first`, the search starts from the last one's hits. `marks` are 1 on the borders of what the tree holds.
@@ -91,7 +93,7 @@ struct Matches {
   FITMESH_HD void find(const Team& team, const Vec3* points, const Vec3* directions, const Tree& tree, const float* marks,
                        float normal_weight, bool is_first) const {
     if (is_first) team.each(count, [&](int32_t k) { found[k] = -1; });
-    team.search(count, Nearest{tree, points, directions, &normal_weight, false, found, barycentric, spots, normals});
+    team.search(count, Nearest{tree, points, directions, &normal_weight, false, found, barycentric, spots, normals}, order);
     team.each(count, Measures{tree.corners, tree.elements, found, marks, reinterpret_cast<const float*>(barycentric), points, directions,
                               spots, normals, corners, distances, cosines, rejected});
   }

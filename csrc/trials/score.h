@@ -68,7 +68,7 @@ class Score {
 
   FITMESH_HD Score(const Job& job, Room& room)
       : job_(job), posed_(job.skin, room), source_(job.source, room), dense_(job.dense, room), under_(job.source, room),
-        forth_(job.source.size(), room), back_(job.target.size(), room),
+        forth_(job.source, room), back_(job.target, room),
         picks_(room.take<Pick>(job.source.size() + job.target.size())) {
     forth_.corners = job.pulled.data, forth_.barycentric = job.barycentric.all(), back_.corners = job.landed.data;
   }

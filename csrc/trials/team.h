@@ -6,6 +6,7 @@
 //   each(count, f)             calls f(i), in any order.
 //   reduce(count, zero, f, op) gives every thread the f(i) combined by op, in a fixed order.
 //   scatter(count, f)          calls f(i, owns) in rising order. It may change what belongs to a key only if owns(key).
+//   search(count, f, order)    is `each` for a `Nearest`, whose queries lie close together in that order, if one is given.
 //
 // So nothing needs an atomic, and a result never depends on timing.
 #pragma once

@@ -51,7 +51,7 @@ struct SurfaceDistance {
     Vec3* offsets;
 
     FITMESH_HD Side(const SampleArrays& samples, const OverlapArrays& arrays, Room& room)
-        : asking(samples), found(samples.size(), room), overlap(arrays, room), chances(room.take<float>(found.count)),
+        : asking(samples), found(samples, room), overlap(arrays, room), chances(room.take<float>(found.count)),
           weights(room.take<float>(found.count)), counted(room.take<float>(found.count)), offsets(room.take<Vec3>(found.count)) {}
 
     template <class Team>
@@ -230,8 +230,8 @@ struct BorderDistance {
 
   FITMESH_HD BorderDistance(const BorderArrays& arrays, Room& room)
       : given(arrays), source(given.source, room),
-        target_tree(given.target.tree(room.take<Node>(given.target.rows))), forth(given.source.size(), room),
-        back(given.target.size(), room) {}
+        target_tree(given.target.tree(room.take<Node>(given.target.rows))), forth(given.source, room),
+        back(given.target, room) {}
 
   template <class Team>
   FITMESH_HD float pull(const Team& team, const Posed& posed, bool is_first, Pull* pulls) const {
