@@ -74,9 +74,10 @@ struct BlockSystem {
     }
   }
 
-  // Until the preconditioned residual has shrunk by the factor `tolerance`.
+  // Until the preconditioned residual has shrunk a hundredfold, and its square is below `negligible`. Without the latter,
+  // a stiff term would leave the soft parts unsolved. Single precision allows only another hundredfold.
   template <class Team>
-  FITMESH_HD void solve(const Team& team, float tolerance) const {
+  FITMESH_HD void solve(const Team& team, float negligible) const {
     team.each(count, [&](int32_t r) { inverses[r] = inverted(diagonal(r)), solution[r] = direction[r] = move[r] = Row{}; });
     forwards(team, residual);
     float before = 0, enough = 0, length = 0;
@@ -86,7 +87,7 @@ struct BlockSystem {
         return residual[r] * (scaled[r] = times(residual + r, diagonal(r)));
       }));
       const float keep = iteration ? size / before : 0;
-      if (!iteration) enough = tolerance * tolerance * size;
+      if (!iteration) enough = most(least(1e-4f * size, negligible), 1e-8f * size);
       if (!(size > enough) || iteration == kUnknowns * count) return;
       team.each(count, [&](int32_t r) { direction[r] = scaled[r] + keep * direction[r]; });
       backwards(team, direction, move);

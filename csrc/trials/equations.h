@@ -63,9 +63,9 @@ struct Equations : BlockSystem {
   }
 
   template <class Team>
-  FITMESH_HD void solve(const Team& team, float tolerance) const {
+  FITMESH_HD void solve(const Team& team, float negligible) const {
     team.each(count, [&](int32_t r) { add_diagonal(diagonal(r), diagonals[r]); });
-    BlockSystem::solve(team, tolerance);
+    BlockSystem::solve(team, negligible);
   }
 
   FITMESH_HD static void add_diagonal(Block& block, const Row& values) {

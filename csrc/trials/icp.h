@@ -16,7 +16,7 @@ class Icp {
     BorderArrays borders;
     Input<float, 3> schedule;
     int steps;  // From this many on, the stage ends once the surface is at rest.
-    float at_rest, stragglers, least_share, tolerance;
+    float at_rest, stragglers, least_share;
     Output<float, 22> poses;    // The start, and then those after each step.
     Output<float, 2> energies;  // Before each step: of the terms, and of the strain.
     Output<int32_t> ending;     // The steps that were taken, and whether the target needs new samples before any more.
@@ -25,7 +25,7 @@ class Icp {
     void fields(const Visit& visit) {
       visit("graph", graph), visit("own", own), visit("other", other), visit("surface", surface), visit("points", points);
       visit("borders", borders), visit("schedule", schedule), visit("steps", steps), visit("at_rest", at_rest);
-      visit("stragglers", stragglers), visit("least_share", least_share), visit("tolerance", tolerance), visit("poses", poses);
+      visit("stragglers", stragglers), visit("least_share", least_share), visit("poses", poses);
       visit("energies", energies), visit("ending", ending);
     }
 
@@ -59,7 +59,7 @@ class Icp {
       if (border) data += borders_.pull(team, posed_, !taken, pulls_ + samples_);
       if (samples_) surface_.match(team, planned, !taken), data += surface_.pull(team, scale, stiff, pulls_);
       const float held = surface_.forth.overlap.share(team);
-      const Strain strain = graph_.step(team, poses, count_, pulls_, scale, held, job_.tolerance, poses + graph_.nodes);
+      const Strain strain = graph_.step(team, poses, count_, pulls_, scale, held, poses + graph_.nodes);
       team.each(2, [&](int32_t i) { job_.energies[2 * taken + i] = i ? scale * scale * strain.square : data; });
     }
     team.each(2, [&](int32_t i) { job_.ending[i] = i ? needs_samples : taken; });

@@ -55,13 +55,13 @@ inline std::vector<Pull> lumped(const std::vector<Residuals>& terms, size_t vert
 
 template <class Launcher>
 void step(Launcher, GraphArrays graph, Input<float, 22> poses, std::vector<ResidualArrays> residuals, float stiffness, float held,
-          float tolerance, Output<float, 22> stepped) {
+          Output<float, 22> stepped) {
   graph.check(), poses.exactly(graph.areas.size), stepped.exactly(poses.size);
   std::vector<Residuals> terms;
   for (ResidualArrays& term : residuals) admit("residuals", term, kHost), terms.push_back(term.checked());
   Launcher::template alone<Graph>(graph, [&](const Graph& work, const auto& team) {
     const std::vector<Pull> pulls = lumped(terms, graph.skin.rest.size);
-    work.step(team, poses.all(), int32_t(pulls.size()), pulls.data(), stiffness, held, tolerance, stepped.all());
+    work.step(team, poses.all(), int32_t(pulls.size()), pulls.data(), stiffness, held, stepped.all());
   });
 }
 
@@ -108,7 +108,7 @@ void estimate(Launcher, OverlapArrays overlap, Votes own, Votes others) {
 
 template <class Launcher>
 void bind_steps(nb::module_& module) {
-  bind(module, "step", step<Launcher>, "graph", "poses", "residuals", "stiffness", "held", "tolerance", "stepped");
+  bind(module, "step", step<Launcher>, "graph", "poses", "residuals", "stiffness", "held", "stepped");
   bind(module, "strains", strains<Launcher>, "graph", "poses", "whole", "gaps", "sizes");
   bind(module, "estimate", estimate<Launcher>, "overlap", "own", "others");
 }

@@ -22,8 +22,6 @@ from fitmesh.geometry.similarity import closest_rotations
 from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 FOLLOWED = 4  # A vertex follows this many nodes, the nearest by geodesics, so a hand on a hip does not drag the hip.
-# The factor by which a step shrinks its residual. At ten times this, a stiff term leaves the soft parts unsolved.
-TOLERANCE = 1e-4
 _EYE = np.eye(3, dtype=np.float32)
 
 
@@ -250,7 +248,7 @@ class GraphDeformation:
     def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> GraphDeformation:
         """One Gauss-Newton step, by conjugate gradients."""
         poses, terms = np.empty_like(self.poses), [part.arrays() for part in residuals]
-        given = {"graph": self.graph.arrays, "poses": self.poses, "residuals": terms, "tolerance": TOLERANCE}
+        given = {"graph": self.graph.arrays, "poses": self.poses, "residuals": terms}
         CPU.trials.run("step", **given, stiffness=stiffness, held=held, stepped=poses)
         return replace(self, poses=poses)
 

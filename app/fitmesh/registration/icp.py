@@ -32,7 +32,6 @@ class Stage:
     steps: int
     patience: int = 0  # Further steps at the last scale, taken while parts still move.
     noise: float = ICP.noise  # The scale stays above this many times the target's noise.
-    tolerance: float = 1e-3
 
     @cached
     def schedule(self) -> list[float]:

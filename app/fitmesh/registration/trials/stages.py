@@ -52,7 +52,6 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
             at_rest=ICP.at_rest,
             stragglers=ICP.stragglers,
             least_share=last.overlap[1].share / 2,
-            tolerance=stage.tolerance,
             poses=poses,
             energies=energies,
             ending=ending,
