@@ -23,31 +23,66 @@ FITMESH_OUT_OF_LINE Mat3<Real> mended(Mat3<Real> quick, const Real doubt, const 
   return quick;
 }
 
-// nearest_rotation without an SVD wherever it is well conditioned and its size is between 1e-6 and 1e6, as holds for nearly
-// every neighbourhood of a mesh. With l the sum of the signed singular values and k = l^2 - |a|^2, the rotation is
-// ((l^2 + |a|^2) a + 2 l cofactors - 2 a a^T a) / (k l - 2 det a), and l is the largest root of
-// k^2 = 4 |cofactors|^2 + 8 l det a.
 template <class Real>
-FITMESH_HD Mat3<Real> quick_rotation(const Mat3<Real>& a) {
-  const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
-  const Real xx = dot(a.x, a.x), yy = dot(a.y, a.y), zz = dot(a.z, a.z), squares = xx + yy + zz;
-  const Real det8 = Real(8) * dot(a.x, cofactors.x);
-  const Real minors4 = Real(4) * (dot(cofactors.x, cofactors.x) + dot(cofactors.y, cofactors.y) + dot(cofactors.z, cofactors.z));
-  Real l = root(squares + root(minors4)), step(0);  // Exact on a flat patch. Newton's method does the rest.
+FITMESH_HD Real squares_of(const Mat3<Real>& a) { return dot(a.x, a.x) + dot(a.y, a.y) + dot(a.z, a.z); }
+
+template <class Real>
+struct Invariants {
+  Real squares, minors4, det8;  // |a|^2, 4 |cofactors|^2 and 8 det a
+};
+
+// With l the sum of the signed singular values and k = l^2 - |a|^2, the rotation nearest to a is
+// ((l^2 + |a|^2) a + 2 l cofactors - 2 a a^T a) / (k l - 2 det a), and l is the largest root of
+// k^2 = 4 |cofactors|^2 + 8 l det a. So it is (half a + l cofactors - a a^T a) scale, wherever doubt is below 0.
+template <class Real>
+struct Polar {
+  Real l, half, scale, doubt;
+};
+
+template <class Real>
+FITMESH_HD Polar<Real> polar_of(const Invariants<Real>& of) {
+  Real l = root(of.squares + root(of.minors4)), step(0);  // Exact on a flat patch. Newton's method does the rest.
   for (int round = 0; round < (sizeof(ScalarOf<Real>) == 4 ? 4 : 6); ++round) {
-    const Real k = l * l - squares;
-    step = (k * k - (minors4 + l * det8)) / (k * (Real(4) * l) - det8);
+    const Real k = l * l - of.squares;
+    step = (k * k - (of.minors4 + l * of.det8)) / (k * (Real(4) * l) - of.det8);
     l = l - step;
   }
-  const Real ll = l * l, gaps = (ll - squares) * (Real(4) * l) - det8, per_gaps = Real(8) / gaps;
-  const Real half = (ll + squares) * Real(0.5), xy = dot(a.x, a.y), xz = dot(a.x, a.z), yz = dot(a.y, a.z);
-  const Mat3<Real> quick = Mat3<Real>{cofactors.x * l + a.x * (half - xx) - a.y * xy - a.z * xz,
-                                      cofactors.y * l + a.y * (half - yy) - a.x * xy - a.z * yz,
-                                      cofactors.z * l + a.z * (half - zz) - a.x * xz - a.y * yz} * per_gaps;
+  const Real ll = l * l, gaps = (ll - of.squares) * (Real(4) * l) - of.det8;
   // Below 0 where Newton's method has converged, no power has left the range, and the division is safe. NaN is not.
   const Real margin = larger(Real(0.32) * l * ll - gaps, larger(Real(1e-12) - ll, ll - Real(1e12)));
   const Real doubt = if_less(step * step, ll * Real(Limits<Real>::epsilon / 32), margin, Real(1));
-  return all_less(doubt, Real(0)) ? quick : mended(quick, doubt, a);
+  return {l, (ll + of.squares) * Real(0.5), Real(8) / gaps, doubt};
+}
+
+// Replaces each matrix by its nearest_rotation, without an SVD wherever it is well conditioned and its size is between 1e-6
+// and 1e6, as holds for nearly every neighbourhood of a mesh. The matrices go one register, a Real, at a time, so that they
+// do not spill. Newton's method runs on all registers side by side, so that one computes while another waits for a division.
+template <class Real, class Wide>
+FITMESH_HD void make_rotations(Mat3<Wide>& all) {
+  using Parts = Tile<Wide, Real>;
+  Invariants<Wide> invariants;
+  Mat3<Wide> all_cofactors;
+  FITMESH_KEEP_LOOP
+  for (int part = 0; part < Parts::capacity; ++part) {
+    Mat3<Real> a;
+    Parts::take(all, part, a);
+    const Mat3<Real> cofactors{cross(a.y, a.z), cross(a.z, a.x), cross(a.x, a.y)};
+    Parts::put(all_cofactors, part, cofactors);
+    Parts::put(invariants, part, Invariants<Real>{squares_of(a), Real(4) * squares_of(cofactors), Real(8) * dot(a.x, cofactors.x)});
+  }
+  const Polar<Wide> polars = polar_of(invariants);
+  FITMESH_KEEP_LOOP
+  for (int part = 0; part < Parts::capacity; ++part) {
+    Mat3<Real> a, cofactors;
+    Polar<Real> p;
+    Parts::take(all, part, a), Parts::take(all_cofactors, part, cofactors), Parts::take(polars, part, p);
+    const Real xy = dot(a.x, a.y);
+    const Vec3<Real> x = (cofactors.x * p.l + a.x * (p.half - dot(a.x, a.x)) - a.y * xy - a.z * dot(a.x, a.z)) * p.scale;
+    const Vec3<Real> y = (cofactors.y * p.l + a.y * (p.half - dot(a.y, a.y)) - a.x * xy - a.z * dot(a.y, a.z)) * p.scale;
+    const Mat3<Real> quick{x, y, cross(x, y)};
+    if (all_less(p.doubt, Real(0))) Parts::put(all, part, quick);
+    else Parts::put(all, part, mended(quick, p.doubt, a));
+  }
 }
 
 template <class T>

@@ -9,8 +9,8 @@
 
 namespace fitmesh {
 
-template <class T>
-using WidePack = Pack<T, FITMESH_VECTOR_BYTES, 2>;
+template <class T, int Registers = 2>
+using WidePack = Pack<T, FITMESH_VECTOR_BYTES, Registers>;
 // Gathers are bound by memory and batches are often of 8, so more than 32 bytes of meshes gain nothing.
 template <class T>
 using BatchPack = Pack<T, (FITMESH_VECTOR_BYTES < 32 ? FITMESH_VECTOR_BYTES : 32), 1>;
@@ -30,9 +30,9 @@ FITMESH_OUT_OF_LINE void run_items(const Kernel kernel, const Item first, int64_
   for (int64_t i = 0; i < size; ++i) kernel(Item{first.mesh, first.vertex + i, first.own + i});
 }
 
-template <class Real, class Kernel>
+template <class Real, int Registers, class Kernel>
 FITMESH_OUT_OF_LINE void run_tiles(const Kernel kernel, const Item first, int64_t size) {
-  using Full = Tile<WidePack<ScalarOf<Real>>, Real>;
+  using Full = Tile<WidePack<ScalarOf<Real>, Registers>, Real, WidePack<ScalarOf<Real>, 1>>;
   for (int64_t i = 0; i < size; i += Full::capacity) {
     const int filled = static_cast<int>(std::min<int64_t>(Full::capacity, size - i));
     kernel(Full{{first.mesh, first.vertex + i, first.own + i}, filled});
@@ -62,9 +62,9 @@ struct Loops {
     for_each_first_item([&](Item first, int64_t size) { (run_items(kernels, first, size), ...); });
   }
 
-  template <class Kernel>
+  template <int Registers = 2, class Kernel>
   void for_each_tile(const Kernel& kernel) {
-    for_each_first_item([&](Item first, int64_t size) { run_tiles<Real>(kernel, first, size); });
+    for_each_first_item([&](Item first, int64_t size) { run_tiles<Real, Registers>(kernel, first, size); });
   }
 
  private:

@@ -27,7 +27,7 @@ struct CudaGrid : ScalarGrid<T> {
   void for_each(const Kernels&... kernels) {
     launch(on, this->batch * this->count, OnItem<Kernels...>{kernels..., this->count});
   }
-  template <class Kernel>
+  template <int Registers = 1, class Kernel>
   void for_each_tile(const Kernel& kernel) {
     launch(on, this->batch * this->count, OnTile<T, Kernel>{kernel, this->count});
   }

@@ -3,7 +3,8 @@
 //
 //   Real                    the number of one item: a scalar, or a pack with one mesh of the batch in each lane
 //   for_each(kernels...)    calls each kernel with each Item. A later one may read what an earlier wrote for that item.
-//   for_each_tile(kernel)   calls the kernel with Tiles: runs of items that fill the widest SIMD pack
+//   for_each_tile(kernel)   calls the kernel with Tiles: runs of items that fill two of the widest SIMD registers,
+//                           or R of them with for_each_tile<R>
 //
 // These lay an array out for the grid, and refuse it unless it has an element for each item:
 //
@@ -63,9 +64,10 @@ struct ScalarGrid {
 };
 
 // Up to `capacity` consecutive items, side by side in the lanes of one Wide number. On a GPU it is one item.
-template <class WideReal, class Real>
+template <class WideReal, class Real, class NarrowReal = Real>
 struct Tile {
   using Wide = WideReal;
+  using Narrow = NarrowReal;  // One of the registers of a Wide
   static constexpr int capacity = sizeof(Wide) / sizeof(Real);
   Item first;
   int size;

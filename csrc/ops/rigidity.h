@@ -95,22 +95,14 @@ struct RigidityGradient {
   }
 };
 
-// The neighbourhoods' sums, gathered for each pair of vertices beforehand, and a walk through each neighbourhood.
-template <class Real>
+// A walk through each neighbourhood, and the terms of the gradient, summed for each pair of vertices beforehand.
+template <class T>
 struct Stencil {
-  using T = ScalarOf<Real>;
-  const Vec3<T>* covariances;
-  const Pull<T>* pulls;
-  const int32_t *offsets, *columns;
   const Stop<T>* stops;
   const int32_t *stop_offsets, *visited;
-  int64_t size;  // Of `columns`
-
-  // The columns, shifted to those that are worth prefetching during this vertex. Neighbours may lie anywhere.
-  FITMESH_HD const int32_t* ahead_of(int64_t vertex) const {
-    constexpr int64_t kAhead = 3 * kItemsAhead;
-    return offsets[vertex + 1] + kAhead <= size ? columns + kAhead : columns;
-  }
+  const Pull<T>* pulls;
+  const int32_t *offsets, *columns;
+  int64_t count;
 };
 
 // The first two columns of a rotation. Their cross product is quicker than fetching the third.
@@ -123,51 +115,62 @@ struct Axes {
 template <class Real>
 struct BestRotations {
   const Vec3<Real>* xyz;
-  Stencil<Real> stencil;
+  Stencil<ScalarOf<Real>> stencil;
   Real* energies;
-  Axes<Real>* rotations;
+  Axes<Real>* axes;
 
+  // Transposed, so that the rows of its rotation are the axes.
   FITMESH_HD Mat3<Real> covariance(const Vec3<Real>* x, int64_t vertex) const {
     const Vec3<Real> here = x[vertex];
     Mat3<Real> sum{};
-    const int32_t* coming = stencil.ahead_of(vertex);
-    for (int64_t k = stencil.offsets[vertex] + 1; k < stencil.offsets[vertex + 1]; ++k) {
-      prefetch(x + coming[k]);
-      sum = sum + outer(x[stencil.columns[k]] - here, Cells<Real>::spread_out(stencil.covariances[k]));
-    }
+    for_range<kUsualValence>(stencil.stop_offsets[vertex], stencil.stop_offsets[vertex + 1], [&](int64_t k) FITMESH_INLINED {
+      sum = sum + outer(Cells<Real>::spread_out(stencil.stops[k].covariance), here - x[stencil.visited[k]]);
+    });
     return sum;
   }
 
   // A rim's residual is the difference of those of the spokes to its ends, which saves turning it.
-  FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& rotation) const {
-    const Mat3<Real> columns = transposed(rotation);
-    Vec3<Real> before{};
-    Real sum(0);
-    for (int64_t k = stencil.stop_offsets[vertex]; k < stencil.stop_offsets[vertex + 1]; ++k) {
+  FITMESH_HD Real deviation(const Vec3<Real>* x, int64_t vertex, const Mat3<Real>& columns) const {
+    const int64_t begin = stencil.stop_offsets[vertex], last = stencil.stop_offsets[vertex + 1] - 1;
+    if (last < begin) return Real(0);
+    const Vec3<Real> here = x[vertex];
+    const auto residual = [&](int64_t k) FITMESH_INLINED {
       const Vec3<Real> rest = Cells<Real>::spread_out(stencil.stops[k].rest);
-      const Vec3<Real> spoke = x[stencil.visited[k]] - x[vertex] - columns.x * rest.x - columns.y * rest.y - columns.z * rest.z;
+      return here - x[stencil.visited[k]] + columns.x * rest.x + columns.y * rest.y + columns.z * rest.z;
+    };
+    const Vec3<Real> closing = residual(last);
+    Vec3<Real> before = closing;
+    Real spokes(0), rims(0);
+    const auto add = [&](int64_t k, const Vec3<Real>& spoke) FITMESH_INLINED {
       const Vec3<Real> rim = spoke - before;
-      sum = sum + (Real(stencil.stops[k].spoke) * dot(spoke, spoke) + Real(stencil.stops[k].rim) * dot(rim, rim));
+      spokes = spokes + Real(stencil.stops[k].spoke) * dot(spoke, spoke), rims = rims + Real(stencil.stops[k].rim) * dot(rim, rim);
       before = spoke;
-    }
-    return sum;
+    };
+    for_range<kUsualValence - 1>(begin, last, [&](int64_t k) FITMESH_INLINED { add(k, residual(k)); });
+    add(last, closing);
+    return spokes + rims;
   }
 
   template <class Tile>
   FITMESH_HD void operator()(const Tile& tile) const {
     const Vec3<Real>* x = xyz + tile.first.mesh;
     Mat3<typename Tile::Wide> all;
+    FITMESH_KEEP_LOOP
     for (int slot = 0; slot < Tile::capacity; ++slot) {
       tile.put(all, slot, covariance(x, tile.first.vertex + (slot < tile.size ? slot : 0)));
     }
-    all = quick_rotation(all);
+    make_rotations<typename Tile::Narrow>(all);
+    FITMESH_KEEP_LOOP
     for (int slot = 0; slot < tile.size; ++slot) {
-      Mat3<Real> rotation;
-      tile.take(all, slot, rotation);
-      Axes<Real>* kept = rotations + tile.first.mesh + tile.first.vertex + slot;
-      prefetch(kept + kItemsAhead);
-      *kept = {transposed(rotation).x, transposed(rotation).y};
-      energies[tile.first.own + slot] = deviation(x, tile.first.vertex + slot, rotation);
+      Mat3<Real> columns;
+      tile.take(all, slot, columns);
+      const int64_t vertex = tile.first.vertex + slot;
+      if (const int64_t later = vertex_ahead(vertex, stencil.count)) {
+        for (int64_t k = stencil.stop_offsets[later]; k < stencil.stop_offsets[later + 1]; ++k) prefetch(x + stencil.visited[k]);
+      }
+      prefetch(axes + tile.first.mesh + vertex + kItemsAhead);
+      axes[tile.first.mesh + vertex] = {columns.x, columns.y};
+      energies[tile.first.own + slot] = deviation(x, vertex, columns);
     }
   }
 };
@@ -178,19 +181,22 @@ struct TotalGradient {
   Vec3<Real>* gradient;
 
   FITMESH_HD void operator()(Item item) const {
-    const Stencil<Real>& stencil = found.stencil;
+    const auto& stencil = found.stencil;
     const Vec3<Real>*x = found.xyz + item.mesh, here = x[item.vertex];
-    const Axes<Real>* rotations = found.rotations + item.mesh;
-    Vec3<Real> moved{}, first{}, second{};
-    const int32_t* coming = stencil.ahead_of(item.vertex);
-    for (int64_t k = stencil.offsets[item.vertex]; k < stencil.offsets[item.vertex + 1]; ++k) {
-      prefetch(x + coming[k]), prefetch(rotations + coming[k]);
-      const Axes<Real>& columns = rotations[stencil.columns[k]];
-      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);
-      moved = moved + (here - x[stencil.columns[k]]) * Real(stencil.pulls[k].weight);
-      first = first + columns.x * rest.x + columns.y * rest.y, second = second + cross(columns.x, columns.y) * rest.z;
+    const Axes<Real>* axes = found.axes + item.mesh;
+    if (const int64_t later = vertex_ahead(item.vertex, stencil.count)) {
+      for (int64_t k = stencil.offsets[later]; k < stencil.offsets[later + 1]; ++k) {
+        prefetch(x + stencil.columns[k]), prefetch(axes + stencil.columns[k]);
+      }
     }
-    gradient[item.own] = (moved - first - second) * Real(2);
+    Vec3<Real> first{}, second{};  // Two sums, so that one need not wait for the other
+    for_range<kUsualValence + 1>(stencil.offsets[item.vertex], stencil.offsets[item.vertex + 1], [&](int64_t k) FITMESH_INLINED {
+      const Axes<Real>& columns = axes[stencil.columns[k]];
+      const Vec3<Real> rest = Cells<Real>::spread_out(stencil.pulls[k].rest);
+      first = first + (here - x[stencil.columns[k]]) * Real(stencil.pulls[k].weight) - columns.x * rest.x;
+      second = second + columns.y * rest.y + cross(columns.x, columns.y) * rest.z;
+    });
+    gradient[item.own] = (first - second) * Real(2);
   }
 };
 
@@ -219,22 +225,19 @@ struct CellArrays : Record {
 // `Stencil` in rigidity.py
 template <class T>
 struct StencilArrays : Record {
-  Input<T, 3> covariances;
+  Input<T, 8> stops;
   Input<T, 4> pulls;
-  Input<int32_t> offsets, columns;
-  Input<T, 5> stops;
-  Input<int32_t> stop_offsets, visited;
+  Input<int32_t> stop_offsets, visited, offsets, columns;
 
   template <class Visit>
   void fields(const Visit& visit) {
-    visit("covariances", covariances), visit("pulls", pulls), visit("offsets", offsets), visit("columns", columns);
     visit("stops", stops), visit("stop_offsets", stop_offsets), visit("visited", visited);
+    visit("pulls", pulls), visit("offsets", offsets), visit("columns", columns);
   }
 
-  template <class Real>
-  Stencil<Real> checked(int64_t count) const {
-    return {covariances.exactly(columns.size), pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all(),
-            stops.exactly(visited.size), stop_offsets.exactly(count + 1), visited.all(), columns.size};
+  Stencil<T> checked(int64_t count) const {
+    return {stops.exactly(visited.size), stop_offsets.exactly(count + 1), visited.all(),
+            pulls.exactly(columns.size), offsets.exactly(count + 1), columns.all(), count};
   }
 };
 
@@ -252,9 +255,9 @@ void rigidity_total(Device device, Input<T, 3> x, StencilArrays<T> stencil, Outp
                     Output<T, 3> gradient) {
   device.template on_meshes<T>(x.size, stencil.offsets.size - 1, [&](auto& grid) {
     using Real = RealOf<decltype(grid)>;
-    const BestRotations<Real> first{gather<Vec3<Real>>(grid, x), stencil.template checked<Real>(grid.count),
+    const BestRotations<Real> first{gather<Vec3<Real>>(grid, x), stencil.checked(grid.count),
                                     write<Real>(grid, energies), scratch<Axes<Real>>(grid, rotations)};
-    grid.for_each_tile(first);
+    grid.template for_each_tile<4>(first);
     grid.for_each(TotalGradient<Real>{first, write<Vec3<Real>>(grid, gradient)});
   });
 }

@@ -93,17 +93,15 @@ void wedges(Launch, Input<int32_t, 2> far_sides, Input<int32_t> first_rims, Outp
   offsets[2 * count] = size;
 }
 
-// The lists of `Stencil` in rigidity.h, in double precision. Each row begins with its own vertex. A call without room
-// for the columns only counts them, into the offsets.
-void stencil(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> others, Output<double, 3> factors,
-             Output<double, 4> terms) {
+// The pulls of `Stencil` in rigidity.h, in double precision. A call without room for the columns only counts them, into
+// the offsets.
+void pulls(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> others, Output<double, 4> terms) {
   const int64_t count = cells.rest.size, room = others.size;
   const Cells<double> checked = cells.checked<double>();
   const Vec3<double>* rest = checked.rest;
   const double* weights = checked.weights;
   const Pair* ends = checked.ends;
   int32_t *offsets = first.exactly(count + 1), *columns = others.all();
-  Vec3<double>* covariances = factors.exactly(room);
   Pull<double>* pulls = terms.exactly(room);
 
   std::vector<int32_t> latest(count, -1);
@@ -114,17 +112,6 @@ void stencil(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int
       if (latest[other] < offsets[vertex] && (latest[other] = size++) < room) columns[latest[other]] = other;
       return latest[other];
     };
-    slot(vertex);
-    double spread = 0;
-    for (int32_t edge = checked.offsets[vertex]; edge < checked.offsets[vertex + 1]; ++edge) {
-      const int32_t head = slot(ends[edge].first), tail = slot(ends[edge].second);
-      if (!room) continue;
-      const Vec3<double> side = rest[ends[edge].first] - rest[ends[edge].second], weighted = side * weights[edge];
-      covariances[head] = covariances[head] + weighted, covariances[tail] = covariances[tail] - weighted;
-      spread += dot(weighted, side);
-    }
-    // A rigid motion then gives a covariance of size 1, in any unit of length. Its rotation stays the same.
-    for (int32_t k = offsets[vertex]; k < size && spread > DBL_MIN; ++k) covariances[k] = covariances[k] * (1 / spread);
     for (int32_t k = checked.touch_offsets[vertex]; k < checked.touch_offsets[vertex + 1]; ++k) {
       const int32_t edge = checked.touches[k] >> 1, other = ends[edge].first ^ ends[edge].second ^ vertex;
       const int32_t owner = slot(checked.owners[edge]), far = slot(other);
@@ -134,9 +121,22 @@ void stencil(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int
   offsets[count] = size;
 }
 
-// The walks of `Stencil` in rigidity.h. Each follows the rims, and ends with the spokes that no rim
-// touched. A call without room for the stops only counts them, into the offsets.
-void walks(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> vertices, Output<double, 5> found) {
+// They are scaled so that a rigid motion gives a covariance of size 1, in any unit of length. Its rotation stays the same.
+void set_covariances(Stop<double>* walk, int32_t length) {
+  double spread = 0;
+  for (int32_t k = 0; k < length; ++k) {
+    Stop<double>&stop = walk[k], &before = walk[(k ? k : length) - 1];
+    const Vec3<double> rim = stop.rest - before.rest;
+    stop.covariance = stop.covariance - stop.rest * stop.spoke - rim * stop.rim;
+    before.covariance = before.covariance + rim * stop.rim;
+    spread += stop.spoke * dot(stop.rest, stop.rest) + stop.rim * dot(rim, rim);
+  }
+  for (int32_t k = 0; k < length && spread > DBL_MIN; ++k) walk[k].covariance = walk[k].covariance * (1 / spread);
+}
+
+// The walks of `Stencil` in rigidity.h. Each follows the rims, and ends with the spokes that no rim touched. Its first
+// stop comes after its last. A call without room for the stops only counts them, into the offsets.
+void walks(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32_t> vertices, Output<double, 8> found) {
   const int64_t count = cells.rest.size, room = vertices.size;
   const Cells<double> checked = cells.checked<double>();
   const Pair* ends = checked.ends;
@@ -151,26 +151,37 @@ void walks(Launch, CellArrays<double> cells, Output<int32_t> first, Output<int32
     offsets[vertex] = size;
     const auto is_spoke = [&](int32_t edge) { return ends[edge].first == vertex || ends[edge].second == vertex; };
     const auto stop_at = [&](int32_t other, double rim) {
-      if (size < room) visited[size] = other, stops[size] = {checked.rest[other] - checked.rest[vertex], 0, rim};
+      if (size < room) visited[size] = other, stops[size] = {{}, checked.rest[other] - checked.rest[vertex], 0, rim};
       latest[other] = size++;
     };
     for (int32_t edge = begin; edge < end; ++edge) {
       if (!is_spoke(edge)) rim_from[ends[edge].first] = edge;
     }
+    int32_t closing = -1;  // A rim that leads back to the first stop. It needs no stop of its own if the walk ends there.
+    const auto go_on = [&] {
+      if (closing >= 0) stop_at(ends[closing].second, checked.weights[closing]);
+      closing = -1;
+    };
     for (int32_t start = begin; start < end; ++start) {
       if (used[start] || is_spoke(start)) continue;
+      go_on();
       stop_at(ends[start].first, 0);
       for (int32_t edge = start; edge >= begin && !used[edge]; edge = rim_from[ends[edge].second]) {
         used[edge] = true;
-        stop_at(ends[edge].second, checked.weights[edge]);
+        go_on();
+        if (latest[ends[edge].second] == offsets[vertex]) closing = edge;
+        else stop_at(ends[edge].second, checked.weights[edge]);
       }
     }
     for (int32_t edge = begin; edge < end; ++edge) {
       if (!is_spoke(edge)) continue;
       const int32_t other = ends[edge].first ^ ends[edge].second ^ vertex;
-      if (latest[other] < offsets[vertex]) stop_at(other, 0);
+      if (latest[other] < offsets[vertex]) go_on(), stop_at(other, 0);
       if (latest[other] < room) stops[latest[other]].spoke += checked.weights[edge];
     }
+    if (size > room) continue;
+    if (closing >= 0) stops[offsets[vertex]].rim = checked.weights[closing];
+    set_covariances(stops + offsets[vertex], size - offsets[vertex]);
   }
   offsets[count] = size;
 }
@@ -195,7 +206,7 @@ FITMESH_KERNELS(module) {
   bind(module, "group", group, "numbers", "offsets", "places");
   bind(module, "fan_edges", fan_edges, "faces", "corner_offsets", "corners", "with_rims", "offsets", "ends", "sides");
   bind(module, "wedges", wedges, "rims", "rim_offsets", "offsets", "wedges");
-  bind(module, "stencil", stencil, "cells", "offsets", "columns", "covariances", "pulls");
+  bind(module, "pulls", pulls, "cells", "offsets", "columns", "pulls");
   bind(module, "walks", walks, "cells", "offsets", "visited", "stops");
   module.def("vector_bytes", vector_bytes);
 }

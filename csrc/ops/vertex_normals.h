@@ -10,12 +10,7 @@ namespace fitmesh {
 struct Fans {
   const int32_t* offsets;
   const Wedge* wedges;
-  int64_t size;
-
-  // The wedges, shifted to those whose vertices are worth prefetching during this one. Neighbours may lie anywhere.
-  FITMESH_HD const Wedge* ahead_of(int64_t vertex) const {
-    return offsets[2 * vertex + 2] + kItemsAhead <= size ? wedges + kItemsAhead : wedges;
-  }
+  int64_t count;
 };
 
 // The sum of the normals of a vertex's faces; 0 if it is only rounding noise, which has no direction.
@@ -29,10 +24,13 @@ struct SummedNormal {
     const Vec3<Real>*x = xyz + item.mesh, centre = x[item.vertex];
     Vec3<Real> sum{};
     Real spread(0);
-    const Wedge* coming = fans.ahead_of(item.vertex);
+    if (const int64_t later = vertex_ahead(item.vertex, fans.count)) {
+      for (int32_t k = fans.offsets[2 * later]; k < fans.offsets[2 * later + 1]; ++k) {
+        prefetch(x + fans.wedges[k].middle), prefetch(x + fans.wedges[k].after);
+      }
+    }
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 1]; ++k) {
       const Wedge wedge = fans.wedges[k];
-      prefetch(x + coming[k].middle), prefetch(x + coming[k].after);
       const Vec3<Real> spoke = x[wedge.middle] - centre;
       sum = sum + cross(spoke, x[wedge.after] - x[wedge.before]);  // The normals of both its faces
       spread = spread + dot(spoke, spoke);
@@ -83,11 +81,14 @@ struct CornerGradient {
 
   FITMESH_HD void operator()(Item item) const {
     const Vec3<Real>*x = xyz + item.mesh, *grad = grad_sums + item.mesh;
-    const Wedge* coming = fans.ahead_of(item.vertex);
+    if (const int64_t later = vertex_ahead(item.vertex, fans.count)) {
+      for (int32_t k = fans.offsets[2 * later]; k < fans.offsets[2 * later + 2]; ++k) {
+        prefetch(x + fans.wedges[k].middle), prefetch(grad + fans.wedges[k].middle);
+      }
+    }
     Vec3<Real> sum{};
     for (int32_t k = fans.offsets[2 * item.vertex]; k < fans.offsets[2 * item.vertex + 2]; ++k) {
       const Wedge wedge = fans.wedges[k];
-      prefetch(x + coming[k].middle), prefetch(grad + coming[k].middle);
       sum = sum + cross(x[wedge.before] - x[wedge.after], grad[wedge.middle]);
     }
     grad_xyz[item.own] = sum;
@@ -103,7 +104,7 @@ struct FanArrays : Record {
   void fields(const Visit& visit) { visit("offsets", offsets), visit("wedges", wedges); }
 
   int64_t count() const { return offsets.size / 2; }
-  Fans checked() const { return {offsets.exactly(2 * count() + 1), wedges.all(), wedges.size}; }
+  Fans checked() const { return {offsets.exactly(2 * count() + 1), wedges.all(), count()}; }
 };
 
 template <class Device, class T>

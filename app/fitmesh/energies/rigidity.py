@@ -88,7 +88,7 @@ class Rigidity(nn.Module):
         cells = self._cells(x)
         if not per_vertex and self.vertex_weights is None and op.has_shortcut(x, cells):
             stencil = self._stencil
-            if stencil is None or not stencil.holds_for(cells.rest):
+            if stencil is None or not stencil.rest.equals(cells.rest):
                 stencil = self._stencil = op.Stencil.of(cells)
             totals = op.summed_rigidity(x, cells, stencil, self._sizes or shape[-1:])
             return totals if self._sizes else totals.squeeze(-1)

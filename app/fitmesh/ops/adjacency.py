@@ -21,9 +21,24 @@ def packed_faces(faces: np.ndarray, count: int) -> np.ndarray:
     return vertex_numbers("faces", (faces + starts).reshape(-1, 3), len(faces) * count)
 
 
+class Snapshot:
+    """A tensor's values. To know it by its identity would not do: NumPy or `.data` can change it unnoticed."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._kind = tensor.shape, tensor.dtype, tensor.device
+        self._content = bytearray(tensor.contiguous().numpy().data) if tensor.is_cpu else tensor.clone()
+
+    def equals(self, tensor: Tensor) -> bool:
+        if self._kind != (tensor.shape, tensor.dtype, tensor.device):
+            return False
+        if isinstance(self._content, Tensor):
+            return torch.equal(self._content, tensor)
+        return self._content == tensor.contiguous().numpy().data  # By memcmp, several times as fast as torch.equal
+
+
 class _Remembered(NamedTuple):
     key: tuple[object, ...]
-    content: bytearray | Tensor
+    content: Snapshot
     fans: Fans
     last_given: weakref.ref[Tensor]
 
@@ -32,7 +47,7 @@ _recent: list[_Remembered] = []
 
 
 def fans_of(given: Tensor, count: int, device: torch.device, *, unchanged: bool = False) -> Fans:
-    """Remembered by the faces' values. Their identity would not do: NumPy or `.data` can change them unnoticed.
+    """Remembered by the faces' values.
 
     With `unchanged`, the caller vouches for the tensor since it was last given, as autograd does for a saved one.
     """
@@ -44,21 +59,15 @@ def fans_of(given: Tensor, count: int, device: torch.device, *, unchanged: bool 
         if entry.last_given() is given:
             return entry.fans
 
-    view = faces.contiguous().numpy().data if faces.is_cpu else None
-    match = next((entry for entry in candidates if _holds(entry.content, faces, view)), None)
+    match = next((entry for entry in candidates if entry.content.equals(faces)), None)
     if match:
         content, fans = match.content, match.fans
     else:
         fans = _build_fans(vertex_numbers("faces", faces, count), count, device)
-        content = faces.clone() if view is None else bytearray(view)
+        content = Snapshot(faces)
     others = [entry for entry in _recent if entry.fans is not fans]  # A new list, so that threads do not collide
     _recent = [_Remembered(key, content, fans, weakref.ref(given)), *others[: _REMEMBERED - 1]]
     return fans
-
-
-def _holds(content: bytearray | Tensor, faces: Tensor, view: memoryview | None) -> bool:
-    # A bytearray compares with memcmp, several times faster than torch.equal.
-    return content == view if isinstance(content, bytearray) else torch.equal(content, faces)
 
 
 def _build_fans(faces: np.ndarray, count: int, device: torch.device) -> Fans:

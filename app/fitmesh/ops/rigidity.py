@@ -3,17 +3,20 @@ derivation. Users meet it as fitmesh.Rigidity, which checks the arguments."""
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from fitmesh.native.library import setup
+from fitmesh.ops.adjacency import Snapshot
 from fitmesh.ops.algebra import times
 from fitmesh.ops.closest_rotation import closest_rotation
 from fitmesh.ops.dispatch import Function, define, empty_like, is_traced, needs_formula, needs_twin
 
-_BLOCK = 1024  # torch splits one long sum among its threads, but never a row. Rows keep the total the same for any.
+_LONG = 32_768  # torch splits a sum of this length among its threads, but never one of several rows.
+_BLOCK = 1024  # Rows of this length keep a long total the same for any number of threads.
 
 
 class Cells(NamedTuple):
@@ -29,17 +32,16 @@ class Cells(NamedTuple):
 
 
 class Stencil(NamedTuple):
-    """The edges' terms summed for each pair of vertices, which leaves a third as many, and a walk along the edges of
-    each neighbourhood. It holds for one rest shape."""
+    """A walk along the edges of each neighbourhood, and the gradient's terms summed for each pair of vertices, which
+    leaves a third as many. It holds for one rest shape."""
 
-    rest: Tensor  # A copy of that shape
-    covariances: Tensor  # (K,3) what the other vertex's position is multiplied by in this one's scaled covariance
+    rest: Snapshot  # Of that shape
+    stops: Tensor  # (S,8) as `Stop` in csrc/ops/adjacency.h
+    stop_offsets: Tensor  # (N+1,)
+    visited: Tensor  # (S,) the vertex at each stop
     pulls: Tensor  # (K,4) as `Pull` in csrc/ops/adjacency.h
     offsets: Tensor  # (N+1,)
     columns: Tensor  # (K,)
-    stops: Tensor  # (S,5) as `Stop` in csrc/ops/adjacency.h
-    stop_offsets: Tensor  # (N+1,)
-    visited: Tensor  # (S,) the vertex at each stop
 
     @classmethod
     def of(cls, cells: Cells) -> Stencil:
@@ -47,18 +49,12 @@ class Stencil(NamedTuple):
         given = Cells(*(part.cpu().contiguous() for part in (rest.double(), cells.weights.double(), *cells[2:])))
         offsets, stop_offsets = (given.offsets.new_zeros(len(rest) + 1) for _ in range(2))
         for _ in range(2):  # The first call counts.
-            columns = offsets.new_empty(int(offsets[-1]))
-            covariances, pulls = (given.rest.new_zeros(len(columns), width) for width in (3, 4))
-            setup().stencil(cells=given, offsets=offsets, columns=columns, covariances=covariances, pulls=pulls)
-            visited = offsets.new_empty(int(stop_offsets[-1]))
-            stops = given.rest.new_empty(len(visited), 5)
+            visited, columns = (offsets.new_empty(int(ends[-1])) for ends in (stop_offsets, offsets))
+            stops, pulls = given.rest.new_empty(len(visited), 8), given.rest.new_zeros(len(columns), 4)
             setup().walks(cells=given, offsets=stop_offsets, visited=visited, stops=stops)
-        parts = covariances, pulls, offsets, columns, stops, stop_offsets, visited
-        return cls(rest.clone(), *(part.to(rest if part.is_floating_point() else rest.device) for part in parts))
-
-    def holds_for(self, rest: Tensor) -> bool:
-        """By value, since NumPy or `.data` can change a tensor unnoticed."""
-        return (self.rest.dtype, self.rest.device) == (rest.dtype, rest.device) and torch.equal(self.rest, rest)
+            setup().pulls(cells=given, offsets=offsets, columns=columns, pulls=pulls)
+        parts = stops, stop_offsets, visited, pulls, offsets, columns
+        return cls(Snapshot(rest), *(part.to(rest if part.is_floating_point() else rest.device) for part in parts))
 
 
 def rigidity(x: Tensor, cells: Cells) -> Tensor:
@@ -124,7 +120,7 @@ def _arguments(**inputs: Tensor) -> dict[str, Any]:
 
 
 def _total_arguments(x: Tensor, **lists: Tensor) -> dict[str, Any]:
-    stencil = Stencil(*(lists[f"stencil_{name}"] for name in Stencil._fields))
+    stencil = SimpleNamespace(**{name: lists[f"stencil_{name}"] for name in Stencil._fields[1:]})
     return {"x": x.contiguous(), "stencil": stencil, "rotations": x.new_empty((*x.shape[:-1], 2, 3))}
 
 
@@ -135,6 +131,8 @@ def _total_twin(x: Tensor, *given: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _sum(values: Tensor) -> Tensor:
+    if values.shape[-1] < _LONG:
+        return values.sum(-1)
     rows = -(-values.shape[-1] // _BLOCK)
     padded = torch.nn.functional.pad(values, (0, rows * _BLOCK - values.shape[-1]))
     return padded.unflatten(-1, (rows, _BLOCK)).sum(-1).sum(-1)
@@ -168,7 +166,7 @@ def _add(values: Tensor, dim: int, vertices: Tensor, cells: Cells) -> Tensor:
 
 
 _CELLS = ", ".join(f"Tensor {name}" for name in Cells._fields)
-_STENCIL = ", ".join(f"Tensor stencil_{name}" for name in Stencil._fields)
+_STENCIL = ", ".join(f"Tensor stencil_{name}" for name in Stencil._fields[1:])
 _forward = define(
     f"rigidity(Tensor x, {_CELLS}) -> (Tensor energies, Tensor rotations)",
     outputs=lambda x, *_: (x.new_empty(x.shape[:-1]), x.new_empty((*x.shape, 3))),
@@ -198,7 +196,7 @@ _total = define(
 class _Total(Function):
     @staticmethod
     def forward(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-        energies, gradient = _total(x, *cells, *stencil)
+        energies, gradient = _total(x, *cells, *stencil[1:])
         return sums(energies, sizes), gradient
 
     @staticmethod
