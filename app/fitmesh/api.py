@@ -7,7 +7,7 @@ import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from fitmesh.io.reading import as_path, counted, refusal
 from fitmesh.io.regions import group_names, read_regions
 from fitmesh.io.shape_file import ShapeFile
 from fitmesh.registration.options import FitOptions, Options, RegionOptions, maps_of, parse
-from fitmesh.registration.records import Fit, Watcher
+from fitmesh.registration.records import Fit, Landmarks, Watcher
 from fitmesh.runs.apply import Mover
 from fitmesh.runs.carried import (
     Carried,
@@ -71,6 +71,16 @@ def fit(source: Any = None, target: Any = None, landmarks: Any = None, **options
             raise RuntimeError(result.report["warnings"][0])
         warnings.warn(result.report["warnings"][0], stacklevel=2)
     return result
+
+
+class _Job(NamedTuple):
+    """What was read for one fit."""
+
+    scan: inputs.Target
+    source_landmarks: Any  # As they were given, since carried lists take their format.
+    earlier: Earlier | None
+    config: dict[str, Any]  # As config.yaml records it.
+    files: tuple[Path, ...]
 
 
 class Fitter:
@@ -134,32 +144,49 @@ class Fitter:
         `reference` is a run's folder or a result of the same take, whose shape the fit takes for the source's.
         `refine` is a run's folder or a result to keep, but for what new landmarks ask for.
         `target_ignore` takes the place of `regions.target_ignore` for this target, and `label` that of the option."""
-        source, earlier = self._source, None if refine is None else Earlier.of(refine)
+        earlier = None if refine is None else Earlier.of(refine)
         if earlier and not (start is None is reference):
             raise InputError("refine names the fit to start from, so start or sequence=true cannot name another.")
         if earlier:
-            earlier.check(source.shape)
+            earlier.check(self._source.shape)
         if isinstance(landmarks, tuple) and len(landmarks) == 2 and source_landmarks is None is target_landmarks:
             landmarks, source_landmarks, target_landmarks = None, *landmarks
         source_landmarks = self._marks if source_landmarks is None else source_landmarks
         marks = dict(zip(LANDMARK_KEYS, (landmarks, source_landmarks, target_landmarks, manual_landmarks)))
-        ignored = self._target_ignore if target_ignore is None else target_ignore
+
+        job = self._read(target, marks, target_ignore, label, earlier)
+        start = None if start is None else inputs.read_start(start, self._source)
+        reference = None if reference is None else read_reference(reference, self._source.shape)
+        if output is not None:
+            self._check_output(job, as_path(output))
+        pairs, found = self._register(job, start, reference, watch)
+        result = self._result(job, pairs, found)
+        if output is not None:
+            result.save(output)
+        return result
+
+    def _read(self, target: Any, marks: dict[str, Any], ignored: Any, label: Any, earlier: Earlier | None) -> _Job:
+        ignored = self._target_ignore if ignored is None else ignored
         label = self._options.label if label is None else parse(FitOptions, {"label": label}).label
         colours = "colour" in self._kinds
         scan = inputs.read_target(
-            target, source, colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
+            target, self._source, colours, *marks.values(), painted=self._painted, ignored=ignored, label=label
         )
-        start = None if start is None else inputs.read_start(start, source)
-        referred = None if reference is None else read_reference(reference, source.shape)
         origins = {key: origin(value) for key, value in {"target": target, **marks}.items()}
         mask = {"target_ignore": group_names(ignored) or origin(ignored)}
         config = {**self._origins, **origins, **self._settings, "regions": self._settings["regions"] | mask}
         config |= {"label": label, "refine": earlier and earlier.origin}
         files = tuple(dict.fromkeys([*self._files, *files_among(origins | mask), *scan.side_files]))
-        if output is not None:
-            more = [*Carried({}, self._blendshapes).names(), *(list_names(source_landmarks) if scan.to_carry else ())]
-            check_output(as_path(output), source, config, files, more)
+        return _Job(scan, marks["source_landmarks"], earlier, config, files)
 
+    def _check_output(self, job: _Job, folder: Path) -> None:
+        lists = list_names(job.source_landmarks) if job.scan.to_carry else ()
+        check_output(folder, self._source, job.config, job.files, [*Carried({}, self._blendshapes).names(), *lists])
+
+    def _register(
+        self, job: _Job, start: np.ndarray | None, reference: Fit | None, watch: Watcher | None
+    ) -> tuple[Landmarks | None, Fit]:
+        """The landmarks that guide the fit, and the fit."""
         from fitmesh.registration.editing.refining import refined
         from fitmesh.registration.pipeline import register
         from fitmesh.registration.preprocess.template import prepare_template
@@ -167,13 +194,11 @@ class Fitter:
 
         if self._template is None:
             with limited(thread_count(self._options)):
-                self._template = prepare_template(source.shape, self._regions, self._options)
-        paints = None
-        if self._painted and scan.palette and not scan.palette.is_flat:
-            paints = self._colours, scan.palette
+                self._template = prepare_template(self._source.shape, self._regions, self._options)
+        template, scan, earlier = self._template, job.scan, job.earlier
+        paints = (self._colours, scan.palette) if self._painted and scan.palette and not scan.palette.is_flat else None
         aids: dict[str, Any] = {"start": start, "colours": paints, "watch": watch, "prior": self._prior}
-        template = self._template
-        if referred and (prepared := self._anchored(referred)):
+        if reference and (prepared := self._anchored(reference)):
             anchor, aids["prior"] = prepared
             template, aids["find"] = anchor.template, partial(anchor.followed, start, self._options)
         pairs, is_new = earlier.with_landmarks(scan.landmarks) if earlier else (scan.landmarks, np.zeros(0, bool))
@@ -182,30 +207,30 @@ class Fitter:
             return register(template, scan.shape, pairs, options, **aids)
 
         if earlier:
-            found = refined(self._template, scan.shape, pairs, self._options, earlier.fit, is_new, anew, watch)
-        else:
-            found = anew(self._options)
+            return pairs, refined(self._template, scan.shape, pairs, self._options, earlier.fit, is_new, anew, watch)
+        return pairs, anew(self._options)
 
-        maps, notes = None, [*self._warnings, *scan.warnings, *(earlier.notes(config) if earlier else ())]
-        if self._kinds:
-            fitted, side = (found.vertices, found.report["mirrored"]), self._options.texture_size
-            side = 0 if side == "auto" else side
-            maps, more = bake_maps(self._kinds, source, self._layout, *fitted, scan.shape, scan.palette, side)
-            notes += more
-        notes = list(dict.fromkeys([*found.report["warnings"], *notes]))
+    def _result(self, job: _Job, pairs: Landmarks | None, found: Fit) -> Result:
+        """The fit with its maps, all warnings, and the landmarks that it carries."""
+        source, scan, earlier = self._source, job.scan, job.earlier
+        notes = [*self._warnings, *scan.warnings, *(earlier.notes(job.config) if earlier else ())]
+        maps, map_notes = self._baked(found, scan) if self._kinds else (None, [])
+        notes = list(dict.fromkeys([*found.report["warnings"], *notes, *map_notes]))
         found = replace(found, report={**found.report, "warnings": notes})
-        space, lists = scan.shape.space, {}
-        run = Run(source.shape, inputs.thinned(scan.shape), pairs, found, config, source.fans)
+        run = Run(source.shape, inputs.thinned(scan.shape), pairs, found, job.config, source.fans)
         run = replace(run, target_count=scan.count, method=(earlier.run if earlier else run).method)
+        space, lists = scan.shape.space, {}
         if scan.to_carry:
             positions = Mover(run).landmarks(scan.to_carry)[0]
             uncertainties = uncertainty_at(positions, run)
             found.report["landmarks"] |= described(scan.to_carry, positions, scan.manual, space, uncertainties)
-            lists = list_files_of(source_landmarks, scan.to_carry, positions, space, run.mirrored)
-        result = Result(run, source, maps, files, Carried(lists, self._blendshapes))
-        if output is not None:
-            result.save(output)
-        return result
+            lists = list_files_of(job.source_landmarks, scan.to_carry, positions, space, run.mirrored)
+        return Result(run, source, maps, job.files, Carried(lists, self._blendshapes))
+
+    def _baked(self, found: Fit, scan: inputs.Target) -> tuple[Maps, list[str]]:
+        side = 0 if self._options.texture_size == "auto" else self._options.texture_size
+        fitted = found.vertices, found.report["mirrored"]
+        return bake_maps(self._kinds, self._source, self._layout, *fitted, scan.shape, scan.palette, side)
 
     def _anchored(self, fit: Fit) -> Any:
         """It is kept for the next frame."""
