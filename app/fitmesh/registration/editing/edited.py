@@ -100,12 +100,3 @@ def remeasured(fit: Fit, scene: Scene, vertices: np.ndarray, landmarks: Landmark
     frames = np.concatenate([fit.frames[:-1] + floats(fit.placed - new.placed), new.frames])
     report: dict[str, Any] = fit.report | {key: new.report[key] for key in FIGURES}
     return replace(new, frames=frames, report=report, doubt=fit.doubt, uncertainty=fit.uncertainty)
-
-
-def with_sign(report: dict[str, Any], sign: float, sentence: str) -> dict[str, Any]:
-    """With one more of the verdict's signs, which counts from 1 on."""
-    if sign <= 1:
-        return report
-    confidence = 1 / (1 / (report["confidence"] or 1) + min(sign, 30) ** 4)
-    warnings = [*report["warnings"], sentence] if report["status"] == "poor" else [sentence, *report["warnings"]]
-    return report | {"status": "poor", "confidence": confidence, "warnings": warnings}

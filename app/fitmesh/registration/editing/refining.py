@@ -16,9 +16,10 @@ from fitmesh.geometry.edges import components
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import best_similarity
 from fitmesh.geometry.surface import area_vectors, dots, lengths
-from fitmesh.registration.editing.edited import Still, inner_points, on_the_scan, remeasured, with_sign
+from fitmesh.registration.editing.edited import Still, inner_points, on_the_scan, remeasured
 from fitmesh.registration.editing.nudging import depths, nudged
 from fitmesh.registration.editing.symmetric import symmetrised
+from fitmesh.registration.evaluation.verdict import with_sign
 from fitmesh.registration.journal import Journal
 from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import MISSED, OUTLIER

@@ -20,10 +20,10 @@ from fitmesh.registration.editing.edited import (
     inner_twins,
     on_the_scan,
     remeasured,
-    with_sign,
 )
 from fitmesh.registration.editing.nudging import nudged
 from fitmesh.registration.evaluation.metrics import COVERED
+from fitmesh.registration.evaluation.verdict import with_sign
 from fitmesh.registration.parameters import LARGE
 from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template

@@ -7,7 +7,7 @@ the signs' fourth powers, and the fit is poor when those are even. So the confid
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
 def judged(metrics: Metrics, names: Sequence[str]) -> Verdict:
     """`names` are the landmarks'."""
     causes, effects = (
-        sorted(((min(sign, 30) ** 4, sentence.strip()) for sign, sentence in signs), reverse=True)
+        sorted(((_odds(sign), sentence.strip()) for sign, sentence in signs), reverse=True)
         for signs in (_of_inputs(metrics, names), _of_the_fit(metrics))
     )
     odds = float(sum(part for part, _ in causes + effects))
@@ -39,6 +39,19 @@ def judged(metrics: Metrics, names: Sequence[str]) -> Verdict:
     named = [sentence for part, sentence in causes if part > 1]
     least = min(1, max(causes + effects)[0])
     return Verdict(1 / (1 + odds), named or [sentence for part, sentence in effects + causes if part >= least])
+
+
+def with_sign(report: dict[str, Any], sign: float, sentence: str) -> dict[str, Any]:
+    """A finished report with one more sign, which counts from 1 on."""
+    if sign <= 1:
+        return report
+    confidence = 1 / (1 / (report["confidence"] or 1) + _odds(sign))
+    warnings = [*report["warnings"], sentence] if report["status"] == "poor" else [sentence, *report["warnings"]]
+    return report | {"status": "poor", "confidence": confidence, "warnings": warnings}
+
+
+def _odds(sign: float) -> float:
+    return min(sign, 30) ** 4
 
 
 def _of_inputs(m: Metrics, names: Sequence[str]) -> Iterator[tuple[float, str]]:
