@@ -1,11 +1,11 @@
 """The CPU time of whole fits and of their search for a start, on one thread.
 
-    python scripts/benchmark_search.py [SUITE] [--every 10] [--against OLDER/app]
+    python scripts/benchmark_search.py [PAIRS] [--every 10] [--against OLDER]
 
-SUITE is a folder with a cases.csv whose columns `source` and `target` name meshes, or .npz files of `vertices` and
-`faces`. Without one, the example fox is fitted to poses of itself. --against names the folder that holds another build
-of the fitmesh package, such as the last release's. The two then take turns, and the script exits with 1 if the goal is
-missed.
+PAIRS is a folder of your own, with a cases.csv whose columns `source` and `target` name meshes, or .npz files of
+`vertices` and `faces`. Without one, the example fox is fitted to poses of itself. --against names the folder that holds
+another build of the fitmesh package, as `pip install --no-deps --target OLDER .` makes it in another checkout. The two
+then take turns, and the script exits with 1 if the goal is missed.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -38,22 +39,42 @@ def read(path: Path) -> Any:
     return (vertices, faces) if len(faces) else vertices
 
 
-def pairs(suite: Path | None, every: int) -> Iterator[tuple[Any, Any]]:
-    if suite is None:
+def pairs(folder: Path | None, every: int) -> Iterator[tuple[Any, Any]]:
+    if folder is None:
         from examples import fox
 
         source, (points, faces) = fox.mesh(5_000), fox.mesh(5_000, seed=1)
         yield from ((source, (fox.posed(points, pose, 1.3), faces)) for pose in ("waving", "running", "sitting"))
         return
-    with open(suite / "cases.csv") as table:
+    with open(folder / "cases.csv") as table:
         for row in list(csv.DictReader(table))[::every]:
-            yield read(suite / row["source"]), read(suite / row["target"])
+            yield read(folder / row["source"]), read(folder / row["target"])
+
+
+class Build:
+    """Finds fitmesh in one folder. An editable install has such a hook too, which would win over sys.path."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != "fitmesh":
+            return None
+        if spec := PathFinder.find_spec(name, path or [str(self.folder)]):
+            return spec
+        raise ModuleNotFoundError(f"The build in {self.folder} has no {name}.", name=name)
 
 
 def use(folder: Path | None) -> None:
     warnings.simplefilter("ignore")  # The verdicts are not measured here.
     if folder:
-        sys.path.insert(0, str(folder))
+        sys.meta_path.insert(0, Build(folder.resolve()))
+
+
+def package() -> Path:
+    import fitmesh
+
+    return Path(fitmesh.__file__).resolve().parent
 
 
 def timed(source: Any, target: Any) -> tuple[float, float]:
@@ -67,18 +88,23 @@ def timed(source: Any, target: Any) -> tuple[float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suite", nargs="?", type=Path)
-    parser.add_argument("--every", type=int, default=1, help="take one in so many of the suite's cases")
+    parser.add_argument("pairs", nargs="?", type=Path)
+    parser.add_argument("--every", type=int, default=1, help="take one in so many of the pairs")
     parser.add_argument("--against", type=Path)
     arguments = parser.parse_args()
-    folders = {"this build": None} | ({str(arguments.against): arguments.against} if arguments.against else {})
-    cases, context = list(pairs(arguments.suite, arguments.every)), multiprocessing.get_context("spawn")
+    if arguments.against and not (arguments.against / "fitmesh" / "__init__.py").is_file():
+        parser.error(f"{arguments.against} holds no fitmesh package.")
+    folders = [None, arguments.against] if arguments.against else [None]
+    cases, context = list(pairs(arguments.pairs, arguments.every)), multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        builds = [stack.enter_context(ProcessPoolExecutor(1, context, use, (path,))) for path in folders.values()]
+        builds = [stack.enter_context(ProcessPoolExecutor(1, context, use, (path,))) for path in folders]
+        packages = [build.submit(package).result() for build in builds]
+        if len(set(packages)) < len(packages):
+            parser.error(f"{arguments.against} holds this build. Name another.")
         # The first pair is fitted twice, since imports are not part of a fit.
         seconds = [[build.submit(timed, *case).result() for build in builds] for case in cases[:1] + cases]
     means = np.mean(seconds[1:], axis=0)
-    for name, (whole, search) in zip(folders, means):
+    for name, (whole, search) in zip(packages, means):
         print(f"{name}: {whole:.2f} CPU seconds a fit, {search:.2f} of them in the search, over {len(cases)} pairs")
     if not arguments.against:
         return 0
