@@ -1,11 +1,11 @@
-"""Times fitmesh.fit beside trimesh's nricp_amberg and MeshMonk, on a suite of cases with true answers.
+"""Times fitmesh.fit beside trimesh's nricp_amberg and MeshMonk, on cases with true answers.
 
     pip install meshmonk rtree
-    python scripts/benchmark_fit.py [SUITE] [--match NAMES] [--peer-tiers near,heads] [--peer-cases 2]
+    python scripts/benchmark_fit.py [CASES] [--match NAMES] [--peer-tiers near,heads] [--peer-cases 2]
 
-SUITE is a folder with a cases.csv whose columns are name, tier, source, target, landmarks and truth (an .npy of the
-source's true positions), as make_cases.py writes it. Without one, the cases are poses of the example fox. Also gives
-the errors, and how often the verdict is right. Exits with 1 if a goal is missed.
+CASES is a folder that make_cases.py wrote, or any with a cases.csv whose columns are name, tier, source, target,
+landmarks and truth (an .npy of the source's true positions). Without one, the cases are poses of the example fox. Also
+gives the errors, and how often the verdict is right. Exits with 1 if a goal is missed.
 """
 
 from __future__ import annotations
@@ -137,8 +137,8 @@ def by_verdict(scores: list[Score]) -> Iterator[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", nargs="?", type=Path)
-    parser.add_argument("--match", default="", help="only the suite's cases whose names match this regular expression")
+    parser.add_argument("suite", nargs="?", metavar="CASES", type=Path)
+    parser.add_argument("--match", default="", help="only the cases whose names match this regular expression")
     parser.add_argument("--peer-tiers", default="near,heads", help="the tiers on which the peers run too")
     parser.add_argument("--peer-cases", type=int, default=99, help="in each tier; a peer can take a minute on one")
     arguments = parser.parse_args()

@@ -1,8 +1,9 @@
 """What each stage of a fit contributes: the error after it, and its share of the time.
 
-    python scripts/benchmark_stages.py [SUITE]
+    python scripts/benchmark_stages.py [CASES]
 
-SUITE is a folder of cases, as benchmark_fit.py takes it. Exits with 1 if the last stage raises the error of a tier.
+CASES is a folder that make_cases.py wrote. Without one, the cases are poses of the example fox. Exits with 1 if the
+last stage raises the error of a tier.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
-"""Makes a suite of fitting cases with true answers out of any meshes, for benchmark_fit.py.
+"""Makes a folder of fitting cases with true answers out of any meshes, for benchmark_fit.py.
 
-    python scripts/make_cases.py SUITE [MESH ...] [--seed 0]
+    python scripts/make_cases.py CASES [MESH ...] [--seed 0]
 
 Without meshes it uses the example fox. Each mesh's limbs are found and bent at random, and the result is tessellated
 anew or scanned. Limbs may pass through each other.
@@ -149,7 +149,7 @@ def _write(path: Path, shape: Shape) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", type=Path)
+    parser.add_argument("suite", metavar="CASES", type=Path)
     parser.add_argument("meshes", nargs="*", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_intermixed_args()
