@@ -90,8 +90,7 @@ class Rigidity(nn.Module):
             stencil = self._stencil
             if stencil is None or not stencil.rest.equals(cells.rest):
                 stencil = self._stencil = op.Stencil.of(cells)
-            totals = op.summed_rigidity(x, cells, stencil, self._sizes or shape[-1:])
-            return totals if self._sizes else totals.squeeze(-1)
+            return op.summed_rigidity(x, cells, stencil, self._sizes)
         energies = self._weighted(op.rigidity(x, cells).reshape(shape))
         return energies if per_vertex else self._total(energies)
 
@@ -213,7 +212,8 @@ class Rigidity(nn.Module):
     def _cells(self, x: Tensor) -> op.Cells:
         if x.device != self.rest.device:
             raise ValueError(f"x is on {x.device} and the Rigidity on {self.rest.device}. Move it with .to(x.device).")
-        rest, lists = self._packed_rest(), (getattr(self, f"_{name}") for name in _LISTS)
+        rest = self._packed_rest()
+        lists: list[Any] = [self._buffers[f"_{name}"] for name in _LISTS]  # A module's attributes are slow to look up.
         return op.Cells(rest.to(x.dtype), self._edge_weights(rest).to(x.dtype), *lists)
 
     def _edge_weights(self, rest: Tensor) -> Tensor:
@@ -235,9 +235,8 @@ class Rigidity(nn.Module):
         return energies * self.vertex_weights.to(energies)
 
     def _total(self, energies: Tensor) -> Tensor:
-        if self._sizes is not None and len(set(self._sizes)) > 1:
-            return op.sums(energies, self._sizes)
-        return op.sums(energies, (energies.shape[-1],)).squeeze(-1)
+        is_packed = self._sizes is not None and len(set(self._sizes)) > 1
+        return op.sums(energies, self._sizes if is_packed else None)
 
 
 def _as_one_mesh(rest: Any, faces: Any) -> tuple[Tensor, np.ndarray | None, tuple[int, ...] | None]:

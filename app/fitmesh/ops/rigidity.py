@@ -68,13 +68,15 @@ def has_shortcut(x: Tensor, cells: Cells) -> bool:
     return is_plain and not needs_twin() and not is_traced() and type(x) in (Tensor, torch.nn.Parameter)
 
 
-def summed_rigidity(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...]) -> Tensor:
+def summed_rigidity(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...] | None) -> Tensor:
     """`sums(rigidity(x, cells), sizes)`, for which one kernel finds the energies and the gradient."""
     return _Total.apply(x, cells, stencil, sizes)[0]
 
 
-def sums(energies: Tensor, sizes: tuple[int, ...]) -> Tensor:
-    """(...,N) -> (...,len(sizes)): the sums of consecutive parts."""
+def sums(energies: Tensor, sizes: tuple[int, ...] | None) -> Tensor:
+    """(...,N) -> (...,len(sizes)): the sums of consecutive parts. Without sizes, (...): the sum of all."""
+    if sizes is None:
+        return _sum(energies)
     if len(set(sizes)) > 1:
         return torch.stack([_sum(part) for part in energies.split(list(sizes), -1)], -1)
     return _sum(energies.unflatten(-1, (len(sizes), sizes[0])))
@@ -195,7 +197,7 @@ _total = define(
 
 class _Total(Function):
     @staticmethod
-    def forward(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    def forward(x: Tensor, cells: Cells, stencil: Stencil, sizes: tuple[int, ...] | None) -> tuple[Tensor, Tensor]:
         energies, gradient = _total(x, *cells, *stencil[1:])
         return sums(energies, sizes), gradient
 
@@ -210,7 +212,9 @@ class _Total(Function):
         factors, sizes = grads[0], ctx.sizes
         if factors is None:
             return (None,) * 4
-        if len(sizes) > 1:  # One mesh keeps its single factor, by which torch multiplies several times as fast.
+        if sizes is None:  # One mesh keeps its single factor, by which torch multiplies several times as fast.
+            factors = factors[..., None]
+        else:
             factors = factors.repeat_interleave(torch.tensor(sizes, device=x.device), -1, output_size=sum(sizes))
         if needs_formula():
             return formula(x, rotations(x, Cells(*lists)), factors.expand(x.shape[:-1]), *lists), None, None, None
