@@ -52,9 +52,7 @@ def main() -> int:
     arguments = parser.parse_args()
     card = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(f"{card}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    print(
-        "| Vertices | Device | Fit | Coarse stage | Fine stage | Error | From the first device |\n" + "|---" * 7 + "|"
-    )
+    print("| Vertices | Device | Fit | Search | Coarse | Fine | Error | From the first device |\n" + "|---" * 8 + "|")
     for device in arguments.devices:  # Loading the kernels is not part of a fit.
         timed(*[Shape(*fox.mesh(500))] * 2, device)
     agrees = True
@@ -67,8 +65,8 @@ def main() -> int:
             stages, apart = fit.report["timings"], distance(fit.vertices, runs[0][1].vertices)
             agrees &= apart < AGREEMENT
             print(
-                f"| {len(rest):,} | {device} | {seconds:.2f} s | {stages['coarse']:.2f} s | {stages['fine']:.2f} s "
-                f"| {distance(fit.vertices, truth):.3f} | {apart:.4f} |"
+                f"| {len(rest):,} | {device} | {seconds:.2f} s | {stages['start']:.2f} s | {stages['coarse']:.2f} s "
+                f"| {stages['fine']:.2f} s | {distance(fit.vertices, truth):.3f} | {apart:.4f} |"
             )
     return int(not agrees)
 

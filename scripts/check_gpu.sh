@@ -13,7 +13,7 @@ export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 build() {
   local code
   code=$(python -c 'import torch; print("sm_%d%d" % torch.cuda.get_device_capability() if torch.cuda.is_available() else "sm_90")')
-  cmake -S csrc -B build/gpu/native -DFITMESH_CUDA=ON -DFITMESH_CUDA_CODE="$code" -DFITMESH_PARTS="ops;fit" \
+  cmake -S csrc -B build/gpu/native -DFITMESH_CUDA=ON -DFITMESH_CUDA_CODE="$code" -DFITMESH_PARTS="ops;fit;trials" \
     -DPython_EXECUTABLE="$(command -v python)" >/dev/null
   cmake --build build/gpu/native --parallel "$(nproc)" >/dev/null
   rm -rf "$site" && mkdir -p "$site" && cp -r app/fitmesh "$site"
@@ -25,7 +25,7 @@ needs_gpu() { python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_availabl
 
 test() {
   needs_gpu
-  local tests=(python -m pytest -q -k cuda tests/ops tests/registration/test_devices.py)
+  local tests=(python -m pytest -q -k cuda tests/ops tests/registration/test_{devices,trials}.py)
   "${tests[@]}"
   # Without its cache of blocks, PyTorch lets the sanitizer see where each tensor ends. Autograd's solvers add only time.
   PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --kernel-name kns=fitmesh \

@@ -13,7 +13,7 @@ version=$(python -c "import sys; print('%d.%d' % sys.version_info[:2])")
 build() {
   local name=$1
   shift
-  cmake -S csrc -B "$work/$name" -G Ninja --log-level=WARNING -DFITMESH_CUDA=OFF "-DFITMESH_PARTS=ops;fit;visuals;io;check" \
+  cmake -S csrc -B "$work/$name" -G Ninja --log-level=WARNING -DFITMESH_CUDA=OFF "-DFITMESH_PARTS=ops;fit;trials;visuals;io;check" \
     -DPython_EXECUTABLE="$(command -v python)" "$@"
   cmake --build "$work/$name" | tail -n 30
 }

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from fitmesh.native.library import locate
 
 _ENTRY = re.compile(r"entry function '(.+?)' for '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", re.DOTALL)
-_LAUNCHERS = {"for_each_thread", "OnItem", "OnTile"}
+_LAUNCHERS = {"for_each_thread", "for_each_trial", "Trial", "Job", "OnItem", "OnTile"}
 
 
 class Use(NamedTuple):
@@ -45,7 +45,7 @@ def read(log: Path) -> list[Use]:
 
 
 def main() -> int:
-    logs = [log for part in ("fit", "ops") if (log := log_of(part))]
+    logs = [log for part in ("fit", "ops", "trials") if (log := log_of(part))]
     if not logs:
         print("The CUDA kernels were not built. Install with -C cmake.define.FITMESH_CUDA=ON to see why.")
         return 1

@@ -4,7 +4,7 @@
 
 #define __global__
 #define __shared__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 namespace fitmesh {
 

@@ -67,7 +67,7 @@ struct Trial {
 };
 
 template <class Work>
-__global__ void __launch_bounds__(ThreadBlock::kSize) for_each_trial(const Trial<typename Work::Job>* trials) {
+__global__ void __launch_bounds__(ThreadBlock::kSize, 1) for_each_trial(const Trial<typename Work::Job>* trials) {
   __shared__ Row shared[ThreadBlock::kSize];
   Room room{trials[blockIdx.x].room};
   Work(trials[blockIdx.x].job, room)(ThreadBlock{shared});

@@ -136,7 +136,7 @@ class TestCudaBuild:
         }
         assert all(use.registers > 0 and use.spilled == 0 for use in found)
 
-    @pytest.mark.parametrize("part", ["ops", "fit"])
+    @pytest.mark.parametrize("part", ["ops", "fit", "trials"])
     def test_a_launch_that_fails_is_an_error(self, part):
         with pytest.raises(RuntimeError, match="driver|device"):
             library.load(part, "cuda").module.probe(device=9999)

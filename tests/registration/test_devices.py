@@ -23,6 +23,7 @@ from fitmesh.registration.records import Regions
 from ops_samples import needs_gpu
 
 EMULATED = Gpu(torch.device("cpu"), load("fit", "emulated"))
+EMULATED.trials = devices.CPU.trials  # test_trials.py has those. Here they would give each side its own start.
 
 
 def with_borders_and_landmarks():

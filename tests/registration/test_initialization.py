@@ -178,7 +178,8 @@ def test_the_score_grows_with_misfit_with_strain_and_with_missed_landmarks():
 def test_a_perfect_start_still_has_rivals_and_needs_no_move(monkeypatch):
     seen, refused = [], [move._replace(propose=lambda *_: pytest.fail("No move applies.")) for move in search.MOVES]
     monkeypatch.setattr(search, "MOVES", refused)
-    monkeypatch.setattr(search, "tried", lambda hypothesis: seen.append(tried(hypothesis)) or seen[-1])
+    explored = search.explored
+    monkeypatch.setattr(search, "explored", lambda *given: seen.extend(found := explored(*given)) or found)
     winner = search.search(pair_of(OTHER_MESH), "auto").finalists[0]
     assert miss(winner) < 0.2 and max(map(miss, seen)) > 10
 
