@@ -19,6 +19,7 @@ inline auto exact(const char* name) { return nb::arg(name).noconvert(); }
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_search(nb::module_& module);
+void bind_rigid_icp(nb::module_& module);
 void bind_crossings(nb::module_& module);
 void bind_topology(nb::module_& module);
 void bind_measures(nb::module_& module);

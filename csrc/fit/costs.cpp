@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fit/arrays.h"
-#include "fit/vec3.h"
+#include "fit/product_space.h"
 #include "fit/widest.h"
 
 namespace fitmesh {
@@ -156,25 +156,25 @@ void labellings(In<int32_t> firsts, In<float> unary, In<float> pairwise, In<int3
   });
 }
 
-// Where each row of a matrix is least, and each column. The first of equals wins.
-void mutual_minima(In<float> matrix, Out<int32_t> in_rows, Out<int32_t> in_columns) {
-  const int32_t rows = int32_t(matrix.shape(0)), columns = int32_t(matrix.shape(1));
-  std::vector<float> lowest(columns, INFINITY);
-  std::fill_n(in_columns.data(), columns, 0);
-  for_each(rows, rows + 1, 1, [&](int64_t i) {
-    const float* row = matrix.data() + i * columns;
-    float value = INFINITY, *low = lowest.data();
-    int32_t *where = in_columns.data(), at = columns - 1;
-    const int32_t size = columns;
-#pragma omp simd reduction(min : value)
-    for (int32_t j = 0; j < size; ++j) {
-      const float entry = row[j], before = low[j];
-      const int32_t kept = where[j];
-      where[j] = entry < before ? int32_t(i) : kept, low[j] = least(entry, before), value = least(entry, value);
-    }
-#pragma omp simd reduction(min : at)
-    for (int32_t j = 0; j < size; ++j) at = std::min(at, row[j] == value ? j : size);
-    in_rows.data()[i] = at;
+void nearest_rows(In<float> queries, In<float> descriptors, Out<int32_t> found) {
+  run_widest([&] {
+    Descriptors(descriptors.data(), descriptors.shape(0), descriptors.shape(1)).nearest<false>(queries.data(), found.size(), found.data());
+  });
+}
+
+// The points, normals and eigenfunctions of a surface's cells.
+using Spectral = std::tuple<In<float>, In<float>, In<float>>;
+
+void product_space_pairs(const Spectral& source, const Spectral& target, float normal_weight, In<float> weights, bool is_first,
+                         Out<int32_t> forth, Out<int32_t> back) {
+  const auto cells = [](const Spectral& side) {
+    const auto& [points, normals, functions] = side;
+    return SpectralCells{int(points.shape(0)), vectors(points.data()), vectors(normals.data()), functions.data(), int(functions.shape(1))};
+  };
+  const ProductSpace space{cells(source), cells(target), normal_weight, forth.data(), back.data()};
+  run_widest([&] {
+    if (is_first) space.match_in_space();
+    space.match_by_functions(weights.data(), std::min<int>(weights.size(), ProductSpace::kMostFunctions));
   });
 }
 
@@ -191,7 +191,9 @@ void bind_costs(nb::module_& module) {
              exact("weights"), exact("costs"), WithoutGil());
   module.def("labellings", &labellings, exact("firsts"), exact("unary"), exact("pairwise"), exact("starts"), exact("labels"),
              exact("energies"), WithoutGil());
-  module.def("mutual_minima", &mutual_minima, exact("matrix"), exact("in_rows"), exact("in_columns"), WithoutGil());
+  module.def("nearest_rows", &nearest_rows, exact("queries"), exact("descriptors"), exact("found"), WithoutGil());
+  module.def("product_space_pairs", &product_space_pairs, exact("source"), exact("target"), nb::arg("normal_weight"), exact("weights"),
+             nb::arg("is_first"), exact("forth"), exact("back"), WithoutGil());
 }
 
 }  // namespace fitmesh

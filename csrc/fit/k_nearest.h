@@ -13,7 +13,6 @@ struct KNearest {
   int k;
   int32_t* found;  // Vertex numbers, the nearest first,
   float* squares;  // and their squared distances.
-  int lowest = 0;  // At 1, it finds the numbers of leaves instead.
 
   void operator()() const {
     std::fill_n(found, k, 0), std::fill_n(squares, k, kFar);
@@ -30,12 +29,12 @@ struct KNearest {
       bound[s] = dot(offset, offset);
     }
     for (int s = least_slot(bound); bound[s] < squares[k - 1]; s = least_slot(bound)) {
-      if (level > lowest) {
+      if (level) {
         visit(level - 1, index * kSlots + s);
       } else {
         int at = k - 1;
         for (; at && squares[at - 1] > bound[s]; --at) squares[at] = squares[at - 1], found[at] = found[at - 1];
-        squares[at] = bound[s], found[at] = lowest ? int32_t(index * kSlots + s) : tree.elements[index * kSlots + s];
+        squares[at] = bound[s], found[at] = tree.elements[index * kSlots + s];
       }
       bound[s] = kFar;
     }

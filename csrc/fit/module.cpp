@@ -5,6 +5,7 @@ NB_MODULE(_fit, module) {
   // Python need not free what a global still holds when it exits, and nanobind would report that as a leak.
   nanobind::set_leak_warnings(false);
   fitmesh::bind_search(module);
+  fitmesh::bind_rigid_icp(module);
   fitmesh::bind_crossings(module);
   fitmesh::bind_topology(module);
   fitmesh::bind_measures(module);

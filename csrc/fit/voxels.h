@@ -1,100 +1,166 @@
-// A quick stand-in for the search of a tree of points, for the millions of queries of rigid ICP. Each voxel of a grid
-// lists the leaves nearest to it, and a query takes the best of their points. A better one further off is missed, but
-// its pair would have had little weight.
+// A quick stand-in for the search of a tree of points, for the millions of queries of rigid ICP. For each voxel of a
+// grid and each of 24 directions of the normal, a table holds the best point, and the best of another leaf.
 #pragma once
 
-#include <atomic>
 #include <cstring>
 #include <memory>
 #include <vector>
 
-#include "fit/k_nearest.h"
-#include "fit/packets.h"
+#include "fit/lanes.h"
 
 namespace fitmesh::fit {
+inline float knob(const char* name, float value) { return getenv(name) ? atof(getenv(name)) : value; }
 
 class Voxels {
  public:
   // Null where a grid is no help: for triangles, a few points, or points that are scattered over a wide space.
   static std::unique_ptr<Voxels> of(const Tree& tree) {
-    if (tree.corners != 1 || tree.size(0) <= kLeaves || tree.size(0) > UINT16_MAX) return nullptr;
+    if (tree.corners != 1 || tree.levels < 3 || tree.count > kNumber - kSlots) return nullptr;
     std::unique_ptr<Voxels> voxels(new Voxels(tree));
-    return voxels->lists_ ? std::move(voxels) : nullptr;
+    return voxels->rows_.empty() ? nullptr : std::move(voxels);
   }
 
-  // The number of the voxel that holds this point, or is nearest to it.
-  int32_t at(Vec3 p) const {
-    const auto along = [&](int d, float value) { return int(least(most((value - low_[d]) * per_side_, 0), last_[d])); };
-    return (along(0, p.x) * counts_[1] + along(1, p.y)) * counts_[2] + along(2, p.z);
+  // Each query's entry of the table.
+  void look_up(const Oriented& query, uint32_t* entries) const {
+    const auto along = [&](int d, const Row& value) {
+      return truncated(least(most((value - low_[d]) * per_side_, Row{}), splat(counts_[d] - 1)));
+    };
+    const auto& [p, n] = query;
+    const Numbers voxels = (along(0, p.x) * counts_[1] + along(1, p.y)) * counts_[2] + along(2, p.z);
+    const Row x = n.x * n.x, y = n.y * n.y, z = n.z * n.z;
+    const Numbers axes = z > most(x, y) ? Numbers{} + 16 : (y > x) & 8;
+    const Numbers directions = axes | ((n.x < 0) & 1) | ((n.y < 0) & 2) | ((n.z < 0) & 4);
+    for (int lane = 0; lane < kSlots; ++lane) entries[lane] = table_[rows_[voxels[lane]] * kDirections + directions[lane]];
   }
 
-  void prepare(int32_t voxel) const { prefetch(&lists_[2 * voxel]); }
+  const Row& roughly_nearest(uint32_t entry) const { return points_[entry & kNumber]; }
 
-  // The element that `Nearest` would choose among those of the voxel.
-  int32_t nearest(int32_t voxel, Vec3 p, Vec3 n, float normal_weight) const {
-    uint64_t words[2] = {lists_[2 * voxel].load(std::memory_order_relaxed), lists_[2 * voxel + 1].load(std::memory_order_relaxed)};
-    if (!words[0] || !words[1]) list(voxel, words);
-    const auto leaf = [&](int k) { return int32_t(words[k / 4] >> k % 4 * 16 & UINT16_MAX); };
-    // Costs are not negative, so they sort as integers do. Their last bits give way to the candidate's number.
-    Numbers best = Numbers{} + INT32_MAX;
-    for (int k = 0; k < kLeaves; ++k) {
-      const Node& node = tree_.nodes[leaf(k)];
-      const auto squared = [&](int d, float value) {
-        Row row;
-        std::memcpy(&row, node.low[d], sizeof(row));
-        return (row - value) * (row - value);
-      };
-      const Row turn = squared(3, n.x) + squared(4, n.y) + squared(5, n.z);
-      const Row cost = squared(0, p.x) + squared(1, p.y) + squared(2, p.z) + normal_weight * normal_weight * turn;
-      const Numbers keys = (Numbers(cost) & (INT32_MAX & -kLeaves * kSlots)) | (Numbers{0, 1, 2, 3, 4, 5, 6, 7} + k * kSlots);
-      best = keys < best ? keys : best;
-    }
-    const int candidate = folded(best, [](const Numbers& a, const Numbers& b) { return a < b ? a : b; }) & (kLeaves * kSlots - 1);
-    return std::min(leaf(candidate / kSlots) * kSlots + candidate % kSlots, int32_t(tree_.count - 1));
+  // The point that `Nearest` would choose among those of the entry's two leaves.
+  const Row& nearest(uint32_t entry, Vec3 p, Vec3 n, float squared_weight) const {
+    const auto keys = [&](int32_t leaf) {
+      const Row cost = squares(leaf, 0, p) + squared_weight * squares(leaf, 3, n);
+      return (Numbers(cost) & (INT32_MAX - kNumber)) | numbers(leaf);  // Costs are not negative, so they sort as integers do.
+    };
+    return points_[least_lane(lesser(keys((entry & kNumber) / kSlots), keys((entry >> 16) / kSlots))) & kNumber];
   }
 
  private:
-  static constexpr int kLeaves = 8;     // In a list.
-  static constexpr int kMargin = 4;     // Voxels around the points.
-  static constexpr float kSide = 0.5f;  // Of a voxel, as a share of the median leaf's diagonal.
-  static constexpr float kMost = 1e6f;  // Voxels in all.
+  static constexpr int kDirections = 24;      // Each has a main axis and three signs.
+  static constexpr int32_t kNumber = 0xffff;  // A key holds a point's number in these bits, and its cost above them.
+  const float kSide = knob("SIDE", 0.5f);        // Of a voxel, as a share of the median leaf's diagonal.
+  const float kBand = knob("BAND", 2);           // A leaf is offered to the voxels within this many sides.
+  const float kTurn = knob("TURN", 1.4f);        // A unit of difference in normals is worth this many sides.
+  static constexpr int kMargin = 4;           // Voxels around the points.
+  static constexpr float kMost = 1e6f;        // Voxels in all.
+
+  // A row of the table while it is made.
+  struct Keys {
+    Numbers best[3], second[3];
+  };
 
   Tree tree_;
-  float low_[3], last_[3], side_, per_side_;
+  Rows points_;  // With their normals.
+  float low_[3], per_side_;
   int counts_[3];
-  // Two words a voxel, of four leaves each, and zero until a query comes. Threads that race write the same.
-  std::unique_ptr<std::atomic<uint64_t>[]> lists_;
+  std::vector<uint32_t> rows_, table_;  // Each voxel's row of the table. Those far from the surface share one.
 
-  explicit Voxels(const Tree& tree) : tree_(tree) {
-    float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar}, count = 1;
-    std::vector<float> squares(tree.size(0));
-    for (size_t leaf = 0; leaf < squares.size(); ++leaf) {
-      const Node& node = tree.nodes[tree.first[1] + leaf / kSlots];
-      for (int d = 0; d < 3; ++d) {
-        const float from = node.low[d][leaf % kSlots], to = node.high[d][leaf % kSlots];
-        low[d] = least(from, low[d]), high[d] = most(to, high[d]), squares[leaf] += most((to - from) * (to - from), 0);
-      }
-    }
-    std::nth_element(squares.begin(), squares.begin() + squares.size() / 2, squares.end());
-    side_ = kSide * std::sqrt(squares[squares.size() / 2]), per_side_ = 1 / side_;
-    for (int d = 0; d < 3; ++d) {
-      low_[d] = low[d] - kMargin * side_, last_[d] = std::floor(std::abs(high[d] - low[d]) * per_side_) + 2 * kMargin;
-      count *= last_[d] + 1;
-    }
-    if (!(count < kMost)) return;
-    for (int d = 0; d < 3; ++d) counts_[d] = int(last_[d]) + 1;
-    lists_.reset(new std::atomic<uint64_t>[2 * size_t(count)]());
+  static Numbers numbers(int32_t leaf) { return Numbers{0, 1, 2, 3, 4, 5, 6, 7} + leaf * kSlots; }
+
+  // The squared distances from a leaf's points, or from coordinate 3 on from their normals.
+  Row squares(int32_t leaf, int first, Vec3 to) const {
+    const auto gap = [&](int d, float value) {
+      Row row;
+      std::memcpy(&row, tree_.nodes[leaf].low[first + d], sizeof(row));
+      return row - value;
+    };
+    const Vec3s offset{gap(0, to.x), gap(1, to.y), gap(2, to.z)};
+    return dot(offset, offset);
   }
 
-  void list(int32_t voxel, uint64_t* words) const {
-    const auto centre = [&](int d, int32_t step) { return low_[d] + (step % counts_[d] + 0.5f) * side_; };
-    const Vec3 query{centre(0, voxel / counts_[2] / counts_[1]), centre(1, voxel / counts_[2]), centre(2, voxel)};
-    int32_t leaves[kLeaves];
-    float squares[kLeaves];
-    KNearest{tree_, query, kLeaves, leaves, squares, 1}();
-    words[0] = words[1] = 0;
-    for (int k = 0; k < kLeaves; ++k) words[k / 4] |= uint64_t(leaves[k]) << k % 4 * 16;
-    for (int word = 0; word < 2; ++word) lists_[2 * voxel + word].store(words[word], std::memory_order_relaxed);
+  const Node& around(int32_t leaf) const { return tree_.nodes[tree_.first[1] + leaf / kSlots]; }
+
+  explicit Voxels(const Tree& tree) : tree_(tree), points_(tree.size(0) * kSlots) {
+    float low[3] = {kFar, kFar, kFar}, high[3] = {-kFar, -kFar, -kFar}, count = 1;
+    std::vector<float> diagonals(tree.size(0));
+    for (size_t leaf = 0; leaf < diagonals.size(); ++leaf) {
+      for (int d = 0; d < 3; ++d) {
+        const float from = around(leaf).low[d][leaf % kSlots], to = around(leaf).high[d][leaf % kSlots];
+        low[d] = least(from, low[d]), high[d] = most(to, high[d]), diagonals[leaf] += most((to - from) * (to - from), 0);
+      }
+    }
+    std::nth_element(diagonals.begin(), diagonals.begin() + diagonals.size() / 2, diagonals.end());
+    per_side_ = 1 / (kSide * std::sqrt(diagonals[diagonals.size() / 2]));
+    for (int d = 0; d < 3; ++d) count *= high[d] = std::floor(std::abs(high[d] - low[d]) * per_side_) + 2 * kMargin + 1;
+    if (!(count < kMost)) return;
+    for (int d = 0; d < 3; ++d) counts_[d] = int(high[d]), low_[d] = low[d] - kMargin / per_side_;
+    for (int64_t i = 0; i < tree.count; ++i) points_[i] = Oriented::row(tree.point(i), tree.normal(i));
+    int level = 0;
+    while (*std::max_element(counts_, counts_ + 3) > 1 << level) ++level;
+    rows_ = {0}, table_.resize(kDirections);
+    while (level--) fill(level);
+  }
+
+  // Halves the voxels to 2^level times their final side, and gives those near the surface rows of their own.
+  void fill(int level) {
+    const auto count = [&](int d, int coarser = 0) { return ((counts_[d] - 1) >> (level + coarser)) + 1; };
+    const int nx = count(0), ny = count(1), nz = count(2);
+    std::vector<uint32_t> rows(nx * ny * nz);
+    for (int line = 0; line < nx * ny; ++line) {
+      const uint32_t* parents = &rows_[(line / ny / 2 * count(1, 1) + line % ny / 2) * count(2, 1)];
+      for (int z = 0; z < nz; ++z) rows[line * nz + z] = parents[z / 2];
+    }
+    const uint32_t first = uint32_t(table_.size() / kDirections);
+    const float side = (1 << level) / per_side_, per_square = 1 / (side * side);
+    const auto quantised = [](const Row& cost) { return truncated(least(256 * cost, splat(16000))) << 16; };
+    const Numbers none = Numbers{} + INT32_MAX;
+    std::vector<Keys> keys;
+    keys.reserve(4 * tree_.count >> level);
+    for (int32_t leaf = 0; leaf < tree_.size(0); leaf += 1 << level) {
+      Numbers turns[kSlots][3];
+      for (int s = 0; s < kSlots; ++s) {
+        const Vec3 n = tree_.normal(leaf * kSlots + s);
+        for (int axis = 0; axis < 3; ++axis) {
+          const auto size = [&](int d) { return d == axis ? 0.8389f : 0.3848f; };  // The mean of such directions.
+          const Vec3s turn{size(0) * Row{1, -1, 1, -1, 1, -1, 1, -1} - n.x, size(1) * Row{1, 1, -1, -1, 1, 1, -1, -1} - n.y,
+                           size(2) * Row{1, 1, 1, 1, -1, -1, -1, -1} - n.z};
+          turns[s][axis] = quantised(kTurn * kTurn / (1 << 2 * level) * dot(turn, turn)) + (leaf * kSlots + s);
+        }
+      }
+      float from[3], to[3];  // The leaf's box, where the voxels' centres are whole numbers.
+      for (int d = 0; d < 3; ++d) {
+        from[d] = (around(leaf).low[d][leaf % kSlots] - low_[d]) / side - 0.5f;
+        to[d] = (around(leaf).high[d][leaf % kSlots] - low_[d]) / side - 0.5f;
+      }
+      // Calls `body` for each step along an axis that is within reach, with the square of the reach that is left.
+      const auto within = [&](int d, float square, const auto& body) {
+        const float reach = std::sqrt(square);
+        for (int at = int(most(from[d] - reach + 1, 0)), last = int(least(to[d] + reach, count(d) - 1)); at <= last; ++at) {
+          const float gap = most(most(from[d] - at, at - to[d]), 0);
+          body(at, most(square - gap * gap, 0));
+        }
+      };
+      const auto offer = [&](int x, int y, int z) {
+        uint32_t& row = rows[(x * ny + y) * nz + z];
+        if (row < first) row = first + uint32_t(keys.size()), keys.push_back({{none, none, none}, {none, none, none}});
+        const Vec3 centre{low_[0] + (x + 0.5f) * side, low_[1] + (y + 0.5f) * side, low_[2] + (z + 0.5f) * side};
+        const Numbers distances = quantised(per_square * squares(leaf, 0, centre));
+        auto& [best, second] = keys[row - first];
+        for (int axis = 0; axis < 3; ++axis) {
+          Numbers key = none;
+          for (int s = 0; s < kSlots; ++s) key = lesser(key, turns[s][axis] + distances[s]);
+          second[axis] = lesser(second[axis], key > best[axis] ? key : best[axis]), best[axis] = lesser(key, best[axis]);
+        }
+      };
+      within(0, kBand * kBand, [&](int x, float rest) {
+        within(1, rest, [&](int y, float last) { within(2, last, [&](int z, float) { offer(x, y, z); }); });
+      });
+    }
+    rows_ = std::move(rows), table_.resize((first + keys.size()) * kDirections);
+    for (size_t k = 0; k < 3 * keys.size(); ++k) {
+      const Numbers best = keys[k / 3].best[k % 3], second = keys[k / 3].second[k % 3];
+      const Numbers entries = (best & kNumber) | (second == none ? best : second) << 16;
+      std::memcpy(&table_[first * kDirections + k * kSlots], &entries, sizeof(entries));
+    }
   }
 };
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitmesh.geometry.native import kernels
-from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, closest_rotations, rotations_about
 from fitmesh.geometry.surface import dots, lengths, sum_by, unit
@@ -55,7 +55,7 @@ class Motions:
         return Motions(self.poses[chosen])
 
     def __add__(self, other: Motions) -> Motions:
-        return Motions(np.vstack([self.poses, other.poses]))
+        return Motions(np.concatenate([self.poses, other.poses]))
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.poses[:, :9].reshape(-1, 3, 3)
@@ -71,32 +71,23 @@ class RigidIcp:
     """Lays one surface on another."""
 
     def __init__(self, moving: Samples, still: Samples, far: float = 0.0, rescale: bool = False, threads: int = 1):
-        self._moving, self._still, self._rescale, self._threads = moving, still, rescale, threads
-        self._far, self._probes = far or FAR * radius_of(moving), dict[int, Samples]()
+        self._moving = moving.points, moving.normals, floats(moving.areas), moving.order
+        self._still, self._far, self._rescale, self._threads = still, far or FAR * radius_of(moving), rescale, threads
 
-    def probes(self, count: int) -> Samples:
-        if count not in self._probes:
-            self._probes[count] = self._moving.part(*spread_evenly(self._moving.order, self._moving.areas, count))
-        return self._probes[count]
+    def screened(self, motions: Motions, rounds: Sequence[Round]) -> tuple[Motions, np.ndarray]:
+        """Those that end best, in order, and their misfits from 0 to 1.
 
-    def screened(self, motions: Motions, rounds: Sequence[Round]) -> Motions:
-        """Those that end best, in order. Once they have taken a step, only those that differ are kept."""
-        for probes, steps, kept in rounds:
-            motions, misfits = self.stepped(motions, probes, steps)
-            motions = motions[(self.best_that_differ(motions, misfits) if steps else np.argsort(misfits))[:kept]]
-        return motions
+        Once they have taken a step, only those that differ are kept.
+        """
+        poses, misfits = motions.poses.copy(), np.empty(len(motions), np.float32)
+        given = self._moving, self._far, APART * self._far, DAMPING, self._rescale, np.array(rounds, np.int32)
+        count = self._still.held_still.screen(*given, poses, misfits, self._threads)
+        return Motions(poses[:count]), misfits[:count]
 
-    def stepped(self, motions: Motions, probes: int, steps: int) -> tuple[Motions, np.ndarray]:
-        """Also returns the misfit of each, from 0 to 1."""
-        poses, misfits, points = motions.poses.copy(), np.empty(len(motions), np.float32), self.probes(probes)
-        given = points.points, points.normals, floats(points.areas), self._far, DAMPING, self._rescale, steps
-        self._still.held_still.rigid_icp(*given, poses, misfits, self._threads)
-        return Motions(poses), misfits
-
-    def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> np.ndarray:
-        order, differs = np.argsort(misfits), np.empty(len(misfits), bool)
-        kernels.distinct_motions(motions[order].poses, self.probes(8).points, APART * self._far, differs)
-        return order[differs]
+    def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> tuple[Motions, np.ndarray]:
+        poses, misfits = motions.poses.copy(), misfits.astype(np.float32)
+        count = kernels.distinct_motions(self._moving, APART * self._far, poses, misfits)
+        return Motions(poses[:count]), misfits[:count]
 
 
 def radius_of(surface: Samples) -> float:
@@ -106,7 +97,7 @@ def radius_of(surface: Samples) -> float:
 def polished(moving: Samples, mesh: Samples, starts: Motions) -> Similarity:
     """The best of these once it has settled on the mesh's triangles. That is exact where `moving` is a copy of it."""
     icp = RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True)
-    return icp.screened(starts, [Round(64, 4, 5), Round(300, 8, 1)]).each()[0]
+    return icp.screened(starts, [Round(64, 4, 5), Round(300, 8, 1)])[0].each()[0]
 
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round
-from fitmesh.geometry.samples import Samples
+from fitmesh.geometry.samples import Samples, spread_evenly
 from fitmesh.geometry.similarity import best_similarity, even_rotations
 
 ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
@@ -23,15 +23,15 @@ class Part:
         self.cell, self.radius, self.depths = cell, radius, cells.distances[cell] / radius
         depths = self.depths[cells.owners[source.numbers]]
         inside = depths <= max(1, depths.min())
-        self.icp = RigidIcp(source.part(inside, (source.areas * source.thinness)[inside] + 1e-12), target, FAR * radius)
-        self.probes = self.icp.probes(32)
+        own = source.part(inside, (source.areas * source.thinness)[inside] + 1e-12)
+        self.icp, self.probes = RigidIcp(own, target, FAR * radius), own.part(*spread_evenly(own.order, own.areas, 32))
         self.motions, self._misfits, self._usual = Motions(np.zeros((0, 13), np.float32)), np.zeros(0), 0.0
 
     def add(self, starts: Motions, rounds: Sequence[Round] = ROUNDS) -> None:
-        new, misfits = self.icp.stepped(self.icp.screened(starts, rounds), 128, 0)
-        motions, misfits = self.motions + new, np.r_[self._misfits, misfits + 0.02]
-        kept = self.icp.best_that_differ(motions, misfits)
-        self.motions, self._misfits, self._usual = motions[kept], misfits[kept], self._usual or np.median(misfits)
+        new, misfits = self.icp.screened(starts, [*rounds, Round(128, 0, len(starts))])
+        misfits = np.concatenate([self._misfits, misfits + 0.02])
+        self._usual = self._usual or np.median(misfits)
+        self.motions, self._misfits = self.icp.best_that_differ(self.motions + new, misfits)
 
     def learn(self, poses: Sequence[np.ndarray]) -> None:
         """Also tries the places that whole fits give it, from its probes, and other turns at the first of those."""

@@ -56,7 +56,7 @@ class Samples:
 
     @cached
     def held_still(self) -> Any:
-        """As rigid ICP searches it. That grows quicker with use, so all who lay something on this surface share it."""
+        """As rigid ICP searches it. All who lay something on this surface share that table."""
         return kernels.StillSurface(*self.tree.arrays)
 
     @cached

@@ -36,10 +36,10 @@ def floats(array: np.ndarray) -> np.ndarray:
 
 
 def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """For each of (Q,D) descriptors, the nearest of a few hundred others, by one matrix product."""
-    costs = asking @ (-2 * asked.T)
-    costs += np.einsum("nd,nd->n", asked, asked)
-    return costs.argmin(1)
+    """For each of (Q,D) descriptors, the nearest of a few hundred others, in single precision."""
+    found = np.empty(len(asking), np.int32)
+    kernels.nearest_rows(floats(asking), floats(asked), found)
+    return found
 
 
 def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -53,15 +53,6 @@ def k_nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     found, squares = np.empty(shape, np.int32), np.empty(shape, np.float32)
     kernels.k_nearest(*Tree(points, points).arrays, found, squares)
     return np.sqrt(squares), found
-
-
-def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`nearest_rows` in both directions, from one matrix of distances."""
-    forth, back = np.empty(len(one), np.int32), np.empty(len(other), np.int32)
-    left = np.column_stack([one, np.einsum("nd,nd->n", one, one), np.ones(len(one), one.dtype)])
-    right = np.column_stack([-2 * other, np.ones(len(other), other.dtype), np.einsum("nd,nd->n", other, other)])
-    kernels.mutual_minima(floats(left) @ floats(right).T, forth, back)
-    return forth, back
 
 
 class Tree:

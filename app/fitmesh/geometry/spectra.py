@@ -33,19 +33,3 @@ class Spectrum:
         return cls(
             np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
         )
-
-
-def aligned(
-    source: Spectrum, target: Spectrum, forth: np.ndarray, back: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Both surfaces' coordinates in the source's first eigenfunctions, with a mean squared length of 1.
-
-    The orthogonal functional map between them is fitted to a map each way, which may cover only the first points.
-    Distances in these coordinates are commute times, in which the smoothest functions count most.
-    """
-    count = min(count, len(source.values), len(target.values))
-    here, there = source.functions[:, :count], target.functions[:, :count]
-    left, _, right = np.linalg.svd(here[: len(forth)].T @ there[forth] + here[back].T @ there[: len(back)])
-    weights = source.values[:count] ** -0.5
-    weights /= np.linalg.norm(weights)
-    return here * weights, there @ (right.T @ left.T * weights)

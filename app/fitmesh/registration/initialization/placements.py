@@ -28,7 +28,7 @@ def wholes(pair: Pair) -> Iterator[Hypothesis]:
         source, target = pair.source_samples, pair.target_samples.moved(Similarity(), side)
         starts = Motions.taking(target.centre, source.centre, pair.whole_scale, even_rotations(300))
         starts += axes_on_axes(target, source, pair.whole_scale)
-        found = RigidIcp(target, source, threads=pair.threads).screened(starts, WHOLE_ROUNDS)
+        found = RigidIcp(target, source, threads=pair.threads).screened(starts, WHOLE_ROUNDS)[0]
         # The axes of the meshes themselves place a copy exactly, even a flat one, on which ICP finds no hold.
         by_axes = axes_on_axes(pair.target.surface, pair.template.even_surface, pair.whole_scale)
         exact = polished(target, pair.template.surface, found + by_axes)
@@ -81,4 +81,4 @@ def part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], pai
             axes_on_axes(part, whole, scale),
         ]
     icp = RigidIcp(part, whole, rescale=True, threads=pair.threads)
-    return icp.screened(reduce(Motions.__add__, starts), PART_ROUNDS).each()
+    return icp.screened(reduce(Motions.__add__, starts), PART_ROUNDS)[0].each()

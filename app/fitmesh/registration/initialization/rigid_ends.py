@@ -55,11 +55,10 @@ def _placed(candidate: Candidate) -> tuple[np.ndarray, np.ndarray] | None:
         end, there = rest.part(own, rest.areas[own] / rest.areas[own].sum()), target.part(theirs, target.areas[theirs])
         now = best_similarity(end.points, posed.points[own], end.areas)
         starts = Motions.taking(end.centre, now(end.centre), now.scale, now.rotation @ TURNS)
-        icp = RigidIcp(end, there, rescale=True)
-        best = icp.screened(starts, [Round(72, 3, 8), Round(216, 6, 1)])
+        best, misfit = RigidIcp(end, there, rescale=True).screened(starts, [Round(72, 3, 8), Round(216, 6, 1)])
         # An end that bends on the target, as a tail does, fits worse in any rigid place than where it is.
-        bent = RigidIcp(posed.part(own, end.areas), there).stepped(Motions.of([Similarity()]), 216, 0)[1]
-        motion, is_rigid = best.each()[0], icp.stepped(best, 216, 0)[1][0] < 1.1 * bent[0]
+        bent = RigidIcp(posed.part(own, end.areas), there).screened(Motions.of([Similarity()]), [Round(216, 0, 1)])[1]
+        motion, is_rigid = best.each()[0], misfit[0] < 1.1 * bent[0]
         if is_rigid and end.areas @ lengths(motion(end.points) - now(end.points)) > IN_PLACE * END:
             inside = limb.from_tip < length
             goals[inside] = motion(source.points[inside])
