@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "fit/arrays.h"
@@ -61,15 +62,24 @@ void tearing(In<float> own, In<int32_t> here, In<float> other, In<int32_t> there
 }
 
 // What it costs that two placed parts lie further apart than on the source, or nearer, or in one place. Nearer costs
-// least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part, and `along` and
-// `shortest` are (C,L) between each of the target's cells and that on which each placement has `landed`. `middles` and
-// `normals` are (3,L).
+// least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part. `along` and
+// `shortest` are between the target's cells, before its `scale`. `middles` and `normals` are (3,L).
 void part_distortions(In<int32_t> parts, In<int32_t> landed, In<float> rest, In<float> along, In<float> shortest, In<float> middles,
-                      In<float> normals, float radius, float slack, float spacing, Out<float> costs) {
+                      In<float> normals, float scale, float radius, float slack, float spacing, Out<float> costs) {
   const int64_t count = parts.size();
-  for_each(count, count, 1, [&](int64_t i) {
-    const float *before = rest.data() + parts.data()[i] * count, *after = along.data() + landed.data()[i] * count;
-    const float *bound = shortest.data() + landed.data()[i] * count, *m = middles.data(), *n = normals.data();
+  const int32_t* cells = landed.data();
+  std::vector<int32_t> order(count);  // Placements that landed on one cell share its distances.
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](int32_t a, int32_t b) { return cells[a] < cells[b]; });
+  std::vector<float> ways(2 * count);
+  for_each(count, count + 1, 1, [&](int64_t rank) {
+    const int64_t i = order[rank], row = cells[i] * along.shape(1);
+    float *after = ways.data(), *bound = after + count;
+    if (!rank || cells[i] != cells[order[rank - 1]]) {
+      const float *one = along.data() + row, *other = shortest.data() + row, factor = scale;
+      for (int64_t j = 0; j < count; ++j) after[j] = factor * one[cells[j]], bound[j] = factor * other[cells[j]];
+    }
+    const float *before = rest.data() + parts.data()[i] * count, *m = middles.data(), *n = normals.data();
     const Vec3 middle{m[i], m[count + i], m[2 * count + i]}, normal{n[i], n[count + i], n[2 * count + i]};
     const float per_part = 1.f / rest.shape(0), per_radius = 1 / radius, size = radius, factor = slack, gap = spacing;
     float* cost = costs.data() + i * count;
@@ -186,7 +196,8 @@ void bind_costs(nb::module_& module) {
   module.def("tearing", &tearing, exact("own"), exact("here"), exact("other"), exact("there"), exact("shares"), nb::arg("scale"),
              nb::arg("growth"), nb::arg("slack"), nb::arg("reach"), exact("excess"), WithoutGil());
   module.def("part_distortions", &part_distortions, exact("parts"), exact("landed"), exact("rest"), exact("along"), exact("shortest"),
-             exact("middles"), exact("normals"), nb::arg("radius"), nb::arg("slack"), nb::arg("spacing"), exact("costs"), WithoutGil());
+             exact("middles"), exact("normals"), nb::arg("scale"), nb::arg("radius"), nb::arg("slack"), nb::arg("spacing"), exact("costs"),
+             WithoutGil());
   module.def("add_joints", &add_joints, exact("motions"), exact("firsts"), exact("joints"), exact("points"), exact("plays"),
              exact("weights"), exact("costs"), WithoutGil());
   module.def("labellings", &labellings, exact("firsts"), exact("unary"), exact("pairwise"), exact("starts"), exact("labels"),

@@ -21,16 +21,25 @@ inline Numbers lesser(const Numbers& a, const Numbers& b) { return a < b ? a : b
 inline int32_t least_lane(const Numbers& v) { return folded(v, [](const Numbers& a, const Numbers& b) { return lesser(a, b); }); }
 inline Numbers truncated(const Row& v) { return __builtin_convertvector(v, Numbers); }
 
+template <int... kLanes>
+Row shuffled(const Row& a, const Row& b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kLanes...);
+#else
+  return __builtin_shuffle(a, b, Numbers{kLanes...});
+#endif
+}
+
 // A point and its normal.
 struct Oriented {
   Vec3s point, normal;
 
   // Transposes eight rows, of which each holds a point, a gap, its normal and a gap.
   static Oriented of(const Row* const* rows) {
-    const auto low = [](const Row& a, const Row& b) { return Row{a[0], b[0], a[1], b[1], a[4], b[4], a[5], b[5]}; };
-    const auto high = [](const Row& a, const Row& b) { return Row{a[2], b[2], a[3], b[3], a[6], b[6], a[7], b[7]}; };
-    const auto front = [](const Row& a, const Row& b) { return Row{a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]}; };
-    const auto rear = [](const Row& a, const Row& b) { return Row{a[4], a[5], a[6], a[7], b[4], b[5], b[6], b[7]}; };
+    const auto low = [](const Row& a, const Row& b) { return shuffled<0, 8, 1, 9, 4, 12, 5, 13>(a, b); };
+    const auto high = [](const Row& a, const Row& b) { return shuffled<2, 10, 3, 11, 6, 14, 7, 15>(a, b); };
+    const auto front = [](const Row& a, const Row& b) { return shuffled<0, 1, 2, 3, 8, 9, 10, 11>(a, b); };
+    const auto rear = [](const Row& a, const Row& b) { return shuffled<4, 5, 6, 7, 12, 13, 14, 15>(a, b); };
     const auto four = [&](const Row* const* r) {
       const Row even = low(*r[0], *r[2]), odd = low(*r[1], *r[3]);
       return Vec3s{low(even, odd), high(even, odd), low(high(*r[0], *r[2]), high(*r[1], *r[3]))};

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "fit/arrays.h"
+#include "fit/k_nearest.h"
 #include "fit/widest.h"
 
 namespace fitmesh {
@@ -75,6 +76,20 @@ int distinct_motions(const Moving& moving, float apart, Out<float> motions, Out<
   return keep_best(reinterpret_cast<Motion*>(motions.data()), misfits.data(), count, count, spread_evenly(moving, kSlots), apart);
 }
 
+// Sums the normals of the points near each spot that face its way, by their areas.
+void near_normals(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<int32_t> spots, In<float> areas,
+                  float radius, Out<float> sums) {
+  const Tree tree(vertices.data(), normals.data(), elements.data(), nodes.data(), nodes.shape(0), elements.shape(0), 1);
+  for_each(spots.size(), spots.size() + 1, 1, [&](int64_t k) {
+    const Vec3 p = tree.vertices[spots.data()[k]], n = tree.normals[spots.data()[k]];
+    Vec3 sum{};
+    for_points_within(tree, p, radius, [&](int32_t i) {
+      sum = sum + (dot(n, tree.normals[i]) > 0 ? areas.data()[i] + 1e-9f : 0) * tree.normals[i];
+    });
+    vectors(sums.data())[k] = sum;
+  });
+}
+
 // The surface on which rigid ICP lays another.
 class StillSurface {
  public:
@@ -135,6 +150,8 @@ void bind_rigid_icp(nb::module_& module) {
       .def(nb::init<In<float>, In<float>, In<int32_t>, Out<float>>(), exact("vertices"), exact("normals"), exact("elements"), exact("nodes"))
       .def("screen", &StillSurface::screen, exact("moving"), nb::arg("far"), nb::arg("apart"), nb::arg("damping"), nb::arg("rescale"),
            exact("rounds"), exact("motions"), exact("misfits"), nb::arg("threads"), WithoutGil());
+  module.def("near_normals", &near_normals, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("spots"),
+             exact("areas"), nb::arg("radius"), exact("sums"), WithoutGil());
   module.def("distinct_motions", &distinct_motions, exact("moving"), nb::arg("apart"), exact("motions"), exact("misfits"));
 }
 

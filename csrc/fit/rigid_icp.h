@@ -64,7 +64,7 @@ class RigidIcp {
   struct Pair {
     Oriented query, found;
     Row weight;
-    uint32_t elements[kSlots];  // Of the tree, or entries of the voxels' table.
+    Numbers elements;  // Of the tree, or entries of the voxels' table.
   };
 
   const Settings settings_;
@@ -77,8 +77,13 @@ class RigidIcp {
   void match_by_voxels(const Motions motions, const Row squared_weights, int count, int steps) {
     const Voxels& voxels = *settings_.voxels;
     for (size_t k = 0; k < pairs_.size(); ++k) {
-      pairs_[k].query = {motions(probes_[k].point), motions.turned(probes_[k].normal)};
-      voxels.look_up(pairs_[k].query, pairs_[k].elements);
+      const Oriented query{motions(probes_[k].point), motions.turned(probes_[k].normal)};
+      pairs_[k].query = query, pairs_[k].elements = voxels.places(query);
+    }
+    for (Pair& pair : pairs_) {
+      uint32_t* entries = reinterpret_cast<uint32_t*>(&pair.elements);
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kSlots; ++lane) entries[lane] = voxels.entry(entries[lane]);
     }
     for (Pair& pair : pairs_) {
       const Row* rows[kSlots];

@@ -20,18 +20,19 @@ class Voxels {
     return voxels->rows_.empty() ? nullptr : std::move(voxels);
   }
 
-  // Each query's entry of the table.
-  void look_up(const Oriented& query, uint32_t* entries) const {
+  // Each query's voxel, times 32, plus its direction.
+  Numbers places(const Oriented& query) const {
     const auto along = [&](int d, const Row& value) {
-      return truncated(least(most((value - low_[d]) * per_side_, Row{}), splat(counts_[d] - 1)));
+      return truncated(least(most((value - low_[d]) * per_side_, Row{}), lasts_[d]));
     };
     const auto& [p, n] = query;
     const Numbers voxels = (along(0, p.x) * counts_[1] + along(1, p.y)) * counts_[2] + along(2, p.z);
     const Row x = n.x * n.x, y = n.y * n.y, z = n.z * n.z;
     const Numbers axes = z > most(x, y) ? Numbers{} + 16 : (y > x) & 8;
-    const Numbers directions = axes | ((n.x < 0) & 1) | ((n.y < 0) & 2) | ((n.z < 0) & 4);
-    for (int lane = 0; lane < kSlots; ++lane) entries[lane] = table_[rows_[voxels[lane]] * kDirections + directions[lane]];
+    return voxels << 5 | axes | ((n.x < 0) & 1) | ((n.y < 0) & 2) | ((n.z < 0) & 4);
   }
+
+  uint32_t entry(uint32_t place) const { return table_[rows_[place >> 5] * kDirections + (place & 31)]; }
 
   const Row& roughly_nearest(uint32_t entry) const { return points_[entry & kNumber]; }
 
@@ -60,6 +61,7 @@ class Voxels {
 
   Tree tree_;
   Rows points_;  // With their normals.
+  Row lasts_[3];
   float low_[3], per_side_;
   int counts_[3];
   std::vector<uint32_t> rows_, table_;  // Each voxel's row of the table. Those far from the surface share one.
@@ -92,7 +94,7 @@ class Voxels {
     per_side_ = 1 / (kSide * std::sqrt(diagonals[diagonals.size() / 2]));
     for (int d = 0; d < 3; ++d) count *= high[d] = std::floor(std::abs(high[d] - low[d]) * per_side_) + 2 * kMargin + 1;
     if (!(count < kMost)) return;
-    for (int d = 0; d < 3; ++d) counts_[d] = int(high[d]), low_[d] = low[d] - kMargin / per_side_;
+    for (int d = 0; d < 3; ++d) counts_[d] = int(high[d]), lasts_[d] = splat(high[d] - 1), low_[d] = low[d] - kMargin / per_side_;
     for (int64_t i = 0; i < tree.count; ++i) points_[i] = Oriented::row(tree.point(i), tree.normal(i));
     int level = 0;
     while (*std::max_element(counts_, counts_ + 3) > 1 << level) ++level;

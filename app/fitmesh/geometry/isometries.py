@@ -17,6 +17,7 @@ EXTREMITIES = 7  # Of the source: enough for a head, four limbs, a tail and one 
 ANCHORS = 50
 BEAM = 1000
 SHORTLIST = 24  # So many rough maps are worked out in full and ranked.
+RANK = 24  # Of the descriptors, where all cells are matched.
 HANDEDNESS = 0.1  # What being on the other side of two extremities is worth.
 
 
@@ -36,16 +37,24 @@ class Isometries:
         keys = np.arange(min(EXTREMITIES, len(self._here)))
         hands = sides(self._source, keys)
         own = descriptors(self._here[:ANCHORS, keys], hands[:ANCHORS]), descriptors(self._here[:, :ANCHORS], hands)
-        maps = sorted((self._extended(*own, goals) for goals in self._assignments(keys)), key=lambda found: found.cost)
+        axes = np.linalg.eigh(own[1].T @ own[1])[1][:, -RANK:].copy()
+        axes[:, 0] = 0  # This coordinate is kept for the distance from the others' span.
+        maps = [self._extended(*own, axes, goals) for goals in self._assignments(keys)]
+        maps.sort(key=lambda found: found.cost)
         return [maps[number] for number in self._target.distinct([found.goals for found in maps])]
 
-    def _extended(self, by_keys: np.ndarray, by_anchors: np.ndarray, goals: np.ndarray) -> CellMap:
+    def _extended(self, by_keys: np.ndarray, by_anchors: np.ndarray, axes: np.ndarray, goals: np.ndarray) -> CellMap:
         """The map that takes the keys to these target cells. The anchors are placed twice, and then all cells."""
         hands, found = sides(self._target, goals), goals
-        for own in by_keys, by_anchors[:ANCHORS], by_anchors:
-            other = descriptors(self._there.take(found, 0).T, hands)
-            found = nearest_rows(own, other)
-        misses = np.linalg.norm(own - other[found], axis=1)
+        for own in by_keys, by_anchors[:ANCHORS]:
+            found = nearest_rows(own, descriptors(self._there.take(found, 0).T, hands))
+        other = descriptors(self._there.take(found, 0).T, hands)
+        # The source's descriptors lie close to the span of a few axes, which shortens the largest search.
+        along = other @ axes
+        along[:, 0] = np.sqrt(np.abs(np.einsum("cd,cd->c", other, other) - np.einsum("cd,cd->c", along, along)))
+        found = nearest_rows(by_anchors @ axes, along)
+        offsets = by_anchors - other.take(found, 0)
+        misses = np.sqrt(np.einsum("cd,cd->c", offsets, offsets))
         unreached = self._there[np.unique(found)].min(0) @ self._target.areas
         return CellMap(float(misses @ self._source.areas + unreached), found, misses)
 

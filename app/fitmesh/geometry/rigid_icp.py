@@ -12,7 +12,7 @@ from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, closest_rotations, rotations_about
-from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import lengths, unit
 
 # As a share of the moving surface's radius: the distance beyond which a point is simply off the other surface, so that
 # a limb in another pose does not decide. A unit of difference in normals is worth as much.
@@ -27,6 +27,9 @@ class Round(NamedTuple):
     probes: int
     steps: int
     kept: int
+
+
+POLISHING = Round(16, 0, 8), Round(64, 4, 3), Round(300, 8, 1)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Motions:
         return len(self.poses)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """(H,N,3) from (N,3)."""
+        """(H,N,3) from (N,3), or from (H,N,3) where each motion has its own points."""
         return self.poses[:, 12, None, None] * self.turned(points) + self.poses[:, None, 9:12]
 
     def __getitem__(self, chosen: np.ndarray | list[int] | slice) -> Motions:
@@ -59,6 +62,11 @@ class Motions:
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.poses[:, :9].reshape(-1, 3, 3)
+
+    def from_frame(self, frame: Motions, scale: float = 1.0) -> Motions:
+        """The motions that lay one of `spun_frames` on each of these."""
+        inverse, origin = frame.poses[0, :9].reshape(3, 3), frame.poses[0, 9:12]
+        return Motions(self.poses @ _before(inverse, -scale * inverse @ origin, scale))
 
     def each(self) -> list[Similarity]:
         poses = self.poses.astype(np.float64)
@@ -97,7 +105,7 @@ def radius_of(surface: Samples) -> float:
 def polished(moving: Samples, mesh: Samples, starts: Motions) -> Similarity:
     """The best of these once it has settled on the mesh's triangles. That is exact where `moving` is a copy of it."""
     icp = RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True)
-    return icp.screened(starts, [Round(64, 4, 5), Round(300, 8, 1)])[0].each()[0]
+    return icp.screened(starts, POLISHING)[0].each()[0]
 
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
@@ -106,14 +114,21 @@ def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
     return Motions.taking(moving.centre, still.centre, scale, rotations[np.linalg.det(rotations) > 0])
 
 
-def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> np.ndarray:
-    """(K*spins,3,3) rotations whose last column is the normal, averaged over the near side within `radius`."""
-    from scipy.spatial import cKDTree
-
-    near = cKDTree(surface.points[spots]).sparse_distance_matrix(cKDTree(surface.points), radius, output_type="ndarray")
-    others = surface.normals[near["j"]]
-    weights = (surface.areas[near["j"]] + 1e-9) * (dots(surface.normals[spots[near["i"]]], others) > 0)
-    normals = unit(sum_by(near["i"], others * weights[:, None], len(spots)))
+def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> Motions:
+    """`spins` frames at each spot. Their last axis is the normal, averaged over the near side within `radius`."""
+    sums = np.empty((len(spots), 3), np.float32)
+    kernels.near_normals(*surface.tree.arrays, spots.astype(np.int32), floats(surface.areas), radius, sums)
+    normals = unit(sums.astype(float))
     across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))
+    frames = np.column_stack([across, np.cross(normals, across), normals, surface.points[spots], np.ones(len(spots))])
     turns = rotations_about(np.outer(np.linspace(0, 2 * np.pi, spins, endpoint=False), (0, 0, 1)))
-    return (np.stack([across, np.cross(normals, across), normals], 2)[:, None] @ turns).reshape(-1, 3, 3)
+    return Motions((floats(frames) @ np.hstack([_before(turn, 0, 1) for turn in turns])).reshape(-1, 13))
+
+
+def _before(rotation: np.ndarray, shift: np.ndarray | float, scale: float) -> np.ndarray:
+    """(13,13) from a pose of scale 1 to that of this motion followed by it."""
+    mixing, matrix = np.eye(4), np.zeros((13, 13), np.float32)
+    mixing[:3, :3], mixing[:3, 3], matrix[12, 12] = rotation, shift, scale
+    for axis in range(3):
+        matrix[axis:12:3, axis:12:3] = mixing
+    return matrix

@@ -9,7 +9,7 @@ import numpy as np
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round
 from fitmesh.geometry.samples import Samples, spread_evenly
-from fitmesh.geometry.similarity import best_similarity, even_rotations
+from fitmesh.geometry.similarity import closest_rotations, even_rotations
 
 ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
 UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
@@ -33,15 +33,24 @@ class Part:
         self._usual = self._usual or np.median(misfits)
         self.motions, self._misfits = self.icp.best_that_differ(self.motions + new, misfits)
 
-    def learn(self, poses: Sequence[np.ndarray]) -> None:
-        """Also tries the places that whole fits give it, from its probes, and other turns at the first of those."""
-        rest = self.probes
-        motions = [best_similarity(rest.points, goals, rest.areas, 1.0) for goals in poses]
-        self.add(Motions.of(motions), ROUNDS[-1:])
-        turns = TURNS @ motions[0].rotation
-        self.add(Motions.taking(rest.centre, motions[0](rest.centre), 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
+    def learn(self, motions: Motions) -> None:
+        """Also tries the places that whole fits give it, and other turns at the first of those."""
+        self.add(motions, ROUNDS[-1:])
+        centre, turns = self.probes.centre, TURNS @ motions.turned(np.eye(3))[0].T
+        self.add(Motions.taking(centre, motions(centre[None])[0], 1.0, turns), [Round(24, 4, 8), Round(64, 3, 4)])
 
     @property
     def costs(self) -> np.ndarray:
         """A plain part fits anywhere, so it is measured against its usual misfit."""
         return np.log(self._misfits / self._usual) - UNPLACED
+
+
+def rigid_motions(parts: Sequence[Part], goals: np.ndarray) -> list[Motions]:
+    """Each part's least-squares motion in each of K poses, from the (K,N,3) goals of all the parts' probes in a row."""
+    sizes = [len(part.probes.points) for part in parts]
+    firsts, shares = np.cumsum([0, *sizes[:-1]]), np.concatenate([part.probes.areas for part in parts])[:, None]
+    centres = np.array([part.probes.centre for part in parts])
+    arms = shares * (np.vstack([part.probes.points for part in parts]) - np.repeat(centres, sizes, 0))
+    rotations = closest_rotations(np.add.reduceat(goals[..., None] * arms[:, None], firsts, 1))
+    places = np.add.reduceat(shares * goals, firsts, 1)
+    return [Motions.taking(centre, places[:, n], 1.0, rotations[:, n]) for n, centre in enumerate(centres)]

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.search import floats
+
 FUNCTIONS = 30
+SPARE, DEGREE, CUTS = 17, 8, (0.6,)
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,21 @@ class Spectrum:
         scales = np.ones(count, np.float32)
         for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
             scales = np.sqrt(scales / (kernel @ scales))
-        from scipy.linalg import eigh  # An easy fit never needs it.
+        decays, functions = _largest(scales[:, None] * kernel * scales, FUNCTIONS + 1)
+        return cls(floats(np.maximum(1 - decays[1:], 1e-4)), floats(functions[:, 1:] * count**0.5))
 
-        kernel, largest = scales[:, None] * kernel * scales, (max(count - FUNCTIONS - 1, 0), count - 1)
-        decays, functions = eigh(kernel, subset_by_index=largest)
-        return cls(
-            np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
-        )
+
+def _largest(kernel: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues in falling order and their vectors, by Chebyshev-filtered subspace iteration.
+
+    It begins with the heat around the first points, which are spread over the surface.
+    """
+    basis = np.eye(len(kernel), min(len(kernel), count + SPARE), dtype=np.float32)
+    for cut in CUTS if basis.shape[1] < len(kernel) else ():
+        before, basis = basis, 2 / cut * (kernel @ basis) - basis
+        for _ in range(DEGREE - 1):
+            before, basis = basis, 4 / cut * (kernel @ basis) - 2 * basis - before
+        squares, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
+        basis = floats(basis @ (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))))
+    values, vectors = np.linalg.eigh(basis.T @ (kernel @ basis))
+    return values[::-1][:count], basis @ vectors[:, ::-1][:, :count]

@@ -16,8 +16,8 @@ from fitmesh.energies.distances import PointConstraints
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.rigid_icp import Motions, spun_frames
-from fitmesh.geometry.rigid_parts import Part
-from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.rigid_parts import Part, rigid_motions
+from fitmesh.geometry.samples import spread_evenly
 from fitmesh.geometry.search import floats, nearest_rows
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.geometry.surface import lengths
@@ -43,62 +43,64 @@ class Assembly:
         self._cells, other, self._parts = pair.cells[::order], other.moved(Similarity(self._resize)), []
         size = (pair.template.area * pair.target.area / scale**2) ** 0.25 if order < 0 else pair.template.area**0.5
         spots = spread_evenly(other.order, other.areas * other.thinness, 300)[0]
-        frames, goals = spun_frames(other, spots, 0.04 * size, 8), np.repeat(other.points[spots], 8, axis=0)
+        frames = spun_frames(other, spots, 0.04 * size, 8)
+        middles = spun_frames(own, nearest_rows(self._cells[0].points[: max(PARTS.values())], own.points), 0.04 * size)
         for radius, count in PARTS.items():
-            middles = nearest_rows(self._cells[0].points[:count], own.points)
-            for cell, frame in enumerate(spun_frames(own, middles, 0.04 * size)):
+            for cell in range(min(count, len(middles))):
                 self._parts.append(Part(own, other, self._cells[0], cell, radius * size))
-                turns = (frames.reshape(-1, 3) @ frame.T).reshape(-1, 3, 3)
-                self._parts[-1].add(Motions.taking(own.points[middles[cell]], goals, 1.0, turns))
+                self._parts[-1].add(frames.from_frame(middles[[cell]]))
+        self._points = np.vstack([part.probes.points for part in self._parts])
+        self._numbers = np.concatenate([part.probes.numbers for part in self._parts])
+        self._owners = np.repeat(np.arange(len(self._parts)), [len(part.probes.points) for part in self._parts])
 
     def proposals(self, teachers: Sequence[Candidate]) -> Iterator[Hypothesis]:
         """The likeliest first, and none like an earlier one."""
         parts, pair = self._parts, teachers[0].pair
-        for part in parts:
-            part.learn([self._resize * self._partners(teacher, part.probes) for teacher in teachers])
+        for part, taught in zip(parts, rigid_motions(parts, self._resize * np.array([*map(self._partners, teachers)]))):
+            part.learn(taught)
         firsts = np.cumsum([0, *(len(part.motions) for part in parts)], dtype=np.int32)
         nodes = np.repeat(np.arange(len(parts), dtype=np.int32), np.diff(firsts))
-        eighths = (part.probes.points[np.linspace(0, len(part.probes.points) - 1, 8).astype(int)] for part in parts)
-        marks = np.vstack([part.motions(points) for part, points in zip(parts, eighths)])
-        motions, links = Motions(np.vstack([part.motions.poses for part in parts])), self._distortions(nodes)
+        motions, sizes = Motions(np.vstack([part.motions.poses for part in parts])), np.bincount(self._owners)[:, None]
+        eighths = self._points[np.cumsum(sizes, 0) - sizes + (sizes - 1) * np.arange(8) // 7]
+        marks, links = motions(eighths[nodes]), self._distortions(nodes, motions)
         kernels.add_joints(motions.poses, firsts, *self._joints, links)
         radii, costs = np.array([part.radius for part in parts]), np.concatenate([part.costs for part in parts])
-        for labels in likeliest_labellings(firsts, costs, links):
-            own, placed = np.where(labels[:, None, None] < 0, np.nan, marks[labels]), labels[labels >= 0]
-            gaps = (lengths(own - other).mean(1) / radii for other in self._proposed)
-            if len(placed) and all((gap > 0.5).sum() + np.isnan(gap[labels >= 0]).sum() / 2 > 3 for gap in gaps):
-                self._proposed.append(own)
-                places = np.vstack([motions[[n]](parts[nodes[n]].probes.points)[0] for n in placed]) / self._resize
-                guesses = self._guesses(pair, [parts[n] for n in nodes[placed]], places)
-                yield posed_by("assembled from its parts", pair, guesses, self.scale)
+        labellings, compared = likeliest_labellings(firsts, costs, links), 0
+        while True:
+            for other in self._proposed[compared:]:  # A part that only the new labelling places counts half.
+                gaps = lengths(marks - other[nodes]).mean(1) / radii[nodes]
+                labellings = labellings[np.append((gaps > 0.5) + np.isnan(gaps) / 2, 0)[labellings].sum(1) > 3]
+            if not len(labellings) or (labels := labellings[0]).max() < 0:
+                return
+            compared, placed = len(self._proposed), labels[self._owners] >= 0
+            self._proposed.append(np.where(labels[:, None, None] < 0, np.nan, marks[labels]))
+            places = motions[labels[self._owners[placed]]](self._points[placed, None])[:, 0] / self._resize
+            yield posed_by("assembled from its parts", pair, self._guesses(pair, placed, places), self.scale)
 
-    def _partners(self, fit: Candidate, probes: Samples) -> np.ndarray:
+    def _partners(self, fit: Candidate) -> np.ndarray:
         if self.is_reversed:
-            return fit.pair.source_samples.points[nearest_rows(probes.points, floats(fit.goals))]
-        return fit.placed(probes.numbers)
+            return fit.pair.source_samples.points[nearest_rows(self._points, fit.goals)]
+        return fit.placed(self._numbers)
 
-    def _guesses(self, pair: Pair, parts: list[Part], goals: np.ndarray) -> PointConstraints:
-        source = pair.template.patches(MIDDLE).samples
-        vertices = np.concatenate([part.probes.numbers for part in parts])
-        depths = np.concatenate([part.depths[self._cells[0].owners[part.probes.numbers]] for part in parts])
+    def _guesses(self, pair: Pair, placed: np.ndarray, goals: np.ndarray) -> PointConstraints:
+        source, vertices = pair.template.patches(MIDDLE).samples, self._numbers[placed]
+        depths = np.array([part.depths for part in self._parts])[self._owners[placed], self._cells[0].owners[vertices]]
         if self.is_reversed:
             vertices = source.numbers[source.tree.corners(source.tree.nearest(goals, 0 * goals, 0.0))[:, 0]]
-            goals = np.vstack([part.probes.points for part in parts])
+            goals = self._points[placed]
         return PointConstraints.at_vertices(vertices, goals.astype(float), np.exp(-2 * depths**2))
 
-    def _distortions(self, nodes: np.ndarray) -> np.ndarray:
+    def _distortions(self, nodes: np.ndarray, motions: Motions) -> np.ndarray:
         """(L,L) what it costs that two placed parts lie further apart than on the source, nearer, or in one place."""
-        parts, (source, target), scale = self._parts, self._cells, np.float32(self._resize)
-        middles = floats(np.vstack([part.motions(source.points[[part.cell]])[:, 0] for part in parts]))
-        normals = floats(np.vstack([part.motions.turned(source.normals[[part.cell]])[:, 0] for part in parts]))
-        landed = nearest_rows(
-            np.hstack([middles, 0.03 * normals]), floats(np.hstack([scale * target.points, 0.03 * target.normals]))
-        ).astype(np.int32)
+        parts, (source, target), scale = self._parts, self._cells, self._resize
         cells, radius = np.array([part.cell for part in parts]), np.mean([part.radius for part in parts])
-        ways = (scale * between.take(landed, 1) for between in (target.distances, target.least_distances))
-        arrays = map(floats, (source.distances[cells][:, cells[nodes]], *ways, middles.T, normals.T))
+        middles = motions(source.points[cells[nodes], None])[:, 0]
+        normals = motions.turned(source.normals[cells[nodes], None])[:, 0]
+        places = np.hstack([scale * target.points, 0.03 * target.normals])
+        landed, ways = nearest_rows(np.hstack([middles, 0.03 * normals]), places), target.distances
+        arrays = source.distances[cells][:, cells[nodes]], ways, target.least_distances, middles.T, normals.T
         costs = np.empty((len(nodes), len(nodes)), np.float32)
-        kernels.part_distortions(nodes, landed, *arrays, radius, SLACK, source.spacing, costs)
+        kernels.part_distortions(nodes, landed, *map(floats, arrays), scale, radius, SLACK, source.spacing, costs)
         return costs
 
     @cached

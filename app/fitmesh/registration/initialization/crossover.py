@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fitmesh.geometry.edges import components
+from fitmesh.geometry.surface import lengths
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis
 from fitmesh.registration.parameters import SMALL
 
@@ -16,20 +17,29 @@ DIFFERS = 0.015  # A node belongs to a part that two candidates place differentl
 def crossover(best: Candidate, donors: Sequence[Candidate]) -> Iterator[Hypothesis]:
     graph, own = best.pair.template.graph(SMALL), best.score
     nodes, count = graph.followed[graph.samples.numbers, 0], len(graph.nodes)
-    offers = []
-    for donor in (donor for donor in donors if donor.pair is best.pair):
-        differs = np.bincount(nodes, best.gaps(donor), count) > DIFFERS * np.bincount(nodes, minlength=count)
-        part, other = components(graph.links[differs[graph.links].all(1)], count), donor.score
-        for region in (part == number for number in np.unique(part[differs])):
-            region[graph.links[region[graph.links].any(1)]] = True  # A twist begins before it moves anything far.
-            # A place of the target counts if either gives it to the region, so that neither gains by leaving it.
-            touched = region[own.landed] | region[other.landed]
-            before, after = (side.at_nodes[region].sum() + side.at_cells[touched].sum() for side in (own, other))
-            offers.append((before - 1.02 * after - 0.001, region, donor))  # A tie is no gain.
+    donors, links = [donor for donor in donors if donor.pair is best.pair], graph.links
+    # The donors' graphs lie side by side, so that one search finds the regions of all.
+    firsts = count * np.arange(len(donors))[:, None]
+    gaps = lengths(np.array([donor.goals for donor in donors]) - best.goals) * best.last.scene.placement.scale
+    differs = np.bincount((firsts + nodes).ravel(), (gaps - DIFFERS).ravel(), count * len(donors)) > 0
+    one, other = ((firsts + end).ravel() for end in links.T)
+    part = components(np.c_[one, other][differs[one] & differs[other]], len(differs))
+    numbers, members = np.unique(part[differs], return_index=True)
+    givers, around = np.flatnonzero(differs)[members] // count, np.eye(count, dtype=np.float32)
+    around[links, links[:, ::-1]] = 1  # A twist begins before it moves anything far.
+    regions = (part.reshape(-1, count)[givers] == numbers[:, None]) @ around > 0
+    landed, at_nodes, at_cells = (
+        np.array([getattr(donor.score, name) for donor in donors])[givers]
+        for name in ("landed", "at_nodes", "at_cells")
+    )
+    # A place of the target counts if either gives it to the region, so that neither gains by leaving it.
+    touched = regions[:, own.landed] | np.take_along_axis(regions, landed, 1)
+    after = np.einsum("rn,rn->r", regions, at_nodes) + np.einsum("rc,rc->r", touched, at_cells)
+    gains = regions @ own.at_nodes + touched @ own.at_cells - 1.02 * after - 0.001  # A tie is no gain.
     goals, taken = best.goals.copy(), np.zeros(count, bool)
-    for gain, region, donor in sorted(offers, key=lambda offer: -offer[0]):
-        if gain > 0 and not taken[region].any():
+    for number in np.argsort(-gains, kind="stable")[: (gains > 0).sum()]:
+        if not taken[(region := regions[number])].any():
             taken |= region
-            goals[region[nodes]] = donor.goals[region[nodes]]
+            goals[region[nodes]] = donors[givers[number]].goals[region[nodes]]
     if taken.any():
         yield best.varied(best.last.scene.placement(goals), graph.samples.areas)

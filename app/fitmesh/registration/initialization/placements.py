@@ -71,14 +71,11 @@ def _parts(pair: Pair, rungs: range) -> Iterator[Hypothesis]:
 def part_onto_whole(part: Samples, whole: Samples, scales: dict[int, float], pair: Pair) -> list[Similarity]:
     """The part's middle is tried at spots all over the whole, and at 10 angles on each."""
     middle, radius = lengths(part.points - part.centre).argmin(0, keepdims=True), FAR * radius_of(part)
-    here, starts = spun_frames(part, middle, radius)[0], []
+    here, starts = spun_frames(part, middle, radius), []
     for rung, scale in scales.items():
         count = int(150 * np.exp(max(rung + 1 - SIZES, 0)))
         spots = spread_evenly(whole.order, whole.areas * whole.thinness ** (rung >= SIZES), count)[0]
-        goals, rotations = np.repeat(whole.points[spots], 10, axis=0), spun_frames(whole, spots, radius * scale, 10)
-        starts += [
-            Motions.taking(part.points[middle], goals, scale, rotations @ here.T),
-            axes_on_axes(part, whole, scale),
-        ]
+        frames = spun_frames(whole, spots, radius * scale, 10)
+        starts += [frames.from_frame(here, scale), axes_on_axes(part, whole, scale)]
     icp = RigidIcp(part, whole, rescale=True, threads=pair.threads)
     return icp.screened(reduce(Motions.__add__, starts), PART_ROUNDS)[0].each()
