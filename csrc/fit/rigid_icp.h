@@ -83,7 +83,7 @@ class RigidIcp {
     for (Pair& pair : pairs_) {
       uint32_t* entries = reinterpret_cast<uint32_t*>(&pair.elements);
 #pragma GCC unroll 1
-      for (int lane = 0; lane < kSlots; ++lane) entries[lane] = voxels.entry(entries[lane]);
+      for (int lane = 0; lane < kSlots; ++lane) entries[lane] = voxels.located(entries[lane]);
     }
     for (Pair& pair : pairs_) {
       const Row* rows[kSlots];

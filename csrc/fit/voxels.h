@@ -32,12 +32,17 @@ class Voxels {
     return voxels << 5 | axes | ((n.x < 0) & 1) | ((n.y < 0) & 2) | ((n.z < 0) & 4);
   }
 
-  uint32_t entry(uint32_t place) const { return table_[rows_[place >> 5] * kDirections + (place & 31)]; }
+  // Where the table holds a place's entry. That begins to load.
+  uint32_t located(uint32_t place) const {
+    const uint32_t at = rows_[place >> 5] * kDirections + (place & 31);
+    return __builtin_prefetch(&table_[at]), at;
+  }
 
-  const Row& roughly_nearest(uint32_t entry) const { return points_[entry & kNumber]; }
+  const Row& roughly_nearest(uint32_t at) const { return points_[table_[at] & kNumber]; }
 
   // The point that `Nearest` would choose among those of the entry's two leaves.
-  const Row& nearest(uint32_t entry, Vec3 p, Vec3 n, float squared_weight) const {
+  const Row& nearest(uint32_t at, Vec3 p, Vec3 n, float squared_weight) const {
+    const uint32_t entry = table_[at];
     const auto keys = [&](int32_t leaf) {
       const Row cost = squares(leaf, 0, p) + squared_weight * squares(leaf, 3, n);
       return (Numbers(cost) & (INT32_MAX - kNumber)) | numbers(leaf);  // Costs are not negative, so they sort as integers do.

@@ -13,6 +13,7 @@ from fitmesh.geometry.similarity import closest_rotations, even_rotations
 
 ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
 UNPLACED = 0.3  # What it costs to leave a part out, against the logarithm of its misfit.
+FLOOR = 0.02  # Of a misfit. Below this, it shows only where the samples happen to lie.
 TURNS = even_rotations(12)
 
 
@@ -29,9 +30,8 @@ class Part:
 
     def add(self, starts: Motions, rounds: Sequence[Round] = ROUNDS) -> None:
         new, misfits = self.icp.screened(starts, [*rounds, Round(128, 0, len(starts))])
-        misfits = np.concatenate([self._misfits, misfits + 0.02])
-        self._usual = self._usual or np.median(misfits)
-        self.motions, self._misfits = self.icp.best_that_differ(self.motions + new, misfits)
+        self._usual = self._usual or misfits[len(misfits) // 2] + FLOOR
+        self.motions, self._misfits = self.icp.best_that_differ(self.motions + new, np.append(self._misfits, misfits))
 
     def learn(self, motions: Motions) -> None:
         """Also tries the places that whole fits give it, and other turns at the first of those."""
@@ -42,7 +42,7 @@ class Part:
     @property
     def costs(self) -> np.ndarray:
         """A plain part fits anywhere, so it is measured against its usual misfit."""
-        return np.log(self._misfits / self._usual) - UNPLACED
+        return np.log((self._misfits + FLOOR) / self._usual) - UNPLACED
 
 
 def rigid_motions(parts: Sequence[Part], goals: np.ndarray) -> list[Motions]:
