@@ -166,9 +166,10 @@ void labellings(In<int32_t> firsts, In<float> unary, In<float> pairwise, In<int3
   });
 }
 
+// The queries are (Q,D), and the descriptors (D,N).
 void nearest_rows(In<float> queries, In<float> descriptors, Out<int32_t> found) {
   run_widest([&] {
-    Descriptors(descriptors.data(), descriptors.shape(0), descriptors.shape(1)).nearest<false>(queries.data(), found.size(), found.data());
+    Descriptors(descriptors.data(), descriptors.shape(1), descriptors.shape(0)).nearest<false>(queries.data(), found.size(), found.data());
   });
 }
 

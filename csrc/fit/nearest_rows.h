@@ -1,19 +1,27 @@
 // The nearest of a few hundred descriptors, by brute force. The distances are compared as they leave the registers.
 #pragma once
 
+#include <cstring>
+
 #include "fit/lanes.h"
 
 namespace fitmesh::fit {
 
 class Descriptors {
  public:
-  // From a (count, width) matrix.
+  // From a (width, count) matrix.
   Descriptors(const float* matrix, int count, int width)
       : count_(count), width_(width), packs_((count + kPack - 1) / kPack * 2), columns_(size_t(packs_) * (width + 1)) {
-    for (int i = 0; i < packs_ * kSlots; ++i) {
-      float* column = reinterpret_cast<float*>(&columns_[i / kSlots * (width + 1)]) + i % kSlots;
-      for (int d = 0; d < width && i < count; ++d) column[d * kSlots] = -2 * matrix[i * width + d];
-      column[width * kSlots] = i < count ? squared_length(matrix + i * width) : INFINITY;
+    for (int pack = 0; pack < packs_; ++pack) {
+      const int size = std::clamp(count - pack * kSlots, 0, kSlots);
+      Row *column = &columns_[pack * (width + 1)], squares{};
+      for (int d = 0; d < width && size; ++d) {
+        Row values{};
+        if (size == kSlots) std::memcpy(&values, matrix + d * count + pack * kSlots, sizeof(values));
+        else for (int lane = 0; lane < size; ++lane) values[lane] = matrix[d * count + pack * kSlots + lane];
+        column[d] = -2 * values, squares += values * values;
+      }
+      column[width] = Numbers{0, 1, 2, 3, 4, 5, 6, 7} < size ? squares : splat(INFINITY);
     }
   }
 

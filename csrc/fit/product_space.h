@@ -84,17 +84,18 @@ class ProductSpace {
 
   void match(const Matrix& here, const Matrix& there, const float* weights, int count) const {
     const int width = 6 + count;
-    const auto places = [&](const SpectralCells& cells, const Matrix& coordinates) {
-      std::vector<float> rows(cells.count * width);
+    const auto places = [&](const SpectralCells& cells, const Matrix& coordinates, int per_cell, int per_axis) {
+      std::vector<float> all(cells.count * width);
       for (int i = 0; i < cells.count; ++i) {
         const Vec3 p = cells.points[i], n = normal_weight * cells.normals[i];
         const float place[6] = {p.x, p.y, p.z, n.x, n.y, n.z};
-        float* rest = std::copy_n(place, 6, &rows[i * width]);
-        for (int k = 0; k < count; ++k) rest[k] = weights[k] * coordinates[i][k];
+        for (int d = 0; d < 6; ++d) all[i * per_cell + d * per_axis] = place[d];
+        for (int k = 0; k < count; ++k) all[i * per_cell + (6 + k) * per_axis] = weights[k] * coordinates[i][k];
       }
-      return rows;
+      return all;
     };
-    Descriptors(places(target, there).data(), target.count, width).nearest<true>(places(source, here).data(), source.count, forth, back);
+    const Descriptors descriptors(places(target, there, 1, target.count).data(), target.count, width);
+    descriptors.nearest<true>(places(source, here, width, 1).data(), source.count, forth, back);
   }
 };
 

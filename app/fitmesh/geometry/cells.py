@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,8 +17,7 @@ from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
-DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart,
-MOVED = 0.05  # and two maps differ when they send this share of the points to different places.
+DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart.
 
 
 @dataclass(frozen=True)
@@ -62,14 +60,6 @@ class Cells:
 
     def mirrored(self) -> Cells:
         return replace(self, points=REFLECTION(self.points), normals=REFLECTION(self.normals), reflection_of=self)
-
-    def distinct(self, maps: Sequence[np.ndarray]) -> list[int]:
-        """Which maps onto these cells differ from all earlier ones."""
-        chosen: list[int] = []
-        for number, found in enumerate(maps):
-            if all((self.distances[found, maps[n]] > DISTINCT * self.mean_distance).mean() > MOVED for n in chosen):
-                chosen.append(number)
-        return chosen
 
     @cached
     def least_distances(self) -> np.ndarray:

@@ -38,7 +38,7 @@ def floats(array: np.ndarray) -> np.ndarray:
 def nearest_rows(asking: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """For each of (Q,D) descriptors, the nearest of a few hundred others, in single precision."""
     found = np.empty(len(asking), np.int32)
-    kernels.nearest_rows(floats(asking), floats(asked), found)
+    kernels.nearest_rows(floats(asking), floats(asked.T), found)
     return found
 
 

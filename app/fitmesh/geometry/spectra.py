@@ -9,7 +9,8 @@ import numpy as np
 from fitmesh.geometry.search import floats
 
 FUNCTIONS = 30
-SPARE, DEGREE, CUTS = 17, 8, (0.6,)
+SPARE = 17  # The iteration carries so many more, which hastens the last.
+DEGREE, CUT = 8, 0.65  # Of the filter, which damps the eigenvalues below its cut. The last that is wanted is about 0.75.
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,14 @@ class Spectrum:
 def _largest(kernel: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues in falling order and their vectors, by Chebyshev-filtered subspace iteration.
 
-    It begins with the heat around the first points, which are spread over the surface.
+    It begins with the heat at the first points, which are spread over the surface.
     """
     basis = np.eye(len(kernel), min(len(kernel), count + SPARE), dtype=np.float32)
-    for cut in CUTS if basis.shape[1] < len(kernel) else ():
-        before, basis = basis, 2 / cut * (kernel @ basis) - basis
+    if basis.shape[1] < len(kernel):
+        doubled = kernel * np.float32(4 / CUT) - 2 * np.eye(len(kernel), dtype=np.float32)
+        before, basis = basis, doubled[:, : basis.shape[1]] / 2
         for _ in range(DEGREE - 1):
-            before, basis = basis, 4 / cut * (kernel @ basis) - 2 * basis - before
+            before, basis = basis, doubled @ basis - before
         squares, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
         basis = floats(basis @ (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))))
     values, vectors = np.linalg.eigh(basis.T @ (kernel @ basis))

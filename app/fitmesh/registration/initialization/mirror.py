@@ -30,7 +30,8 @@ def is_plainly_symmetric(source: Target) -> bool:
     for axis in mesh.principal_axes.T:
         image = source.samples(SMALL.samples).moved(reflection(axis, mesh.centre))
         points = polished(image, mesh, Motions.of([Similarity()]))(image.points)
-        if np.quantile(lengths(mesh.tree.nearest(points, 0 * points, 0.0).spots - points), 0.99) < SYMMETRIC:
+        tests = (points[::8], 0.9), (points, 0.99)  # A few points are enough to show that a shape is not symmetric.
+        if all(np.quantile(lengths(mesh.tree.nearest(p, 0 * p, 0.0).spots - p), q) < SYMMETRIC for p, q in tests):
             return True
     return False
 
