@@ -70,7 +70,7 @@ class ProductSpace {
     const int count = int(x.size());
     float squares = 1e-30f;
     for (int k = 0; k < count * count; ++k) squares += x[k / count][k % count] * x[k / count][k % count];
-    for (float low = 1e-3f, unit = 1 / std::sqrt(squares); low < 0.9999f; unit = 1) {
+    for (float low = 1e-4f, unit = 1 / std::sqrt(squares); low < 0.9999f; unit = 1) {
       const float gain = std::sqrt(3 / (1 + low + low * low)), factor = gain * unit;
       const Matrix cubes = product(x, transposed_product(x, x, count));
       for (int i = 0; i < count; ++i) {

@@ -109,7 +109,7 @@ class StillSurface {
     for (const int32_t *round = rounds.data(), *end = round + rounds.size(); round < end; round += 3) {
       const std::vector<Probe> probes = spread_evenly(moving, round[0]);
       const int steps = round[1], grain = (kQueries / (round[0] * (steps + 1) * kSlots) + 1) * kSlots;
-      const RigidIcp::Settings settings{tree_, voxels_.get(), far, damping, rescale, !steps && round + 3 < end && round[0] < knob("ROUGH", 1000)};
+      const RigidIcp::Settings settings{tree_, voxels_.get(), far, damping, rescale, !steps && round + 3 < end};
       parallel_for(count, grain, threads, [&](int64_t begin, int64_t last) {
         run_widest([&] { run(RigidIcp(settings, probes), steps, motions + begin, misfits.data() + begin, int(last - begin)); });
       });

@@ -1,6 +1,8 @@
 // Rigid ICP from eight starts at once, one a SIMD lane, for fitmesh/geometry/rigid_icp.py.
 #pragma once
 
+#include <tuple>
+
 #include "fit/voxels.h"
 
 namespace fitmesh::fit {
@@ -42,7 +44,7 @@ class RigidIcp {
     Row misfits = splat(2);
     for (bool is_first = true;; is_first = false, --steps) {
       const Row reach = settings_.far * motions.scale, per_square = 1 / (reach * reach), before = misfits;
-      if (settings_.voxels) match_by_voxels(motions, reach * reach, count, steps);
+      if (settings_.voxels) match_by_voxels(motions, reach * reach, count);
       else match_exactly(motions, reach, moves, is_first);
       misfits = Row{};
       for (size_t k = 0; k < pairs_.size(); ++k) {
@@ -51,20 +53,20 @@ class RigidIcp {
         const Row miss = dot(offset, offset) * per_square + dot(turn, turn);
         pair.weight = probes_[k].area / (1 + miss), misfits += pair.weight * miss;
       }
-      if (!settings_.voxels) moves &= misfits < kGain * before;  // The voxels' misfits are too noisy to tell.
+      if (!settings_.voxels) moves &= misfits < kSettled * before;  // The voxels' misfits are too noisy to tell.
       if (!steps || !least_lane(moves)) return misfits;
       step(motions, moves);
     }
   }
 
  private:
-  const float kGain = knob("GAIN", 0.99f);  // A motion has settled once a step leaves this share of its misfit.
-  const int kFine = knob("FINE", 100);
+  static constexpr float kSettled = 0.99f;  // A motion has settled once a step leaves this share of its misfit.
+  static constexpr float kNear = 10;        // Triangles are sought within this many reaches. Further ones cost much and weigh little.
 
   struct Pair {
     Oriented query, found;
     Row weight;
-    Numbers elements;  // Of the tree, or entries of the voxels' table.
+    Numbers elements;  // Of the tree, or places in the voxels' table.
   };
 
   const Settings settings_;
@@ -74,7 +76,7 @@ class RigidIcp {
   float radius_ = 1e-24f;
 
   // Each loop is short, so that the processor overlaps the reads of several queries.
-  void match_by_voxels(const Motions motions, const Row squared_weights, int count, int steps) {
+  void match_by_voxels(const Motions motions, const Row squared_weights, int count) {
     const Voxels& voxels = *settings_.voxels;
     for (size_t k = 0; k < pairs_.size(); ++k) {
       const Oriented query{motions(probes_[k].point), motions.turned(probes_[k].normal)};
@@ -88,7 +90,7 @@ class RigidIcp {
     for (Pair& pair : pairs_) {
       const Row* rows[kSlots];
       for (int lane = 0; lane < kSlots; ++lane) rows[lane] = &voxels.roughly_nearest(pair.elements[lane]);
-      for (int lane = 0; lane < count && !settings_.is_rough && steps < kFine; ++lane) {
+      for (int lane = 0; lane < count && !settings_.is_rough; ++lane) {
         const auto& [points, normals] = pair.query;
         rows[lane] = &voxels.nearest(pair.elements[lane], in_lane(points, lane), in_lane(normals, lane), lanes(squared_weights)[lane]);
       }
@@ -102,13 +104,22 @@ class RigidIcp {
       query = {motions(probes_[k].point), motions.turned(probes_[k].normal)};
       for (int lane = 0; lane < kSlots; ++lane) {
         if (!moves[lane]) continue;
-        Vec3 point = in_lane(query.point, lane), normal = in_lane(query.normal, lane), weights, spot, plane;
-        int32_t element = is_first ? -1 : elements[lane];
-        Nearest{settings_.still, &point, &normal, lanes(reach) + lane, false, &element, &weights, &spot, &plane}(0);
+        if (is_first) elements[lane] = -1;
+        const auto [spot, plane, element] = nearest(in_lane(query.point, lane), in_lane(query.normal, lane), reach[lane], elements[lane]);
         found.point.x[lane] = spot.x, found.point.y[lane] = spot.y, found.point.z[lane] = spot.z, elements[lane] = element;
         found.normal.x[lane] = plane.x, found.normal.y[lane] = plane.y, found.normal.z[lane] = plane.z;
       }
     }
+  }
+
+  // The spot, its normal and its element, given the last step's. A point that no triangle is near gets a remote partner.
+  std::tuple<Vec3, Vec3, int32_t> nearest(Vec3 p, Vec3 n, float reach, int32_t last) const {
+    const Tree& tree = settings_.still;
+    const Nearest search{tree, nullptr, nullptr, &reach, false, nullptr, nullptr, nullptr, nullptr};
+    Nearest::Best best{tree.corners == 3 ? kNear * kNear * reach * reach : 1e29f, -1, {}, {}};
+    if (tree.corners == 1 || last < 0 || !search.still_over(last, p, n, best)) search.descend(p, n, best);
+    if (best.element < 0) return {p + Vec3{1000 * reach, 0, 0}, {}, -1};
+    return {tree.corners == 3 ? best.spot : tree.point(best.element), tree.normal(best.element), int32_t(best.element)};
   }
 
   // The unknowns are a turn about the middle, a shift and the logarithm of the scale, all as lengths.

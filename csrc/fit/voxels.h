@@ -9,7 +9,6 @@
 #include "fit/lanes.h"
 
 namespace fitmesh::fit {
-inline float knob(const char* name, float value) { return getenv(name) ? atof(getenv(name)) : value; }
 
 class Voxels {
  public:
@@ -53,15 +52,51 @@ class Voxels {
  private:
   static constexpr int kDirections = 24;      // Each has a main axis and three signs.
   static constexpr int32_t kNumber = 0xffff;  // A key holds a point's number in these bits, and its cost above them.
-  const float kSide = knob("SIDE", 0.5f);        // Of a voxel, as a share of the median leaf's diagonal.
-  const float kBand = knob("BAND", 2);           // A leaf is offered to the voxels within this many sides.
-  const float kTurn = knob("TURN", 1.4f);        // A unit of difference in normals is worth this many sides.
+  static constexpr float kSide = 0.5f;        // Of a voxel, as a share of the median leaf's diagonal.
+  static constexpr float kBand = 2.25f;       // A leaf is offered to the voxels within this many sides of its points.
+  static constexpr float kTurn = 1.4f;        // A unit of difference in normals is worth this many sides.
   static constexpr int kMargin = 4;           // Voxels around the points.
   static constexpr float kMost = 1e6f;        // Voxels in all.
 
+  // Costs are in squared sides. Two such keys can be added.
+  static Numbers keys_of(const Row& costs) { return truncated(least(256 * costs, splat(16000))) << 16; }
+
+  // What it costs each of a leaf's points to face in each direction, with its number.
+  struct Turns {
+    Numbers keys[kSlots][3];
+
+    Turns(const Tree& tree, int32_t leaf, float weight) {
+      for (int s = 0; s < kSlots; ++s) {
+        const Vec3 n = tree.normal(leaf * kSlots + s);
+        for (int axis = 0; axis < 3; ++axis) {
+          const auto size = [&](int d) { return d == axis ? 0.8389f : 0.3848f; };  // The mean of such directions.
+          const Vec3s turn{size(0) * Row{1, -1, 1, -1, 1, -1, 1, -1} - n.x, size(1) * Row{1, 1, -1, -1, 1, 1, -1, -1} - n.y,
+                           size(2) * Row{1, 1, 1, 1, -1, -1, -1, -1} - n.z};
+          keys[s][axis] = keys_of(weight * weight * dot(turn, turn)) + (leaf * kSlots + s);
+        }
+      }
+    }
+  };
+
   // A row of the table while it is made.
-  struct Keys {
-    Numbers best[3], second[3];
+  struct Bests {
+    Numbers first[3], second[3];
+
+    Bests() {
+      for (int axis = 0; axis < 3; ++axis) first[axis] = second[axis] = Numbers{} + INT32_MAX;
+    }
+
+    void offer(const Turns& turns, const Numbers& distances) {
+      for (int axis = 0; axis < 3; ++axis) {
+        Numbers key = Numbers{} + INT32_MAX;
+        for (int s = 0; s < kSlots; ++s) key = lesser(key, turns.keys[s][axis] + distances[s]);
+        second[axis] = lesser(second[axis], key > first[axis] ? key : first[axis]), first[axis] = lesser(key, first[axis]);
+      }
+    }
+
+    Numbers entries(int axis) const {
+      return (first[axis] & kNumber) | ((second[axis] == INT32_MAX ? first[axis] : second[axis]) & kNumber) << 16;
+    }
   };
 
   Tree tree_;
@@ -107,7 +142,8 @@ class Voxels {
     while (level--) fill(level);
   }
 
-  // Halves the voxels to 2^level times their final side, and gives those near the surface rows of their own.
+  // Halves the voxels to 2^level times their final side, and gives those near the surface rows of their own. The rest
+  // keep the coarser voxel's.
   void fill(int level) {
     const auto count = [&](int d, int coarser = 0) { return ((counts_[d] - 1) >> (level + coarser)) + 1; };
     const int nx = count(0), ny = count(1), nz = count(2);
@@ -118,54 +154,31 @@ class Voxels {
     }
     const uint32_t first = uint32_t(table_.size() / kDirections);
     const float side = (1 << level) / per_side_, per_square = 1 / (side * side);
-    const auto quantised = [](const Row& cost) { return truncated(least(256 * cost, splat(16000))) << 16; };
-    const Numbers none = Numbers{} + INT32_MAX;
-    std::vector<Keys> keys;
-    keys.reserve(4 * tree_.count >> level);
+    std::vector<Bests> bests;
+    bests.reserve(4 * tree_.count >> level);
     for (int32_t leaf = 0; leaf < tree_.size(0); leaf += 1 << level) {
-      Numbers turns[kSlots][3];
-      for (int s = 0; s < kSlots; ++s) {
-        const Vec3 n = tree_.normal(leaf * kSlots + s);
-        for (int axis = 0; axis < 3; ++axis) {
-          const auto size = [&](int d) { return d == axis ? 0.8389f : 0.3848f; };  // The mean of such directions.
-          const Vec3s turn{size(0) * Row{1, -1, 1, -1, 1, -1, 1, -1} - n.x, size(1) * Row{1, 1, -1, -1, 1, 1, -1, -1} - n.y,
-                           size(2) * Row{1, 1, 1, 1, -1, -1, -1, -1} - n.z};
-          turns[s][axis] = quantised(kTurn * kTurn / (1 << 2 * level) * dot(turn, turn)) + (leaf * kSlots + s);
-        }
-      }
-      float from[3], to[3];  // The leaf's box, where the voxels' centres are whole numbers.
+      const Turns turns(tree_, leaf, kTurn / (1 << level));
+      int from[3], to[3];
       for (int d = 0; d < 3; ++d) {
-        from[d] = (around(leaf).low[d][leaf % kSlots] - low_[d]) / side - 0.5f;
-        to[d] = (around(leaf).high[d][leaf % kSlots] - low_[d]) / side - 0.5f;
+        from[d] = int(most((around(leaf).low[d][leaf % kSlots] - low_[d]) / side - kBand + 0.5f, 0));
+        to[d] = int(least((around(leaf).high[d][leaf % kSlots] - low_[d]) / side + kBand + 0.5f, count(d)));
       }
-      // Calls `body` for each step along an axis that is within reach, with the square of the reach that is left.
-      const auto within = [&](int d, float square, const auto& body) {
-        const float reach = std::sqrt(square);
-        for (int at = int(most(from[d] - reach + 1, 0)), last = int(least(to[d] + reach, count(d) - 1)); at <= last; ++at) {
-          const float gap = most(most(from[d] - at, at - to[d]), 0);
-          body(at, most(square - gap * gap, 0));
+      for (int x = from[0]; x < to[0]; ++x) {
+        for (int y = from[1]; y < to[1]; ++y) {
+          for (int z = from[2]; z < to[2]; ++z) {
+            const Vec3 centre{low_[0] + (x + 0.5f) * side, low_[1] + (y + 0.5f) * side, low_[2] + (z + 0.5f) * side};
+            const Row distances = per_square * squares(leaf, 0, centre);
+            if (!slots_below(lanes(distances), kBand * kBand)) continue;
+            uint32_t& row = rows[(x * ny + y) * nz + z];
+            if (row < first) row = first + uint32_t(bests.size()), bests.emplace_back();
+            bests[row - first].offer(turns, keys_of(distances));
+          }
         }
-      };
-      const auto offer = [&](int x, int y, int z) {
-        uint32_t& row = rows[(x * ny + y) * nz + z];
-        if (row < first) row = first + uint32_t(keys.size()), keys.push_back({{none, none, none}, {none, none, none}});
-        const Vec3 centre{low_[0] + (x + 0.5f) * side, low_[1] + (y + 0.5f) * side, low_[2] + (z + 0.5f) * side};
-        const Numbers distances = quantised(per_square * squares(leaf, 0, centre));
-        auto& [best, second] = keys[row - first];
-        for (int axis = 0; axis < 3; ++axis) {
-          Numbers key = none;
-          for (int s = 0; s < kSlots; ++s) key = lesser(key, turns[s][axis] + distances[s]);
-          second[axis] = lesser(second[axis], key > best[axis] ? key : best[axis]), best[axis] = lesser(key, best[axis]);
-        }
-      };
-      within(0, kBand * kBand, [&](int x, float rest) {
-        within(1, rest, [&](int y, float last) { within(2, last, [&](int z, float) { offer(x, y, z); }); });
-      });
+      }
     }
-    rows_ = std::move(rows), table_.resize((first + keys.size()) * kDirections);
-    for (size_t k = 0; k < 3 * keys.size(); ++k) {
-      const Numbers best = keys[k / 3].best[k % 3], second = keys[k / 3].second[k % 3];
-      const Numbers entries = (best & kNumber) | (second == none ? best : second) << 16;
+    rows_ = std::move(rows), table_.resize((first + bests.size()) * kDirections);
+    for (size_t k = 0; k < 3 * bests.size(); ++k) {
+      const Numbers entries = bests[k / 3].entries(k % 3);
       std::memcpy(&table_[first * kDirections + k * kSlots], &entries, sizeof(entries));
     }
   }

@@ -6,7 +6,7 @@ import trimesh
 from fit_samples import ball
 from fitmesh.geometry.device_search import DeviceTree
 from fitmesh.geometry.gpu import Gpu
-from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest, mutual_rows
+from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest, nearest_rows
 from fitmesh.geometry.surface import unit
 from fitmesh.native.library import load
 
@@ -69,8 +69,9 @@ def test_the_k_nearest_are_those_of_a_full_sort(count):
     np.testing.assert_allclose(distances, np.sort(gaps)[:, :12], atol=1e-6)
 
 
-def test_mutual_rows_are_those_of_brute_force():
-    one, other = scatter(37, 0)[0], scatter(53, 1)[0]
-    gaps = np.linalg.norm(one[:, None] - other, axis=2)
-    for found, expected in zip(mutual_rows(one, other), (gaps.argmin(1), gaps.argmin(0))):
-        np.testing.assert_array_equal(found, expected)
+@pytest.mark.parametrize("count", [1, 8, 53])
+def test_the_nearest_rows_are_those_of_brute_force(count):
+    one, other = np.hstack(scatter(37, 0)), np.hstack(scatter(count, 1))
+    expected = np.linalg.norm(one[:, None] - other, axis=2).argmin(1)
+    np.testing.assert_array_equal(nearest_rows(one, other), expected)
+    np.testing.assert_array_equal(nearest_rows(one, np.vstack([other, other])), expected)

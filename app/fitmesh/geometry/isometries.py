@@ -18,7 +18,6 @@ ANCHORS = 50
 BEAM = 1000
 SHORTLIST, FINALISTS, MAPS = 24, 10, 5  # So many maps place the anchors, so many all cells, and so many are returned.
 MOVED = 0.05  # Two maps differ when they send this share of the cells to different places.
-RANK = 24  # Of the descriptors, where all cells are matched.
 HANDEDNESS = 0.1  # What being on the other side of two extremities is worth.
 
 
@@ -48,14 +47,7 @@ class Isometries:
         hands = sides(self._source, keys)
         own = descriptors(self._here[:ANCHORS, keys], hands[:ANCHORS]), descriptors(self._here[:, :ANCHORS], hands)
         rough = self._distinct([self._anchored(*own, goals) for goals in self._assignments(keys)], FINALISTS)
-        # The source's descriptors lie close to the span of a few axes, which shortens the largest search.
-        axes = np.linalg.eigh(own[1].T @ own[1])[1][:, -RANK:].T.copy()
-        axes[0] = 0  # This coordinate is kept for the distance from that span.
-        short, maps = own[1] @ axes.T, []
-        for _, _, other in rough:
-            along = axes @ other.T
-            along[0] = np.sqrt(np.abs(np.einsum("cd,cd->c", other, other) - np.einsum("dc,dc->c", along, along)))
-            maps.append(self._judged(own[1], other, nearest_rows(short, along.T)))
+        maps = [self._judged(own[1], one.descriptors, nearest_rows(own[1], one.descriptors)) for one in rough]
         return self._distinct(maps, MAPS)
 
     def _anchored(self, by_keys: np.ndarray, by_anchors: np.ndarray, goals: np.ndarray) -> _Anchors:

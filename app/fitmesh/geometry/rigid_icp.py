@@ -29,7 +29,7 @@ class Round(NamedTuple):
     kept: int
 
 
-POLISHING = Round(16, 0, 8), Round(64, 4, 3), Round(300, 8, 1)
+POLISHING = Round(64, 4, 5), Round(300, 2, 2), Round(300, 6, 1)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.rigid_icp import FAR, Motions, RigidIcp, Round
 from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import closest_rotations, even_rotations
 
 ROUNDS = Round(6, 0, 600), Round(16, 0, 100), Round(24, 4, 48), Round(64, 3, 24)
@@ -22,9 +23,9 @@ class Part:
 
     def __init__(self, source: Samples, target: Samples, cells: Cells, cell: int, radius: float) -> None:
         self.cell, self.radius, self.depths = cell, radius, cells.distances[cell] / radius
-        depths = self.depths[cells.owners[source.numbers]]
-        inside = depths <= max(1, depths.min())
-        own = source.part(inside, (source.areas * source.thinness)[inside] + 1e-12)
+        depths = self.depths.take(cells.owners.take(source.numbers))
+        inside = np.flatnonzero(depths <= max(1, depths.min()))
+        own = source.part(inside, source.areas[inside] * source.thinness[inside] + 1e-12)
         self.icp, self.probes = RigidIcp(own, target, FAR * radius), own.part(*spread_evenly(own.order, own.areas, 32))
         self.motions, self._misfits, self._usual = Motions(np.zeros((0, 13), np.float32)), np.zeros(0), 0.0
 
@@ -54,3 +55,13 @@ def rigid_motions(parts: Sequence[Part], goals: np.ndarray) -> list[Motions]:
     rotations = closest_rotations(np.add.reduceat(goals[..., None] * arms[:, None], firsts, 1))
     places = np.add.reduceat(shares * goals, firsts, 1)
     return [Motions.taking(centre, places[:, n], 1.0, rotations[:, n]) for n, centre in enumerate(centres)]
+
+
+def joints_between(parts: Sequence[Part], cells: Cells) -> tuple[np.ndarray, ...]:
+    """The (J,2) parts that overlap, the (J,6,3) points between them, each joint's play, and its weight."""
+    depths, radii, middles = map(np.array, zip(*((part.depths, part.radius, part.cell) for part in parts)))
+    means = (radii[:, None] + radii) / 2
+    overlaps = np.triu(1.5 - depths[:, middles] * radii[:, None] / means, 1)
+    joints, is_joint = np.argwhere(overlaps > 0), overlaps > 0
+    between = cells.points[np.argsort(depths[joints].max(1))[:, :6]]
+    return joints.astype(np.int32, "C"), *map(floats, (between, 0.35 * means[is_joint], overlaps[is_joint] / 4))

@@ -9,8 +9,9 @@ import numpy as np
 from fitmesh.geometry.search import floats
 
 FUNCTIONS = 30
-SPARE = 17  # The iteration carries so many more, which hastens the last.
-DEGREE, CUT = 8, 0.65  # Of the filter, which damps the eigenvalues below its cut. The last that is wanted is about 0.75.
+BASIS = 48  # The iteration carries spare vectors, which hasten the last that is wanted.
+DEGREE, CUT = 8, 0.65  # Of the filter, which damps the eigenvalues below its cut. The last wanted is about 0.75.
+TOLERANCE = 0.2  # Of a residual, as a share of that function's decay.
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,29 @@ class Spectrum:
         scales = np.ones(count, np.float32)
         for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
             scales = np.sqrt(scales / (kernel @ scales))
-        decays, functions = _largest(scales[:, None] * kernel * scales, FUNCTIONS + 1)
-        return cls(floats(np.maximum(1 - decays[1:], 1e-4)), floats(functions[:, 1:] * count**0.5))
+        kernel = scales[:, None] * kernel * scales
+        decays, functions = _by_filtering(kernel) or np.linalg.eigh(kernel)
+        wanted = slice(-2, -2 - FUNCTIONS, -1)
+        return cls(floats(np.maximum(1 - decays[wanted], 1e-4)), floats(functions[:, wanted] * count**0.5))
 
 
-def _largest(kernel: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues in falling order and their vectors, by Chebyshev-filtered subspace iteration.
+def _by_filtering(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The largest eigenvalues and their vectors, by Chebyshev-filtered subspace iteration, if one pass finds them.
 
     It begins with the heat at the first points, which are spread over the surface.
     """
-    basis = np.eye(len(kernel), min(len(kernel), count + SPARE), dtype=np.float32)
-    if basis.shape[1] < len(kernel):
-        doubled = kernel * np.float32(4 / CUT) - 2 * np.eye(len(kernel), dtype=np.float32)
-        before, basis = basis, doubled[:, : basis.shape[1]] / 2
-        for _ in range(DEGREE - 1):
-            before, basis = basis, doubled @ basis - before
-        squares, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
-        basis = floats(basis @ (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))))
-    values, vectors = np.linalg.eigh(basis.T @ (kernel @ basis))
-    return values[::-1][:count], basis @ vectors[:, ::-1][:, :count]
+    if len(kernel) < 2 * BASIS:
+        return None
+    doubled = kernel * np.float32(4 / CUT)
+    doubled.flat[:: len(kernel) + 1] -= 2
+    before, basis = np.eye(len(kernel), BASIS, dtype=np.float32), doubled[:, :BASIS] / 2
+    for _ in range(DEGREE - 1):
+        before, basis = basis, doubled @ basis - before
+    squares, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
+    basis = floats(basis @ (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))))
+    images = kernel @ basis
+    values, vectors = np.linalg.eigh(basis.T @ images)
+    values, vectors = values[-1 - FUNCTIONS :], vectors[:, -1 - FUNCTIONS :]
+    functions = basis @ vectors
+    residual = np.linalg.norm(images @ vectors - values * functions, axis=0).max()
+    return (values, functions) if values[0] > CUT and residual < TOLERANCE * (1 - values[0]) else None

@@ -13,10 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fitmesh.energies.distances import PointConstraints
-from fitmesh.geometry.caching import cached
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.rigid_icp import Motions, spun_frames
-from fitmesh.geometry.rigid_parts import Part, rigid_motions
+from fitmesh.geometry.rigid_parts import Part, joints_between, rigid_motions
 from fitmesh.geometry.samples import spread_evenly
 from fitmesh.geometry.search import floats, nearest_rows
 from fitmesh.geometry.similarity import Similarity
@@ -49,6 +48,7 @@ class Assembly:
             for cell in range(min(count, len(middles))):
                 self._parts.append(Part(own, other, self._cells[0], cell, radius * size))
                 self._parts[-1].add(frames.from_frame(middles[[cell]]))
+        self._joints = joints_between(self._parts, self._cells[0])
         self._points = np.vstack([part.probes.points for part in self._parts])
         self._numbers = np.concatenate([part.probes.numbers for part in self._parts])
         self._owners = np.repeat(np.arange(len(self._parts)), [len(part.probes.points) for part in self._parts])
@@ -102,16 +102,6 @@ class Assembly:
         costs = np.empty((len(nodes), len(nodes)), np.float32)
         kernels.part_distortions(nodes, landed, *map(floats, arrays), scale, radius, SLACK, source.spacing, costs)
         return costs
-
-    @cached
-    def _joints(self) -> tuple[np.ndarray, ...]:
-        """The (J,2) parts that overlap, the (J,6,3) points between them, each joint's play, and its weight."""
-        depths, radii, cells = map(np.array, zip(*((part.depths, part.radius, part.cell) for part in self._parts)))
-        means = (radii[:, None] + radii) / 2
-        overlaps = np.triu(1.5 - depths[:, cells] * radii[:, None] / means, 1)
-        joints, is_joint = np.argwhere(overlaps > 0), overlaps > 0
-        between = self._cells[0].points[np.argsort(depths[joints].max(1))[:, :6]]
-        return joints.astype(np.int32, "C"), *map(floats, (between, 0.35 * means[is_joint], overlaps[is_joint] / 4))
 
 
 def assembled_parts(parent: Candidate, candidates: Sequence[Candidate]) -> Iterator[Hypothesis]:
