@@ -67,7 +67,7 @@ class Isometries:
 
     def _distinct(self, maps: list[Map], count: int) -> list[Map]:
         """The cheapest few that differ from each other."""
-        maps, chosen = sorted(maps, key=lambda one: one.cost), []
+        maps, chosen = sorted(maps, key=lambda one: one.cost), list[Map]()
         goals, left = np.array([one.goals for one in maps]), np.arange(len(maps))
         while len(left) and len(chosen) < count:
             chosen.append(maps[left[0]])
