@@ -2,10 +2,11 @@
 #include <nanobind/stl/tuple.h>
 
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "fit/arrays.h"
-#include "fit/vec3.h"
+#include "fit/product_space.h"
 #include "fit/widest.h"
 
 namespace fitmesh {
@@ -16,15 +17,24 @@ using namespace fit;
 float clipped(float value, float high) { return least(most(value, 0), high); }
 
 // What it costs that two placed parts lie further apart than on the source, or nearer, or in one place. Nearer costs
-// least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part, and `along` and
-// `shortest` are (C,L) between each of the target's cells and that on which each placement has `landed`. `middles` and
-// `normals` are (3,L).
+// least, since a scan may fuse limbs. `rest` is (P,L) between each part and each placement's part. `along` and
+// `shortest` are between the target's cells, before its `scale`. `middles` and `normals` are (3,L).
 void part_distortions(In<int32_t> parts, In<int32_t> landed, In<float> rest, In<float> along, In<float> shortest, In<float> middles,
-                      In<float> normals, float radius, float slack, float spacing, Out<float> costs) {
+                      In<float> normals, float scale, float radius, float slack, float spacing, Out<float> costs) {
   const int64_t count = parts.size();
-  for_each(count, count, 1, [&](int64_t i) {
-    const float *before = rest.data() + parts.data()[i] * count, *after = along.data() + landed.data()[i] * count;
-    const float *bound = shortest.data() + landed.data()[i] * count, *m = middles.data(), *n = normals.data();
+  const int32_t* cells = landed.data();
+  std::vector<int32_t> order(count);  // Placements that landed on one cell share its distances.
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](int32_t a, int32_t b) { return cells[a] < cells[b]; });
+  std::vector<float> ways(2 * count);
+  for_each(count, count + 1, 1, [&](int64_t rank) {
+    const int64_t i = order[rank], row = cells[i] * along.shape(1);
+    float *after = ways.data(), *bound = after + count;
+    if (!rank || cells[i] != cells[order[rank - 1]]) {
+      const float *one = along.data() + row, *other = shortest.data() + row, factor = scale;
+      for (int64_t j = 0; j < count; ++j) after[j] = factor * one[cells[j]], bound[j] = factor * other[cells[j]];
+    }
+    const float *before = rest.data() + parts.data()[i] * count, *m = middles.data(), *n = normals.data();
     const Vec3 middle{m[i], m[count + i], m[2 * count + i]}, normal{n[i], n[count + i], n[2 * count + i]};
     const float per_part = 1.f / rest.shape(0), per_radius = 1 / radius, size = radius, factor = slack, gap = spacing;
     float* cost = costs.data() + i * count;
@@ -111,25 +121,26 @@ void labellings(In<int32_t> firsts, In<float> unary, In<float> pairwise, In<int3
   });
 }
 
-// Where each row of a matrix is least, and each column. The first of equals wins.
-void mutual_minima(In<float> matrix, Out<int32_t> in_rows, Out<int32_t> in_columns) {
-  const int32_t rows = int32_t(matrix.shape(0)), columns = int32_t(matrix.shape(1));
-  std::vector<float> lowest(columns, INFINITY);
-  std::fill_n(in_columns.data(), columns, 0);
-  for_each(rows, rows + 1, 1, [&](int64_t i) {
-    const float* row = matrix.data() + i * columns;
-    float value = INFINITY, *low = lowest.data();
-    int32_t *where = in_columns.data(), at = columns - 1;
-    const int32_t size = columns;
-#pragma omp simd reduction(min : value)
-    for (int32_t j = 0; j < size; ++j) {
-      const float entry = row[j], before = low[j];
-      const int32_t kept = where[j];
-      where[j] = entry < before ? int32_t(i) : kept, low[j] = least(entry, before), value = least(entry, value);
-    }
-#pragma omp simd reduction(min : at)
-    for (int32_t j = 0; j < size; ++j) at = std::min(at, row[j] == value ? j : size);
-    in_rows.data()[i] = at;
+// The queries are (Q,D), and the descriptors (D,N).
+void nearest_rows(In<float> queries, In<float> descriptors, Out<int32_t> found) {
+  run_widest([&] {
+    Descriptors(descriptors.data(), descriptors.shape(1), descriptors.shape(0)).nearest<false>(queries.data(), found.size(), found.data());
+  });
+}
+
+// The points, normals and eigenfunctions of a surface's cells.
+using Spectral = std::tuple<In<float>, In<float>, In<float>>;
+
+void product_space_pairs(const Spectral& source, const Spectral& target, float normal_weight, In<float> weights, bool is_first,
+                         Out<int32_t> forth, Out<int32_t> back) {
+  const auto cells = [](const Spectral& side) {
+    const auto& [points, normals, functions] = side;
+    return SpectralCells{int(points.shape(0)), vectors(points.data()), vectors(normals.data()), functions.data(), int(functions.shape(1))};
+  };
+  const ProductSpace space{cells(source), cells(target), normal_weight, forth.data(), back.data()};
+  run_widest([&] {
+    if (is_first) space.match_in_space();
+    space.match_by_functions(weights.data(), std::min<int>(weights.size(), ProductSpace::kMostFunctions));
   });
 }
 
@@ -137,12 +148,15 @@ void mutual_minima(In<float> matrix, Out<int32_t> in_rows, Out<int32_t> in_colum
 
 void bind_costs(nb::module_& module) {
   module.def("part_distortions", &part_distortions, exact("parts"), exact("landed"), exact("rest"), exact("along"), exact("shortest"),
-             exact("middles"), exact("normals"), nb::arg("radius"), nb::arg("slack"), nb::arg("spacing"), exact("costs"), WithoutGil());
+             exact("middles"), exact("normals"), nb::arg("scale"), nb::arg("radius"), nb::arg("slack"), nb::arg("spacing"), exact("costs"),
+             WithoutGil());
   module.def("add_joints", &add_joints, exact("motions"), exact("firsts"), exact("joints"), exact("points"), exact("plays"),
              exact("weights"), exact("costs"), WithoutGil());
   module.def("labellings", &labellings, exact("firsts"), exact("unary"), exact("pairwise"), exact("starts"), exact("labels"),
              exact("energies"), WithoutGil());
-  module.def("mutual_minima", &mutual_minima, exact("matrix"), exact("in_rows"), exact("in_columns"), WithoutGil());
+  module.def("nearest_rows", &nearest_rows, exact("queries"), exact("descriptors"), exact("found"), WithoutGil());
+  module.def("product_space_pairs", &product_space_pairs, exact("source"), exact("target"), nb::arg("normal_weight"), exact("weights"),
+             nb::arg("is_first"), exact("forth"), exact("back"), WithoutGil());
 }
 
 }  // namespace fitmesh

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fit/residuals.h"
-#include "fit/steps.h"
+#include "fit/skinning.h"
 #include "trials/equations.h"
 
 namespace fitmesh::fit {
@@ -86,6 +86,15 @@ struct LinkStrain {
     squares = {total(gap * gap), total(turn * turn), growth * growth};
   }
 };
+
+// `step` holds the turn, the shift and the log scale.
+FITMESH_HD void advance(Pose& pose, const Row& step) {
+  const Vec3 turn = {step[0], step[1], step[2]}, axis = unit(turn);
+  const float angle = sqrtf(dot(turn, turn)), sine = sinf(angle), cosine = cosf(angle);
+  for (Vec3& v : pose.axes) v = cosine * v + sine * cross(axis, v) + ((1 - cosine) * dot(axis, v)) * axis;
+  pose.centre = pose.centre + Vec3{step[3], step[4], step[5]};
+  pose.scale *= expf(step[6]);
+}
 
 // What the terms ask of one vertex.
 struct Pull {

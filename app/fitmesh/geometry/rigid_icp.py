@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fitmesh.geometry.native import kernels
-from fitmesh.geometry.samples import Samples, spread_evenly
+from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import CUBE_SYMMETRIES, Similarity, closest_rotations, rotations_about
-from fitmesh.geometry.surface import dots, lengths, sum_by, unit
+from fitmesh.geometry.surface import lengths, unit
 
 # As a share of the moving surface's radius: the distance beyond which a point is simply off the other surface, so that
 # a limb in another pose does not decide. A unit of difference in normals is worth as much.
@@ -27,6 +27,9 @@ class Round(NamedTuple):
     probes: int
     steps: int
     kept: int
+
+
+POLISHING = Round(64, 4, 5), Round(300, 2, 2), Round(300, 6, 1)
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,22 @@ class Motions:
         return len(self.poses)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """(H,N,3) from (N,3)."""
+        """(H,N,3) from (N,3), or from (H,N,3) where each motion has its own points."""
         return self.poses[:, 12, None, None] * self.turned(points) + self.poses[:, None, 9:12]
 
     def __getitem__(self, chosen: np.ndarray | list[int] | slice) -> Motions:
         return Motions(self.poses[chosen])
 
     def __add__(self, other: Motions) -> Motions:
-        return Motions(np.vstack([self.poses, other.poses]))
+        return Motions(np.concatenate([self.poses, other.poses]))
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.poses[:, :9].reshape(-1, 3, 3)
+
+    def from_frame(self, frame: Motions, scale: float = 1.0) -> Motions:
+        """The motions that lay one of `spun_frames` on each of these."""
+        inverse, origin = frame.poses[0, :9].reshape(3, 3), frame.poses[0, 9:12]
+        return Motions(self.poses @ _before(inverse, -scale * inverse @ origin, scale))
 
     def each(self) -> list[Similarity]:
         poses = self.poses.astype(np.float64)
@@ -71,32 +79,23 @@ class RigidIcp:
     """Lays one surface on another."""
 
     def __init__(self, moving: Samples, still: Samples, far: float = 0.0, rescale: bool = False, threads: int = 1):
-        self._moving, self._still, self._rescale, self._threads = moving, still, rescale, threads
-        self._far, self._probes = far or FAR * radius_of(moving), dict[int, Samples]()
+        self._moving = moving.points, moving.normals, floats(moving.areas), moving.order
+        self._still, self._far, self._rescale, self._threads = still, far or FAR * radius_of(moving), rescale, threads
 
-    def probes(self, count: int) -> Samples:
-        if count not in self._probes:
-            self._probes[count] = self._moving.part(*spread_evenly(self._moving.order, self._moving.areas, count))
-        return self._probes[count]
+    def screened(self, motions: Motions, rounds: Sequence[Round]) -> tuple[Motions, np.ndarray]:
+        """Those that end best, in order, and their misfits from 0 to 1.
 
-    def screened(self, motions: Motions, rounds: Sequence[Round]) -> Motions:
-        """Those that end best, in order. Once they have taken a step, only those that differ are kept."""
-        for probes, steps, kept in rounds:
-            motions, misfits = self.stepped(motions, probes, steps)
-            motions = motions[(self.best_that_differ(motions, misfits) if steps else np.argsort(misfits))[:kept]]
-        return motions
+        Once they have taken a step, only those that differ are kept.
+        """
+        poses, misfits = motions.poses.copy(), np.empty(len(motions), np.float32)
+        given = self._moving, self._far, APART * self._far, DAMPING, self._rescale, np.array(rounds, np.int32)
+        count = self._still.held_still.screen(*given, poses, misfits, self._threads)
+        return Motions(poses[:count]), misfits[:count]
 
-    def stepped(self, motions: Motions, probes: int, steps: int) -> tuple[Motions, np.ndarray]:
-        """Also returns the misfit of each, from 0 to 1."""
-        poses, misfits, points = motions.poses.copy(), np.empty(len(motions), np.float32), self.probes(probes)
-        given = points.points, points.normals, floats(points.areas), self._far, DAMPING, self._rescale, steps
-        self._still.held_still.rigid_icp(*given, poses, misfits, self._threads)
-        return Motions(poses), misfits
-
-    def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> np.ndarray:
-        order, differs = np.argsort(misfits), np.empty(len(misfits), bool)
-        kernels.distinct_motions(motions[order].poses, self.probes(8).points, APART * self._far, differs)
-        return order[differs]
+    def best_that_differ(self, motions: Motions, misfits: np.ndarray) -> tuple[Motions, np.ndarray]:
+        poses, misfits = motions.poses.copy(), misfits.astype(np.float32)
+        count = kernels.distinct_motions(self._moving, APART * self._far, poses, misfits)
+        return Motions(poses[:count]), misfits[:count]
 
 
 def radius_of(surface: Samples) -> float:
@@ -106,7 +105,7 @@ def radius_of(surface: Samples) -> float:
 def polished(moving: Samples, mesh: Samples, starts: Motions) -> Similarity:
     """The best of these once it has settled on the mesh's triangles. That is exact where `moving` is a copy of it."""
     icp = RigidIcp(moving, mesh, FAR**3 * radius_of(moving), True)
-    return icp.screened(starts, [Round(64, 4, 5), Round(300, 8, 1)]).each()[0]
+    return icp.screened(starts, POLISHING)[0].each()[0]
 
 
 def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
@@ -115,14 +114,21 @@ def axes_on_axes(moving: Samples, still: Samples, scale: float) -> Motions:
     return Motions.taking(moving.centre, still.centre, scale, rotations[np.linalg.det(rotations) > 0])
 
 
-def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> np.ndarray:
-    """(K*spins,3,3) rotations whose last column is the normal, averaged over the near side within `radius`."""
-    from scipy.spatial import cKDTree
-
-    near = cKDTree(surface.points[spots]).sparse_distance_matrix(cKDTree(surface.points), radius, output_type="ndarray")
-    others = surface.normals[near["j"]]
-    weights = (surface.areas[near["j"]] + 1e-9) * (dots(surface.normals[spots[near["i"]]], others) > 0)
-    normals = unit(sum_by(near["i"], others * weights[:, None], len(spots)))
+def spun_frames(surface: Samples, spots: np.ndarray, radius: float, spins: int = 1) -> Motions:
+    """`spins` frames at each spot. Their last axis is the normal, averaged over the near side within `radius`."""
+    sums = np.empty((len(spots), 3), np.float32)
+    kernels.near_normals(*surface.tree.arrays, spots.astype(np.int32), floats(surface.areas), radius, sums)
+    normals = unit(sums.astype(float))
     across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]))
+    frames = np.column_stack([across, np.cross(normals, across), normals, surface.points[spots], np.ones(len(spots))])
     turns = rotations_about(np.outer(np.linspace(0, 2 * np.pi, spins, endpoint=False), (0, 0, 1)))
-    return (np.stack([across, np.cross(normals, across), normals], 2)[:, None] @ turns).reshape(-1, 3, 3)
+    return Motions((floats(frames) @ np.hstack([_before(turn, 0, 1) for turn in turns])).reshape(-1, 13))
+
+
+def _before(rotation: np.ndarray, shift: np.ndarray | float, scale: float) -> np.ndarray:
+    """(13,13) from a pose of scale 1 to that of this motion followed by it."""
+    mixing, matrix = np.eye(4), np.zeros((13, 13), np.float32)
+    mixing[:3, :3], mixing[:3, 3], matrix[12, 12] = rotation, shift, scale
+    for axis in range(3):
+        matrix[axis:12:3, axis:12:3] = mixing
+    return matrix

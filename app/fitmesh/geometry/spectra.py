@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.search import floats
+
 FUNCTIONS = 30
+BASIS = 48  # The iteration carries spare vectors, which hasten the last that is wanted.
+DEGREE, CUT = 8, 0.65  # Of the filter, which damps the eigenvalues below its cut. The last wanted is about 0.75.
+TOLERANCE = 0.2  # Of a residual, as a share of that function's decay.
 
 
 @dataclass(frozen=True)
@@ -26,26 +31,29 @@ class Spectrum:
         scales = np.ones(count, np.float32)
         for _ in range(10):  # Sinkhorn's scaling makes every row sum to 1, so that no heat is lost.
             scales = np.sqrt(scales / (kernel @ scales))
-        from scipy.linalg import eigh  # An easy fit never needs it.
-
-        kernel, largest = scales[:, None] * kernel * scales, (max(count - FUNCTIONS - 1, 0), count - 1)
-        decays, functions = eigh(kernel, subset_by_index=largest)
-        return cls(
-            np.maximum(1 - decays[-2::-1], 1e-4), np.ascontiguousarray(functions[:, -2::-1]) * np.float32(count**0.5)
-        )
+        kernel = scales[:, None] * kernel * scales
+        decays, functions = _by_filtering(kernel) or np.linalg.eigh(kernel)
+        wanted = slice(-2, -2 - FUNCTIONS, -1)
+        return cls(floats(np.maximum(1 - decays[wanted], 1e-4)), floats(functions[:, wanted] * count**0.5))
 
 
-def aligned(
-    source: Spectrum, target: Spectrum, forth: np.ndarray, back: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Both surfaces' coordinates in the source's first eigenfunctions, with a mean squared length of 1.
+def _by_filtering(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The largest eigenvalues and their vectors, by Chebyshev-filtered subspace iteration, if one pass finds them.
 
-    The orthogonal functional map between them is fitted to a map each way, which may cover only the first points.
-    Distances in these coordinates are commute times, in which the smoothest functions count most.
+    It begins with the heat at the first points, which are spread over the surface.
     """
-    count = min(count, len(source.values), len(target.values))
-    here, there = source.functions[:, :count], target.functions[:, :count]
-    left, _, right = np.linalg.svd(here[: len(forth)].T @ there[forth] + here[back].T @ there[: len(back)])
-    weights = source.values[:count] ** -0.5
-    weights /= np.linalg.norm(weights)
-    return here * weights, there @ (right.T @ left.T * weights)
+    if len(kernel) < 2 * BASIS:
+        return None
+    doubled = kernel * np.float32(4 / CUT)
+    doubled.flat[:: len(kernel) + 1] -= 2
+    before, basis = np.eye(len(kernel), BASIS, dtype=np.float32), doubled[:, :BASIS] / 2
+    for _ in range(DEGREE - 1):
+        before, basis = basis, doubled @ basis - before
+    squares, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
+    basis = floats(basis @ (axes / np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))))
+    images = kernel @ basis
+    values, vectors = np.linalg.eigh(basis.T @ images)
+    values, vectors = values[-1 - FUNCTIONS :], vectors[:, -1 - FUNCTIONS :]
+    functions = basis @ vectors
+    residual = np.linalg.norm(images @ vectors - values * functions, axis=0).max()
+    return (values, functions) if values[0] > CUT and residual < TOLERANCE * (1 - values[0]) else None
