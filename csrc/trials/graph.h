@@ -7,7 +7,7 @@
 
 namespace fitmesh::fit {
 
-// `SkinArrays` in deformation/graph.py
+// `DeformationGraph.skin` in deformation/graph.py
 struct SkinArrays : Record {
   Input<float, 3> rest, normals, nodes;
   Input<int32_t, kFollowed> followed;
@@ -23,7 +23,7 @@ struct SkinArrays : Record {
   FITMESH_HD Skin posed(const Pose* poses) const { return {rest.all(), nodes.all(), followed.data, weights.data, poses}; }
 };
 
-// `GraphArrays` in deformation/graph.py
+// `DeformationGraph.arrays` there
 struct GraphArrays : Record {
   SkinArrays skin;
   Pattern pattern;

@@ -7,7 +7,7 @@ namespace fitmesh::fit {
 
 class Icp {
  public:
-  // `IcpJob` in registration/trials.py
+  // From `staged` in registration/trials/stages.py
   struct Job : Record {
     GraphArrays graph;
     OverlapArrays own, other;

@@ -7,7 +7,7 @@
 
 namespace fitmesh::fit {
 
-// `SampleArrays` in registration/trials.py
+// From `sample_arrays` in registration/trials/samples.py
 struct SampleArrays : Record {
   Input<float, 3> points, normals;
   Input<float> areas, rejected;

@@ -7,7 +7,7 @@
 
 namespace fitmesh::fit {
 
-// `OverlapArrays` in registration/overlap.py
+// From `Overlap.arrays` in registration/overlap.py
 struct OverlapArrays : Record {
   Input<int32_t> owners, seeds, pieces;  // `pieces` is empty unless they may be clutter.
   Input<float> areas, priors;

@@ -5,7 +5,7 @@
 
 namespace fitmesh::fit {
 
-// `Tearing` in registration/trials.py
+// From `_tearing` in registration/trials/misfits.py
 struct Tearing : Record {
   Input<int32_t> own_cells, other_cells;  // Of each point of the two surfaces. Both are empty if this is not measured.
   Input<float> own, other;                // The distances between those cells.
@@ -30,7 +30,7 @@ class Score {
     float misfit, tear, unlike;
   };
 
-  // `ScoreJob` in registration/trials.py
+  // From `misfits` there
   struct Job : Record {
     SkinArrays skin;
     Input<float, 22> poses;

@@ -9,7 +9,7 @@
 
 namespace fitmesh::fit {
 
-// `ResidualArrays` in deformation/interface.py
+// `Residuals` in deformation/interface.py
 struct ResidualArrays : Record {
   Input<int32_t> corners;
   Input<float> coefficients, plane, point;

@@ -24,7 +24,7 @@ struct Distance {
   }
 };
 
-// `SurfaceArrays` in registration/trials.py
+// From `_surface` in registration/trials/stages.py
 struct SurfaceArrays : Record {
   SampleArrays source, target;  // Both are empty in a stage without correspondences.
   Input<float> firmness;        // Empty unless the template has stiff regions.
@@ -157,7 +157,7 @@ struct SurfaceDistance {
   }
 };
 
-// `PointArrays` in registration/trials.py
+// From `_points` there
 struct PointArrays : Record {
   Input<int32_t, 3> corners;
   Input<float, 3> barycentric, goals;
@@ -210,7 +210,7 @@ struct PointDistance {
   }
 };
 
-// `BorderArrays` in registration/trials.py
+// From `_borders` there
 struct BorderArrays : Record {
   SampleArrays source, target;  // Both are empty where no borders are shared.
   float weight, along, usual;
