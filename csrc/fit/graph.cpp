@@ -1,8 +1,9 @@
-// What the making of a deformation graph needs. Its steps are in trials/graph.h.
+// What making and posing a deformation graph need. Its steps are in trials/graph.h.
 #include <vector>
 
 #include "fit/arrays.h"
 #include "fit/skinning.h"
+#include "fit/widest.h"
 
 namespace fitmesh {
 namespace {
@@ -51,11 +52,43 @@ void overlaps(In<int32_t> followed, In<float> weights, In<float> areas, In<float
   }
 }
 
+// For each node, the means of p, q, p.p, q.q and q p^T, over vertices at p with goals at q. A vertex counts by its weight,
+// and less the further its own node is, beyond `radius`.
+void local_moments(In<float> rest, In<int32_t> followed, In<float> geodesics, In<int32_t> vertices, In<float> goals, In<float> weights,
+                   float radius, Out<double> means) {
+  constexpr int kMoments = 17, kWidth = 20;  // With the weight, in whole SIMD registers.
+  const size_t nodes = means.shape(0);
+  std::vector<double> own(nodes * kWidth);
+  run_widest([&] {
+    for (size_t k = 0; k < vertices.size(); ++k) {
+      const int64_t vertex = vertices.data()[k];
+      const float *p = rest.data() + 3 * vertex, *q = goals.data() + 3 * k;
+      double *sum = &own[kWidth * followed.data()[kFollowed * vertex]], weight = weights.data()[k];
+      for (int a = 0; a < 3; ++a) {
+        sum[a] += weight * p[a], sum[3 + a] += weight * q[a], sum[6] += weight * p[a] * p[a], sum[7] += weight * q[a] * q[a];
+        for (int b = 0; b < 3; ++b) sum[8 + 3 * a + b] += weight * q[a] * p[b];
+      }
+      sum[kMoments] += weight;
+    }
+    for (size_t node = 0; node < nodes; ++node) {
+      double sum[kWidth] = {};
+      for (size_t other = 0; other < nodes; ++other) {
+        const double far = least(geodesics.data()[node * nodes + other], 1e6f) / radius, near = 1 / (1 + far * far);  // Pieces may be unlinked.
+        FITMESH_SIMD
+        for (int m = 0; m < kWidth; ++m) sum[m] += near * near * near * own[kWidth * other + m];
+      }
+      for (int m = 0; m < kMoments; ++m) means.data()[kMoments * node + m] = sum[m] / sum[kMoments];
+    }
+  });
+}
+
 }  // namespace
 
 void bind_graph(nb::module_& module) {
   module.def("overlaps", &overlaps, exact("followed"), exact("weights"), exact("areas"), exact("values"), exact("rows"),
              exact("sums"), WithoutGil());
+  module.def("local_moments", &local_moments, exact("rest"), exact("followed"), exact("geodesics"), exact("vertices"), exact("goals"),
+             exact("weights"), nb::arg("radius"), exact("means"), WithoutGil());
   module.def("colours", &colours, exact("links"), exact("found"));
 }
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_matrix, csr_matrix
+from scipy.sparse import csr_matrix
 
 from fitmesh.deformation.interface import ALLOWANCE, Deformation, Residuals
 from fitmesh.deformation.pattern import Pattern
@@ -126,7 +126,12 @@ class DeformationGraph:
         return Paths(self.links, spans(self.nodes, self.links), len(self.nodes)).all_distances()
 
     def at_rest(self) -> GraphDeformation:
-        return self._posed(np.broadcast_to(np.eye(3), (len(self.nodes), 3, 3)), self.nodes, np.ones(len(self.nodes)))
+        return GraphDeformation(self, self._rest_poses)
+
+    @cached
+    def _rest_poses(self) -> np.ndarray:
+        count = len(self.nodes)
+        return self._posed(np.broadcast_to(np.eye(3), (count, 3, 3)), self.nodes, np.ones(count)).poses
 
     def taking_over(self, coarser: Deformation) -> GraphDeformation:
         transforms = coarser.transforms(self.seeds)
@@ -137,13 +142,9 @@ class DeformationGraph:
 
     def through(self, vertices: np.ndarray, goals: np.ndarray, weights: np.ndarray, radius: float) -> GraphDeformation:
         """Rigid moving least squares: each node moves as the vertices within about this geodesic radius should."""
-        near = 1 / (1 + (self.geodesics.astype(np.float64).clip(max=1e6) / radius) ** 2)  # Pieces may be unlinked.
-        rest = self.surface.points[vertices]
-        outer = (goals[:, :, None] * rest[:, None]).reshape(-1, 9)
-        values = np.column_stack([np.ones(len(rest)), rest, goals, dots(rest, rest), dots(goals, goals), outer])
-        by_node = csc_matrix((weights, self.followed[vertices, 0], np.arange(len(rest) + 1)), (len(near), len(rest)))
-        sums = (near * near * near) @ (by_node @ values)
-        before, after, squares, moments = np.split(sums[:, 1:] / sums[:, :1], [3, 6, 8], axis=1)
+        means, points = np.empty((len(self.nodes), 17)), (vertices.astype(np.int32), floats(goals), floats(weights))
+        kernels.local_moments(self.surface.points, self.followed, self.geodesics, *points, radius, means)
+        before, after, squares, moments = np.split(means, [3, 6, 8], axis=1)
         # Points in a line leave the rotation about it open, and a trace of the identity picks the smallest.
         covariances = moments.reshape(-1, 3, 3) - after[:, :, None] * before[:, None]
         rotations = closest_rotations(covariances + 1e-9 * np.eye(3))

@@ -9,8 +9,8 @@ from scipy.sparse import coo_matrix
 
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths
-from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.native import in_registers
+from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.similarity import REFLECTION
 from fitmesh.geometry.spectra import Spectrum
@@ -90,7 +90,7 @@ class Cells:
 
     @cached
     def influence(self) -> np.ndarray:
-        """Weights between all cells that fall so fast with distance that the nearest rule, over all of a float's range."""
+        """Weights between all cells that fall so fast with distance that the nearest rule. They span a float."""
         if self.reflection_of:
             return self.reflection_of.influence
         return in_registers(np.exp(37 - 2 * np.minimum(self.distances / np.float32(self.spacing), 60)))

@@ -44,7 +44,7 @@ def on_graph(
 
 
 def handed_over(start: Registration, resolution: Resolution) -> Registration:
-    """To that graph. It rescales the scene so that the source has its own size again, since all lengths refer to that."""
+    """To that graph, in a scene where the source has its own size again, since all lengths refer to that."""
     scene, template = start.scene, start.scene.pair.template
     resize = 1.0 if template.is_anchored else 1 / start.deformation.scale()
     deformation = template.graph(resolution).taking_over(start.deformation).resized(resize)

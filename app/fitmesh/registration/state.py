@@ -44,8 +44,14 @@ class Scene:
         """Of the target, most of them within its overlap."""
         target = self.pair.target
         if overlap.share > 0.5:
-            return self.placed(target.samples(count))
+            if count not in self._samples:
+                self._samples[count] = self.placed(target.samples(count))
+            return self._samples[count]
         return self.placed(target.measured.sampled(count, overlap.at(target.measured) + BEYOND * overlap.share + 1e-9))
+
+    @cached
+    def _samples(self) -> dict[int, Samples]:
+        return {}
 
     @cached
     def surface(self) -> Samples:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Candidate:
     hypothesis: Hypothesis
     steps: list[Registration]
     score: Score
+    _distances: WeakKeyDictionary[Candidate, float] = field(default_factory=WeakKeyDictionary, init=False)
 
     @property
     def cost(self) -> float:
@@ -78,8 +80,10 @@ class Candidate:
 
     def distance(self, other: Candidate) -> float:
         """The mean gap where either has a partner. Elsewhere the source only hangs on, and differs by chance."""
-        weights = np.maximum(*(one.last.overlap[0].at(self.pair.source_samples) for one in (self, other))) + 1e-9
-        return float(np.average(self.gaps(other), weights=weights))
+        if other not in self._distances:
+            weights = np.maximum(*(one.last.overlap[0].at(self.pair.source_samples) for one in (self, other))) + 1e-9
+            self._distances[other] = float(self.gaps(other) @ weights / weights.sum())
+        return self._distances[other]
 
     def varied(self, goals: np.ndarray, weights: np.ndarray, stages: tuple[Stage, ...] = POSED) -> Hypothesis:
         """The hypothesis that the pair's source samples belong at these goals, which are in this candidate's scene."""

@@ -11,7 +11,6 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fitmesh.deformation.graph import GraphDeformation
-from fitmesh.geometry.surface import lengths
 from fitmesh.registration.parameters import MISSED, SMALL, Resolution
 from fitmesh.registration.preprocess.subjects import PIECES
 from fitmesh.registration.state import Registration, Scene
@@ -130,7 +129,9 @@ def _prior(registration: Registration) -> float:
     places = pair.as_given.after(registration.scene.placement.inverse())(
         registration.deformation.positions(source.numbers)
     )
-    arms = [side - source.areas @ side for side in (given, places)]
-    radii = [float(source.areas @ lengths(side)) + 1e-20 for side in arms]
-    moves = places - given, arms[1] * (radii[0] / radii[1]) - arms[0]
-    return sized + PRIOR * np.mean([np.exp(-((source.areas @ lengths(move) / IN_PLACE) ** 2)) for move in moves])
+    # NumPy is slow along a short last axis.
+    sides = np.array([given.T, places.T], np.float32, order="C")
+    arms = sides - (sides @ source.areas)[:, :, None]
+    radii = np.sqrt((arms * arms).sum(1)) @ source.areas + 1e-20
+    moves = np.array([sides[1] - sides[0], arms[1] * (radii[0] / radii[1]) - arms[0]])
+    return sized + PRIOR * float(np.exp(-((np.sqrt((moves * moves).sum(1)) @ source.areas / IN_PLACE) ** 2)).mean())
