@@ -54,14 +54,14 @@ class CleanMesh:
 def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     used = np.zeros(len(shape.vertices), bool)
     used[shape.faces] = True
-    points = shape.vertices.compress(used, axis=0)
+    first, number = weld(shape.vertices)
+    is_used = np.bincount(number, used, len(first)) > 0  # The others must change neither the frame nor the order.
+    points = rows(shape.vertices, first[is_used])
     if np.equal(*bounds(points)).all():
         raise InputError(f"{shape.name}: all of its points lie in one spot.")
     turn = principal_turn(points) if turned_to_axes else Similarity()
     frame = unit_frame(turn(points)).after(turn)
-    first, number = weld(shape.vertices)
     vertices = frame(rows(shape.vertices, first))
-    is_used = np.bincount(number, used, len(first)) > 0  # The others must not change the order of these.
     order = np.r_[np.flatnonzero(is_used)[spatial_order(vertices.compress(is_used, axis=0))], np.flatnonzero(~is_used)]
     vertices, number = rows(vertices, order), np.argsort(order).take(number)
     faces = _useful_faces(vertices, number.take(shape.faces))
