@@ -22,6 +22,7 @@ void bind_search(nb::module_& module);
 void bind_crossings(nb::module_& module);
 void bind_topology(nb::module_& module);
 void bind_measures(nb::module_& module);
+void bind_patches(nb::module_& module);
 void bind_geodesics(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_costs(nb::module_& module);

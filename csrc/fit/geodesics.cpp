@@ -132,7 +132,10 @@ void all_distances(In<int32_t> offsets, In<int32_t> ends, In<float> lengths, Out
     }
     for (int64_t k = 0; k < count; ++k) {
       std::copy_n(d + k * count, k, links.begin());
-      for (int64_t i = 0; i < k; ++i) relax(d + k * count, k, links[i], d + i * count);
+      for (int64_t i = k - 1; i >= 0; --i) {
+        // Most links are longer than a way through another, and lead nowhere new.
+        if (links[i] <= d[k * count + i]) relax(d + k * count, k, links[i], d + i * count);
+      }
       for (int64_t i = 0; i < k; ++i) d[i * count + k] = d[k * count + i];
     }
   });

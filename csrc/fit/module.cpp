@@ -8,6 +8,7 @@ NB_MODULE(_fit, module) {
   fitmesh::bind_crossings(module);
   fitmesh::bind_topology(module);
   fitmesh::bind_measures(module);
+  fitmesh::bind_patches(module);
   fitmesh::bind_geodesics(module);
   fitmesh::bind_graph(module);
   fitmesh::bind_costs(module);

@@ -1,7 +1,10 @@
 // Segments against the triangles of a search tree, which tell what can be seen from outside, and where slivers cross.
 #pragma once
 
+#include <vector>
+
 #include "fit/search.h"
+#include "fit/widest.h"
 
 namespace fitmesh::fit {
 
@@ -57,15 +60,35 @@ inline bool is_blocked(const Tree& tree, int32_t vertex, Vec3 to) {
   });
 }
 
-// Whether at most one of the rays from a vertex escapes. Their third axis is the vertex's normal.
-inline bool is_hidden(const Tree& tree, int32_t vertex, const Vec3* rays, int count) {
+// How many of the rays from a vertex are blocked before a second one escapes. Their third axis is the vertex's normal.
+inline int blocked_rays(const Tree& tree, int32_t vertex, const Vec3* rays, int count) {
   const Vec3 p = tree.vertices[vertex], n = tree.normals[vertex];
   const Vec3 u = unit(cross(n, std::fabs(n.x) < 0.5f ? Vec3{1, 0, 0} : Vec3{0, 1, 0})), v = cross(n, u);
-  for (int r = 0, escaped = 0; r < count; ++r) {
-    const Vec3 to = p + rays[r].x * u + rays[r].y * v + rays[r].z * n;
-    if (!is_blocked(tree, vertex, to) && ++escaped > 1) return false;
+  int blocked = 0;
+  for (int r = 0; r < count && r - blocked < 2; ++r) blocked += is_blocked(tree, vertex, p + rays[r].x * u + rays[r].y * v + rays[r].z * n);
+  return blocked;
+}
+
+// Whether at most one ray escapes, for `size` vertices that are `stride` apart. If that is all of them, only a few cast
+// their rays at first, and then the neighbours of each that has a blocked one: a hidden place is connected, and its
+// surroundings are partly blocked.
+inline void find_hidden(const Tree& tree, const Vec3* rays, int count, int stride, int64_t size, bool* hidden, int threads) {
+  constexpr int kFirst = 5;  // One in so many. Runs of a spatial order have powers of two as lengths.
+  std::vector<int8_t> blocked(size, -1);
+  std::vector<int32_t> casting;
+  for (int32_t v = 0; v < size; v += stride == 1 ? kFirst : 1) casting.push_back(v);
+  while (!casting.empty()) {
+    for_each(casting.size(), 128, threads, [&](int64_t at) { blocked[casting[at]] = blocked_rays(tree, casting[at] * stride, rays, count); });
+    casting.clear();
+    for (const int32_t* corner = tree.elements; stride == 1 && corner < tree.elements + 3 * tree.count; corner += 3) {
+      const int a = blocked[corner[0]], b = blocked[corner[1]], c = blocked[corner[2]];
+      if (!(((a | b | c) < 0) & ((a > 0) | (b > 0) | (c > 0)))) continue;
+      for (int k = 0; k < 3; ++k) {
+        if (blocked[corner[k]] < 0) blocked[corner[k]] = 0, casting.push_back(corner[k]);
+      }
+    }
   }
-  return true;
+  for (int64_t v = 0; v < size; ++v) hidden[v] = blocked[v] >= count - 1;
 }
 
 }  // namespace fitmesh::fit

@@ -1,4 +1,4 @@
-// CPU launchers of search.h, packets.h, rays.h and rigid_icp.h, and the order that makes a good tree.
+// CPU launchers of search.h, packets.h, rays.h and rigid_icp.h.
 #include "fit/search.h"
 
 #include <algorithm>
@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "fit/arrays.h"
+#include "fit/interleaved.h"
 #include "fit/rays.h"
-#include "fit/k_nearest.h"
+#include "fit/order.h"
 #include "fit/packets.h"
 #include "fit/rigid_icp.h"
 #include "fit/widest.h"
@@ -18,48 +19,8 @@ namespace {
 
 using namespace fit;
 
-struct Item {
-  float centre[3];
-  int32_t number;
-};
-
-// A total order, so that the result depends on the places alone, and not on their numbers or the standard library.
-struct Along {
-  int axis;
-
-  bool operator()(const Item& a, const Item& b) const {
-    if (a.centre[axis] != b.centre[axis]) return a.centre[axis] < b.centre[axis];
-    return std::tie(a.centre[0], a.centre[1], a.centre[2], a.number) < std::tie(b.centre[0], b.centre[1], b.centre[2], b.number);
-  }
-};
-
-Along longest_side(const Item* items, int64_t count) {
-  Padded low = padded({kFar, kFar, kFar}), high = -low;
-  for (int64_t i = 0; i < count; ++i) {
-    const Padded centre = padded({items[i].centre[0], items[i].centre[1], items[i].centre[2]});
-    low = centre < low ? centre : low, high = centre > high ? centre : high;
-  }
-  int axis = 0;
-  for (int d = 1; d < 3; ++d) axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
-  return {axis};
-}
-
-// Halves the items along their longest side, at a border between subtrees, and then each half.
-void arrange(Item* items, int64_t count, int threads) {
-  if (count <= kSlots) return std::sort(items, items + count, longest_side(items, count));
-  int64_t span = kSlots;
-  while (span * kSlots < count) span *= kSlots;
-  const int64_t cut = ((count + span - 1) / span + 1) / 2 * span;
-  std::nth_element(items, items + cut, items + count, longest_side(items, count));
-  parallel_for(2, 1, threads, [&](int64_t half, int64_t) { arrange(items + half * cut, half ? count - cut : cut, 1); });
-}
-
 void tree_order(In<float> centres, Out<int32_t> order, int threads) {
-  std::vector<Item> items(order.shape(0));
-  const Vec3* centre = vectors(centres.data());
-  for (size_t i = 0; i < items.size(); ++i) items[i] = {{centre[i].x, centre[i].y, centre[i].z}, int32_t(i)};
-  arrange(items.data(), items.size(), threads);
-  for (size_t i = 0; i < items.size(); ++i) order.data()[i] = items[i].number;
+  TreeOrder(centres.data(), int32_t(order.shape(0)), order.data(), threads);
 }
 
 Tree tree_of(In<float>& vertices, In<float>& normals, In<int32_t>& elements, Out<float>& nodes) {
@@ -78,21 +39,15 @@ void nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<fl
                        either_side, found.data(), vectors(weights.data()), vectors(spots.data()), vectors(spot_normals.data())};
   const int64_t count = points.shape(0);
   if (search.tree.corners == 1 && search.tree.levels > 1) return for_each((count + kSlots - 1) / kSlots, 64, threads, NearestPoints{search, count});
+  constexpr int kBatch = NearestTriangles::kBatch;
+  if (search.tree.corners == 3) return for_each((count + kBatch - 1) / kBatch, 8, threads, NearestTriangles{search, count});
   for_each(count, 512, threads, search);
 }
 
 void hidden(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, In<float> rays, int stride,
             Out<bool> result, int threads) {
   const Tree tree = tree_of(vertices, normals, elements, nodes);
-  for_each(result.shape(0), 512, threads, [&](int64_t v) {
-    result.data()[v] = is_hidden(tree, int32_t(v * stride), vectors(rays.data()), int(rays.shape(0)));
-  });
-}
-
-void k_nearest(In<float> vertices, In<float> normals, In<int32_t> elements, Out<float> nodes, Out<int32_t> found, Out<float> squares) {
-  const Tree tree = tree_of(vertices, normals, elements, nodes);
-  const int k = int(found.shape(1));
-  for (int64_t i = 0; i < tree.count; ++i) KNearest{tree, tree.vertices[i], k, found.data() + k * i, squares.data() + k * i}();
+  find_hidden(tree, vectors(rays.data()), int(rays.shape(0)), stride, result.shape(0), result.data(), threads);
 }
 
 // A motion is a pose's rotation, place and scale.
@@ -160,8 +115,6 @@ void bind_search(nb::module_& module) {
              nb::arg("threads"), WithoutGil());
   module.def("hidden", &hidden, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("rays"),
              nb::arg("stride"), exact("result"), nb::arg("threads"), WithoutGil());
-  module.def("k_nearest", &k_nearest, exact("vertices"), exact("normals"), exact("elements"), exact("nodes"), exact("found"),
-             exact("squares"), WithoutGil());
   nb::class_<StillSurface>(module, "StillSurface")
       .def(nb::init<In<float>, In<float>, In<int32_t>, Out<float>>(), exact("vertices"), exact("normals"), exact("elements"), exact("nodes"))
       .def("rigid_icp", &StillSurface::rigid_icp, exact("points"), exact("directions"), exact("areas"), nb::arg("far"),

@@ -112,15 +112,15 @@ FITMESH_HD float along(float distance, float length) { return least(most(distanc
 FITMESH_HD Vec3 closest_on_triangle(Vec3 p, Vec3 a, Vec3 b, Vec3 c) {
   const Vec3 ab = b - a, ac = c - a, bc = c - b, ap = p - a, n = cross(ab, ac);
   const float area = dot(n, n), v = dot(cross(ap, ac), n), w = dot(cross(ab, ap), n);
-  if (v >= 0 && w >= 0 && v + w <= area && area > 1e-10f * dot(ab, ab) * dot(ac, ac)) {
-    return {most(1 - (v + w) / area, 0), v / area, w / area};
-  }
   const float s = along(dot(ap, ab), dot(ab, ab)), t = along(dot(ap, ac), dot(ac, ac));
   const float u = along(dot(p - b, bc), dot(bc, bc));
   const Vec3 off_ab = ap - s * ab, off_ac = ap - t * ac, off_bc = p - b - u * bc;
   const float to_ab = dot(off_ab, off_ab), to_ac = dot(off_ac, off_ac), to_bc = dot(off_bc, off_bc);
-  if (to_ab <= to_ac && to_ab <= to_bc) return {1 - s, s, 0};
-  return to_ac <= to_bc ? Vec3{1 - t, 0, t} : Vec3{0, 1 - u, u};
+  // Choices between numbers, and no branch, let a loop of these vectorise.
+  const bool is_inside = (least(v, w) >= 0) & (v + w <= area) & (area > 1e-10f * dot(ab, ab) * dot(ac, ac));
+  const bool on_ab = to_ab <= least(to_ac, to_bc), on_ac = to_ac <= to_bc;
+  const float y = is_inside ? v / area : on_ab ? s : on_ac ? 0 : 1 - u, z = is_inside ? w / area : on_ab ? 0 : on_ac ? t : u;
+  return {is_inside | on_ab | on_ac ? most(1 - y - z, 0) : 0, y, z};
 }
 
 // For one query, the element with the least |p - q|^2 + normal_weight^2 |n - m|^2.
@@ -192,11 +192,19 @@ struct Nearest {
 
   // Tries the triangle that this query found last time. If the query still lies right over it, that ends the search.
   FITMESH_HD bool still_over(int32_t element, Vec3 p, Vec3 n, Best& best) const {
+    try_triangle(element, p, turn_to(element, n), best);
+    return is_over(element, best.weights, best.cost);
+  }
+
+  FITMESH_HD float turn_to(int32_t element, Vec3 n) const {
     const Vec3 own = tree.normal(element), turn = (either_side && dot(own, n) < 0 ? -1.f : 1.f) * n - own;
-    try_triangle(element, p, *normal_weight * *normal_weight * dot(turn, turn), best);
-    if (tree.oriented) return false;  // A sliver's length says nothing of how near the next surface lies.
+    return *normal_weight * *normal_weight * dot(turn, turn);
+  }
+
+  // A sliver's length says nothing of how near the next surface lies.
+  FITMESH_HD bool is_over(int64_t element, Vec3 w, float cost) const {
     const Vec3 side = tree.vertices[tree.elements[3 * element]] - tree.vertices[tree.elements[3 * element + 1]];
-    return least(best.weights.x, least(best.weights.y, best.weights.z)) > 0 && best.cost < kOver * dot(side, side);
+    return !tree.oriented & (least(w.x, least(w.y, w.z)) > 0) & (cost < kOver * dot(side, side));
   }
 
   FITMESH_HD void bounds(const Node& node, const float* query, float squared_weight, float* turn, float* bound) const {

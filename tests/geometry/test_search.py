@@ -6,7 +6,7 @@ import trimesh
 from fit_samples import ball
 from fitmesh.geometry.device_search import DeviceTree
 from fitmesh.geometry.gpu import Gpu
-from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest, mutual_rows
+from fitmesh.geometry.search import Tree, TriangleIndex, floats, k_nearest, mutual_rows, spatial_order
 from fitmesh.geometry.surface import unit
 from fitmesh.native.library import load
 
@@ -36,6 +36,26 @@ def test_closest_points_agree_with_trimesh_far_from_the_origin():
     closest = TriangleIndex(mesh.vertices + 1e6, mesh.faces).closest(queries + 1e6)
     np.testing.assert_allclose(closest.distances, expected, atol=1e-5)
     assert closest.weights.min() >= 0
+
+
+@pytest.mark.parametrize("either_side", [False, True])
+def test_the_nearest_triangle_by_position_and_normal_is_that_of_brute_force_from_any_start(either_side):
+    mesh, (queries, directions) = ball(200), scatter(150, 5)
+    tree, triangles = Tree(mesh.vertices, mesh.vertices, mesh.faces), mesh.vertices[mesh.faces]
+    spots = trimesh.triangles.closest_point(np.tile(triangles, (150, 1, 1)), queries.repeat(len(triangles), 0))
+    facing = directions @ trimesh.triangles.normals(triangles)[0].T
+    squares = ((spots.reshape(150, -1, 3) - queries[:, None]) ** 2).sum(2)
+    costs = squares + 0.5**2 * (2 - 2 * (abs(facing) if either_side else facing))
+    for near in None, tree.nearest(-queries, directions, 0.0):
+        hits = tree.nearest(queries, directions, 0.5, either_side, near=near)
+        np.testing.assert_allclose(costs[np.arange(150), tree.order[hits.elements]], costs.min(1), atol=1e-5)
+
+
+def test_the_spatial_order_of_a_lattice_does_not_depend_on_its_numbering_and_makes_compact_leaves():
+    points = np.indices((8, 8, 8)).reshape(3, -1).T - 4.0
+    shuffled = np.random.default_rng(0).permutation(points)
+    np.testing.assert_array_equal(points[spatial_order(points)], shuffled[spatial_order(shuffled, 2)])
+    assert (np.ptp(points[spatial_order(points)].reshape(-1, 8, 3), axis=1) == 1).all()
 
 
 def test_triangles_without_area_are_searched_as_lines_and_points():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_matrix
+from scipy.sparse import coo_matrix, csr_matrix
 
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.geodesics import Paths
@@ -47,11 +47,12 @@ class Cells:
         tip = int(paths.distances(lengths(surface.points).argmax(0, keepdims=True))[0].argmax())
         seeds, owners, _ = paths.farthest(CELLS, tip)
         count, points = len(seeds), surface.points[seeds]
-        one, other = owners[pairs[:, 0]], owners[pairs[:, 1]]
-        crossing = one != other
-        touching = coo_matrix((np.ones(crossing.sum()), (one[crossing], other[crossing])), (count, count)).tocsr()
-        touching = touching + touching.T
+        (one, other), touches = owners.take(pairs.T), np.zeros((count, count), bool)
+        touches.put(one * count + other, True)
+        links = np.divmod(np.flatnonzero((touches | touches.T) & ~np.eye(count, dtype=bool)), count)
+        touching = csr_matrix((np.ones(len(links[0]), bool), links), touches.shape)
         near = np.stack((touching + touching @ touching).nonzero(), 1)  # Two rings straighten the paths.
+        near = near.compress(near[:, 0] < near[:, 1], axis=0)
         distances = Paths(near, spans(points, near), count).all_distances()
         normals = unit(sum_by(owners, surface.normals * surface.areas[:, None], count))
         areas = np.bincount(owners, surface.areas, count)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_matrix
 
-from fitmesh.geometry.edges import components
-from fitmesh.geometry.surface import lengths, sum_by, unit
+from fitmesh.geometry.edges import components, spanning_forest
+from fitmesh.geometry.search import floats, k_nearest
+from fitmesh.geometry.surface import dots, lengths, rows, sum_by, unit
 from fitmesh.native.library import cpu_library
 
 NEIGHBOURS = 24  # For a normal: enough to average out noise of half the spacing.
@@ -32,15 +32,13 @@ class Cloud:
 
 
 def analyse(points: np.ndarray, threads: int) -> Cloud:
-    """Points in spatial order keep the tree in the cache."""
-    from scipy.spatial import cKDTree
-
-    gaps, around = cKDTree(points, balanced_tree=False).query(points, min(NEIGHBOURS, len(points)), workers=threads)
+    gaps, around = k_nearest(points, NEIGHBOURS, threads)
     close = min(CLOSE, len(points) - 1)
     is_kept = gaps[:, close] <= LONELY * np.median(gaps[:, close])
     kept = np.flatnonzero(is_kept)
-    around = np.where(is_kept[around], around, np.arange(len(points))[:, None])[kept]
-    points, gaps, around = points[kept], gaps[kept], (np.cumsum(is_kept) - 1)[around]
+    points, gaps, around, numbers = *(rows(part, kept) for part in (points, gaps, around)), np.cumsum(is_kept) - 1
+    around = np.where(is_kept, numbers, -1).take(around)
+    around = np.where(around < 0, np.arange(len(kept))[:, None], around)
 
     patches = points.take(around, axis=0)
     centres = np.full(around.shape[1], 1 / around.shape[1], points.dtype) @ patches
@@ -48,15 +46,15 @@ def analyse(points: np.ndarray, threads: int) -> Cloud:
     scatters = patches.transpose(0, 2, 1) @ patches
     axes, spreads = np.empty_like(scatters), np.empty_like(centres)
     cpu_library().run("svd3", A=scatters, U=axes, S=spreads, Vh=np.empty_like(axes))
-    normals = axes[:, :, 2]
+    normals = axes[:, :, 2].copy()
     pairs = np.stack([np.repeat(np.arange(len(points)), close), around[:, 1 : close + 1].ravel()], 1)
-    areas = np.pi * gaps[:, -1] ** 2 / gaps.shape[1]
+    areas = np.pi * gaps[:, -1].astype(np.float64) ** 2 / gaps.shape[1]
     signs, piece = _outward_signs(points, normals, pairs, areas)
     hidden = _line_cavities(points, normals * (signs * areas)[:, None], piece, np.bincount(piece, areas))[piece]
     normals = normals * np.where(hidden, -signs, signs)[:, None]
     aside = centres - points
     aside -= normals * np.einsum("nd,nd->n", aside, normals)[:, None]
-    pairs = pairs[np.einsum("ed,ed->e", normals[pairs[:, 0]], normals[pairs[:, 1]]) > 0]
+    pairs = pairs.compress(dots(*(rows(normals, ends) for ends in pairs.T)) > 0, axis=0)
     noise = float(np.sqrt(max(np.median(spreads[:, 2]), 0) / gaps.shape[1]))
     return Cloud(kept, normals, areas, lengths(aside) > LOPSIDED * gaps[:, -1], hidden, pairs, noise)
 
@@ -65,17 +63,13 @@ def _outward_signs(
     points: np.ndarray, normals: np.ndarray, pairs: np.ndarray, areas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Passes the sign along the surest links; then turns each piece, which it also gives, to bulge outwards."""
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
-    count, (one, other) = len(points), pairs.T
-    along = unit(points[other] - points[one])
-    agreement = np.einsum("ed,ed->e", normals[one], normals[other])
-    steep = np.abs(np.einsum("ed,ed->e", normals[one], along)) + np.abs(np.einsum("ed,ed->e", normals[other], along))
-    doubt = 1.001 - np.abs(agreement) + STEEP * steep
-    sure = doubt < 0.5
-    tree = minimum_spanning_tree(coo_matrix((doubt[sure], (one[sure], other[sure])), shape=(count, count))).tocoo()
-    clash = np.einsum("ed,ed->e", normals[tree.row], normals[tree.col]) < 0
-    agreeing = [np.stack([tree.row + side * count, tree.col + (clash ^ side) * count], 1) for side in (False, True)]
+    count, (one, other) = len(points), (rows(normals, ends) for ends in pairs.T)
+    along, agreement = unit(rows(points, pairs[:, 1]) - rows(points, pairs[:, 0])), dots(one, other)
+    doubt = floats(1.001 - np.abs(agreement) + STEEP * (np.abs(dots(one, along)) + np.abs(dots(other, along))))
+    sure = np.flatnonzero(doubt < 0.5)
+    tree = sure[spanning_forest(rows(pairs, sure), doubt[sure], count)]
+    (starts, ends), clash = rows(pairs, tree).T, agreement[tree] < 0
+    agreeing = [np.stack([starts + side * count, ends + (clash ^ side) * count], 1) for side in (False, True)]
     as_is, other_way = components(np.concatenate(agreeing), 2 * count).reshape(2, count)
     piece, signs = np.minimum(as_is, other_way), np.where(as_is > other_way, -1.0, 1.0)
     area = np.maximum(np.bincount(piece, areas), 1e-30)

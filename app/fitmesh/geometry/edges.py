@@ -37,13 +37,24 @@ class Edges:
 
 def neighbour_means(pairs: np.ndarray, count: int) -> csr_matrix:
     """The matrix that gives each of `count` items the mean of its neighbours. Each pair comes once."""
-    one, other = pairs.ravel(), pairs[:, ::-1].ravel()
-    return csr_matrix((1 / np.bincount(one)[one], (one, other)), (count, count), np.float32)
+    offsets, (ends, numbers) = np.empty(count + 1, np.int32), np.empty((2, pairs.size), np.int32)
+    kernels.neighbours(np.ascontiguousarray(pairs, np.int32), offsets, ends, numbers)
+    sizes = np.diff(offsets)
+    return csr_matrix((np.repeat(1 / sizes.clip(1).astype(np.float32), sizes), ends, offsets), (count, count))
 
 
 def vertex_means(ends: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each vertex, the mean of the (E,) values of its edges."""
     return np.bincount(ends.ravel(), np.repeat(values, 2)) / np.bincount(ends.ravel())
+
+
+def spanning_forest(pairs: np.ndarray, costs: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of the cheapest pairs that connect all that the (E,2) do. The costs are float32, and positive."""
+    # With its number in the low half, each key differs, so no tie is left to the sort.
+    order = np.sort(costs.view(np.int32).astype(np.int64) << 32 | np.arange(len(costs))) & 0xFFFFFFFF
+    spans = np.empty(len(order), bool)
+    kernels.spanning(np.ascontiguousarray(pairs.take(order, axis=0), np.int32), count, spans)
+    return order[spans]
 
 
 def components(pairs: np.ndarray, count: int) -> np.ndarray:

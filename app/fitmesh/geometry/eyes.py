@@ -61,7 +61,7 @@ def radii(points: np.ndarray) -> np.ndarray:
 def find_eyes(surface: Samples, hidden: np.ndarray, pieces: np.ndarray, is_loose: np.ndarray) -> list[Eye]:
     """Two like slits side by side, at which the skin ends or passes out of sight. Most shapes have none."""
     points, faces = surface.points, np.asarray(surface.faces)
-    rims = Borders.of(Edges.of(faces[~(hidden | is_loose)[faces].any(1)]).border)
+    rims = Borders.of(Edges.of(faces.compress(~(hidden | is_loose).take(faces.T).any(0), axis=0)).border)
     longest = np.argsort(-np.bincount(rims.loops))[:RIMS]
     for pair in combinations([_slit(points[rims.edges[rims.loops == loop, 0]]) for loop in longest], 2):
         across, width = pair[1].centre - pair[0].centre, (pair[0].width + pair[1].width) / 2
@@ -71,8 +71,8 @@ def find_eyes(surface: Samples, hidden: np.ndarray, pieces: np.ndarray, is_loose
             if not up.any():
                 continue
             skin = _skin(points, faces, lengths(points - pair[0].centre - across / 2) < lengths(across) + width)
-            one, other = (_measured(points, skin, slit, up, front) for slit in pair)
-            if one and other:
+            one = _measured(points, skin, pair[0], up, front)
+            if one and (other := _measured(points, skin, pair[1], up, front)):
                 return [_eye(points, skin, pieces, *found) for found in (one, other)]
     return []
 
@@ -96,7 +96,7 @@ def _axes(surface: Samples, is_seen: np.ndarray, middle: np.ndarray, across: np.
 
 def _skin(points: np.ndarray, faces: np.ndarray, is_near: np.ndarray) -> np.ndarray:
     """The largest sheet of faces there, without the lashes and films that may be welded to it."""
-    faces = faces[is_near[faces].all(1)]
+    faces = faces.compress(is_near.take(faces.T).all(0), axis=0)
     sheets = components(Edges.of(faces).twins // 3, len(faces))
     return faces[sheets == np.bincount(sheets, lengths(area_vectors(points, faces)), 1).argmax()]
 
@@ -110,13 +110,18 @@ def _measured(
         above = np.cross(ahead, slit.along) * np.sign(np.cross(ahead, slit.along) @ up)
         turn = Similarity(1 / slit.width, np.array([np.cross(above, ahead), above, ahead]))
         frame = turn.after(Similarity(shift=DEPTH * slit.width * ahead - slit.centre))
-        triangles = frame(points)[skin]
-        triangles = triangles[(triangles[..., 2].min(1) > DEPTH - SOCKET) & (abs(triangles[..., 1]).min(1) < 0.8)]
-        edges = np.array([_edges_at(triangles, x) for x in COLUMNS])
+        local = frame(points)
+        is_before, is_level = local[:, 2] > DEPTH - SOCKET, abs(local[:, 1]) < 0.8
+        triangles = local[skin[is_before.take(skin.T).all(0) & is_level.take(skin.T).any(0)]]
+        low, high = triangles[..., 0].min(1), triangles[..., 0].max(1)
+        central = triangles[(low < 0) & (high >= 0)]
+        if not HEIGHTS[0] < -np.diff(_edges_at(central, 0.0)[:, 1])[0] < HEIGHTS[1]:  # Most slits end here.
+            return None
+        edges = np.array([_edges_at(triangles[(low < x) & (high >= x)], x) for x in COLUMNS])
         heights, middle = edges[:, 0, 1] - edges[:, 1, 1], len(COLUMNS) // 2
         runs = np.cumsum(heights == 0)
         edges = edges[(runs == runs[middle]) & (heights > 0)]
-        if not HEIGHTS[0] < heights[middle] < HEIGHTS[1] or not 0 < runs[middle] < runs[-1] or len(edges) < 3:
+        if not 0 < runs[middle] < runs[-1] or len(edges) < 3:
             return None
         if not is_last:
             slit = _slit(frame.inverse()(edges.reshape(-1, 3)))

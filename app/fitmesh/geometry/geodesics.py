@@ -57,20 +57,32 @@ class Paths:
         Both are (N,k), nearest first. Distances are infinite where there are fewer than k.
         """
         labels, distances = np.zeros((self.count, k), np.int32), np.full((self.count, k), np.inf, np.float32)
-        if len(to_seeds := self._between_seeds(cells)[: counts[0]]) >= k:
+        if min(counts[0], len(cells.seeds)) >= k:
             # The way through a point's own seed is an upper bound.
-            distances[:] = 1.001 * (cells.distances + np.sort(to_seeds, axis=0)[k - 1].take(cells.owners))[:, None]
+            bounds = self._between_seeds(cells)._kth_nearest(counts[0], k)
+            distances[:] = 1.001 * (cells.distances + bounds.take(cells.owners))[:, None]
         for first, count in zip([0, *counts], counts):
             kernels.nearest_seeds(*self._graph, cells.seeds[:count], first, labels, distances)
             yield labels.copy(), distances.copy()
 
-    def _between_seeds(self, cells: Voronoi) -> np.ndarray:
-        """(S,S) along the paths that pass through the seed of each cell on their way."""
+    def _kth_nearest(self, count: int, k: int) -> np.ndarray:
+        """(N,) the distance to the kth nearest of the first `count` points."""
+        labels, distances = np.zeros((self.count, k), np.int32), np.full((self.count, k), np.inf, np.float32)
+        kernels.nearest_seeds(*self._graph, np.arange(min(count, self.count), dtype=np.int32), 0, labels, distances)
+        return distances[:, -1]
+
+    def _between_seeds(self, cells: Voronoi) -> Paths:
+        """The paths that pass through the seed of each cell on their way."""
         owners = cells.owners.take(self._pairs)
         crossing = np.flatnonzero(owners[:, 0] != owners[:, 1])
         one, other = cells.distances.take(self._pairs.take(crossing, axis=0)).T
         ways = self._spans.take(crossing) + one + other
-        return Paths(owners.take(crossing, axis=0), ways, len(cells.seeds)).all_distances()
+        count = len(cells.seeds)
+        ends = owners.take(crossing, axis=0).T.copy()
+        keys, link = np.unique(ends.min(0) * count + ends.max(0), return_inverse=True)
+        shortest = np.full(len(keys), np.inf, np.float32)
+        np.minimum.at(shortest, link, ways)
+        return Paths(np.column_stack(np.divmod(keys, count)), shortest, count)
 
 
 def bridged(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:

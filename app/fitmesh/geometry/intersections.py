@@ -37,7 +37,9 @@ class Crossings:
 
     def count_faces(self, faces: np.ndarray) -> int:
         """How many of the mesh's faces cut another: those that are cut, and those at a cutting edge."""
-        near = faces[np.isin(faces, self.corners).sum(1) > 1]
+        if not len(self):
+            return 0
+        near = faces.compress(np.isin(faces, self.corners).T.sum(0, np.int8) > 1, axis=0)
         cutting = np.isin(_keys(near, np.roll(near, 1, 1)), _keys(*self.edges.T)).any(1)
         return len(np.unique(np.vstack([near[cutting], self.triangles]), axis=0))
 

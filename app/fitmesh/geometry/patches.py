@@ -1,14 +1,14 @@
-"""Small patches around a surface's samples, over which curvature and the gradient of any field are measured."""
+"""Small patches around a surface's samples, over which curvature and the gradient of any field are measured. The
+kernels are in csrc/fit/patches.cpp."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fitmesh.geometry.caching import cached
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats, k_nearest
-from fitmesh.geometry.surface import dots
 
 NEIGHBOURS = 12
 
@@ -27,31 +27,34 @@ class Patches:
         )
         weights /= weights.sum(1, keepdims=True)
         self._means = csr_matrix((weights.ravel(), near.ravel(), near.shape[1] * np.arange(count + 1)), (count, count))
-        self._centres = self._means @ points
-        self._spreads = self._spread(points, self._centres)
+        self._patches = near, floats(weights)
+        self._spreads, covariances = self._moments(samples)
+        self.at_rest = np.tanh(2 * width * covariances / self._spreads)  # The curvature of the samples themselves.
 
     def curvature(self, surface: Samples) -> np.ndarray:
         """(K,) from -1 to 1, of a surface with a point for each sample: how fast its normals spread, by least squares.
 
         While small, it is twice the mean curvature times the width. A sharp edge counts no more than a blunt one.
         """
-        points, normals, centres = surface.points, surface.normals, self._means @ surface.points
-        spread = self._means @ dots(points, normals) - dots(centres, self._means @ normals)
-        return np.tanh(2 * self.width * spread / self._spread(points, centres))
-
-    @cached
-    def at_rest(self) -> np.ndarray:
-        """The curvature of the samples themselves."""
-        return self.curvature(self.samples)
+        spreads, covariances = self._moments(surface)
+        return np.tanh(2 * self.width * covariances / spreads)
 
     def blurred(self, values: np.ndarray) -> np.ndarray:
-        return self._means @ values
+        """(K,3) the means of (K,3) values."""
+        means = np.empty((len(values), 3), np.float32)
+        kernels.blurred(*self._patches, floats(values), means)
+        return means
 
     def gradients(self, values: np.ndarray) -> np.ndarray:
         """(K,3) along the surface, of (K,) values."""
-        points, normals = self.samples.points, self.samples.normals
-        slopes = self._means @ (values[:, None] * points) - (self._means @ values)[:, None] * self._centres
-        return (slopes - dots(slopes, normals)[:, None] * normals) * (2 / self._spreads)[:, None]
+        slopes = np.empty((len(values), 3), np.float32)
+        kernels.slopes(
+            *self._patches, floats(self.samples.points), floats(self.samples.normals), floats(values), slopes
+        )
+        return slopes * (2 / self._spreads)[:, None]
 
-    def _spread(self, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        return (self._means @ dots(points, points) - dots(centres, centres)).clip(0) + self.width**2 / 10
+    def _moments(self, surface: Samples) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of each patch's points, and their covariance with its normals."""
+        variances, covariances = np.empty((2, len(surface.points)), np.float32)
+        kernels.spreads(*self._patches, floats(surface.points), floats(surface.normals), variances, covariances)
+        return variances + self.width**2 / 10, covariances

@@ -10,6 +10,7 @@ from fitmesh.errors import InputError
 from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.caching import cached
 from fitmesh.geometry.edges import Edges, components
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import spatial_order
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity, principal_turn, unit_frame
@@ -63,7 +64,9 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
     vertices = frame(rows(shape.vertices, first))
     is_used = np.bincount(number, used, len(first)) > 0  # The others must not change the order of these.
     order = np.r_[np.flatnonzero(is_used)[spatial_order(vertices.compress(is_used, axis=0))], np.flatnonzero(~is_used)]
-    vertices, number = rows(vertices, order), np.argsort(order).take(number)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    vertices, number = rows(vertices, order), places.take(number)
     faces = _useful_faces(vertices, number.take(shape.faces))
     if not len(faces):
         raise InputError(f"{shape.name}: none of its faces has any area.")
@@ -94,15 +97,10 @@ def clean(shape: Shape, turned_to_axes: bool = False) -> CleanMesh:
 
 def _useful_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Sorted, each from its lowest corner on."""
-    faces = np.take_along_axis(faces, (faces.argmin(1)[:, None] + np.arange(3)) % 3, 1).astype(np.int32)
+    ordered = np.empty((len(faces), 3), np.int32)
+    faces = ordered[: kernels.sorted_faces(np.ascontiguousarray(faces, np.int32), len(vertices), ordered)]
     squares = spans(vertices, faces[:, :2]) ** 2 + spans(vertices, faces[:, ::2]) ** 2
-    faces = faces.compress(2 * lengths(area_vectors(vertices, faces)) > FLAT * squares, axis=0)
-    i, j, k = faces.T
-    middle, high = np.minimum(j, k), np.maximum(j, k)
-    keys = j, high, i.astype(np.int64) * len(vertices) + middle
-    order = np.lexsort(keys)
-    is_new = (np.diff(high.take(order), prepend=-1) != 0) | (np.diff(keys[2].take(order), prepend=-1) != 0)
-    return rows(faces, order[is_new])
+    return faces.compress(2 * lengths(area_vectors(vertices, faces)) > FLAT * squares, axis=0)
 
 
 def _join_cracks(vertices: np.ndarray, edges: Edges) -> np.ndarray | None:

@@ -12,7 +12,7 @@ from fitmesh.geometry.devices import CPU, Device
 from fitmesh.geometry.native import kernels
 from fitmesh.geometry.search import Tree, floats, spatial_order
 from fitmesh.geometry.similarity import Similarity
-from fitmesh.geometry.surface import lengths, sum_by
+from fitmesh.geometry.surface import lengths, rows
 from fitmesh.native.lists import Fans, checked_numbers, fans_around
 
 BLOCKS = 400  # A part is thin when its normals cancel within one of this many blocks of equal area.
@@ -76,13 +76,15 @@ class Samples:
     @cached
     def thinness(self) -> np.ndarray:
         """(N,) from 1 where the surface is flat to 1 + THIN where its normals cancel."""
-        order, total = self.order, np.cumsum(self.areas[self.order], dtype=np.float64)
-        spread = np.zeros(len(order))
+        order, areas, spread = self.order, self.areas.take(self.order), np.empty(len(self.order))
+        sums = np.zeros((4, len(order) + 1))  # Of the areas and their vectors, up to each point.
+        np.cumsum(np.vstack([areas, rows(self.normals, order).T * areas]), 1, np.float64, sums[:, 1:])
+        flatness = []
         for offset in 0.0, 0.5:  # Two staggered sets of blocks keep the blocks' edges from showing.
-            block = (total / total[-1] * BLOCKS + offset).astype(int)
-            mean = sum_by(block, (self.normals * self.areas[:, None])[order], BLOCKS + 1)
-            areas = np.bincount(block, self.areas[order], BLOCKS + 1)
-            spread[order] += 1 - (lengths(mean) / np.maximum(areas, 1e-20))[block]
+            ends = np.r_[0, np.searchsorted(sums[0, 1:], (np.arange(1, BLOCKS + 2) - offset) / BLOCKS * sums[0, -1])]
+            totals = np.diff(sums[:, ends])
+            flatness.append(np.repeat(lengths(totals[1:].T) / np.maximum(totals[0], 1e-12), np.diff(ends)))
+        spread[order] = 2 - flatness[0] - flatness[1]
         return 1 + THIN * spread / 2
 
     def sampled(self, count: int, importance: np.ndarray | float = 1.0) -> Samples:
@@ -95,9 +97,11 @@ class Samples:
         density = weights * importance
         picks, shares = spread_evenly(self.order, density, count)
         shares = shares * density.sum() / weights.sum() / np.broadcast_to(importance, len(weights))[picks]
-        run = (np.cumsum(density[self.order], dtype=np.float64) * (count / density.sum())).astype(int)
-        rejected = np.flatnonzero(self.rejected[self.order])
-        extra = np.setdiff1d(self.order[rejected[np.unique(run[rejected], return_index=True)[1]]], picks)
+        rejected = np.flatnonzero(self.rejected.take(self.order))
+        if not len(rejected):
+            return self.part(picks, floats(shares))
+        run = (np.cumsum(density.take(self.order), dtype=np.float64)[rejected] * (count / density.sum())).astype(int)
+        extra = np.setdiff1d(self.order[rejected[np.unique(run, return_index=True)[1]]], picks)
         return self.part(np.r_[picks, extra], floats(np.r_[shares, np.zeros(len(extra))]))
 
     def at(self, points: np.ndarray, normals: np.ndarray) -> Samples:
@@ -105,13 +109,19 @@ class Samples:
 
     def moved(self, motion: Similarity, side: float = 1.0) -> Samples:
         """A `side` of -1 turns the surface inside out."""
-        points, normals = floats(motion(self.points)), floats(side * self.normals @ motion.rotation.T)
+        points, normals = (
+            motion.applied(self.points, np.float32),
+            Similarity(side, motion.rotation).applied(self.normals, np.float32),
+        )
         if self.faces is not None and (side < 0) != motion.reflects:
             return replace(self, points=points, normals=normals, faces=self.faces[:, ::-1], like=None)
         return self.at(points, normals)
 
     def part(self, picks: np.ndarray | slice, areas: np.ndarray) -> Samples:
-        return Samples(self.points[picks], self.normals[picks], areas, self.rejected[picks], self.numbers[picks])
+        numbers = np.arange(len(self.points))[picks]
+        return Samples(
+            rows(self.points, numbers), rows(self.normals, numbers), areas, self.rejected[picks], self.numbers[picks]
+        )
 
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -129,6 +139,7 @@ def fan_normals(vertices: Any, fans: Fans, device: Device = CPU) -> Any:
 
 def spread_evenly(order: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` picks along a spatial order, as dense as the weights, and the share that each stands for."""
-    total = np.cumsum(weights[order], dtype=np.float64)
-    ranks, repeats = np.unique(np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1]), return_counts=True)
-    return order[ranks], repeats / count
+    total = np.cumsum(weights.take(order), dtype=np.float64)
+    ranks = np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+    firsts = np.flatnonzero(np.diff(ranks, prepend=-1))
+    return order[ranks[firsts]], np.diff(firsts, append=count) / count

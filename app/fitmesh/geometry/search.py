@@ -47,12 +47,12 @@ def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return ((one * one).sum(1, keepdims=True) + (other * other).sum(1) - 2 * one @ other.T).clip(0)
 
 
-def k_nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def k_nearest(points: np.ndarray, count: int, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """The (N,K) distances and numbers of each point's nearest, itself first. The points are of about unit size."""
     shape = len(points), min(count, len(points))
-    found, squares = np.empty(shape, np.int32), np.empty(shape, np.float32)
-    kernels.k_nearest(*Tree(points, points).arrays, found, squares)
-    return np.sqrt(squares), found
+    found, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    kernels.k_nearest(*Tree(points, points, threads=threads).arrays, found, distances, threads)
+    return distances, found
 
 
 def mutual_rows(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

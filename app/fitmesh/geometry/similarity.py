@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.geometry.devices import CPU, Device
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.surface import bounds, lengths
 
 WILD = 4  # A point this many times further out than nine in ten must not set the principal axes.
@@ -23,7 +24,18 @@ class Similarity:
     shift: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return points @ (self.scale * self.rotation.T) + self.shift
+        return self.applied(points, np.float64)
+
+    def applied(self, points: np.ndarray, dtype: type) -> np.ndarray:
+        """Worked out in double precision, and rounded to this type."""
+        points = np.asarray(points)
+        points = np.ascontiguousarray(points, np.float32 if points.dtype == np.float32 else np.float64)
+        if points.shape[-1] != 3:
+            raise ValueError(f"Points have 3 coordinates, not {points.shape[-1]}.")
+        moved: np.ndarray = np.empty(points.shape, dtype)
+        matrix, shift = (np.ascontiguousarray(part, np.float64) for part in (self.scale * self.rotation, self.shift))
+        kernels.affine(points, matrix, shift, moved)
+        return moved
 
     @property
     def reflects(self) -> bool:

@@ -30,6 +30,8 @@ class CurvatureAgreement:
         template, samples = start.scene.pair.template, patches.samples
         self._scene, self._patches, self._weight, self._device = start.scene, patches, weight, device
         self._last: Pullback | None = None
+        # (3,K,3) The surface turns little from here on.
+        self._turns = np.ascontiguousarray(start.deformation.transforms(samples.numbers).swapaxes(0, 1))
         self._areas = (
             samples.areas * start.overlap[0].at(samples) * ~(template.hidden | template.ignored)[samples.numbers]
         )
@@ -37,18 +39,15 @@ class CurvatureAgreement:
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
         patches, numbers = self._patches, self._patches.samples.numbers
         source = patches.samples.at(*map(on_host, iteration.deformation.oriented(numbers)))
-        pulled = self._last = Pullback.of(self._scene, source, patches.width, self._last)
+        pulled = self._last = Pullback.of(self._scene, source, patches.width, self._last, self._scene.pair.threads)
         trust = ~pulled.found.rejected * dots(source.normals, pulled.target.normals).clip(0) ** 2
         trust = trust * robust_weights(pulled.distances / (2 * patches.width), "cauchy") + 1e-6
-        both = np.column_stack([patches.at_rest, patches.curvature(pulled.target)])
-        sums = patches.blurred(np.column_stack([trust, trust[:, None] * both]))
-        here, there = sums.T[1:] / sums.T[0]
-        turns = iteration.deformation.transforms(numbers)
-        yield self._flow(here, there, self._areas * trust, turns, self._weight * iteration.scale**2)
+        both = trust * patches.at_rest, trust * patches.curvature(pulled.target)
+        total, *sums = patches.blurred(np.column_stack([trust, *both])).T
+        here, there = (side / total for side in sums)
+        yield self._flow(here, there, self._areas * trust, self._weight * iteration.scale**2)
 
-    def _flow(
-        self, here: np.ndarray, there: np.ndarray, weights: np.ndarray, turns: np.ndarray, weight: float
-    ) -> Residuals:
+    def _flow(self, here: np.ndarray, there: np.ndarray, weights: np.ndarray, weight: float) -> Residuals:
         shares = (weights + 1e-20) / (weights + 1e-20).sum()
         here, there = here - shares @ here, there - shares @ there
         spread, variance = (float(shares @ side**2) + 1e-6 for side in (here, there))
@@ -56,7 +55,7 @@ class CurvatureAgreement:
             max(float(shares @ (here * there)), 0) / (spread * variance) ** 0.5,
             here * (variance / spread) ** 0.5,
         )
-        gradients = np.einsum("kab,kb->ka", turns, self._patches.gradients((here + there) / 2))
+        gradients = dots(self._turns, self._patches.gradients((here + there) / 2)).T
         # A feature that is finer than a patch would feed on the smallest difference, and rounding always leaves one.
         misses, slopes = there - here - (there - here).clip(-ROUNDING, ROUNDING), lengths(gradients) + 1e-9
         weights = weights * robust_weights(misses / (ICP.outlying * np.median(abs(misses)) + 1e-3), "cauchy")

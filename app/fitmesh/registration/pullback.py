@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.native import kernels
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.surface import unit
@@ -24,11 +25,13 @@ class Pullback:
     found: Nearest  # In the target's own frame, where its tree is.
 
     @classmethod
-    def of(cls, scene: Scene, source: Samples, normal_weight: float, last: Pullback | None = None) -> Pullback:
+    def of(
+        cls, scene: Scene, source: Samples, normal_weight: float, last: Pullback | None = None, threads: int = 1
+    ) -> Pullback:
         """`last` is that of the same samples before a small move."""
         surface, placement = scene.pair.target.surface, scene.placement
         asking, near = source.moved(placement.inverse(), scene.side), last.found.hits if last else None
-        found = Nearest.of(asking, surface, normal_weight / placement.scale, near=near)
+        found = Nearest.of(asking, surface, normal_weight / placement.scale, threads=threads, near=near)
         spots = source.at(found.hits.spots, unit(_interpolated(found, surface.normals)))
         return cls(source, scene.placed(spots), found.distances * np.float32(placement.scale), found)
 
@@ -38,5 +41,6 @@ class Pullback:
 
 
 def _interpolated(found: Nearest, field: np.ndarray) -> np.ndarray:
-    weights = found.hits.weights[:, None, : found.corners.shape[1]]
-    return floats((weights @ field.take(found.corners, axis=0))[:, 0])
+    values = np.empty((len(found.corners), field.shape[1]), np.float32)
+    kernels.interpolated(floats(field), found.corners, found.hits.weights, values)
+    return values

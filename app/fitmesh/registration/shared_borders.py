@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration
 from fitmesh.geometry.borders import Borders
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import Device, on_host
+from fitmesh.geometry.edges import neighbour_means
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Tree
 from fitmesh.geometry.surface import lengths, spans, unit
@@ -53,29 +54,43 @@ class BorderDistance:
 
 def shared_borders(registration: Registration, weight: float, along: float, device: Device) -> Iterator[BorderDistance]:
     """The term, if any loops lie near each other."""
-    scene, borders = registration.scene, near_borders(registration)
-    if all(len(side.edges) for side in borders):
-        normals = scene.pair.template.surface.normals, scene.pair.target.surface.normals @ scene.placement.rotation.T
-        here, there = (on_device(rim, device) for rim in map(_rim, borders, _points(registration), normals))
+    if sides := near_borders(registration):
+        here, there = (on_device(_rim(side), device) for side in sides)
         yield BorderDistance(here, there, weight, along, device)
 
 
-def near_borders(registration: Registration) -> list[Borders]:
-    """The source's loops and the target's that lie near one of the other's."""
+class _Loops(NamedTuple):
+    """Borders whose edges number only the vertices on them."""
+
+    borders: Borders
+    numbers: np.ndarray
+    points: np.ndarray
+    normals: np.ndarray
+
+
+def near_borders(registration: Registration) -> list[_Loops]:
+    """The source's loops and the target's that lie near one of the other's, or nothing if either has none."""
     template, target = registration.scene.pair.template, registration.scene.pair.target
     borders = [template.borders.only(~template.ignored[template.borders.edges].any(1)), target.borders]
     if not all(len(side.edges) for side in borders):
-        return borders
-    borders, points = list(map(_reached, borders, registration.overlap)), _points(registration)
-    for _ in borders:  # A loop that is dropped on one side can leave one on the other without a partner.
-        if all(len(side.edges) for side in borders):
-            borders = list(map(_near, borders, points, borders[::-1], points[::-1]))
-    return borders
+        return []
+    (here, own), (there, other) = map(_renumbered, map(_reached, borders, registration.overlap))
+    placement, surface = registration.scene.placement, target.surface
+    sides = [
+        _Loops(here, own, on_host(registration.deformation.positions(own)), template.surface.normals[own]),
+        _Loops(there, other, placement(surface.points[other]), surface.normals[other] @ placement.rotation.T),
+    ]
+    for _ in range(2):  # A loop that is dropped on one side can leave one on the other without a partner.
+        counts = [len(side.borders.edges) for side in sides]
+        sides = list(map(_near, sides, sides[::-1])) if all(counts) else sides
+        if counts == [len(side.borders.edges) for side in sides]:
+            break
+    return sides if all(len(side.borders.edges) for side in sides) else []
 
 
-def _points(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
-    scene = registration.scene
-    return on_host(registration.deformation.positions()), scene.placement(scene.pair.target.surface.points)
+def _renumbered(borders: Borders) -> tuple[Borders, np.ndarray]:
+    numbers, edges = np.unique(borders.edges, return_inverse=True)
+    return Borders(edges.reshape(-1, 2), borders.loops), numbers.astype(np.int32)
 
 
 def _reached(borders: Borders, overlap: Overlap) -> Borders:
@@ -84,24 +99,24 @@ def _reached(borders: Borders, overlap: Overlap) -> Borders:
     return borders.only((np.bincount(borders.loops, chances - REACHED) > 0)[borders.loops])
 
 
-def _near(borders: Borders, points: np.ndarray, other: Borders, others: np.ndarray) -> Borders:
-    sides, starts = spans(points, borders.edges), points[borders.edges[:, 0]]
-    gaps = lengths(Tree(others, others, other.edges[:, [0, 1, 1]]).nearest(starts, 0 * starts, 0.0).spots - starts)
-    length = np.maximum(np.bincount(borders.loops, sides), 1e-20)
+def _near(side: _Loops, other: _Loops) -> _Loops:
+    borders, tree = side.borders, Tree(other.points, other.points, other.borders.edges[:, [0, 1, 1]])
+    steps, starts = spans(side.points, borders.edges), side.points[borders.edges[:, 0]]
+    gaps = lengths(tree.nearest(starts, 0 * starts, 0.0).spots - starts)
+    length = np.maximum(np.bincount(borders.loops, steps), 1e-20)
     limit = np.clip(ICP.same_border, ICP.loop * length / 2, 2 * ICP.loop * length)
-    return borders.only((np.bincount(borders.loops, sides * gaps) / length < limit)[borders.loops])
+    is_near = np.bincount(borders.loops, steps * gaps) / length < limit
+    return side._replace(borders=borders.only(is_near[borders.loops]))
 
 
-def _rim(borders: Borders, points: np.ndarray, normals: np.ndarray) -> Samples:
-    numbers, edges = np.unique(borders.edges, return_inverse=True)
-    edges, counts = edges.reshape(-1, 2), np.bincount(edges.ravel())[:, None]
-    shares = np.bincount(edges.ravel(), np.repeat(spans(points, borders.edges) + 1e-20, 2))
+def _rim(side: _Loops) -> Samples:
+    borders, kept = _renumbered(side.borders)
+    edges, points, count = borders.edges, side.points[kept], len(kept)
+    shares = np.bincount(edges.ravel(), np.repeat(spans(points, edges) + 1e-20, 2))
     # The teeth of a jagged border would work as a ratchet, so its direction is that of a smoothed copy.
-    smooth, along = points[numbers], np.zeros((len(numbers), 3))
-    means = csr_matrix((1 / counts[edges.ravel(), 0], (edges.ravel(), edges[:, ::-1].ravel())), (len(numbers),) * 2)
+    smooth, along, means = points, np.zeros((count, 3)), neighbour_means(edges, count)
     for _ in range(SMOOTHING):
         smooth = (smooth + means @ smooth) / 2
     along[edges[:, 0]] = along[edges[:, 1]] = smooth[edges[:, 1]] - smooth[edges[:, 0]]
-    across = unit(np.cross(along, normals[numbers]))
-    rim = Samples.of(points[numbers], across, shares, 0 * shares, edges[:, [0, 1, 1]])
-    return replace(rim, numbers=numbers.astype(np.int32))
+    rim = Samples.of(points, unit(np.cross(along, side.normals[kept])), shares, 0 * shares, edges[:, [0, 1, 1]])
+    return replace(rim, numbers=side.numbers[kept])

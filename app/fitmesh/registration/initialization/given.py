@@ -46,7 +46,7 @@ def either_outline(hypothesis: Hypothesis) -> Iterator[Hypothesis]:
     yield hypothesis
     if pair.template.is_open and pair.target.is_open and not pair.target.is_cloud:
         start = Registration.of(scene, pair.template.graph(SMALL).at_rest())
-        if scene.guesses or all(len(side.edges) for side in near_borders(start)):
+        if scene.guesses or near_borders(start):
             yield replace(hypothesis, scene=scene)
 
 
