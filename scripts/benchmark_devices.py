@@ -17,7 +17,7 @@ from fitmesh.geometry.edges import Edges
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.options import parse_options
 from fitmesh.registration.pipeline import register
-from fitmesh.registration.preprocess.template import prepare_template
+from fitmesh.registration.preprocess.source import prepare_template
 from fitmesh.registration.records import Fit, Regions
 
 POSE, AGREEMENT = "waving", 0.01  # The second is in % of the diagonal.

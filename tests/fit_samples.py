@@ -12,7 +12,7 @@ from fitmesh.registration.options import parse_options
 from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.pipeline import register
 from fitmesh.registration.preprocess.pair import prepare_pair
-from fitmesh.registration.preprocess.template import prepare_template
+from fitmesh.registration.preprocess.source import prepare_template
 from fitmesh.registration.records import Landmarks, Regions
 from fitmesh.registration.state import Registration, Scene
 

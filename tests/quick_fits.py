@@ -9,7 +9,7 @@ import pytest
 
 from fitmesh import api
 from fitmesh.registration import pipeline
-from fitmesh.registration.preprocess import template
+from fitmesh.registration.preprocess import source as sources
 from fitmesh.runs.folder import load_run
 
 STORED = Path(__file__).parent / "stored"
@@ -34,7 +34,7 @@ def quick_fits(monkeypatch):
         }
         return replace(fit, vertices=vertices, placed=source.vertices, frames=0 * vertices[None], **values)
 
-    monkeypatch.setattr(template, "prepare_template", lambda shape, *_: shape)
+    monkeypatch.setattr(sources, "prepare_template", lambda shape, *_: shape)
     monkeypatch.setattr(pipeline, "register", register)
     monkeypatch.setattr(api, "anchored", lambda *_: None)
     return done

@@ -162,7 +162,7 @@ class Fitter:
 
         from fitmesh.registration.editing.refining import refined
         from fitmesh.registration.pipeline import register
-        from fitmesh.registration.preprocess.template import prepare_template
+        from fitmesh.registration.preprocess.source import prepare_template
         from fitmesh.registration.threads import limited, thread_count
 
         if self._template is None:

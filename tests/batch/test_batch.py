@@ -14,7 +14,7 @@ from fitmesh.batch import worker
 from fitmesh.batch.ledger import Ledger
 from fitmesh.io.meshes import read_shape
 from fitmesh.registration import pipeline
-from fitmesh.registration.preprocess import template
+from fitmesh.registration.preprocess import source as sources
 from visuals.made_runs import made_run
 
 pytestmark = pytest.mark.usefixtures("studio", "in_process")
@@ -49,8 +49,8 @@ def summary():
 
 def test_a_broken_target_is_named_and_stops_no_other(command, fits, monkeypatch):
     Path("scans/a2.obj").write_text("v 0 0 0\nf 1 2 3\n")
-    prepared, prepare = [], template.prepare_template
-    monkeypatch.setattr(template, "prepare_template", lambda *given: prepared.append(1) or prepare(*given))
+    prepared, prepare = [], sources.prepare_template
+    monkeypatch.setattr(sources, "prepare_template", lambda *given: prepared.append(1) or prepare(*given))
     monkeypatch.setattr(worker, "_prepared", [])
     ending = command(*BATCH)
     assert (ending.status, len(prepared)) == (1, 1)

@@ -17,7 +17,7 @@ from fitmesh.registration.options import Options
 from fitmesh.registration.parameters import SMALL
 from fitmesh.registration.preprocess import markings
 from fitmesh.registration.preprocess.pair import prepare_pair
-from fitmesh.registration.preprocess.template import prepare_template
+from fitmesh.registration.preprocess.source import prepare_template
 from fitmesh.registration.records import Regions
 from fitmesh.registration.refinement import on_graph
 from fitmesh.registration.stages import COARSE

@@ -11,7 +11,7 @@ from fitmesh.registration.initialization.given import given
 from fitmesh.registration.options import parse_options
 from fitmesh.registration.partly import layers
 from fitmesh.registration.pipeline import register
-from fitmesh.registration.preprocess.template import prepare_template
+from fitmesh.registration.preprocess.source import prepare_template
 from fitmesh.registration.records import Regions
 from fitmesh.registration.restarts import followed
 from fitmesh.runs.folder import load_run

@@ -109,7 +109,7 @@ class Workshop:
     def fitter(self, shape: np.ndarray) -> Callable[..., Estimate]:
         """Fits this shape of the template's distinct vertices: to a specimen, on the side of an earlier estimate."""
         from fitmesh.registration.pipeline import register
-        from fitmesh.registration.preprocess.template import prepare_template
+        from fitmesh.registration.preprocess.source import prepare_template
 
         source, fixed = self.source, self._regions.fixed
         rest = superimposed(shape, source.vertices[self.firsts])[self.places]

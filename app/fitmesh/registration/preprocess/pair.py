@@ -98,7 +98,7 @@ class Pair:
 
     def opened(self) -> Pair:
         """With the flat caps of both sides taken for cuts, or itself if there are none."""
-        template, target = self.template.opened, opened(self.target)
+        target, template = opened(self.target), self.template.opened  # Another thread may be at the template's.
         if template is self.template and target is self.target:
             return self
         return replace(self.onto(target), template=template, is_cut=True)

@@ -93,6 +93,14 @@ def members(piece: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
     return [order[ends[number] : ends[number + 1]] for number in np.flatnonzero(wanted)]
 
 
+def stiff_pieces(mesh: CleanMesh, stiff: np.ndarray) -> list[np.ndarray]:
+    """The vertices of each connected part of this (N,) region."""
+    if not stiff.any():
+        return []
+    piece = components(mesh.edges.ends[stiff[mesh.edges.ends].all(1)], len(stiff))
+    return members(piece, np.bincount(piece) > 2)
+
+
 def _are_small(piece: np.ndarray, areas: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """None is in a mesh that is made of small pieces."""
     share = np.bincount(piece, areas) / areas.sum()
