@@ -27,12 +27,6 @@ struct Elasticity {
   };
 
   FITMESH_HD Range row(int64_t i) const { return {entries + offsets[i], entries + offsets[i + 1]}; }
-
-  FITMESH_HD float diagonal(int64_t i) const {
-    float sum = 0;
-    for (const Entry& e : row(i)) sum += e.laplacian * e.laplacian * bending[e.column] + (e.column == i ? e.membrane : 0);
-    return sum;
-  }
 };
 
 // By rows, as PyTorch keeps it.

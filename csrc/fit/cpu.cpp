@@ -23,8 +23,8 @@ class Launcher {
 
   // Partial sums belong to fixed chunks, so the total does not depend on the thread count.
   template <class Item>
-  void sum(int64_t count, const Item& shared) const {
-    const int64_t grain = std::max(kGrain, count / kPartialSums + 1);
+  void sum(int64_t count, const Item& shared, int64_t least = kGrain) const {
+    const int64_t grain = std::max(least, count / kPartialSums + 1);
     parallel_for(count, grain, threads_, [&](int64_t begin, int64_t end) {
       run_widest([&] {
         const Item item = shared;

@@ -58,7 +58,7 @@ class Launcher {
   }
 
   template <class Item>
-  void sum(int64_t count, const Item& item) const {
+  void sum(int64_t count, const Item& item, int64_t = 0) const {
     const int64_t threads = count < kLanes * kLanes ? count : kLanes * kLanes, lanes = int64_t(std::sqrt(double(threads)));
     launch(on_, threads, StridedSum<Item>{item, count, threads, scratch_ + kLanes});
     launch(on_, lanes, StridedSum<Stored>{{scratch_ + kLanes}, threads, lanes, scratch_});

@@ -1,6 +1,6 @@
 // The kernels whose work grows with the mesh. cpu.cpp and cuda.cu differ only in their launcher, which has
 // each(count, f, grain) to call f(i), where a CPU thread takes `grain` items at a time, and, given room by summing_in,
-// sum(count, f) to call f.finish with the sum of all f(i), added in a fixed order.
+// sum(count, f, grain) to call f.finish with the sum of all f(i), added in a fixed order.
 #pragma once
 
 #include "common/bind.h"
@@ -60,6 +60,23 @@ struct GroupedArrays : Record {
              plane.exactly(k), point.exactly(k)},
             first.exactly(n + 1),
             places.exactly(k * width)};
+  }
+};
+
+// `Levels` in solvers/local_global.py
+struct LevelArrays : Record {
+  Input<int32_t> followed, first, members;
+  Input<float> weights, member_weights, at_vertices, at_nodes;
+
+  template <class Visit>
+  void fields(const Visit& visit) {
+    visit("followed", followed), visit("weights", weights), visit("first", first), visit("members", members);
+    visit("member_weights", member_weights), visit("at_vertices", at_vertices), visit("at_nodes", at_nodes);
+  }
+
+  Levels checked(int64_t n) const {
+    return {at_nodes.size, followed.exactly(n * kFollowed), first.exactly(at_nodes.size + 1), members.all(),
+            weights.exactly(n * kFollowed), member_weights.exactly(members.size), at_vertices.exactly(n), at_nodes.all()};
   }
 };
 
@@ -159,18 +176,19 @@ void slopes(Launcher launcher, ElasticityArrays elasticity, Input<float, 3> x, I
   launcher.summing_in(partial_sums).sum(n, strains), launcher.each(n, gradient);
 }
 
-// `blocks` is room for two matrices of each vertex, and `vectors` for four vectors.
+// `blocks` is room for two matrices of each vertex and one of each node, and `vectors` for four vectors and one.
 template <class Launcher>
-void solve(Launcher launcher, ElasticityArrays elasticity, GroupedArrays single, GroupedArrays coupled, Input<bool> held,
-           Input<float, 3> slope, int iterations, Output<float, 4> scalars, Output<float, 3, 4> blocks, Output<float, 4> vectors,
-           Output<float, 4> forces, Output<float, 2> uses, Output<float, 4> partial_sums, Output<float, 4> step) {
-  const int64_t n = held.size;
+void solve(Launcher launcher, ElasticityArrays elasticity, LevelArrays levels, GroupedArrays single, GroupedArrays coupled,
+           Input<bool> held, Input<float, 3> slope, int iterations, Output<float, 5> scalars, Output<float, 3, 4> blocks,
+           Output<float, 4> vectors, Output<float, 4> forces, Output<float, 2> uses, Output<float, 4> partial_sums, Output<float, 4> step) {
+  const int64_t n = held.size, j = levels.at_nodes.size;
   const Grouped joint = coupled.checked(n);
   if (joint.count && joint.width < 3) throw std::invalid_argument("coupled residuals need 3 corners");
-  Columns* block = blocks.exactly(2 * n);
-  Padded* vector = vectors.exactly(4 * n);
-  const VertexSystem system{n, elasticity.checked(n), single.checked(n), joint, held.all(), slope.exactly(n), step.exactly(n),
-                            scalars.exactly(1), block, block + n, vector, vector + n, vector + 2 * n, vector + 3 * n,
+  Columns* block = blocks.exactly(2 * n + j);
+  Padded* vector = vectors.exactly(4 * n + j);
+  const VertexSystem system{n, elasticity.checked(n), levels.checked(n), single.checked(n), joint, held.all(), slope.exactly(n),
+                            step.exactly(n), scalars.exactly(1), block, block + n, block + 2 * n,
+                            vector, vector + n, vector + 2 * n, vector + 3 * n, vector + 4 * n,
                             forces.exactly(joint.count + 1), uses.exactly(joint.count * joint.width + VertexSystem::kUses * n)};
   conjugate_gradients(launcher.summing_in(partial_sums), system, iterations);
 }
@@ -195,8 +213,8 @@ void bind_fit(nb::module_& module) {
   bind(module, "pooling", pooling<Launcher>, "runs", "vertices", "weights", "rotations", "covariances", "sums");
   bind(module, "slopes", slopes<Launcher>, "elasticity", "x", "followed", "weights", "stretches", "covariances", "rest_covariances",
        "rest_coordinates", "transposed", "rotations", "coordinates", "partial_sums", "energy", "slopes");
-  bind(module, "solve", solve<Launcher>, "elasticity", "single", "coupled", "held", "slope", "iterations", "scalars", "blocks",
-       "vectors", "forces", "uses", "partial_sums", "step");
+  bind(module, "solve", solve<Launcher>, "elasticity", "levels", "single", "coupled", "held", "slope", "iterations", "scalars",
+       "blocks", "vectors", "forces", "uses", "partial_sums", "step");
 }
 
 }  // namespace fitmesh::fit

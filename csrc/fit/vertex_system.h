@@ -1,7 +1,10 @@
 // The step of all vertices at once: (s (M + L B L) + J^T W J) d = -g, by conjugate gradients. M and L are Laplacians, B is
-// diagonal, and J holds the residuals. The product is never assembled, so a residual may couple any vertices. The graph
-// has done the long-range work, so block-Jacobi preconditioning is enough. Every scalar of the iteration stays in the
-// arrays' own memory, so a GPU is never waited for.
+// diagonal, and J holds the residuals. The product is never assembled, so a residual may couple any vertices. Every
+// scalar of the iteration stays in the arrays' own memory, so a GPU is never waited for.
+//
+// The preconditioner has two levels, which are added: a 3x3 block for each vertex, and one for each node of a graph.
+// Sliding along the target is what the vertices' blocks alone are slow to find, so a node moves its vertices only as far
+// as their own data terms leave them free.
 #pragma once
 
 #include "fit/arap.h"
@@ -42,24 +45,32 @@ struct Grouped : Residuals {
   }
 };
 
+// A graph's skinning, by vertex and by node, and the elastic matrix's diagonal for the moves of each.
+struct Levels {
+  int64_t count;  // Of the nodes.
+  const int32_t *followed, *first, *members;
+  const float *weights, *member_weights, *at_vertices, *at_nodes;
+};
+
 struct VertexSystem {
   struct Use {
     int32_t row;
     float coefficient;
   };
   struct Scalars {
-    float stiffness, size, length, keep;
+    float stiffness, size, length, keep, own_size;
   };
 
   int64_t count;
   Elasticity elasticity;
+  Levels levels;
   Grouped single, coupled;  // Residuals of one vertex, and of several.
   const bool* held;
   const Vec3* slope;  // Half the gradient of the elastic energy.
   Padded* step;       // On entry, the step before. Successive steps are alike, so it is the first direction.
   Scalars* scalars;
-  Columns *own, *inverse;
-  Padded *residual, *direction, *product, *bent, *forces;
+  Columns *own, *inverse, *node_inverse;
+  Padded *residual, *direction, *product, *bent, *node_moves, *forces;
   Use* uses;
 
   // Empty ones follow each vertex's uses, so they can be read kUses at a time.
@@ -79,12 +90,30 @@ struct Assemble : VertexSystem {
     }
     for (int k = 0; k < kUses; ++k) use[k] = {int32_t(coupled.count), 0};
     if (!i) forces[coupled.count] = Padded{};
-    const float s = scalars->stiffness;
-    inverse[i] = Columns::of(held[i] ? Sym3{} : shifted_inverse(quadric.hessian, s * elasticity.diagonal(i)));
+    const float s = scalars->stiffness, elastic = s * levels.at_vertices[i];
+    const Columns m = inverse[i] = Columns::of(held[i] ? Sym3{} : shifted_inverse(quadric.hessian, elastic));
+    // The vertex follows a node by T = elastic * inverse, and its data terms resist that by T (block - elastic) T.
+    const auto resistance = [&](Padded column) { return elastic * elastic * (column + -elastic * (m * column)); };
+    const Padded x = resistance(m.x), y = resistance(m.y), z = resistance(m.z);
+    product[i] = padded({x[0], y[1], z[2]}), bent[i] = padded({x[1], x[2], y[2]});  // These two are not yet in use.
     residual[i] = -1.f * padded(s * slope[i] + quadric.gradient), direction[i] = step[i], step[i] = Padded{};
     return residual[i] * direction[i];
   }
   FITMESH_HD void finish(Padded sum) const { scalars->size = total(sum); }
+};
+
+struct AssembleNodes : VertexSystem {
+  static constexpr float kLumped = 2;  // A triangle's block is this many times the sum of its corners' own.
+
+  FITMESH_HD void operator()(int64_t j) const {
+    Padded diagonal{}, others{};
+    for (int32_t at = levels.first[j]; at < levels.first[j + 1]; ++at) {
+      const float w = kLumped * levels.member_weights[at] * levels.member_weights[at];
+      diagonal += w * product[levels.members[at]], others += w * bent[levels.members[at]];
+    }
+    const Sym3 data{diagonal[0], diagonal[1], diagonal[2], others[0], others[1], others[2]};
+    node_inverse[j] = Columns::of(shifted_inverse(data, scalars->stiffness * levels.at_nodes[j]));
+  }
 };
 
 // The first half of the product with the direction, for residual i and for vertex i.
@@ -129,31 +158,45 @@ struct Gather : VertexSystem {
 };
 
 struct Advance : VertexSystem {
-  bool restart;
-
   FITMESH_HD Padded operator()(int64_t i) const {
     const float length = scalars->length;
     const Padded left = residual[i] + -length * product[i], scaled = inverse[i] * left;
-    step[i] += length * direction[i], residual[i] = left, product[i] = scaled;
+    step[i] += length * direction[i], residual[i] = left, bent[i] = scalars->stiffness * levels.at_vertices[i] * scaled;
     return left * scaled;
   }
+  FITMESH_HD void finish(Padded sum) const { scalars->own_size = total(sum); }
+};
+
+struct Restrict : VertexSystem {
+  bool restart;
+
+  FITMESH_HD Padded operator()(int64_t j) const {
+    Padded sum{};
+    for (int32_t at = levels.first[j]; at < levels.first[j + 1]; ++at) sum += levels.member_weights[at] * bent[levels.members[at]];
+    return (node_moves[j] = node_inverse[j] * sum) * sum;
+  }
   FITMESH_HD void finish(Padded sum) const {
-    scalars->keep = !restart && scalars->size > 0 ? total(sum) / scalars->size : 0, scalars->size = total(sum);
+    const float size = scalars->own_size + total(sum);
+    scalars->keep = !restart && scalars->size > 0 ? size / scalars->size : 0, scalars->size = size;
   }
 };
 
 struct Turn : VertexSystem {
-  FITMESH_HD void operator()(int64_t i) const { direction[i] = product[i] + scalars->keep * direction[i]; }
+  FITMESH_HD void operator()(int64_t i) const {
+    Padded move{};
+    for (int64_t at = i * kFollowed; at < (i + 1) * kFollowed; ++at) move += levels.weights[at] * node_moves[levels.followed[at]];
+    direction[i] = inverse[i] * (residual[i] + scalars->stiffness * levels.at_vertices[i] * move) + scalars->keep * direction[i];
+  }
 };
 
 template <class Launcher>
 void conjugate_gradients(const Launcher& launcher, const VertexSystem& system, int64_t iterations) {
-  launcher.sum(system.count, Assemble{system});
+  launcher.sum(system.count, Assemble{system}), launcher.each(system.levels.count, AssembleNodes{system}, 64);
   for (int64_t iteration = 0; iteration <= iterations; ++iteration) {
-    if (iteration) launcher.each(system.count, Turn{system});
+    if (iteration) launcher.sum(system.levels.count, Restrict{system, iteration == 1}, 64), launcher.each(system.count, Turn{system});
     launcher.each(system.count > system.coupled.count ? system.count : system.coupled.count, Spread{system});
     launcher.sum(system.count, Gather{system});
-    launcher.sum(system.count, Advance{system, !iteration});
+    launcher.sum(system.count, Advance{system});
   }
 }
 

@@ -34,6 +34,8 @@ class FreeVertices:
     _coarser: Deformation
     _solver: VertexSolver
     _device: Device
+    _momenta: tuple[float, ...] = ()  # For each of the next steps, the share of its move by which it runs on.
+    _solved: Any = None  # Where the last step ended, before it ran on.
 
     def surface(self) -> Samples:
         return self._mesh.at(self._x, fan_normals(self._x, self._fans, self._device))
@@ -58,4 +60,8 @@ class FreeVertices:
         return self._solver.strain(self._x)
 
     def stepped(self, residuals: Sequence[Residuals], stiffness: float, held: float = 1.0) -> FreeVertices:
-        return replace(self, _x=self._solver.step(self._x, residuals, stiffness))
+        """With Nesterov's momentum, since the surface slides the same way for many steps."""
+        x = solved = self._solver.step(self._x, residuals, stiffness)
+        if self._momenta and self._solved is not None:
+            x = solved + self._momenta[0] * (solved - self._solved)
+        return replace(self, _x=x, _momenta=self._momenta[1:], _solved=solved)

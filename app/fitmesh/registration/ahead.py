@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Callable
 
-from fitmesh.registration.parameters import LARGE, MIDDLE
+from fitmesh.registration.parameters import LARGE, MIDDLE, VERTEX_SAMPLES
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.threads import thread_pool
 
@@ -28,8 +28,10 @@ def working_ahead(pair: Pair) -> Iterator[Callable[[Task], Task]]:
     template, target = pair.template, pair.target
     try:
         # All of these are cached, so the stages find them done.
+        ahead(lambda: template.opened)
         ahead(lambda: (template.graph(MIDDLE).pooling, target.samples(MIDDLE.samples)))
         ahead(lambda: (template.graph(LARGE).pooling, target.samples(LARGE.samples)))
+        ahead(lambda: (template.eyes, target.samples(VERTEX_SAMPLES)))
         ahead(lambda: template.crossings)
         ahead(lambda: target.crossings)
         yield ahead

@@ -152,7 +152,7 @@ class OnTriangles(OnScan):
         pair = self._scene.pair
         self._radius, self._either_side = 0.0, pair.target.is_cloud
         self._stride = 4 * len(self._source.points) // self._count + 1
-        self._threads = max(pair.threads - 1, 1)  # One still works ahead.
+        self._threads = pair.threads
 
     def _searched(self) -> Samples:
         return on_device(self._scene.surface, self._device)
@@ -184,7 +184,6 @@ class OnFreeVertices(OnTriangles):
     def _configure(self) -> None:
         self._count = max(VERTEX_SAMPLES, 2 * len(self._source.points))
         super()._configure()
-        self._threads = self._scene.pair.threads
 
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         """A mesh has no measured noise. What the fit cannot reach stands in for it: flat faces, and finer detail."""

@@ -24,8 +24,8 @@ from fitmesh.registration.preprocess.pair import Pair, prepare_pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.prior import completed, in_the_model, reweighted
 from fitmesh.registration.records import Fit, Landmarks, ShapePrior, Watcher
-from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, vertex_solver
-from fitmesh.registration.stages import ANCHORED, BLINKED, COARSE
+from fitmesh.registration.refinement import on_graph, on_vertices, posed_by_own_terms, pulls_gradually, vertex_solver
+from fitmesh.registration.stages import ANCHORED, BLINKED, BRISK, COARSE
 from fitmesh.registration.terms import Settings
 from fitmesh.registration.threads import limited, thread_count, torch_limited
 from fitmesh.registration.tracking import steadied
@@ -87,7 +87,8 @@ def _register(
         # Bring a large graph onto the target's triangles, and again if that shows the eyelids to be elsewhere.
         with journal.stage("coarse"):
             posed = posed_by_own_terms(registration, settings)
-            posed, coarse = (posed, COARSE) if posed.scene.track is None else (posed.outside_only(), ANCHORED)
+            coarse = COARSE if pulls_gradually(posed.scene, settings) else BRISK
+            posed, coarse = (posed, coarse) if posed.scene.track is None else (posed.outside_only(), ANCHORED)
             registration = journal.follow(on_graph(posed, coarse, settings, device))
             if blinking := with_lids(registration):
                 posed, registration = blinking, journal.follow(on_graph(blinking, BLINKED, settings, device))

@@ -20,16 +20,20 @@ from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.lids import with_eyeballs_behind
 from fitmesh.registration.options import Options, SolverOptions
-from fitmesh.registration.parameters import ICP, SMALL, VERTEX_SAMPLES
+from fitmesh.registration.parameters import ICP, LARGE, SMALL
 from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.stages import FINE, STIFF
-from fitmesh.registration.state import Registration
+from fitmesh.registration.state import Registration, Scene
 from fitmesh.registration.terms import DEFAULTS, Settings
 from fitmesh.registration.untangling import untangled
 from fitmesh.solvers.local_global import LocalGlobal
 
 TRACKED_STEPS = 4  # A track has the detail already, and further steps would undo its sliding.
+MOMENTUM, SETTLING = 0.7, 2  # The default solver has this momentum, but for so many last steps.
+# The default solver's steps, by the source's vertices. A step is cheap on few, and gains little on many.
+STEPS = {2500: FINE.steps, 5000: 9, 20_000: 9, 50_000: 6}
+ROUNDS = 40  # Of Adam or L-BFGS.
 
 
 def on_graph(
@@ -41,6 +45,11 @@ def on_graph(
     deformation = template.graph(stage.resolution).taking_over(start.deformation).resized(resize)
     scene = replace(scene, placement=Similarity(resize).after(scene.placement))
     return nonrigid_icp(Registration(scene, skinned_on(device, deformation), start.overlap), stage, settings, device)
+
+
+def pulls_gradually(scene: Scene, settings: Settings) -> bool:
+    """Whether there are colours or own terms. Their linearisation holds for a short way, so they need many steps."""
+    return bool(scene.pair.painted or settings.own)
 
 
 def posed_by_own_terms(start: Registration, settings: Settings) -> Registration:
@@ -67,13 +76,19 @@ def on_vertices(
     mesh, coarser = on_device(template.surface, device), start.deformation
     fans = Fans(*map(device.array, template.surface.fans))
 
-    def free(vertices: np.ndarray) -> FreeVertices:
-        return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device)
-
-    spare = 0  # These steps are taken only while the surface still moves.
+    spare, momenta = 0, []  # Spare steps are taken only while the surface still moves.
+    is_tracked, is_gradual = start.scene.track is not None, pulls_gradually(start.scene, settings)
     if options.solver == SolverOptions():
-        steps = steps if start.scene.track is None else TRACKED_STEPS
+        steps = TRACKED_STEPS if is_tracked else min(2 * steps, FINE.steps) if is_gradual else steps
         spare = steps // 2
+    if isinstance(solver, LocalGlobal):
+        # A track knows how the surface has slid.
+        solver = solver.sliding(_are_in_target(start.scene, positions) & (not is_tracked))
+        momenta = [] if is_tracked or is_gradual else [MOMENTUM] * (steps - SETTLING)
+
+    def free(vertices: np.ndarray) -> FreeVertices:
+        return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device, tuple(momenta))
+
     start = start.with_(free(_with_regions_restored(template, positions)))
     for state in nonrigid_icp(start, replace(FINE, steps=steps - spare, patience=spare), settings, device):
         yield state
@@ -95,13 +110,21 @@ def vertex_solver(template: Template, options: Options, device: Device) -> tuple
     # The graph has placed the stiff regions. The skin is now too soft to keep one from sliding to a likelier spot.
     held = np.isin(rest.numbers, np.concatenate([template.fixed, *template.stiff]))
     if solver.name == "newton":
-        # On a dense mesh a step reaches less far, so more steps gain little.
-        steps = int(np.clip(FINE.steps * VERTEX_SAMPLES // len(held), FINE.steps // 3, FINE.steps))
-        return LocalGlobal(arap, held, device), solver.iterations or steps
+        steps = round(np.interp(len(held), list(STEPS), list(STEPS.values())))
+        return LocalGlobal(arap, template.graph(LARGE).skinning, held, device), solver.iterations or steps
     from fitmesh.solvers.descent import ROUND, Descent  # It imports torch.
 
-    iterations = solver.iterations or 2 * ROUND * FINE.steps
+    iterations = solver.iterations or ROUNDS * ROUND
     return Descent(arap, held, rest.areas, solver.name, iterations, solver.step), -(-iterations // ROUND)
+
+
+def _are_in_target(scene: Scene, positions: np.ndarray) -> np.ndarray:
+    """(N,) all vertices but those of a cavity that the target lacks. That hangs by its rim alone, and only the graph's
+    struts know where it lies."""
+    hidden, tree = scene.pair.template.hidden, scene.surface.tree
+    found, inner = ~hidden, floats(positions[hidden])
+    found[hidden] = scene.pair.target.hidden[tree.corners(tree.nearest(inner, inner, 0.0))].any(1)
+    return found
 
 
 def _with_regions_restored(template: Template, vertices: np.ndarray) -> np.ndarray:

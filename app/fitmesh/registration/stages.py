@@ -26,6 +26,7 @@ RESETTLED = Stage(MIDDLE, OnScan, _ROUGH, (SOFT, SOFT), 3)  # and settles it, to
 # These refine the winner.
 STIFF = Stage(MIDDLE, OnScan, (*_ROUGH, t.own_posing), (FAR, FAR), 10)  # Shows how own terms would pose the source.
 COARSE = Stage(LARGE, OnTriangles, (*_EXACT, t.borders, t.curvature, t.colours, *_HELD), (1.5 * SOFT, CLOSE), 12, 3)
+BRISK = replace(COARSE, steps=6, patience=2)  # It will do without colours and own terms.
 BLINKED = replace(COARSE, matcher=OnFrame, scales=(CLOSE, CLOSE / 2), steps=5)  # Settles a lid that was closed.
 
 # These follow a take: two with the frame before as the rest shape, and the last with the reference frame. Both have
@@ -37,5 +38,5 @@ ANCHORED = replace(TRACKING, terms=(*TRACKING.terms, t.own), scales=(SOFT / 2, 2
 
 # The per-vertex solvers hold the fixed vertices exactly, and their bending term does the work of curvature.
 FINE = Stage(
-    LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.fine_colours, t.landmarks), (FINEST, FINEST), 20
+    LARGE, OnFreeVertices, (*_EXACT, t.held_borders, t.normals, t.fine_colours, t.landmarks), (FINEST, FINEST), 18
 )
