@@ -189,7 +189,7 @@ class Fitter:
         """The landmarks that guide the fit, and the fit."""
         from fitmesh.registration.editing.refining import refined
         from fitmesh.registration.pipeline import register
-        from fitmesh.registration.preprocess.template import prepare_template
+        from fitmesh.registration.preprocess.source import prepare_template
         from fitmesh.registration.threads import limited, thread_count
 
         if self._template is None:

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "fit/arrays.h"
-#include "fit/k_nearest.h"
+#include "fit/within.h"
 #include "fit/widest.h"
 
 namespace fitmesh {

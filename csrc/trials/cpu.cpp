@@ -1,6 +1,5 @@
 // The CPU launcher of kernels.h: one thread a trial, with the widest vector instructions.
-#include "fit/packets.h"
-#include "fit/widest.h"
+#include "fit/cpu_search.h"
 #include "trials/kernels.h"
 #include "trials/steps.h"
 
@@ -25,11 +24,7 @@ struct Alone {
     for (int32_t i = 0; i < count; ++i) item(i, [](int32_t) { return true; });
   }
 
-  // Out of line, since a trial searches in many places.
-  FITMESH_OUT_OF_LINE void search(int32_t count, const Nearest& search, const int32_t* order) const {
-    if (search.tree.corners == 1 && search.tree.levels > 1) return for_each((count + kSlots - 1) / kSlots, count, 1, NearestPoints{search, count, order});
-    for_each(count, count + 1, 1, search);
-  }
+  void search(int32_t count, const Nearest& search, const int32_t* order) const { search_on_cpu(search, count, 1, order); }
 };
 
 struct Launcher {

@@ -17,7 +17,7 @@ from fitmesh.geometry.surface import rows
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Votes
 from fitmesh.registration.parameters import FINEST, ICP, NEAR, VERTEX_SAMPLES, Resolution
-from fitmesh.registration.state import Registration
+from fitmesh.registration.state import Registration, Scene
 
 MEDIAN_MISS = NormalDist().inv_cdf(0.75)  # Of Gaussian noise, in standard deviations.
 
@@ -46,12 +46,22 @@ class OnSamples(Matcher):
         template = start.scene.pair.template
         self._scene, self._device = start.scene, device
         self._source, self._count = template.graph(resolution).samples, resolution.samples
-        self._radius = (template.area / self._count / np.pi) ** 0.5  # A sample stands for a disc of the surface.
+        self._radius = self.radius(start.scene, resolution)
         self._is_stiff = device.array(template.firmness > 1) if template.stiff else None
         self._configure()
         self._probes = slice(None, None, self._stride)
         self._host_probes = self._source.part(self._probes, self._source.areas[self._probes])
         self._sample()
+
+    @staticmethod
+    def radius(scene: Scene, resolution: Resolution) -> float:
+        """A sample stands for a disc of the surface."""
+        return float(scene.pair.template.area / resolution.samples / np.pi) ** 0.5
+
+    @classmethod
+    def most_likely(cls, scene: Scene) -> float:
+        """No partner has a higher chance."""
+        return cls._certain if scene.pair.target.is_wide_open else 1.0
 
     def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
         """In the search, a unit of difference in normals is worth a distance of one scale."""
@@ -77,8 +87,7 @@ class OnSamples(Matcher):
         return self._points
 
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
-        pair = self._scene.pair
-        if pair.may_be_partial or pair.template.ignored.any() or len(pair.target.piece_areas) > 1:
+        if self._scene.pair.may_lack_partners:
             own, others = _votes(forth, usual, self._stride), _votes(back, usual, self._scene.area_ratio)
             self.overlap = self.overlap[0].estimated(own, others), self.overlap[1].estimated(others, own)
             self._read_chances()
@@ -130,7 +139,7 @@ class OnSamples(Matcher):
 
     def _read_chances(self) -> None:
         source, target = self.overlap
-        most = self._certain if self._scene.pair.target.is_wide_open else 1.0
+        most = self.most_likely(self._scene)
         self._chances = [
             self._device.array(most * chances)
             for chances in (source.at(self._host_probes), target.at(self._host_points))
@@ -152,7 +161,7 @@ class OnTriangles(OnScan):
         pair = self._scene.pair
         self._radius, self._either_side = 0.0, pair.target.is_cloud
         self._stride = 4 * len(self._source.points) // self._count + 1
-        self._threads = max(pair.threads - 1, 1)  # One still works ahead.
+        self._threads = pair.threads
 
     def _searched(self) -> Samples:
         return on_device(self._scene.surface, self._device)
@@ -184,7 +193,6 @@ class OnFreeVertices(OnTriangles):
     def _configure(self) -> None:
         self._count = max(VERTEX_SAMPLES, 2 * len(self._source.points))
         super()._configure()
-        self._threads = self._scene.pair.threads
 
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         """A mesh has no measured noise. What the fit cannot reach stands in for it: flat faces, and finer detail."""

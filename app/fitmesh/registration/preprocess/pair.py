@@ -83,6 +83,11 @@ class Pair:
         return self.may_be_part or self.target.is_open
 
     @cached
+    def may_lack_partners(self) -> bool:
+        """Whether the overlap has to be estimated."""
+        return bool(self.may_be_partial or self.template.ignored.any() or len(self.target.piece_areas) > 1)
+
+    @cached
     def may_be_part(self) -> bool:
         """Whether the source may be a part of the target: it is open, or the target is a crowd of pieces."""
         largest = np.sort(self.target.piece_areas)[-self.template.pieces.count :]
@@ -100,7 +105,7 @@ class Pair:
 
     def opened(self) -> Pair:
         """With the flat caps of both sides taken for cuts, or itself if there are none."""
-        template, target = self.template.opened, opened(self.target)
+        target, template = opened(self.target), self.template.opened  # Another thread may be at the template's.
         if template is self.template and target is self.target:
             return self
         return replace(self.onto(target), template=template, is_cut=True)

@@ -66,20 +66,17 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
 
 
 def _surface(start: Registration, stage: Stage, terms: list[Term]) -> SimpleNamespace:
-    scene, template, count = start.scene, start.scene.pair.template, stage.resolution.samples
+    scene, template, resolution = start.scene, start.scene.pair.template, stage.resolution
     term = next((term for term in terms if isinstance(term, SurfaceDistance)), SurfaceDistance(0, 0, 0))
     source, target, certain = NO_SAMPLES, NO_SAMPLES, 1.0
     if issubclass(stage.matcher, OnSamples):
-        source, target = map(
-            sample_arrays, (template.graph(stage.resolution).samples, scene.samples(count, start.overlap[1]))
-        )
-        certain = stage.matcher._certain if scene.pair.target.is_wide_open else 1.0
-    pair = scene.pair
+        sides = template.graph(resolution).samples, scene.samples(resolution.samples, start.overlap[1])
+        (source, target), certain = map(sample_arrays, sides), stage.matcher.most_likely(scene)
     return SimpleNamespace(
         source=source,
         target=target,
         firmness=floats(template.firmness) if template.stiff else NO_FLOATS,
-        radius=(template.area / count / np.pi) ** 0.5,
+        radius=OnSamples.radius(scene, resolution),
         certain=certain,
         outlying=ICP.outlying,
         finest=FINEST,
@@ -89,10 +86,7 @@ def _surface(start: Registration, stage: Stage, terms: list[Term]) -> SimpleName
         friction=term.friction,
         plane_kernel=list(KERNELS).index(term.plane_kernel),
         point_kernel=list(KERNELS).index(term.point_kernel),
-        estimates=bool(
-            source is not NO_SAMPLES
-            and (pair.may_be_partial or template.ignored.any() or len(pair.target.piece_areas) > 1)
-        ),
+        estimates=source is not NO_SAMPLES and scene.pair.may_lack_partners,
     )
 
 

@@ -1,7 +1,7 @@
 // The points of a tree near a query, by position alone. This spares a fit the import of scipy.spatial.
 #pragma once
 
-#include <algorithm>
+#include <utility>
 
 #include "fit/search.h"
 
@@ -31,33 +31,5 @@ void for_points_within(const Tree& tree, Vec3 query, float radius, const Body& b
     }
   }
 }
-
-struct KNearest {
-  Tree tree;
-  Vec3 query;
-  int k;
-  int32_t* found;  // Vertex numbers, the nearest first,
-  float* squares;  // and their squared distances.
-
-  void operator()() const {
-    std::fill_n(found, k, 0), std::fill_n(squares, k, kFar);
-    visit(tree.levels - 1, 0);
-  }
-
-  void visit(int level, int64_t index) const {
-    float bound[kSlots];
-    squared_gaps(tree.nodes[tree.first[level] + index], query, bound);
-    for (int s = least_slot(bound); bound[s] < squares[k - 1]; s = least_slot(bound)) {
-      if (level) {
-        visit(level - 1, index * kSlots + s);
-      } else {
-        int at = k - 1;
-        for (; at && squares[at - 1] > bound[s]; --at) squares[at] = squares[at - 1], found[at] = found[at - 1];
-        squares[at] = bound[s], found[at] = tree.elements[index * kSlots + s];
-      }
-      bound[s] = kFar;
-    }
-  }
-};
 
 }  // namespace fitmesh::fit
