@@ -22,7 +22,7 @@ from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.lids import with_eyeballs_behind
 from fitmesh.registration.options import Options, SolverOptions
-from fitmesh.registration.parameters import ICP, LARGE, SMALL, Resolution
+from fitmesh.registration.parameters import ICP, LARGE, SMALL, VERTEX_SAMPLES, Resolution
 from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.stages import FINE, STIFF
@@ -33,8 +33,6 @@ from fitmesh.solvers.local_global import LocalGlobal
 
 TRACKED_STEPS = 4  # A track has the detail already, and further steps would undo its sliding.
 MOMENTUM, SETTLING = 0.7, 2  # The default solver has this momentum, but for so many last steps.
-# The default solver's steps, by the source's vertices. A step is cheap on few, and gains little on many.
-STEPS = {2500: FINE.steps, 5000: 9, 20_000: 9, 50_000: 6}
 ROUNDS = 40  # Of Adam or L-BFGS.
 
 
@@ -86,7 +84,7 @@ def on_vertices(
     spare, momenta = 0, []  # Spare steps are taken only while the surface still moves.
     is_tracked, is_gradual = start.scene.track is not None, pulls_gradually(start.scene, settings)
     if options.solver == SolverOptions():
-        steps = TRACKED_STEPS if is_tracked else min(2 * steps, FINE.steps) if is_gradual else steps
+        steps = TRACKED_STEPS if is_tracked else _steps(template, is_gradual)
         spare = steps // 2
     if isinstance(solver, LocalGlobal):
         # A track knows how the surface has slid.
@@ -117,12 +115,17 @@ def vertex_solver(template: Template, options: Options, device: Device) -> tuple
     # The graph has placed the stiff regions. The skin is now too soft to keep one from sliding to a likelier spot.
     held = np.isin(rest.numbers, np.concatenate([template.fixed, *template.stiff]))
     if solver.name == "newton":
-        steps = round(np.interp(len(held), list(STEPS), list(STEPS.values())))
-        return LocalGlobal(arap, template.graph(LARGE).skinning, held, device), solver.iterations or steps
+        return LocalGlobal(arap, template.graph(LARGE).skinning, held, device), solver.iterations or _steps(template)
     from fitmesh.solvers.descent import ROUND, Descent  # It imports torch.
 
     iterations = solver.iterations or ROUNDS * ROUND
     return Descent(arap, held, rest.areas, solver.name, iterations, solver.step), -(-iterations // ROUND)
+
+
+def _steps(template: Template, is_gradual: bool = False) -> int:
+    """Of the default solver. A step is cheap on few vertices, and gains little on many. With momentum, few will do."""
+    vertices = VERTEX_SAMPLES if is_gradual else VERTEX_SAMPLES // 8
+    return int(np.clip(FINE.steps * vertices // len(template.surface.points), FINE.steps // 3, FINE.steps))
 
 
 def _are_in_target(scene: Scene, positions: np.ndarray) -> np.ndarray:
