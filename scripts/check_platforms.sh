@@ -10,12 +10,19 @@ work=$(realpath -m "${1:-$(mktemp -d)}")
 cd "$(dirname "$0")/.."
 version=$(python -c "import sys; print('%d.%d' % sys.version_info[:2])")
 
+build_parts() {
+  local folder=$1
+  shift
+  cmake -S csrc -B "$folder" -G Ninja --log-level=WARNING -DFITMESH_CUDA=OFF -DPython_EXECUTABLE="$(command -v python)" "$@"
+  cmake --build "$folder" | tail -n 30
+}
+
+# The parts that do not run here only have to compile and link, which is quicker with little optimisation.
 build() {
   local name=$1
   shift
-  cmake -S csrc -B "$work/$name" -G Ninja --log-level=WARNING -DFITMESH_CUDA=OFF "-DFITMESH_PARTS=ops;fit;trials;visuals;io;check" \
-    -DPython_EXECUTABLE="$(command -v python)" "$@"
-  cmake --build "$work/$name" | tail -n 30
+  build_parts "$work/$name" "-DFITMESH_PARTS=ops;check" "$@"
+  build_parts "$work/$name-rest" "-DFITMESH_PARTS=fit;trials;visuals;io" -DCMAKE_CXX_FLAGS_RELEASE=-O0 "$@"
 }
 
 # This machine's Python headers serve, since both systems have 64-bit pointers and longs.

@@ -27,8 +27,11 @@ class Front {
  public:
   Front(const In<int32_t>& offsets, const In<int32_t>& ends, const In<float>& lengths)
       : offsets_(offsets.data()), ends_(ends.data()), lengths_(lengths.data()), buckets_(1),
-        lowering_(offsets.size()),
-        per_length_(float(2 * lengths.size() / (std::accumulate(lengths_, lengths_ + lengths.size(), 0.0) + 1e-30))) {}
+        per_length_(float(2 * lengths.size() / (std::accumulate(lengths_, lengths_ + lengths.size(), 0.0) + 1e-30))) {
+    int32_t degree = 0;  // Edges may repeat, so it can exceed the number of vertices.
+    for (size_t v = 1; v < offsets.size(); ++v) degree = std::max(degree, offsets_[v] - offsets_[v - 1]);
+    lowering_.resize(degree + 1);
+  }
 
   // Lowers `distance` from `seed` on, and stops where it cannot. Calls lowered(v) at least once for each such vertex.
   template <class Lowered>

@@ -43,7 +43,7 @@ void overlaps(In<int32_t> followed, In<float> weights, In<float> areas, In<float
     for (int a = 0; a < kFollowed; ++a) {
       for (int b = 0; b < a; ++b) {
         const double overlap = double(std::sqrt(weight[a] * weight[b])) * areas.data()[v];
-        if (!(overlap > 0)) continue;
+        if (!(overlap > 0) || node[a] == node[b]) continue;  // Both ends of a tie may follow one node.
         int32_t& row = rows.data()[std::min(node[a], node[b]) * nodes + std::max(node[a], node[b])];
         double* sum = sums.data() + width * (row = row ? row : ++taken);
         for (size_t d = 0; d < width; ++d) sum[d] += overlap * value[d];

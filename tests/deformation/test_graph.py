@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from fit_samples import SOURCE, pair_of
+from fit_samples import SOURCE, ball, joined, pair_of
 from fitmesh.energies.distances import PointConstraints, PointDistance
 from fitmesh.energies.interface import Iteration
+from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import Similarity
 from fitmesh.registration.parameters import LARGE, MIDDLE, SMALL
 
@@ -51,3 +52,11 @@ def test_gauss_newton_carries_the_motion_of_a_few_points_to_every_vertex():
         deformation = deformation.stepped(list(term.residuals(Iteration(deformation, [], 1.0))), 0.1)
     np.testing.assert_allclose(deformation.positions(), MOTION(REST), atol=1e-4)
     np.testing.assert_allclose(start.positions(), REST, atol=1e-6)
+
+
+def test_a_source_of_more_pieces_than_nodes_has_no_link_from_a_node_to_itself():
+    bead, random = ball(12), np.random.default_rng(0)
+    places = np.argwhere(np.ones((30, 30, 1))) * (1, 1.1, 0) + random.uniform(0, (0, 0, 0.6), (900, 3))
+    source = joined(*(Shape(bead.vertices * random.uniform(0.2, 0.4, 3) + place, bead.faces) for place in places))
+    graph = pair_of(source, source).template.graph(SMALL)
+    assert (graph.links[:, 0] < graph.links[:, 1]).all() and graph.at_rest().strain() < 1e-3

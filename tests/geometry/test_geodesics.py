@@ -20,6 +20,11 @@ def test_distances_agree_with_scipy():
     np.testing.assert_allclose(PATHS.all_distances(), EXPECTED, atol=1e-5)
 
 
+def test_a_vertex_may_have_more_edges_than_there_are_vertices():
+    pairs = np.tile([[0, 1], [0, 2]], (500_000, 1))
+    np.testing.assert_allclose(Paths(pairs, np.ones(len(pairs)), 3).distances(np.arange(2)), [[0, 1, 1], [1, 0, 2]])
+
+
 def test_of_a_repeated_pair_the_shortest_span_counts():
     pairs, length = np.vstack([PAIRS, PAIRS, PAIRS[:, ::-1]]), spans(POINTS, PAIRS)
     paths = Paths(pairs, np.r_[1.1 * length, length, 1.2 * length], 400)

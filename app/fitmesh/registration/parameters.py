@@ -20,6 +20,7 @@ VERTEX_SAMPLES = 2 * LARGE.samples  # Of the target, once every vertex is free.
 FAR, NEAR, SETTLED, CHOSEN, SOFT = (0.1 / 2**halvings for halvings in range(5))
 CLOSE, FINEST = 0.0022, 0.0003
 
+BENT = 0.1  # From this strain of a graph on, the target may be in another pose.
 TURN = 0.02  # When candidates are compared, a unit of difference in normals is worth this distance.
 MISSED, OUTLIER = 0.04, 0.06  # A landmark is missed by this distance, and contradicts an answer by that.
 

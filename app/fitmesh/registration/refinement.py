@@ -22,7 +22,7 @@ from fitmesh.native.lists import Fans
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.lids import with_eyeballs_behind
 from fitmesh.registration.options import Options, SolverOptions
-from fitmesh.registration.parameters import ICP, LARGE, SMALL, VERTEX_SAMPLES, Resolution
+from fitmesh.registration.parameters import BENT, ICP, LARGE, SMALL, VERTEX_SAMPLES, Resolution
 from fitmesh.registration.preprocess.pieces import members
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.stages import FINE, STIFF
@@ -87,9 +87,11 @@ def on_vertices(
         steps = TRACKED_STEPS if is_tracked else _steps(template, is_gradual)
         spare = steps // 2
     if isinstance(solver, LocalGlobal):
-        # A track knows how the surface has slid.
-        solver = solver.sliding(_are_in_target(start.scene, positions) & (not is_tracked))
-        momenta = [] if is_tracked or is_gradual else [MOMENTUM] * (steps - SETTLING)
+        # A track knows how the surface has slid, and an own term's curvature is known only for short moves.
+        solver = solver.sliding(_are_in_target(start.scene, positions) & (not (is_tracked or settings.own)))
+        # Momentum makes up for few steps, or untwists what a pose has twisted. Else it would only magnify noise.
+        is_far = steps < FINE.steps or coarser.strain() > BENT
+        momenta = [MOMENTUM] * (steps - SETTLING) * (is_far and not is_tracked and not is_gradual)
 
     def free(vertices: np.ndarray) -> FreeVertices:
         return FreeVertices(device.array(floats(vertices)), mesh, fans, coarser, solver, device, tuple(momenta))

@@ -11,7 +11,7 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.records import Fit, Landmarks
 
 # The version of the method. A release whose fits differ from the last one's raises it, so that no batch mixes the two.
-METHOD = 3
+METHOD = 4
 
 
 @dataclass(frozen=True)

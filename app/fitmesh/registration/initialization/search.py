@@ -36,6 +36,7 @@ from fitmesh.registration.initialization.limbs import reaching_limbs
 from fitmesh.registration.initialization.mirror import NEVER, handicap, is_plainly_symmetric
 from fitmesh.registration.initialization.placements import parts, small_parts, wholes
 from fitmesh.registration.initialization.rigid_ends import settled_ends
+from fitmesh.registration.parameters import BENT
 from fitmesh.registration.preprocess.pair import Pair
 from fitmesh.registration.preprocess.template import Template
 from fitmesh.registration.threads import thread_pool
@@ -50,7 +51,7 @@ HOPELESS = 0.3  # A candidate that costs this much more than the best is neither
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
 VIEWS = 4  # Costly moves serve this many pairs at most: both hands, each with and without cuts.
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
-BENT, MISFIT = 0.1, 0.35  # The target may be in another pose from this strain on, or this misfit.
+MISFIT = 0.35  # The target may be in another pose from this misfit on, as from the strain BENT.
 COVERED = 0.98  # From this overlap on, neither side goes on beyond the other.
 CRUSHED = 0.3  # One side may be a fragment that was closed, from this curvature measure on.
 
