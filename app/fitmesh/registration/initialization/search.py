@@ -49,6 +49,7 @@ ROUNDS, GAIN = 3, 0.003  # Of all moves. A round in which the least cost falls b
 HOPELESS = 0.3  # A candidate that costs this much more than the best is neither varied nor promoted.
 # After the best, each parent and each finalist differs from the earlier ones by this mean distance.
 PARENTS, FINALISTS = (0.03, 0.1), (0.002, 0.006, 0.008, 0.012, 0.04)
+SAME = 0.01  # Two trials of one hypothesis end about this far apart.
 VIEWS = 4  # Costly moves serve this many pairs at most: both hands, each with and without cuts.
 ASTRAY, UNLIKE = 0.002, 0.2  # A candidate is flawed from this share that misfits grossly, or this curvature measure.
 MISFIT = 0.35  # The target may be in another pose from this misfit on, as from the strain BENT.
@@ -62,6 +63,10 @@ class Move(NamedTuple):
     propose: Callable[[Candidate, Candidates], Iterable[Hypothesis]]  # From a parent, and all candidates so far.
     parents: Callable[[Candidates], Candidates]  # Each is varied once by this move.
     applies: Callable[[Candidate], bool]  # Is asked of the best candidate.
+    same: float = 0.0  # Parents this near each other would have the same children. Some moves give others each time.
+
+    def repeats(self, parent: Candidate, earlier: Candidate) -> bool:
+        return parent is earlier or (parent.pair is earlier.pair and parent.distance(earlier) < self.same)
 
 
 class Outcome(NamedTuple):
@@ -113,11 +118,11 @@ SEEDS: list[Seed] = [given, wholes, parts, small_parts]
 MOVES = [
     Move(geodesic_maps, first_of_each_pair, is_flawed),
     Move(assembled_parts, best_of_each_pair, may_be_posed),
-    Move(symmetric_maps, the_best, may_be_posed),
+    Move(symmetric_maps, the_best, may_be_posed, SAME),
     Move(propagated_maps, best_few, may_be_posed),
-    Move(spectrally_relaxed, best_few, may_be_posed),
-    Move(matched_extremities, best_few, may_be_posed),
-    Move(reaching_limbs, best_few, may_be_posed),
+    Move(spectrally_relaxed, best_few, may_be_posed, SAME),
+    Move(matched_extremities, best_few, may_be_posed, SAME),
+    Move(reaching_limbs, best_few, may_be_posed, SAME),
     Move(crossover, best_few, is_flawed),
 ]
 
@@ -144,12 +149,12 @@ def explored(
 ) -> list[Candidate]:
     first = _tried([propose(hand) for hand in hands for propose in seeds], pool, hands[0].device)
     candidates = [one for one in first if not is_needlessly_cut(one)] or first
-    varied: set[tuple[Move, Candidate]] = set()
+    varied: dict[Move, list[Candidate]] = {move: [] for move in moves}
     for _ in range(rounds):
         before = ranked(candidates)[0]
         for move in (move for move in moves if move.applies(ranked(candidates)[0])):
-            parents = [parent for parent in move.parents(candidates) if (move, parent) not in varied]
-            varied |= {(move, parent) for parent in parents}
+            parents = [one for one in move.parents(candidates) if not any(move.repeats(one, o) for o in varied[move])]
+            varied[move] += parents
             children = _tried([move.propose(parent, candidates) for parent in parents], pool, hands[0].device)
             allowed = (child for child in children if not (child.pair.prealigned and child.is_turned_round))
             candidates.extend(child for child in allowed if not is_needlessly_cut(child))
