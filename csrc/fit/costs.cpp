@@ -1,12 +1,10 @@
 // The loops of the search for a start that run over all pairs of cells, samples or placed parts.
-#include <nanobind/stl/tuple.h>
-
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "fit/arrays.h"
-#include "fit/product_space.h"
+#include "fit/nearest_rows.h"
 #include "fit/widest.h"
 
 namespace fitmesh {
@@ -128,22 +126,6 @@ void nearest_rows(In<float> queries, In<float> descriptors, Out<int32_t> found) 
   });
 }
 
-// The points, normals and eigenfunctions of a surface's cells.
-using Spectral = std::tuple<In<float>, In<float>, In<float>>;
-
-void product_space_pairs(const Spectral& source, const Spectral& target, float normal_weight, In<float> weights, bool is_first,
-                         Out<int32_t> forth, Out<int32_t> back) {
-  const auto cells = [](const Spectral& side) {
-    const auto& [points, normals, functions] = side;
-    return SpectralCells{int(points.shape(0)), vectors(points.data()), vectors(normals.data()), functions.data(), int(functions.shape(1))};
-  };
-  const ProductSpace space{cells(source), cells(target), normal_weight, forth.data(), back.data()};
-  run_widest([&] {
-    if (is_first) space.match_in_space();
-    space.match_by_functions(weights.data(), std::min<int>(weights.size(), ProductSpace::kMostFunctions));
-  });
-}
-
 }  // namespace
 
 void bind_costs(nb::module_& module) {
@@ -155,8 +137,6 @@ void bind_costs(nb::module_& module) {
   module.def("labellings", &labellings, exact("firsts"), exact("unary"), exact("pairwise"), exact("starts"), exact("labels"),
              exact("energies"), WithoutGil());
   module.def("nearest_rows", &nearest_rows, exact("queries"), exact("descriptors"), exact("found"), WithoutGil());
-  module.def("product_space_pairs", &product_space_pairs, exact("source"), exact("target"), nb::arg("normal_weight"), exact("weights"),
-             nb::arg("is_first"), exact("forth"), exact("back"), WithoutGil());
 }
 
 }  // namespace fitmesh

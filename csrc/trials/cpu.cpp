@@ -1,5 +1,6 @@
 // The CPU launcher of kernels.h: one thread a trial, with the widest vector instructions.
 #include "fit/cpu_search.h"
+#include "fit/nearest_rows.h"
 #include "trials/kernels.h"
 #include "trials/steps.h"
 
@@ -25,6 +26,11 @@ struct Alone {
   }
 
   void search(int32_t count, const Nearest& search, const int32_t* order) const { search_on_cpu(search, count, 1, order); }
+
+  // Each distance serves both ways.
+  FITMESH_OUT_OF_LINE void pair(const MutualNearest& n) const {
+    run_widest([&] { Descriptors(n.columns, n.column_count, n.width).nearest<true>(n.rows, n.row_count, n.forth, n.back); });
+  }
 };
 
 struct Launcher {

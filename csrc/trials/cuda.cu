@@ -58,6 +58,8 @@ struct ThreadBlock {
   FITMESH_HD void search(int32_t count, const Nearest& search, const int32_t* order) const {
     each(count, [&](int32_t i) { search(order ? order[i] : i); });
   }
+
+  FITMESH_HD void pair(const MutualNearest& nearest) const { each(nearest.row_count + nearest.column_count, nearest); }
 };
 
 template <class Job>

@@ -1,7 +1,7 @@
 // A whole stage of non-rigid ICP on samples: the native twin of `nonrigid_icp` in registration/icp.py.
 #pragma once
 
-#include "trials/terms.h"
+#include "trials/product_space.h"
 
 namespace fitmesh::fit {
 
@@ -14,6 +14,7 @@ class Icp {
     SurfaceArrays surface;
     PointArrays points;
     BorderArrays borders;
+    SpectralArrays cells;
     Input<float, 3> schedule;
     int steps;  // From this many on, the stage ends once the surface is at rest.
     float at_rest, stragglers, least_share;
@@ -24,13 +25,13 @@ class Icp {
     template <class Visit>
     void fields(const Visit& visit) {
       visit("graph", graph), visit("own", own), visit("other", other), visit("surface", surface), visit("points", points);
-      visit("borders", borders), visit("schedule", schedule), visit("steps", steps), visit("at_rest", at_rest);
+      visit("borders", borders), visit("cells", cells), visit("schedule", schedule), visit("steps", steps), visit("at_rest", at_rest);
       visit("stragglers", stragglers), visit("least_share", least_share), visit("poses", poses);
       visit("energies", energies), visit("ending", ending);
     }
 
     void check() const {
-      graph.check(), own.check(), other.check(), points.check();
+      graph.check(), own.check(), other.check(), points.check(), cells.check(schedule.size);
       surface.source.check(), surface.target.check(), borders.source.check(), borders.target.check();
       poses.exactly((schedule.size + 1) * graph.areas.size), energies.exactly(schedule.size), ending.exactly(2);
       if (surface.estimates && !(own.influence.size && other.influence.size)) throw std::invalid_argument("influence is empty");
@@ -39,13 +40,13 @@ class Icp {
 
   FITMESH_HD Icp(const Job& job, Room& room)
       : job_(job), graph_(job.graph, room), posed_(job.graph.skin, room), surface_(job.surface, job.own, job.other, room),
-        points_(job.points, room), borders_(job.borders, room), samples_(job.surface.source.size()),
-        count_(samples_ + job.borders.source.size() + 3 * int32_t(job.points.goals.size)), pulls_(room.take<Pull>(count_)),
-        before_(room.take<Vec3>(samples_)) {}
+        points_(job.points, room), borders_(job.borders, room), cells_(job.cells, room), samples_(job.surface.source.size()),
+        count_(samples_ + job.borders.source.size() + int32_t(3 * job.points.goals.size + job.cells.seeds.size)),
+        pulls_(room.take<Pull>(count_)), before_(room.take<Vec3>(samples_)) {}
 
   template <class Team>
   FITMESH_HD void operator()(const Team& team) {
-    const int32_t border = job_.borders.source.size();
+    const int32_t border = job_.borders.source.size(), cells = int32_t(job_.cells.seeds.size);
     Pose* poses = job_.poses.all();
     int32_t taken = 0;
     bool needs_samples = false;
@@ -57,6 +58,7 @@ class Icp {
       team.each(samples_, [&](int32_t k) { before_[k] = surface_.source.points[k]; });
       float data = points_.pull(team, posed_, scale, pulls_ + samples_ + border);
       if (border) data += borders_.pull(team, posed_, !taken, pulls_ + samples_);
+      if (cells) data += cells_.pull(team, posed_, taken, scale, pulls_ + count_ - cells);
       if (samples_) surface_.match(team, planned, !taken), data += surface_.pull(team, scale, stiff, pulls_);
       const float held = surface_.forth.overlap.share(team);
       const Strain strain = graph_.step(team, poses, count_, pulls_, scale, held, poses + graph_.nodes);
@@ -72,6 +74,7 @@ class Icp {
   SurfaceDistance surface_;
   PointDistance points_;
   BorderDistance borders_;
+  ProductSpaceDistance cells_;
   int32_t samples_, count_;
   Pull* pulls_;
   Vec3* before_;

@@ -6,6 +6,7 @@
 #include "common/bind.h"
 #include "trials/graph.h"
 #include "trials/overlap.h"
+#include "trials/product_space.h"
 
 namespace fitmesh::fit {
 
@@ -107,10 +108,19 @@ void estimate(Launcher, OverlapArrays overlap, Votes own, Votes others) {
 }
 
 template <class Launcher>
+void spectral_pairs(Launcher, SpectralArrays cells, Input<float, 3> points, Input<float, 3> normals, int step, float scale) {
+  cells.check(step + 1), points.exactly(cells.seeds.size), normals.exactly(points.size);
+  Launcher::template alone<ProductSpaceDistance>(cells, [&](const ProductSpaceDistance& work, const auto& team) {
+    work.match(team, points.all(), normals.all(), step, scale);
+  });
+}
+
+template <class Launcher>
 void bind_steps(nb::module_& module) {
   bind(module, "step", step<Launcher>, "graph", "poses", "residuals", "stiffness", "held", "stepped");
   bind(module, "strains", strains<Launcher>, "graph", "poses", "whole", "gaps", "sizes");
   bind(module, "estimate", estimate<Launcher>, "overlap", "own", "others");
+  bind(module, "spectral_pairs", spectral_pairs<Launcher>, "cells", "points", "normals", "step", "scale");
 }
 
 }  // namespace fitmesh::fit

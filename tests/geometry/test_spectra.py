@@ -1,9 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import cdist
 
-from fitmesh.geometry.native import kernels
+from fitmesh.geometry.devices import CPU
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.spectra import FUNCTIONS, Spectrum
 
@@ -23,9 +25,12 @@ def test_the_spectrum_of_a_ring_is_pairs_of_waves(count, spacing):
 @pytest.mark.parametrize("count", [0, 8, FUNCTIONS])
 def test_pairs_in_the_product_space_are_those_of_procrustes_and_brute_force(count):
     rng = np.random.default_rng(0)
-    sides = [tuple(floats(rng.normal(size=(size, width))) for width in (3, 3, FUNCTIONS)) for size in (101, 75)]
-    weights, found = floats(rng.uniform(size=count)), (np.empty(101, np.int32), np.empty(75, np.int32))
-    kernels.product_space_pairs(*sides, 0.5, weights, True, *found)
+    sides = [tuple(floats(rng.normal(size=(size, width))) for width in (3, 3, 32)) for size in (101, 75)]
+    spreads, found = floats(rng.uniform(size=(1, 32))), (np.empty(101, np.int32), np.empty(75, np.int32))
+    cells = SimpleNamespace(**dict(zip(["points", "normals", "other", "forth", "back"], [*sides[1], *found])))
+    vars(cells).update(seeds=found[0], own=sides[0][2], counts=np.array([count], np.int32), spreads=spreads, outlying=2)
+    CPU.trials.run("spectral_pairs", cells=cells, points=sides[0][0], normals=sides[0][1], step=0, scale=0.5)
+    weights = 0.5 * spreads[0, :count]
     gaps = cdist(*(np.hstack([points, 0.5 * normals]) for points, normals, _ in sides), "sqeuclidean")
     if count:
         here, there = (side[2][:, :count] for side in sides)

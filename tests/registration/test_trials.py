@@ -24,7 +24,7 @@ from fitmesh.registration.initialization.scoring import score, scored
 from fitmesh.registration.parameters import SMALL, TURN
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.records import Regions
-from fitmesh.registration.stages import FROM_AFAR, GUESSED
+from fitmesh.registration.stages import FROM_AFAR, GUESSED, SPECTRAL
 from fitmesh.registration.threads import thread_pool
 from fitmesh.registration.trials.batching import alone, side_by_side
 from fitmesh.registration.trials.misfits import PLAIN, misfits
@@ -71,12 +71,13 @@ STARTS = {
     "triangles": lambda: as_given(pair_of(TARGET, Shape(*fox.mesh(600)))),
     "landmarks and regions": held,
     "guesses": guessed,
+    "the product space": held,
 }
 
 
 @functools.cache
 def case(name):
-    start, stage = STARTS[name](), GUESSED if name == "guesses" else SHORT
+    start, stage = STARTS[name](), {"guesses": GUESSED, "the product space": SPECTRAL}.get(name, SHORT)
     return start, stage, alone(staged(start, stage))
 
 
@@ -108,6 +109,7 @@ def test_the_cases_reach_what_they_are_named_for():
     assert len(jobs("a part, for which the target is sampled anew")) > 1 == len(jobs("whole"))
     assert jobs("triangles")[0].surface.source.corners == 3 and len(jobs("outlines")[0].borders.source.points)
     assert len(jobs("landmarks and regions")[0].points.stops) == 2 and len(jobs("clutter")[0].other.pieces)
+    assert len(jobs("the product space")[0].cells.seeds)
 
 
 def test_a_native_stage_spends_its_patience_as_python_does():
@@ -157,7 +159,7 @@ def test_a_gpu_takes_all_trials_of_a_move_in_few_launches_and_finds_the_same_win
         found, expected = (
             search.explored([replace(pair, device=one)], [given, wholes], moves, pool) for one in (device, CPU)
         )
-    assert batches[1:] == [len(found) - 1, 1, 1, 1] and len(found) == len(expected) > 6
+    assert batches[1:] == [len(found) - 1, 1, 1, 1, 1] and len(found) == len(expected) > 6
     best, other = (search.ranked(side)[0] for side in (found, expected))
     assert abs(best.cost - other.cost) < 0.02 and error(best.last.vertices(), other.last.vertices()) < 0.1
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration, robust_weights
-from fitmesh.geometry.native import kernels
+from fitmesh.geometry.devices import CPU
 from fitmesh.geometry.search import floats
 from fitmesh.geometry.spectra import FUNCTIONS
 from fitmesh.geometry.surface import lengths
@@ -16,8 +18,9 @@ from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Scene
 
 # How many eigenfunctions each step takes. The first are enough to tell the limbs apart.
-COUNTS = np.geomspace(8, FUNCTIONS, 5).astype(int)
+COUNTS = np.geomspace(8, FUNCTIONS, 5).astype(np.int32)
 REACH = 3.75  # The spread of the spectral coordinates, in scales.
+COLUMNS = 32  # Of the kernel's tables, which have one for each eigenfunction.
 
 
 class ProductSpaceDistance:
@@ -25,29 +28,40 @@ class ProductSpaceDistance:
 
     Each step aligns a few more eigenfunctions by the last step's pairs, as ZoomOut does. The alignment is orthogonal,
     so two limbs of the source cannot share one of the target. The deformation keeps the map smooth and right-handed.
-    The kernel is in csrc/fit/product_space.h.
     """
 
     def __init__(self, scene: Scene) -> None:
-        self._source, self._target = scene.pair.cells
-        self._points = floats(scene.placement(self._target.points))
-        self._normals = floats(scene.side * self._target.normals @ scene.placement.rotation.T)
-        self._counts = enumerate(COUNTS)
-        # All pairs, as the source's cells and the target's. The kernel renews the partners in place.
-        self._own = np.arange(len(self._source.seeds) + len(self._points), dtype=np.int32)
-        self._other = self._own - len(self._source.seeds)
+        source, target = scene.pair.cells
+        values, self._steps = source.spectrum.values, count()
+        counts = np.minimum(COUNTS, min(len(values), len(target.spectrum.values)))
+        # With these weights, distances are commute times, in which the smoothest functions count most.
+        times = (np.arange(len(values)) < counts[:, None]) / values
+        self.arrays = SimpleNamespace(  # As csrc/trials/product_space.h takes them. It renews the partners in place.
+            seeds=source.seeds,
+            points=floats(scene.placement(target.points)),
+            normals=floats(scene.side * target.normals @ scene.placement.rotation.T),
+            own=_table(source.spectrum.functions),
+            other=_table(target.spectrum.functions),
+            counts=counts,
+            spreads=_table(REACH * np.sqrt(times / times.sum(1, keepdims=True))),
+            outlying=ICP.outlying,
+            forth=np.zeros(len(source.seeds), np.int32),
+            back=np.zeros(len(target.seeds), np.int32),
+        )
 
     def residuals(self, iteration: Iteration) -> Iterator[Residuals]:
-        seeds, own, other, (step, count) = self._source.seeds, self._own, self._other, next(self._counts)
-        here, there = self._source.spectrum, self._target.spectrum
-        points, normals = map(floats, iteration.deformation.oriented(seeds))
-        # With these weights, distances are commute times, in which the smoothest functions count most.
-        times = 1 / here.values[: min(count, len(there.values))]
-        spread = floats(REACH * iteration.scale * np.sqrt(times / times.sum()))
-        sides = (points, normals, here.functions), (self._points, self._normals, there.functions)
-        kernels.product_space_pairs(*sides, iteration.scale, spread, step == 0, other[: len(seeds)], own[len(seeds) :])
-        offsets = points.take(own, 0) - self._points.take(other, 0)
+        cells, given = self.arrays, {"step": next(self._steps), "scale": iteration.scale}
+        points, normals = iteration.deformation.oriented(cells.seeds)
+        CPU.trials.run("spectral_pairs", cells=cells, points=points, normals=normals, **given)
+        own, other = np.r_[: len(points), cells.back], np.r_[cells.forth, : len(cells.points)]
+        offsets = points[own] - cells.points[other]
         misses = lengths(offsets)
         median = np.partition(misses, len(own) // 2)[len(own) // 2]
         weights = robust_weights(misses / (ICP.outlying * median + 1e-12), "soft") * 2 / len(own)
-        yield Residuals(seeds.take(own)[:, None], np.ones((len(own), 1)), offsets, offsets, 0 * weights, weights)
+        yield Residuals(cells.seeds[own, None], np.ones((len(own), 1)), offsets, offsets, 0 * weights, weights)
+
+
+def _table(columns: np.ndarray) -> np.ndarray:
+    table = np.zeros((len(columns), COLUMNS), np.float32)
+    table[:, : columns.shape[1]] = columns
+    return table

@@ -15,7 +15,7 @@ _ROUGH = t.surface, t.outlines, *_HELD
 _EXACT = t.surface, t.own
 
 # The search tries a hypothesis by some of these.
-GUESSED = Stage(SMALL, Matcher, (t.guesses, *_HELD), (NEAR, NEAR), 3)  # Bends the template towards its guesses.
+GUESSED = Stage(SMALL, Matcher, (t.guesses, *_HELD), (NEAR, NEAR), 2)  # Bends the template towards its guesses.
 SPECTRAL = Stage(SMALL, Matcher, (t.product_space, *_HELD), (FAR, NEAR), len(COUNTS))  # Goes on in the product space.
 FROM_AFAR = Stage(SMALL, OnSamples, _ROUGH, (FAR, SETTLED), 10)  # For one that only places the template.
 FROM_NEAR = Stage(SMALL, OnSamples, _ROUGH, (NEAR, SETTLED), 6)  # For one that also poses it.

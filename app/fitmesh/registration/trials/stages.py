@@ -15,21 +15,30 @@ from fitmesh.geometry.search import floats
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.matchers import OnSamples
 from fitmesh.registration.parameters import FINEST, ICP, NEAR
+from fitmesh.registration.product_space import COLUMNS, ProductSpaceDistance
 from fitmesh.registration.shared_borders import BorderDistance
 from fitmesh.registration.state import Registration
 from fitmesh.registration.terms import DEFAULTS
 from fitmesh.registration.trials.batching import Job, Trial
-from fitmesh.registration.trials.samples import NO_FLOATS, NO_SAMPLES, sample_arrays
+from fitmesh.registration.trials.samples import NO_FLOATS, NO_NUMBERS, NO_POINTS, NO_SAMPLES, sample_arrays
+
+NATIVE = SurfaceDistance, PointDistance, BorderDistance, ProductSpaceDistance
+NO_CELLS = SimpleNamespace(
+    **dict.fromkeys(["seeds", "counts", "forth", "back"], NO_NUMBERS),
+    **dict.fromkeys(["points", "normals"], NO_POINTS),
+    **dict.fromkeys(["own", "other", "spreads"], np.zeros((0, COLUMNS), np.float32)),
+    outlying=0.0,
+)
 
 
 def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
     """The state after each step. Only the last has the overlap of its own step.
 
-    The kernel knows neither the product space nor curves, so a stage that has those goes step by step.
+    The kernel cannot slide along curves, so a stage that has those goes step by step.
     """
     terms = [term for make in stage.terms for term in make(start, DEFAULTS, CPU)]
-    points = [term for term in terms if isinstance(term, PointDistance) and not term.constraints.curves]
-    if len(points) + sum(isinstance(term, (SurfaceDistance, BorderDistance)) for term in terms) < len(terms):
+    points = [term for term in terms if isinstance(term, PointDistance)]
+    if any(term.constraints.curves for term in points) or not all(isinstance(term, NATIVE) for term in terms):
         return list(nonrigid_icp(start, stage))
     planned, steps = np.array(stage.schedule), [start]
     scales = np.hypot(planned, stage.noise * start.scene.noise)
@@ -47,6 +56,7 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
             surface=surface,
             points=_points(points),
             borders=_borders(terms),
+            cells=next((term.arrays for term in terms if isinstance(term, ProductSpaceDistance)), NO_CELLS),
             schedule=left,
             steps=stage.steps - len(steps) + 1,
             at_rest=ICP.at_rest,
