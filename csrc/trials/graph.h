@@ -108,7 +108,8 @@ struct Strain {
 
 struct Graph {
   static constexpr float kLargestTurn = 0.6f;  // Radians a step; the linearisation fails beyond.
-  static constexpr float kNegligible = 2e-4f;  // A step may leave as much unsolved as this strain costs.
+  static constexpr float kNegligible = 2e-4f;  // A step may leave as much unsolved as this strain costs,
+  static constexpr float kShare = 0.015f;      // or this share of the strain that there is.
 
   const GraphArrays& given;
   int32_t nodes, link_count, rows;  // `rows` hold one number of each node.
@@ -162,7 +163,7 @@ struct Graph {
       equations.add_values(rank(node), Row{0, 0, 0, 0, 0, 0, frames[node].log_scale - log_scale},
                            given.areas[node] * Row{turn, turn, turn, shift, shift, shift, size});
     });
-    equations.solve(team, weight * kNegligible * kNegligible);
+    equations.solve(team, weight * most(kNegligible * kNegligible, kShare * kShare * strain.square));
     const auto size_of = [&](int32_t r) {
       const Row& d = equations.solution[r];
       return fabsf(total(d)) < INFINITY ? d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 4 * d[6] * d[6] : INFINITY;
