@@ -108,8 +108,7 @@ struct Strain {
 
 struct Graph {
   static constexpr float kLargestTurn = 0.6f;  // Radians a step; the linearisation fails beyond.
-  static constexpr float kNegligible = 2e-4f;  // A step may leave as much unsolved as this strain costs,
-  static constexpr float kShare = 0.015f;      // or this share of the strain that there is.
+  static constexpr float kNegligible = 2e-4f;  // A step may leave as much unsolved as this strain costs.
 
   const GraphArrays& given;
   int32_t nodes, link_count, rows;  // `rows` hold one number of each node.
@@ -147,9 +146,11 @@ struct Graph {
     return given.areas[node] * strain * strain;
   }
 
-  // One Gauss-Newton step from `poses` to `next`. `held` is the share of the source that has partners.
+  // One Gauss-Newton step from `poses` to `next`. `held` is the share of the source that has partners. The step may also
+  // leave as much unsolved as the share `slack` of the strain costs.
   template <class Team>
-  FITMESH_HD Strain step(const Team& team, const Pose* poses, int32_t count, const Pull* pulls, float stiffness, float held, Pose* next) const {
+  FITMESH_HD Strain step(const Team& team, const Pose* poses, int32_t count, const Pull* pulls, float stiffness, float held, float slack,
+                         Pose* next) const {
     const Strain strain = measure(team, poses);
     // Shrinking the whole shortens every gap and misfit. Anchoring the scale this much higher cancels that pull.
     // A part without partners would only grow by it, step after step.
@@ -163,7 +164,7 @@ struct Graph {
       equations.add_values(rank(node), Row{0, 0, 0, 0, 0, 0, frames[node].log_scale - log_scale},
                            given.areas[node] * Row{turn, turn, turn, shift, shift, shift, size});
     });
-    equations.solve(team, weight * most(kNegligible * kNegligible, kShare * kShare * strain.square));
+    equations.solve(team, weight * most(kNegligible * kNegligible, slack * slack * strain.square));
     const auto size_of = [&](int32_t r) {
       const Row& d = equations.solution[r];
       return fabsf(total(d)) < INFINITY ? d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 4 * d[6] * d[6] : INFINITY;

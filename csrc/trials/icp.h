@@ -61,13 +61,15 @@ class Icp {
       if (cells) data += cells_.pull(team, posed_, taken, scale, pulls_ + count_ - cells);
       if (samples_) surface_.match(team, planned, !taken), data += surface_.pull(team, scale, stiff, pulls_);
       const float held = surface_.forth.overlap.share(team);
-      const Strain strain = graph_.step(team, poses, count_, pulls_, scale, held, poses + graph_.nodes);
+      const Strain strain = graph_.step(team, poses, count_, pulls_, scale, held, kSlack, poses + graph_.nodes);
       team.each(2, [&](int32_t i) { job_.energies[2 * taken + i] = i ? scale * scale * strain.square : data; });
     }
     team.each(2, [&](int32_t i) { job_.ending[i] = i ? needs_samples : taken; });
   }
 
  private:
+  static constexpr float kSlack = 0.015f;  // The later stages solve exactly, so a trial need not.
+
   const Job& job_;
   Graph graph_;
   Posed posed_;

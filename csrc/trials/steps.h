@@ -62,7 +62,7 @@ void step(Launcher, GraphArrays graph, Input<float, 22> poses, std::vector<Resid
   for (ResidualArrays& term : residuals) admit("residuals", term, kHost), terms.push_back(term.checked());
   Launcher::template alone<Graph>(graph, [&](const Graph& work, const auto& team) {
     const std::vector<Pull> pulls = lumped(terms, graph.skin.rest.size);
-    work.step(team, poses.all(), int32_t(pulls.size()), pulls.data(), stiffness, held, stepped.all());
+    work.step(team, poses.all(), int32_t(pulls.size()), pulls.data(), stiffness, held, 0, stepped.all());
   });
 }
 

@@ -27,7 +27,7 @@ from fitmesh.geometry.similarity import Similarity
 from fitmesh.registration.initialization import search
 from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.crossover import crossover
-from fitmesh.registration.initialization.extremities import matched_extremities
+from fitmesh.registration.initialization.extremities import exchanged_limbs, matched_extremities
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import Candidate, Hypothesis, promoted, tried
 from fitmesh.registration.initialization.intrinsic import geodesic_maps, propagated_maps, symmetric_maps
@@ -138,7 +138,7 @@ def test_the_nearest_limb_is_sent_to_what_the_source_has_not_reached():
     assert not list(reaching_limbs(at_rest(), []))
 
 
-@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities, propagated_maps])
+@pytest.mark.parametrize("move", [symmetric_maps, matched_extremities, exchanged_limbs, propagated_maps])
 def test_limbs_that_changed_sides_are_sent_back(move):
     swapped = with_limbs_swapped(at_rest())
     assert worst_miss(swapped) > 0.1 and miss(promoted(min(children(move, swapped), key=lambda one: one.cost))) < 0.2
@@ -194,6 +194,20 @@ def test_no_move_turns_a_prealigned_source_round():
         return max(miss(candidate, egg.vertices) for candidate in found) > 20
 
     assert turned() and not turned(align="none")
+
+
+@pytest.mark.parametrize(("same", "parents"), [(0.0, 2), (search.SAME, 1)])
+def test_a_move_does_not_vary_one_answer_twice(same, parents):
+    varied = []
+
+    def again(parent, _):
+        varied.append(parent)
+        yield parent.hypothesis
+
+    moves = [search.Move(again, lambda found: found[-1:], lambda _: True, same)] * 2
+    with search.thread_pool(1) as pool:
+        search.explored([at_rest().pair], [given], moves, pool)
+    assert len(varied) == parents
 
 
 def test_a_new_seed_needs_only_a_line_in_the_list(monkeypatch):

@@ -1,8 +1,9 @@
-"""Proposes a candidate's trunk with each limb sent to the target's limb that grows from the same place."""
+"""Proposes a candidate's trunk with its limbs sent elsewhere: to the target's, or to each other's places."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,56 +16,72 @@ RING = 0.07  # The width of the rings whose centres make a limb's axis, as a sha
 # Two tips are compared by the distance between their signatures, which are unit vectors.
 STAYING = 0.1  # What it adds to move a tip by the mean geodesic distance.
 UNLIKE = 0.6  # Beyond this, a tip is left where it is.
+TWINS, APART = 2, 0.8  # So many pairs of limbs are exchanged. Their tips lie this share of the mean distance apart.
+
+
+class Limbs(NamedTuple):
+    signatures: np.ndarray  # (T,3) of the distances from each tip to the trunk, which no pose or length changes.
+    lengths: np.ndarray
+    depths: np.ndarray  # (T,C) of each cell: 0 at the tip, and 1 where the trunk begins.
+
+    @classmethod
+    def of(cls, cells: Cells, trunk: np.ndarray, axes: np.ndarray) -> Limbs:
+        distances = cells.distances[cells.tips]
+        signatures, lengths = distances[:, trunk] @ axes, distances[:, trunk].min(1) + cells.spacing
+        signatures /= np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-12
+        return cls(signatures, lengths, distances / lengths[:, None])
 
 
 def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
-    """The geodesic distances from a tip to the trunk, less their mean, depend on neither the limb's pose nor length.
-
-    Two legs may grow from nearly one place, so the three exchanges that cost least are proposed too.
-    """
-    pair = candidate.pair
-    source, target = pair.cells
-    samples = pair.source_samples
-    if not len(source.tips) or not len(target.tips):
-        return
-    trunk = np.argsort(source.distances @ source.areas)[: int(TRUNK * len(source.seeds)) + 1]
-    axes = np.linalg.svd(source.points[trunk] - source.points[trunk].mean(0), full_matrices=False)[0]
+    """Each limb goes to the target's limb that grows from the same place."""
     from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
 
-    last = candidate.last
-    places = floats(last.scene.placement(target.points))
+    (source, target), last = candidate.pair.cells, candidate.last
+    (trunk, axes), places = _trunk(source), floats(last.scene.placement(target.points))
     landed = nearest_rows(last.deformation.positions(source.seeds), places)
-    (here, own), (there, others) = _limbs(source, trunk, axes), _limbs(target, landed[trunk], axes)
+    own, other = Limbs.of(source, trunk, axes), Limbs.of(target, landed[trunk], axes)
     ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
-    costs = np.linalg.norm(here[:, None] - there, axis=2) + STAYING * ways.clip(max=0.5)
-    rows, columns = linear_sum_assignment(costs.clip(max=UNLIKE))
-    chosen = costs[rows][:, columns]
-    regrets = np.triu(chosen + chosen.T - np.add.outer(*[chosen.diagonal()] * 2), 1) + np.tri(len(rows)) * UNLIKE
-    swaps = [np.unravel_index(n, regrets.shape) for n in np.argsort(regrets, None)[:3] if regrets.flat[n] < UNLIKE]
-    for swap in [], *map(list, swaps):
-        partners, goals, weights = columns.copy(), last.deformation.surface().points.copy(), samples.areas.copy()
-        partners[swap] = partners[swap[::-1]]
-        moving = [(a, b) for a, b in zip(rows, partners) if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2]
-        for a, b in moving:
-            depths = own[a, source.owners[samples.numbers]]
-            limb = (depths < 1) & (own.argmin(0) == a)[source.owners[samples.numbers]]
-            goals[limb] = _axis(places, others[b], depths[limb])
-            weights[limb] *= 4 * (1 - depths[limb]) ** 4
-        for stages in [POSED, RELAXED][: bool(moving) * (1 + (last.is_whole and not swap))]:
-            yield candidate.varied(goals, weights, stages)
+    costs = np.linalg.norm(own.signatures[:, None] - other.signatures, axis=2) + STAYING * ways.clip(max=0.5)
+    matches = zip(*linear_sum_assignment(costs.clip(max=UNLIKE)))
+    if moving := [(a, other.depths[b]) for a, b in matches if costs[a, b] < UNLIKE and ways[a, b] > DISTINCT / 2]:
+        for stages in [POSED, RELAXED][: 1 + last.is_whole]:
+            yield candidate.varied(*_sent(candidate, own, moving, places), stages)
 
 
-def _limbs(cells: Cells, trunk: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each tip's signature, and each cell's depth from it: 0 at the tip, and 1 where the trunk begins."""
-    distances = cells.distances[cells.tips]
-    to_trunk = distances[:, trunk]
-    signatures = to_trunk @ axes
-    reach = to_trunk.min(1, keepdims=True) + cells.spacing
-    return signatures / (np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-12), distances / reach
+def exchanged_limbs(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
+    """Two legs grow from nearly one place. The source alone says which are alike, so the target's may be fused."""
+    source, last = candidate.pair.template.cells, candidate.last
+    own, gaps = Limbs.of(source, *_trunk(source)), source.distances[source.tips][:, source.tips]
+    costs = np.linalg.norm(own.signatures[:, None] - own.signatures, axis=2)
+    costs += abs(np.log(own.lengths[:, None] / own.lengths))
+    together = gaps < np.maximum.outer(own.lengths, own.lengths)  # On one limb, as a knee and its foot are.
+    costs[together | (gaps < APART * source.mean_distance)] = np.inf
+    for _twins in range(TWINS):
+        if costs.min(initial=np.inf) > 2 * UNLIKE:
+            return
+        a, b = np.unravel_index(costs.argmin(), costs.shape)
+        costs[together[a] | together[b]] = costs[:, together[a] | together[b]] = np.inf
+        sent = _sent(candidate, own, [(a, own.depths[b]), (b, own.depths[a])], last.deformation.positions(source.seeds))
+        yield candidate.varied(*sent, RELAXED if last.is_whole else POSED)
 
 
-def _axis(points: np.ndarray, depths: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The centres of a limb's rings at some depths, which run from 0 at the tip to 1 at the root."""
-    inside = depths <= max(2, depths.min())
-    near = 1 / (1 + ((at[:, None] - depths[inside]) / RING) ** 2) ** 3
-    return near @ points[inside] / near.sum(1, keepdims=True)
+def _trunk(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Its cells, and their coordinates along its principal axes."""
+    trunk = np.argsort(cells.distances @ cells.areas)[: int(TRUNK * len(cells.seeds)) + 1]
+    return trunk, np.linalg.svd(cells.points[trunk] - cells.points[trunk].mean(0), full_matrices=False)[0]
+
+
+def _sent(
+    candidate: Candidate, own: Limbs, moving: Iterable[tuple[int, np.ndarray]], places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Goals and weights that lay each moving limb along the centres of another's rings, from the depths of `places`."""
+    samples = candidate.pair.source_samples
+    depths = own.depths[:, candidate.pair.template.cells.owners[samples.numbers]]
+    goals, weights = candidate.last.deformation.positions(samples.numbers), samples.areas.copy()
+    for number, other in moving:
+        limb, inside = (depths[number] < 1) & (depths.argmin(0) == number), other <= max(2, other.min())
+        near = 1 / (1 + ((depths[number, limb, None] - other[inside]) / RING) ** 2)
+        near *= near * near
+        goals[limb] = near @ places[inside] / near.sum(1, keepdims=True)
+        weights[limb] *= 4 * (1 - depths[number, limb]) ** 4
+    return goals, weights

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from fitmesh.geometry.devices import Device
 from fitmesh.registration.initialization.assembly import assembled_parts
 from fitmesh.registration.initialization.crossover import crossover
-from fitmesh.registration.initialization.extremities import matched_extremities
+from fitmesh.registration.initialization.extremities import exchanged_limbs, matched_extremities
 from fitmesh.registration.initialization.fillings import without_fillings
 from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.hypothesis import (
@@ -122,6 +122,7 @@ MOVES = [
     Move(propagated_maps, best_few, may_be_posed),
     Move(spectrally_relaxed, best_few, may_be_posed, SAME),
     Move(matched_extremities, best_few, may_be_posed, SAME),
+    Move(exchanged_limbs, best_few, may_be_posed, SAME),
     Move(reaching_limbs, best_few, may_be_posed, SAME),
     Move(crossover, best_few, is_flawed),
 ]
