@@ -14,16 +14,21 @@ struct OverlapArrays : Record {
   Input<float, 8> influence;  // Empty where nothing is estimated.
   Output<float> chances, belonging;
   float belongs;
+  Input<int32_t> other_owners;  // Of the other surface's points. This and the cells' distances are empty unless that is open.
+  Input<float> distances;
+  int other_cells;
+  float apart;
 
   template <class Visit>
   void fields(const Visit& visit) {
     visit("owners", owners), visit("seeds", seeds), visit("pieces", pieces), visit("areas", areas), visit("influence", influence);
     visit("priors", priors), visit("chances", chances), visit("belonging", belonging), visit("belongs", belongs);
+    visit("other_owners", other_owners), visit("distances", distances), visit("other_cells", other_cells), visit("apart", apart);
   }
 
   void check() const {
     areas.exactly(seeds.size), chances.exactly(seeds.size), priors.exactly(owners.size), pieces.exactly(pieces.size ? owners.size : 0);
-    influence.exactly(influence.size ? seeds.size * rows() : 0);
+    influence.exactly(influence.size ? seeds.size * rows() : 0), distances.exactly(other_owners.size ? seeds.size * seeds.size : 0);
   }
 
   FITMESH_HD int32_t rows() const { return int32_t(seeds.size + 7) / 8; }  // So many hold a number for each cell.
@@ -45,10 +50,11 @@ struct Overlap {
   int32_t cells, rows;
   Row* votes;  // Those for having a partner in each cell, and then those against.
   Padded* by_piece;
+  int32_t* homes;  // The cell on which each of the other surface's cells lands, or -1.
 
   FITMESH_HD Overlap(const OverlapArrays& arrays, Room& room)
       : given(arrays), cells(int32_t(arrays.seeds.size)), rows(arrays.rows()), votes(room.take<Row>(2 * rows)),
-        by_piece(room.take<Padded>(arrays.belonging.size)) {}
+        by_piece(room.take<Padded>(arrays.belonging.size)), homes(room.take<int32_t>(arrays.other_cells)) {}
 
   // Of the surface's area.
   template <class Team>
@@ -60,7 +66,12 @@ struct Overlap {
   template <class Team, class Own, class Others>
   FITMESH_HD void estimate(const Team& team, int32_t own_count, const Own& own, int32_t other_count, const Others& others) const {
     if (given.pieces.size) weigh_pieces(team, own_count, own);
-    if (!sum(team, own_count, [&](int32_t k) { return int32_t(own(k).is_rejected); })) {
+    team.each(given.other_cells, [&](int32_t c) { homes[c] = -1; });
+    team.scatter(given.other_owners.size ? other_count : 0, [&](int32_t k, const auto& owns) {
+      const Vote vote = others(k);
+      if (owns(given.other_owners[vote.asking])) homes[given.other_owners[vote.asking]] = given.owners[vote.landed];
+    });
+    if (!sum(team, own_count, [&](int32_t k) { return int32_t(is_against(own(k))); })) {
       return team.each(cells, [&](int32_t c) { given.chances[c] = 1; });
     }
     float *in_favour = reinterpret_cast<float*>(votes), *against = in_favour + 8 * rows;
@@ -71,7 +82,7 @@ struct Overlap {
     });
     team.scatter(own_count, [&](int32_t k, const auto& owns) {
       const Vote vote = own(k);
-      if (vote.is_rejected && owns(given.owners[vote.asking])) against[given.owners[vote.asking]] += kVote * vote.area * (1 - vote.close);
+      if (owns(given.owners[vote.asking]) && is_against(vote)) against[given.owners[vote.asking]] += kVote * vote.area * (1 - vote.close);
     });
     team.each(cells, [&](int32_t cell) {
       Row sums[2] = {};
@@ -84,6 +95,13 @@ struct Overlap {
   }
 
  private:
+  // It lies beyond a border, or its nearest point has a partner far away along this surface.
+  FITMESH_HD bool is_against(const Vote& vote) const {
+    if (vote.is_rejected || !given.other_owners.size) return vote.is_rejected;
+    const int32_t home = homes[given.other_owners[vote.landed]];
+    return home >= 0 && given.distances[given.owners[vote.asking] * cells + home] > given.apart;
+  }
+
   template <class Team, class Own>
   FITMESH_HD void weigh_pieces(const Team& team, int32_t count, const Own& own) const {
     const int32_t pieces = int32_t(given.belonging.size);

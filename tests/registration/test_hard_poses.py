@@ -5,7 +5,7 @@ import pytest
 from examples import fox
 from scipy.spatial import KDTree
 
-from fit_samples import OTHER_MESH, error, far_away, posed, run
+from fit_samples import OTHER_MESH, SOURCE, error, far_away, part, posed, run
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import principal_turn
 
@@ -36,6 +36,16 @@ def test_a_limb_that_is_fused_to_the_body_is_found():
     number[glued[:, 1]] = glued[:, 0]
     assert apart.max() > 0.08
     assert error(run(Shape(far_away(target.vertices), number[target.faces])).vertices, far_away(truth)) < 1
+
+
+def test_a_leg_that_was_cut_off_does_not_join_its_twin():
+    def leg(points, side, height):
+        return (side * points[:, 0] > 0) & (points[:, 1] < height) & (points[:, 2] > -0.12)
+
+    rest = OTHER_MESH.vertices
+    leaning = rest - np.outer(leg(rest, 1, 0.2) * (1 - rest[:, 1] / 0.2), (0.13, 0, 0))
+    fit = run(part(Shape(leaning, OTHER_MESH.faces), ~leg(rest, -1, 0.28))[0])
+    assert np.linalg.norm(fit.vertices - SOURCE.vertices, axis=1)[leg(SOURCE.vertices, -1, 0.05)].mean() < 0.02
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -24,6 +24,7 @@ from fitmesh.registration.initialization.scoring import score, scored
 from fitmesh.registration.parameters import SMALL, TURN
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.records import Regions
+from fitmesh.registration.refinement import handed_over
 from fitmesh.registration.stages import FROM_AFAR, GUESSED, SPECTRAL
 from fitmesh.registration.threads import thread_pool
 from fitmesh.registration.trials.batching import alone, side_by_side
@@ -48,6 +49,10 @@ def above(shape, height, rest=None):
     return part(shape, (rest or shape).vertices[:, 1] > height)[0]
 
 
+def is_leg(points):
+    return (points[:, 0] < 0) & (points[:, 1] < 0.28)
+
+
 def held():
     picked, heights = spread(SOURCE.vertices, 6), SOURCE.vertices[:, 1]
     regions = Regions(fixed=np.flatnonzero(heights < 0.02), stiff=np.flatnonzero(heights > 0.8 * heights.max()))
@@ -66,6 +71,7 @@ STARTS = {
         as_given(pair_of(above(TARGET, 0.25, OTHER_MESH), above(SOURCE, 0.25))), shares_outline=True
     ),
     "a part, for which the target is sampled anew": lambda: as_given(pair_of(OTHER_MESH, above(SOURCE, 0.6))),
+    "a lost leg": lambda: handed_over(as_given(pair_of(part(TARGET, ~is_leg(OTHER_MESH.vertices))[0])), SMALL),
     "clutter": lambda: as_given(pair_of(joined(TARGET, Shape(0.12 * ball().vertices + (0, 1, 0), ball().faces)))),
     "a cloud": lambda: as_given(pair_of(Shape(fox.scan("waving", 4000)[0]))),
     "triangles": lambda: as_given(pair_of(TARGET, Shape(*fox.mesh(600)))),
@@ -109,7 +115,7 @@ def test_the_cases_reach_what_they_are_named_for():
     assert len(jobs("a part, for which the target is sampled anew")) > 1 == len(jobs("whole"))
     assert jobs("triangles")[0].surface.source.corners == 3 and len(jobs("outlines")[0].borders.source.points)
     assert len(jobs("landmarks and regions")[0].points.stops) == 2 and len(jobs("clutter")[0].other.pieces)
-    assert len(jobs("the product space")[0].cells.seeds)
+    assert len(jobs("the product space")[0].cells.seeds) and len(jobs("a lost leg")[0].own.other_owners)
 
 
 def test_a_native_stage_spends_its_patience_as_python_does():

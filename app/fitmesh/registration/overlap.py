@@ -1,13 +1,14 @@
 """The overlap: for each point of either surface, how likely it is to have a partner on the other.
 
-A point that lies on the other surface has one. A point beyond the other surface's border has none. Any other point,
-such as a hand that is still far from its place, goes with whichever of those is nearest along its own surface. So the
-back of a head is left out with the skin around a face, and a closed surface leaves nothing out.
+A point that lies on the other surface has one. A point beyond the other surface's border has none. Nor has one
+whose nearest point on an open target belongs to another limb. Any other point goes with whichever of those is nearest
+along its own surface. So the back of a head is left out with the skin around a face, and a closed surface leaves
+nothing out.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
 
 BELONGS = 0.15  # A piece of the target belongs to the subject if this share of it lies close to the source.
+APART = 0.5  # Two points are on different limbs from this share of the mean geodesic distance on.
 
 
 class Votes(NamedTuple):
@@ -41,6 +43,7 @@ class Overlap:
     chances: np.ndarray  # (C,) from 0 to 1
     pieces: np.ndarray | None  # (N,) of a surface whose pieces may be clutter,
     belonging: np.ndarray  # and (P,) how likely each is not.
+    open_cells: Cells | None = None  # The other surface's, if that may lack a limb.
 
     @classmethod
     def whole(cls, cells: Cells, priors: np.ndarray, pieces: np.ndarray | None = None, count: int = 1) -> Overlap:
@@ -54,6 +57,7 @@ class Overlap:
 
     def arrays(self, estimates: bool = True) -> SimpleNamespace:
         """As csrc/trials/overlap.h takes it, with copies of what an estimate changes."""
+        other = self.open_cells if estimates else None
         return SimpleNamespace(
             owners=self.cells.owners,
             seeds=self.cells.seeds,
@@ -64,10 +68,14 @@ class Overlap:
             chances=np.array(self.chances, np.float32),
             belonging=np.array(self.belonging, np.float32),
             belongs=BELONGS,
+            other_owners=other.owners if other else np.zeros(0, np.int32),
+            other_cells=len(other.seeds) if other else 0,
+            distances=self.cells.distances if other else np.zeros(0, np.float32),
+            apart=APART * self.cells.mean_distance,
         )
 
     def updated(self, arrays: SimpleNamespace) -> Overlap:
-        return Overlap(self.cells, self.priors, arrays.chances, self.pieces, arrays.belonging)
+        return replace(self, chances=arrays.chances, belonging=arrays.belonging)
 
     def at(self, samples: Samples) -> np.ndarray:
         chances = self.chances.take(self.cells.owners.take(samples.numbers)) * self._belonging(samples.numbers)
