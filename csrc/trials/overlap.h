@@ -95,11 +95,12 @@ struct Overlap {
   }
 
  private:
-  // It lies beyond a border, or its nearest point has a partner far away along this surface.
+  // It lies beyond a border. Or it is out already, and its nearest point has a partner far away along this surface.
+  // That alone would let go of an arm that a scan has fused to the body.
   FITMESH_HD bool is_against(const Vote& vote) const {
     if (vote.is_rejected || !given.other_owners.size) return vote.is_rejected;
-    const int32_t home = homes[given.other_owners[vote.landed]];
-    return home >= 0 && given.distances[given.owners[vote.asking] * cells + home] > given.apart;
+    const int32_t cell = given.owners[vote.asking], home = homes[given.other_owners[vote.landed]];
+    return given.chances[cell] < 0.5f && home >= 0 && given.distances[cell * cells + home] > given.apart;
   }
 
   template <class Team, class Own>

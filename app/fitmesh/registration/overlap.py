@@ -1,9 +1,9 @@
 """The overlap: for each point of either surface, how likely it is to have a partner on the other.
 
-A point that lies on the other surface has one. A point beyond the other surface's border has none. Nor has one
-whose nearest point on an open target belongs to another limb. Any other point goes with whichever of those is nearest
-along its own surface. So the back of a head is left out with the skin around a face, and a closed surface leaves
-nothing out.
+A point that lies on the other surface has one. A point beyond the other surface's border has none. Any other point,
+such as a hand that is still far from its place, goes with whichever of those is nearest along its own surface. So the
+back of a head is left out with the skin around a face, and a closed surface leaves nothing out. A limb that was left
+out stays so while it finds only places that another limb has.
 """
 
 from __future__ import annotations
