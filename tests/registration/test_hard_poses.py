@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import trimesh
 from examples import fox
 from scipy.spatial import KDTree
 
-from fit_samples import OTHER_MESH, SOURCE, error, far_away, part, posed, run
+from fit_samples import OTHER_MESH, SOURCE, error, far_away, pair_of, part, posed, run
 from fitmesh.geometry.shape import Shape
 from fitmesh.geometry.similarity import principal_turn
 
@@ -38,10 +39,18 @@ def test_a_limb_that_is_fused_to_the_body_is_found():
     assert error(run(Shape(far_away(target.vertices), number[target.faces])).vertices, far_away(truth)) < 1
 
 
-def test_a_leg_that_was_cut_off_does_not_join_its_twin():
-    def leg(points, side, height):
-        return (side * points[:, 0] > 0) & (points[:, 1] < height) & (points[:, 2] > -0.12)
+def leg(points, side, height):
+    return (side * points[:, 0] > 0) & (points[:, 1] < height) & (points[:, 2] > -0.12)
 
+
+def test_a_cloud_that_seems_closed_may_lack_a_leg():
+    cut = part(OTHER_MESH, ~leg(OTHER_MESH.vertices, -1, 0.19))[0]
+    cloud = Shape(trimesh.sample.sample_surface(trimesh.Trimesh(cut.vertices, cut.faces), 15000, seed=0)[0])
+    misses = np.linalg.norm(run(cloud).vertices - SOURCE.vertices, axis=1)
+    assert not pair_of(cloud).target.is_open and misses[leg(SOURCE.vertices, -1, 0.05)].mean() < 0.02
+
+
+def test_a_leg_that_was_cut_off_does_not_join_its_twin():
     rest = OTHER_MESH.vertices
     leaning = rest - np.outer(leg(rest, 1, 0.2) * (1 - rest[:, 1] / 0.2), (0.13, 0, 0))
     fit = run(part(Shape(leaning, OTHER_MESH.faces), ~leg(rest, -1, 0.28))[0])

@@ -44,7 +44,7 @@ class Pair:
     prealigned: bool  # Whether the source stays where it is, instead of looking for a better place.
     threads: int
     painted: tuple[SourceColours, ColourField] | None = None
-    is_cut: bool = False  # Whether flat caps are taken for cuts.
+    is_cut: bool = False  # Whether flat caps, or a cloud's small holes, are taken for cuts.
     handicap: float = 0.0  # What the score adds, since this is the source's mirror image.
     signs: tuple[int, int, int] = 1, 1, 1  # Of the axes, between the two files' coordinate systems.
     device: Device = CPU  # Runs the trials.

@@ -57,8 +57,13 @@ def only(scan: Target, kept: np.ndarray) -> Target:
 
 
 def opened(target: Target) -> Target:
-    """Without its flat caps, or itself if it has none."""
-    if target.surface.faces is None or not (cut := caps(target.surface, target.pieces)).any():
+    """Without its flat caps, or itself if it has none.
+
+    A cloud that seems closed may lack a limb, since such a cut has no more border points than fingers or ears have.
+    """
+    if target.is_cloud and not target.is_open:
+        return replace(target, is_cut=True, whole=target.whole or target, kept=target.kept_pieces)
+    if target.is_cloud or not (cut := caps(target.surface, target.pieces)).any():
         return target
     return without_faces(target, cut)
 

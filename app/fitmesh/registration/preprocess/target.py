@@ -55,6 +55,7 @@ class Target:
     pairs: np.ndarray  # (E,2) neighbouring points
     repairs: list[str]
     genus: int = 0  # Of a mesh.
+    is_cut: bool = False  # Whether a cloud that seems closed is taken to lack a part.
     known_cells: Cells | None = None
     reflection_of: Target | None = None  # Its cells and samples serve this one too.
     left_out: dict[str, float] = field(default_factory=dict)  # What of the scan is not here, and its share of the area.
@@ -95,15 +96,17 @@ class Target:
 
     @cached
     def is_open(self) -> bool:
-        if not self.is_cloud:
-            return self.borders.are_cuts(self.surface.points, self.surface.normals, self.area)
-        areas = self.surface.areas
-        return bool(max(areas @ self.surface.rejected, lengths(areas @ self.surface.normals)) > TARGET.closed)
+        if self.is_cloud:
+            return self.is_cut or self.is_wide_open
+        return self.borders.are_cuts(self.surface.points, self.surface.normals, self.area)
 
     @cached
     def is_wide_open(self) -> bool:
         """As a scan is, which may hold hair or a hat. A model with one short border is whole but for that."""
-        return self.is_open and (self.is_cloud or self.borders.are_wide(self.surface.points, self.area))
+        if not self.is_cloud:
+            return self.borders.are_wide(self.surface.points, self.area)
+        areas = self.surface.areas
+        return bool(max(areas @ self.surface.rejected, lengths(areas @ self.surface.normals)) > TARGET.closed)
 
     @cached
     def cells(self) -> Cells:

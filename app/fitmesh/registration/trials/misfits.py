@@ -64,7 +64,7 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         turn=TURN,
         width=patches.width,
         plain=PLAIN,
-        is_one_sided=bool(scan.is_cloud and scan.is_open),
+        is_one_sided=bool(scan.is_cloud and scan.is_wide_open),
         of_source=np.empty((len(source.points), 4), np.float32),
         of_target=np.empty((len(target.points), 4), np.float32),
         pulled=np.empty((len(source.points), surface.corners), np.int32),
