@@ -47,7 +47,7 @@ def on_graph(
 def handed_over(start: Registration, resolution: Resolution) -> Registration:
     """To that graph, in a scene where the source has its own size again, since all lengths refer to that.
 
-    Every limb has had its chance to find a place by now, so one that an open target lacks is kept from joining its twin.
+    Every limb has had its chance to find a place by now, so one that an open target lacks is kept off its twin.
     """
     scene, template, target = start.scene, start.scene.pair.template, start.scene.pair.target
     overlap = replace(start.overlap[0], open_cells=target.cells if target.is_open else None), start.overlap[1]
