@@ -145,7 +145,9 @@ def as_target(template: Template) -> Target:
     """The source, in its own frame."""
     mesh, surface = template.mesh, template.even_surface
     parts = _filled(surface, mesh.faces), template.hidden, template.area, 0.0, template.borders, template.pairs
-    return Target(template.shape, mesh.number, 1, mesh.frame, surface, *parts, [], mesh.genus, template.cells)
+    return Target(
+        template.shape, mesh.number, 1, mesh.frame, surface, *parts, [], mesh.genus, known_cells=template.cells
+    )
 
 
 def _from_mesh(shape: Shape, threads: int) -> Target:
