@@ -5,8 +5,9 @@
 
 namespace fitmesh {
 
-#if defined(__x86_64__)
-// `flatten` inlines all that `body` calls, so all of it is compiled for AVX2.
+#if defined(__x86_64__) && !defined(__clang__)
+// `flatten` inlines all that `body` calls, so all of it is compiled for AVX2. Clang inlines only one level, and
+// would then return vectors between functions that disagree on their registers.
 template <class Body>
 __attribute__((target("avx2,fma"), flatten)) void run_avx2(const Body& body) {
   body();
@@ -15,7 +16,7 @@ __attribute__((target("avx2,fma"), flatten)) void run_avx2(const Body& body) {
 
 template <class Body>
 void run_widest(const Body& body) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__clang__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_avx2(body);
 #endif
   body();

@@ -7,13 +7,20 @@ from examples import fox
 from scipy.spatial import KDTree
 
 from fit_samples import OTHER_MESH, SOURCE, error, far_away, pair_of, part, posed, run
+from fitmesh.geometry.rigid_icp import Motions, RigidIcp, Round
 from fitmesh.geometry.shape import Shape
-from fitmesh.geometry.similarity import principal_turn
+from fitmesh.geometry.similarity import even_rotations, principal_turn
 
 
 def test_an_extreme_pose_is_found():
     target, truth = posed("walking", 1.6)
     assert error(run(Shape(far_away(target.vertices), target.faces)).vertices, far_away(truth)) < 1
+
+
+def test_rigid_icp_measures_the_misfit_of_wrong_attitudes():
+    samples = pair_of(OTHER_MESH).source_samples
+    starts = Motions.taking(samples.centre, samples.centre, 1.0, even_rotations(16))
+    assert RigidIcp(samples, samples).screened(starts, [Round(32, 0, 4)])[1].min() > 0.2
 
 
 def test_other_proportions_are_fitted_and_trusted():
@@ -48,13 +55,6 @@ def test_a_cloud_that_seems_closed_may_lack_a_leg():
     cloud = Shape(trimesh.sample.sample_surface(trimesh.Trimesh(cut.vertices, cut.faces), 15000, seed=0)[0])
     misses = np.linalg.norm(run(cloud).vertices - SOURCE.vertices, axis=1)
     assert not pair_of(cloud).target.is_open and misses[leg(SOURCE.vertices, -1, 0.05)].mean() < 0.02
-
-
-def test_a_leg_that_was_cut_off_does_not_join_its_twin():
-    rest = OTHER_MESH.vertices
-    leaning = rest - np.outer(leg(rest, 1, 0.2) * (1 - rest[:, 1] / 0.2), (0.13, 0, 0))
-    fit = run(part(Shape(leaning, OTHER_MESH.faces), ~leg(rest, -1, 0.28))[0])
-    assert np.linalg.norm(fit.vertices - SOURCE.vertices, axis=1)[leg(SOURCE.vertices, -1, 0.05)].mean() < 0.02
 
 
 @pytest.mark.parametrize("seed", range(3))

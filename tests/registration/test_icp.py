@@ -10,6 +10,7 @@ from fitmesh.deformation.interface import Residuals
 from fitmesh.geometry.shape import Shape
 from fitmesh.registration.icp import nonrigid_icp
 from fitmesh.registration.matchers import OnTriangles
+from fitmesh.registration.overlap import Overlap, Votes
 from fitmesh.registration.parameters import LARGE
 from fitmesh.registration.refinement import on_graph
 from fitmesh.registration.stages import FINALS, FROM_AFAR, GUESSED
@@ -68,6 +69,18 @@ def test_the_overlap_leaves_out_what_lies_beyond_the_other_surface(whole):
     heights, chances = frame.inverse()(side.surface.points)[:, 1], large.at(side.surface)
     assert chances[heights > 0.5].mean() > 0.9 and chances[heights < 0.3].mean() < 0.1 and small.share > 0.9
     assert error(last.vertices(), pair.template.shape.vertices) < 0.5
+
+
+@pytest.mark.parametrize(("is_open", "was_out"), [(True, True), (True, False), (False, True)])
+def test_a_leg_that_an_open_target_lacks_stays_out_while_it_finds_only_its_twin(is_open, was_out):
+    template = pair_of(OTHER_MESH).template
+    cells, (x, y, z) = template.cells, template.mesh.frame.inverse()(template.cells.points).T
+    lost, twin = (x < 0) & (y < 0.15) & (z > -0.12), cells.seeds[np.where(x > 0, y, 1).argmin()]
+    overlap = replace(Overlap.whole(cells, template.priors), chances=1.0 - lost * was_out)
+    numbers = cells.seeds, np.where(lost, twin, cells.seeds)
+    own = Votes(*numbers, cells.areas.astype(np.float32), (~lost).astype(np.float32), np.zeros(len(lost), bool))
+    after = replace(overlap, open_cells=cells if is_open else None).estimated(own, Votes(*(v[~lost] for v in own)))
+    assert (after.chances[lost & (y < 0.08)].mean() < 0.1) == (is_open and was_out)
 
 
 def test_closed_surfaces_overlap_wholly_however_far_apart_their_limbs_are():
