@@ -1,7 +1,7 @@
 // What each sample adds to the score of a candidate: see registration/initialization/scoring.py.
 #pragma once
 
-#include "trials/matches.h"
+#include "trials/contact.h"
 
 namespace fitmesh::fit {
 
@@ -41,6 +41,7 @@ class Score {
     Input<float> source_chances, target_chances, means, at_rest;
     Input<int32_t> near;  // With `means`, the patch around each of the source's samples.
     Tearing tears, parted;
+    Contact contact;
     float side, size, turn, width, plain;
     bool is_one_sided;
     Output<float, 4> of_source, of_target;
@@ -55,6 +56,7 @@ class Score {
       visit("tears", tears), visit("parted", parted), visit("side", side), visit("size", size), visit("turn", turn);
       visit("width", width), visit("plain", plain), visit("is_one_sided", is_one_sided), visit("of_source", of_source);
       visit("of_target", of_target), visit("pulled", pulled), visit("landed", landed), visit("barycentric", barycentric);
+      visit("contact", contact);
     }
 
     void check() const {
@@ -83,6 +85,8 @@ class Score {
     share_out(team, forth_.count, own, [&](int32_t k) {
       Local local = misfit(source_.points[k], source_.normals[k], under_.points[k], under_.normals[k], forth_.rejected[k],
                            job_.source.areas[k], job_.source_chances[k]);
+      const bool is_within = dot(under_.points[k] - source_.points[k], under_.normals[k]) > 0;
+      if (is_within && local.misfit > job_.contact.gross && job_.contact.is_pressed(source_, k, dense_)) local.weight *= job_.contact.charged;
       // The back of a thin limb is in the same cell as its front, and its misfit would punish finding the limb.
       if (job_.is_one_sided) local.weight *= least(most(2 * dot(source_.normals[k], under_.normals[k]) - 0.5f, 1e-3f), 1);
       return local;

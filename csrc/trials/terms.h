@@ -1,7 +1,7 @@
 // The terms of a trial. Each sets some pulls, and returns its energy. Their twins in Python have the same names.
 #pragma once
 
-#include "trials/matches.h"
+#include "trials/contact.h"
 #include "trials/overlap.h"
 
 namespace fitmesh::fit {
@@ -28,6 +28,7 @@ struct Distance {
 struct SurfaceArrays : Record {
   SampleArrays source, target;  // Both are empty in a stage without correspondences.
   Input<float> firmness;        // Empty unless the template has stiff regions.
+  Contact contact;
   float radius, certain, outlying, finest, area_ratio, plane, point, friction;
   int plane_kernel, point_kernel;
   bool estimates;
@@ -37,6 +38,7 @@ struct SurfaceArrays : Record {
     visit("source", source), visit("target", target), visit("firmness", firmness), visit("radius", radius), visit("certain", certain);
     visit("outlying", outlying), visit("finest", finest), visit("area_ratio", area_ratio), visit("plane", plane), visit("point", point);
     visit("friction", friction), visit("plane_kernel", plane_kernel), visit("point_kernel", point_kernel), visit("estimates", estimates);
+    visit("contact", contact);
   }
 };
 
@@ -108,7 +110,9 @@ struct SurfaceDistance {
     };
     weigh(team, forth, 1, source.points, forth.found.spots), weigh(team, back, given.area_ratio, back.found.spots, target_tree.vertices);
     const float energy = sum(team, forth.found.count, [&](int32_t k) {
-      const Distance own = distance(forth, k, k, 1 - given.source.rejected[k]);
+      const bool is_within = -dot(forth.offsets[k], forth.found.normals[k]) > given.contact.depth * forth.usual;
+      const bool is_buried = is_within && forth.weights[k] > 0 && given.contact.is_pressed(source, k, source);
+      const Distance own = distance(forth, k, k, is_buried ? 0 : 1 - given.source.rejected[k]);
       pulls[k] = {given.source.numbers[k], {}}, own.pull(pulls[k].quadric);
       return own.energy();
     });

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitmesh.geometry.caching import cached
+from fitmesh.geometry.native import in_registers
 from fitmesh.geometry.search import floats
 
-FUNCTIONS = 30
+FUNCTIONS, COLUMNS = 30, 32  # The kernels' tables have a column for each function, in whole registers.
 BASIS = 48  # The iteration carries spare vectors, which hasten the last that is wanted.
 DEGREE, CUT = 8, 0.65  # Of the filter, which damps the eigenvalues below its cut. The last wanted is about 0.75.
 TOLERANCE = 0.2  # Of a residual, as a share of that function's decay.
@@ -35,6 +37,10 @@ class Spectrum:
         decays, functions = _by_filtering(kernel) or np.linalg.eigh(kernel)
         wanted = slice(-2, -2 - FUNCTIONS, -1)
         return cls(floats(np.maximum(1 - decays[wanted], 1e-4)), floats(functions[:, wanted] * count**0.5))
+
+    @cached
+    def table(self) -> np.ndarray:
+        return in_registers(self.functions, COLUMNS).reshape(-1, COLUMNS)
 
 
 def _by_filtering(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

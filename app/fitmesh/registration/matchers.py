@@ -14,6 +14,7 @@ from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import Hits, floats
 from fitmesh.geometry.surface import rows
+from fitmesh.registration.contact import are_buried
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.overlap import Votes
 from fitmesh.registration.parameters import FINEST, ICP, NEAR, VERTEX_SAMPLES, Resolution
@@ -86,6 +87,10 @@ class OnSamples(Matcher):
     def _searched(self) -> Samples:
         return self._points
 
+    def _seeking(self, forth: Nearest, usual: float) -> np.ndarray:
+        """The areas of the source's samples that seek a partner."""
+        return forth.asking.areas * ~are_buried(forth, self._source, usual)
+
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         if self._scene.pair.may_lack_partners:
             own, others = _votes(forth, usual, self._stride), _votes(back, usual, self._scene.area_ratio)
@@ -103,7 +108,7 @@ class OnSamples(Matcher):
 
     def _weighted(self, forth: Nearest, back: Nearest, usuals: list[float]) -> list[Correspondences]:
         device, probes = self._device, forth.asking
-        areas = probes.areas * (1 - probes.rejected), back.asking.areas
+        areas = self._seeking(forth, usuals[0]) * (1 - probes.rejected), back.asking.areas
         factors = self._stride * self._from_source, self._scene.area_ratio
         ends = (probes.points, forth.hits.spots), (back.hits.spots, back.asking.points)
         results: list[Any] = []
@@ -165,6 +170,9 @@ class OnTriangles(OnScan):
 
     def _searched(self) -> Samples:
         return on_device(self._scene.surface, self._device)
+
+    def _seeking(self, forth: Nearest, usual: float) -> np.ndarray:
+        return forth.asking.areas
 
 
 class OnFrame(OnTriangles):

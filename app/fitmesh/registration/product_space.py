@@ -11,8 +11,9 @@ import numpy as np
 from fitmesh.deformation.interface import Residuals
 from fitmesh.energies.interface import Iteration, robust_weights
 from fitmesh.geometry.devices import CPU
+from fitmesh.geometry.native import in_registers
 from fitmesh.geometry.search import floats
-from fitmesh.geometry.spectra import FUNCTIONS
+from fitmesh.geometry.spectra import COLUMNS, FUNCTIONS
 from fitmesh.geometry.surface import lengths
 from fitmesh.registration.parameters import ICP
 from fitmesh.registration.state import Scene
@@ -20,7 +21,6 @@ from fitmesh.registration.state import Scene
 # How many eigenfunctions each step takes. The first are enough to tell the limbs apart.
 COUNTS = np.geomspace(8, FUNCTIONS, 5).astype(np.int32)
 REACH = 3.75  # The spread of the spectral coordinates, in scales.
-COLUMNS = 32  # Of the kernel's tables, which have one for each eigenfunction.
 
 
 class ProductSpaceDistance:
@@ -40,10 +40,10 @@ class ProductSpaceDistance:
             seeds=source.seeds,
             points=floats(scene.placement(target.points)),
             normals=floats(scene.side * target.normals @ scene.placement.rotation.T),
-            own=_table(source.spectrum.functions),
-            other=_table(target.spectrum.functions),
+            own=source.spectrum.table,
+            other=target.spectrum.table,
             counts=counts,
-            spreads=_table(REACH * np.sqrt(times / times.sum(1, keepdims=True))),
+            spreads=in_registers(REACH * np.sqrt(times / times.sum(1, keepdims=True)), COLUMNS).reshape(-1, COLUMNS),
             outlying=ICP.outlying,
             forth=np.zeros(len(source.seeds), np.int32),
             back=np.zeros(len(target.seeds), np.int32),
@@ -59,9 +59,3 @@ class ProductSpaceDistance:
         median = np.partition(misses, len(own) // 2)[len(own) // 2]
         weights = robust_weights(misses / (ICP.outlying * median + 1e-12), "soft") * 2 / len(own)
         yield Residuals(cells.seeds[own, None], np.ones((len(own), 1)), offsets, offsets, 0 * weights, weights)
-
-
-def _table(columns: np.ndarray) -> np.ndarray:
-    table = np.zeros((len(columns), COLUMNS), np.float32)
-    table[:, : columns.shape[1]] = columns
-    return table

@@ -11,6 +11,7 @@ from fitmesh.deformation.graph import GraphDeformation
 from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.samples import Samples
 from fitmesh.geometry.search import floats
+from fitmesh.registration.contact import CONTACT
 from fitmesh.registration.parameters import LARGE, TURN, Resolution
 from fitmesh.registration.state import Registration
 from fitmesh.registration.trials.batching import Job, Trial
@@ -59,6 +60,7 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         at_rest=floats(patches.at_rest),
         tears=_tearing(source, own, other, scale),
         parted=_tearing(target, other, own, 1 / scale, is_sound),
+        contact=CONTACT,
         side=scene.side,
         size=deformation.scale(),
         turn=TURN,

@@ -12,17 +12,18 @@ from fitmesh.energies.distances import PICKED_WITHIN, PointDistance, SurfaceDist
 from fitmesh.energies.interface import KERNELS, Term
 from fitmesh.geometry.devices import CPU
 from fitmesh.geometry.search import floats
+from fitmesh.geometry.spectra import COLUMNS
+from fitmesh.registration.contact import CONTACT
 from fitmesh.registration.icp import Stage, nonrigid_icp
 from fitmesh.registration.matchers import OnSamples
 from fitmesh.registration.parameters import FINEST, ICP, NEAR
-from fitmesh.registration.product_space import COLUMNS, ProductSpaceDistance
+from fitmesh.registration.product_space import ProductSpaceDistance
 from fitmesh.registration.shared_borders import BorderDistance
 from fitmesh.registration.state import Registration
 from fitmesh.registration.terms import DEFAULTS
 from fitmesh.registration.trials.batching import Job, Trial
 from fitmesh.registration.trials.samples import NO_FLOATS, NO_NUMBERS, NO_POINTS, NO_SAMPLES, sample_arrays
 
-NATIVE = SurfaceDistance, PointDistance, BorderDistance, ProductSpaceDistance
 NO_CELLS = SimpleNamespace(
     **dict.fromkeys(["seeds", "counts", "forth", "back"], NO_NUMBERS),
     **dict.fromkeys(["points", "normals"], NO_POINTS),
@@ -38,7 +39,7 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
     """
     terms = [term for make in stage.terms for term in make(start, DEFAULTS, CPU)]
     points = [term for term in terms if isinstance(term, PointDistance)]
-    if any(term.constraints.curves for term in points) or not all(isinstance(term, NATIVE) for term in terms):
+    if any(term.constraints.curves for term in points):
         return list(nonrigid_icp(start, stage))
     planned, steps = np.array(stage.schedule), [start]
     scales = np.hypot(planned, stage.noise * start.scene.noise)
@@ -86,6 +87,7 @@ def _surface(start: Registration, stage: Stage, terms: list[Term]) -> SimpleName
         source=source,
         target=target,
         firmness=floats(template.firmness) if template.stiff else NO_FLOATS,
+        contact=CONTACT,
         radius=OnSamples.radius(scene, resolution),
         certain=certain,
         outlying=ICP.outlying,
