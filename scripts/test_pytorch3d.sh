@@ -13,6 +13,7 @@ if [ ! -x "$environment/bin/python" ]; then
   micromamba create -y -q -p "$environment" -c conda-forge python=3.9 "pytorch3d=0.7.4=cpu*" pip
 fi
 python=$environment/bin/python
-"$python" -m pip install -q . pytest "numpy<2" -C cmake.define.FITMESH_CUDA=OFF
+# What is tested here is the old Python and torch, so the build may be a quick one.
+"$python" -m pip install -q . pytest "numpy<2" -C cmake.define.FITMESH_CUDA=OFF -C cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O1
 "$python" -c "import pytorch3d.loss"  # Fail here, or the tests would skip.
 "$python" -m pytest tests/ops tests/energies/test_rigidity.py tests/energies/test_pytorch3d.py tests/io/test_objects.py
