@@ -42,7 +42,7 @@ class Score {
     Input<int32_t> near;  // With `means`, the patch around each of the source's samples.
     Tearing tears, parted;
     Contact contact;
-    float side, size, turn, width, plain;
+    float side, size, turn, width, plain, apart, doubled;
     bool is_one_sided;
     Output<float, 4> of_source, of_target;
     Output<int32_t> pulled, landed;  // The corners under the source's samples, and those of `dense` at the target's.
@@ -56,7 +56,7 @@ class Score {
       visit("tears", tears), visit("parted", parted), visit("side", side), visit("size", size), visit("turn", turn);
       visit("width", width), visit("plain", plain), visit("is_one_sided", is_one_sided), visit("of_source", of_source);
       visit("of_target", of_target), visit("pulled", pulled), visit("landed", landed), visit("barycentric", barycentric);
-      visit("contact", contact);
+      visit("contact", contact), visit("apart", apart), visit("doubled", doubled);
     }
 
     void check() const {
@@ -71,7 +71,7 @@ class Score {
   FITMESH_HD Score(const Job& job, Room& room)
       : job_(job), posed_(job.skin, room), source_(job.source, room), dense_(job.dense, room), under_(job.source, room),
         forth_(job.source, room), back_(job.target, room),
-        picks_(room.take<Pick>(job.source.size() + job.target.size())) {
+        picks_(room.take<Pick>(job.source.size() + job.target.size())), homes_(room.take<int32_t>(job.tears.other_count)) {
     forth_.corners = job.pulled.data, forth_.barycentric = job.barycentric.all(), back_.corners = job.landed.data;
   }
 
@@ -94,7 +94,7 @@ class Score {
     share_out(team, back_.count, other, [&](int32_t k) {
       return misfit(points[k], normals[k], back_.spots[k], back_.normals[k], back_.rejected[k], job_.target.areas[k], job_.target_chances[k]);
     });
-    compare_curvatures(team, own);
+    compare_curvatures(team, own), discredit_doubled(team, own);
     tear(team, job_.tears, job_.source, job_.surface, forth_, own), tear(team, job_.parted, job_.target, job_.dense, back_, other);
   }
 
@@ -111,6 +111,7 @@ class Score {
   Carried source_, dense_, under_;  // The last is the target under each of the source's samples, with its smooth normal.
   Matches forth_, back_;
   Pick* picks_;
+  int32_t* homes_;  // The source's cell on which each of the target's lands, or -1.
 
   // The twin of `Pullback.of`.
   template <class Team>
@@ -167,6 +168,23 @@ class Score {
       return own[k].weight * (fabsf(job_.at_rest[k] - means[0]) + fabsf(own[k].unlike - means[1]));
     });
     team.each(count, [&](int32_t k) { own[k].unlike = (fabsf(own[k].unlike - job_.at_rest[k]) + job_.plain) / (contrast + job_.plain); });
+  }
+
+  // A limb that is folded onto itself, or lies in its twin, fits twice. Where a spot has a partner far away along the
+  // source, a sample on it counts as unrelated to it.
+  template <class Team>
+  FITMESH_HD void discredit_doubled(const Team& team, Local* own) const {
+    const Tearing& cells = job_.tears;
+    team.each(cells.other_count, [&](int32_t c) { homes_[c] = -1; });
+    team.scatter(back_.count, [&](int32_t k, const auto& owns) {
+      const int32_t cell = cells.other_cells[job_.target.numbers[k]];
+      if (owns(cell)) homes_[cell] = cells.own_cells[job_.dense.numbers[back_.corners[k * job_.dense.corners]]];
+    });
+    team.each(forth_.count, [&](int32_t k) {
+      const int32_t home = homes_[cells.other_cells[job_.surface.numbers[forth_.corners[k * job_.surface.corners]]]];
+      if (home < 0 || cells.own[cells.own_cells[job_.source.numbers[k]] * cells.own_count + home] <= job_.apart * cells.slack) return;
+      own[k].misfit = most(own[k].misfit, job_.doubled), own[k].unlike = most(own[k].unlike, 1);
+    });
   }
 
   // How much further a sample's neighbours lie from it along the other surface.

@@ -12,6 +12,8 @@ from fitmesh.geometry.shape import Shape
 from fitmesh.registration.contact import are_buried
 from fitmesh.registration.correspondences import Nearest
 from fitmesh.registration.parameters import SMALL
+from fitmesh.registration.trials.batching import alone
+from fitmesh.registration.trials.misfits import DOUBLED, misfits
 
 SHOULDER = np.array([0.1, 0.71, 0])
 BODY = blend(
@@ -39,7 +41,7 @@ def figure(degrees, seed=0):
     return Shape(corner + 0.01 * vertices, faces)
 
 
-@pytest.mark.parametrize(("degrees", "seed"), [(95, 1), (96, 2), (97, 3)])
+@pytest.mark.parametrize(("degrees", "seed"), [(93, 1), (94, 2), (95, 3)])
 def test_arms_that_are_sunk_into_the_body_keep_their_length(degrees, seed):
     source, target = figure(25), figure(degrees, seed)
     fit = run(Shape(far_away(target.vertices), target.faces), source)
@@ -54,3 +56,18 @@ def test_a_source_that_is_only_too_thin_is_not_buried():
     rest = start.scene.pair.template.graph(SMALL).samples
     found = Nearest.of(rest.at(rest.points - 0.01 * rest.normals, rest.normals), start.scene.surface, 0.02)
     assert np.median(found.distances) > 0.008 and are_buried(found, rest, 0.001).mean() < 0.01
+
+
+def test_an_arm_that_lies_in_the_other_earns_no_credit_for_its_fit():
+    start = as_given(pair_of(figure(25, 1), figure(25)))
+    template = start.scene.pair.template
+    graph, points = template.graph(SMALL), template.mesh.frame.inverse()(template.surface.points)
+    is_moved = points[:, 0] < -0.2
+    # Half a turn about the upright axis lays one forearm in the other.
+    goals = template.mesh.frame(np.where(is_moved[:, None], points * (-1, 1, -1), points))
+    numbers = graph.samples.numbers
+    doubled = start.with_(graph.through(numbers, goals[numbers], graph.samples.areas, 0.03))
+    before, after = (alone(misfits(state, SMALL))[0] for state in (start, doubled))
+    forearms = abs(points[after.numbers, 0]) > 0.27
+    assert (before.misfits == np.float32(DOUBLED)).mean() < 0.005
+    assert (after.misfits[forearms] == np.float32(DOUBLED)).mean() > 0.25

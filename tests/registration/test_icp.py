@@ -79,7 +79,7 @@ def test_a_leg_that_an_open_target_lacks_stays_out_while_it_finds_only_its_twin(
     overlap = replace(Overlap.whole(cells, template.priors), chances=1.0 - lost * was_out)
     numbers = cells.seeds, np.where(lost, twin, cells.seeds)
     own = Votes(*numbers, cells.areas.astype(np.float32), (~lost).astype(np.float32), np.zeros(len(lost), bool))
-    after = replace(overlap, open_cells=cells if is_open else None).estimated(own, Votes(*(v[~lost] for v in own)))
+    after = overlap.estimated(own, Votes(*(v[~lost] for v in own)), cells if is_open else None)
     assert (after.chances[lost & (y < 0.08)].mean() < 0.1) == (is_open and was_out)
 
 

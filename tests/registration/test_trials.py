@@ -21,10 +21,10 @@ from fitmesh.registration.initialization.given import given
 from fitmesh.registration.initialization.intrinsic import spectrally_relaxed
 from fitmesh.registration.initialization.placements import wholes
 from fitmesh.registration.initialization.scoring import score, scored
+from fitmesh.registration.matchers import OnScan
 from fitmesh.registration.parameters import SMALL, TURN
 from fitmesh.registration.pullback import Pullback
 from fitmesh.registration.records import Regions
-from fitmesh.registration.refinement import handed_over
 from fitmesh.registration.stages import FROM_AFAR, GUESSED, SPECTRAL
 from fitmesh.registration.threads import thread_pool
 from fitmesh.registration.trials.batching import alone, side_by_side
@@ -71,7 +71,7 @@ STARTS = {
         as_given(pair_of(above(TARGET, 0.25, OTHER_MESH), above(SOURCE, 0.25))), shares_outline=True
     ),
     "a part, for which the target is sampled anew": lambda: as_given(pair_of(OTHER_MESH, above(SOURCE, 0.6))),
-    "a lost leg": lambda: handed_over(as_given(pair_of(part(TARGET, ~is_leg(OTHER_MESH.vertices))[0])), SMALL),
+    "a lost leg": lambda: as_given(pair_of(part(TARGET, ~is_leg(OTHER_MESH.vertices))[0])),
     "clutter": lambda: as_given(pair_of(joined(TARGET, Shape(0.12 * ball().vertices + (0, 1, 0), ball().faces)))),
     "a cloud": lambda: as_given(pair_of(Shape(fox.scan("waving", 4000)[0]))),
     "triangles": lambda: as_given(pair_of(TARGET, Shape(*fox.mesh(600)))),
@@ -83,7 +83,8 @@ STARTS = {
 
 @functools.cache
 def case(name):
-    start, stage = STARTS[name](), {"guesses": GUESSED, "the product space": SPECTRAL}.get(name, SHORT)
+    stages = {"guesses": GUESSED, "the product space": SPECTRAL, "a lost leg": replace(SHORT, matcher=OnScan)}
+    start, stage = STARTS[name](), stages.get(name, SHORT)
     return start, stage, alone(staged(start, stage))
 
 
@@ -132,7 +133,10 @@ def test_a_score_compares_the_curvatures_that_the_later_stages_do(name):
     under, found = Pullback.of(last.scene, source, TURN * size).target, alone(misfits(last, SMALL))[0]
     rest, bends, here = patches.at_rest, patches.curvature(under.at(under.points / size, under.normals)), found.weights
     contrast = sum(here @ abs(side - here @ side) for side in (rest, bends)) + abs(here @ (bends - rest))
-    assert abs(found.unlike - (abs(bends - rest) + PLAIN) / (contrast + PLAIN)).mean() < 1e-3
+    single = found.unlike != 1  # The others lie on a spot that another part has.
+    assert (
+        abs(found.unlike - (abs(bends - rest) + PLAIN) / (contrast + PLAIN))[single].mean() < 1e-3 < single.mean() - 0.9
+    )
 
 
 @pytest.mark.parametrize("kind", GPUS)

@@ -18,6 +18,7 @@ from fitmesh.geometry.surface import dots, lengths, spans, sum_by, unit
 
 CELLS = 500  # About 3 around a forearm.
 TIP = 0.25  # An extremity is the remotest cell within this share of the mean geodesic distance.
+TRUNK = 0.4  # This share of the cells, the most central, is the trunk.
 DISTINCT = 0.175  # Two places differ when they lie this share of the mean geodesic distance apart.
 
 
@@ -88,6 +89,12 @@ class Cells:
         near = self.distances < TIP * self.mean_distance
         tips = np.flatnonzero(np.where(near, remote, 0).argmax(1) == np.arange(len(remote)))
         return tips[np.argsort(-remote[tips])[:10]]
+
+    @cached
+    def trunk(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its cells, and their coordinates along its principal axes."""
+        trunk = np.argsort(self.distances @ self.areas)[: int(TRUNK * len(self.seeds)) + 1]
+        return trunk, np.linalg.svd(self.points[trunk] - self.points[trunk].mean(0), full_matrices=False)[0]
 
     @cached
     def influence(self) -> np.ndarray:

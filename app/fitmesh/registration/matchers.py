@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitmesh.energies.interface import Correspondences
+from fitmesh.geometry.cells import Cells
 from fitmesh.geometry.device_search import on_device
 from fitmesh.geometry.devices import CPU, Device, on_host
 from fitmesh.geometry.samples import Samples
@@ -64,6 +65,11 @@ class OnSamples(Matcher):
         """No partner has a higher chance."""
         return cls._certain if scene.pair.target.is_wide_open else 1.0
 
+    @staticmethod
+    def lacking(scene: Scene) -> Cells | None:
+        """The target's cells, if a limb that it lacks is to be kept off the others."""
+        return None
+
     def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
         """In the search, a unit of difference in normals is worth a distance of one scale."""
         if self._scene.departure is not None:
@@ -94,7 +100,8 @@ class OnSamples(Matcher):
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         if self._scene.pair.may_lack_partners:
             own, others = _votes(forth, usual, self._stride), _votes(back, usual, self._scene.area_ratio)
-            self.overlap = self.overlap[0].estimated(own, others), self.overlap[1].estimated(others, own)
+            source, target = self.overlap
+            self.overlap = source.estimated(own, others, self.lacking(self._scene)), target.estimated(others, own)
             self._read_chances()
 
     def _adjusted(self, pairs: list[Correspondences], source: Samples, scale: float) -> list[Correspondences]:
@@ -155,6 +162,11 @@ class OnScan(OnSamples):
     """Once the source is near, far pairs on an open target let go, since they lie on hair or a hat."""
 
     _certain = ICP.certain
+
+    @staticmethod
+    def lacking(scene: Scene) -> Cells | None:
+        """Every limb has had its chance to find a place by now."""
+        return scene.pair.target.cells if scene.pair.target.is_open else None
 
 
 class OnTriangles(OnScan):

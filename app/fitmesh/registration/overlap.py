@@ -43,21 +43,19 @@ class Overlap:
     chances: np.ndarray  # (C,) from 0 to 1
     pieces: np.ndarray | None  # (N,) of a surface whose pieces may be clutter,
     belonging: np.ndarray  # and (P,) how likely each is not.
-    open_cells: Cells | None = None  # The other surface's, if that may lack a limb.
 
     @classmethod
     def whole(cls, cells: Cells, priors: np.ndarray, pieces: np.ndarray | None = None, count: int = 1) -> Overlap:
         chances, belonging = np.ones(len(cells.seeds), np.float32), np.ones(count, np.float32)
         return cls(cells, priors, chances, pieces if count > 1 else None, belonging)
 
-    def estimated(self, own: Votes, others: Votes) -> Overlap:
-        """From where this surface's samples have landed, and the other's."""
-        CPU.trials.run("estimate", overlap=(arrays := self.arrays()), own=own, others=others)
+    def estimated(self, own: Votes, others: Votes, lacking: Cells | None = None) -> Overlap:
+        """From where both surfaces' samples have landed. `lacking` are the other's cells, if it may lack a limb."""
+        CPU.trials.run("estimate", overlap=(arrays := self.arrays(True, lacking)), own=own, others=others)
         return self.updated(arrays)
 
-    def arrays(self, estimates: bool = True) -> SimpleNamespace:
+    def arrays(self, estimates: bool, other: Cells | None = None) -> SimpleNamespace:
         """As csrc/trials/overlap.h takes it, with copies of what an estimate changes."""
-        other = self.open_cells if estimates else None
         return SimpleNamespace(
             owners=self.cells.owners,
             seeds=self.cells.seeds,

@@ -45,15 +45,11 @@ def on_graph(
 
 
 def handed_over(start: Registration, resolution: Resolution) -> Registration:
-    """To that graph, in a scene where the source has its own size again, since all lengths refer to that.
-
-    Every limb has had its chance to find a place by now, so one that an open target lacks is kept off its twin.
-    """
-    scene, template, target = start.scene, start.scene.pair.template, start.scene.pair.target
-    overlap = replace(start.overlap[0], open_cells=target.cells if target.is_open else None), start.overlap[1]
+    """To that graph, in a scene where the source has its own size again, since all lengths refer to that."""
+    scene, template = start.scene, start.scene.pair.template
     resize = 1.0 if template.is_anchored else 1 / start.deformation.scale()
     deformation = template.graph(resolution).taking_over(start.deformation).resized(resize)
-    return Registration(replace(scene, placement=Similarity(resize).after(scene.placement)), deformation, overlap)
+    return Registration(replace(scene, placement=Similarity(resize).after(scene.placement)), deformation, start.overlap)
 
 
 def pulls_gradually(scene: Scene, settings: Settings) -> bool:

@@ -11,7 +11,6 @@ from fitmesh.geometry.cells import DISTINCT, Cells
 from fitmesh.geometry.search import floats, nearest_rows
 from fitmesh.registration.initialization.hypothesis import POSED, RELAXED, Candidate, Hypothesis
 
-TRUNK = 0.4  # This share of the cells, the most central, is the trunk.
 RING = 0.07  # The width of the rings whose centres make a limb's axis, as a share of its length.
 # Two tips are compared by the distance between their signatures, which are unit vectors.
 STAYING = 0.1  # What it adds to move a tip by the mean geodesic distance.
@@ -37,7 +36,7 @@ def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterato
     from scipy.optimize import linear_sum_assignment  # A fifth of a second, which an easy fit never needs.
 
     (source, target), last = candidate.pair.cells, candidate.last
-    (trunk, axes), places = _trunk(source), floats(last.scene.placement(target.points))
+    (trunk, axes), places = source.trunk, floats(last.scene.placement(target.points))
     landed = nearest_rows(last.deformation.positions(source.seeds), places)
     own, other = Limbs.of(source, trunk, axes), Limbs.of(target, landed[trunk], axes)
     ways = target.distances[landed[source.tips]][:, target.tips] / target.mean_distance
@@ -51,7 +50,7 @@ def matched_extremities(candidate: Candidate, _: Sequence[Candidate]) -> Iterato
 def exchanged_limbs(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hypothesis]:
     """Two legs grow from nearly one place. The source alone says which are alike, so the target's may be fused."""
     source, last = candidate.pair.template.cells, candidate.last
-    own, gaps = Limbs.of(source, *_trunk(source)), source.distances[source.tips][:, source.tips]
+    own, gaps = Limbs.of(source, *source.trunk), source.distances[source.tips][:, source.tips]
     costs = np.linalg.norm(own.signatures[:, None] - own.signatures, axis=2)
     costs += abs(np.log(own.lengths[:, None] / own.lengths))
     together = gaps < np.maximum.outer(own.lengths, own.lengths)  # On one limb, as a knee and its foot are.
@@ -63,12 +62,6 @@ def exchanged_limbs(candidate: Candidate, _: Sequence[Candidate]) -> Iterator[Hy
         costs[together[a] | together[b]] = costs[:, together[a] | together[b]] = np.inf
         sent = _sent(candidate, own, [(a, own.depths[b]), (b, own.depths[a])], last.deformation.positions(source.seeds))
         yield candidate.varied(*sent, RELAXED if last.is_whole else POSED)
-
-
-def _trunk(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """Its cells, and their coordinates along its principal axes."""
-    trunk = np.argsort(cells.distances @ cells.areas)[: int(TRUNK * len(cells.seeds)) + 1]
-    return trunk, np.linalg.svd(cells.points[trunk] - cells.points[trunk].mean(0), full_matrices=False)[0]
 
 
 def _sent(

@@ -21,6 +21,8 @@ PLAIN = 0.01  # Curvatures that differ by less are no feature.
 PICKS = 300  # Tearing is measured between at most this many samples,
 REACH = 0.35  # up to this share of the mean geodesic distance apart. Other proportions change longer geodesics too.
 GROWTH = 1.5  # A geodesic may grow by this factor without a tear.
+APART = 2.3  # Two parts of the source claim one spot if they lie this many cells apart along it.
+DOUBLED = 0.7  # The one that the spot did not choose has at least this misfit.
 
 
 class Misfits(NamedTuple):
@@ -66,6 +68,8 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         turn=TURN,
         width=patches.width,
         plain=PLAIN,
+        apart=APART,
+        doubled=DOUBLED,
         is_one_sided=bool(scan.is_cloud and scan.is_wide_open),
         of_source=np.empty((len(source.points), 4), np.float32),
         of_target=np.empty((len(target.points), 4), np.float32),

@@ -44,10 +44,12 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
     planned, steps = np.array(stage.schedule), [start]
     scales = np.hypot(planned, stage.noise * start.scene.noise)
     schedule = floats(np.column_stack([planned, scales, np.minimum(planned / NEAR, 1) ** 2]))
+    lacking = stage.matcher.lacking(start.scene) if issubclass(stage.matcher, OnSamples) else None
     while True:
         last, left = steps[-1], schedule[len(steps) - 1 :]
         deformation, surface = cast(GraphDeformation, last.deformation), _surface(last, stage, terms)
-        overlaps = [overlap.arrays(surface.estimates) for overlap in last.overlap]
+        own, other = last.overlap
+        overlaps = own.arrays(surface.estimates, lacking), other.arrays(surface.estimates)
         poses = np.empty((len(left) + 1, *deformation.poses.shape), np.float32)
         poses[0], energies, ending = deformation.poses, np.empty((len(left), 2), np.float32), np.zeros(2, np.int32)
         fields = SimpleNamespace(
@@ -68,7 +70,6 @@ def staged(start: Registration, stage: Stage) -> Trial[list[Registration]]:
             ending=ending,
         )
         yield Job("icp", fields)
-        own, other = last.overlap
         overlap = (own.updated(overlaps[0]), other.updated(overlaps[1])) if surface.estimates else last.overlap
         for after, (data, rigidity) in zip(poses[1 : ending[0] + 1], energies.tolist()):
             steps.append(Registration(start.scene, GraphDeformation(deformation.graph, after), overlap, data, rigidity))
