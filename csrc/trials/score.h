@@ -47,6 +47,7 @@ class Score {
     Output<float, 4> of_source, of_target;
     Output<int32_t> pulled, landed;  // The corners under the source's samples, and those of `dense` at the target's.
     Output<float, 3> barycentric;
+    Output<bool> buried;
 
     template <class Visit>
     void fields(const Visit& visit) {
@@ -56,7 +57,7 @@ class Score {
       visit("tears", tears), visit("parted", parted), visit("side", side), visit("size", size), visit("turn", turn);
       visit("width", width), visit("plain", plain), visit("is_one_sided", is_one_sided), visit("of_source", of_source);
       visit("of_target", of_target), visit("pulled", pulled), visit("landed", landed), visit("barycentric", barycentric);
-      visit("contact", contact), visit("apart", apart), visit("doubled", doubled);
+      visit("contact", contact), visit("apart", apart), visit("doubled", doubled), visit("buried", buried);
     }
 
     void check() const {
@@ -64,7 +65,7 @@ class Score {
       skin.check(), source.check(), dense.check(), target.check(), surface.check(), tears.check(), parted.check();
       poses.exactly(skin.nodes.size), placement.exactly(1), source_chances.exactly(k), target_chances.exactly(m), at_rest.exactly(k);
       near.exactly(means.size), of_source.exactly(k), of_target.exactly(m), pulled.exactly(k * surface.corners), barycentric.exactly(k);
-      landed.exactly(m * dense.corners), nodes.exactly(surface.rows);
+      landed.exactly(m * dense.corners), nodes.exactly(surface.rows), buried.exactly(k);
     }
   };
 
@@ -86,7 +87,8 @@ class Score {
       Local local = misfit(source_.points[k], source_.normals[k], under_.points[k], under_.normals[k], forth_.rejected[k],
                            job_.source.areas[k], job_.source_chances[k]);
       const bool is_within = dot(under_.points[k] - source_.points[k], under_.normals[k]) > 0;
-      if (is_within && local.misfit > job_.contact.gross && job_.contact.is_pressed(source_, k, dense_)) local.weight *= job_.contact.charged;
+      job_.buried[k] = is_within && local.misfit > job_.contact.gross && job_.contact.is_pressed(source_, k, dense_);
+      if (job_.buried[k]) local.weight *= job_.contact.charged;
       // The back of a thin limb is in the same cell as its front, and its misfit would punish finding the limb.
       if (job_.is_one_sided) local.weight *= least(most(2 * dot(source_.normals[k], under_.normals[k]) - 0.5f, 1e-3f), 1);
       return local;

@@ -31,14 +31,14 @@ struct SurfaceArrays : Record {
   Contact contact;
   float radius, certain, outlying, finest, area_ratio, plane, point, friction;
   int plane_kernel, point_kernel;
-  bool estimates;
+  bool estimates, is_near;
 
   template <class Visit>
   void fields(const Visit& visit) {
     visit("source", source), visit("target", target), visit("firmness", firmness), visit("radius", radius), visit("certain", certain);
     visit("outlying", outlying), visit("finest", finest), visit("area_ratio", area_ratio), visit("plane", plane), visit("point", point);
     visit("friction", friction), visit("plane_kernel", plane_kernel), visit("point_kernel", point_kernel), visit("estimates", estimates);
-    visit("contact", contact);
+    visit("contact", contact), visit("is_near", is_near);
   }
 };
 
@@ -110,9 +110,7 @@ struct SurfaceDistance {
     };
     weigh(team, forth, 1, source.points, forth.found.spots), weigh(team, back, given.area_ratio, back.found.spots, target_tree.vertices);
     const float energy = sum(team, forth.found.count, [&](int32_t k) {
-      const bool is_within = -dot(forth.offsets[k], forth.found.normals[k]) > given.contact.depth * forth.usual;
-      const bool is_buried = is_within && forth.weights[k] > 0 && given.contact.is_pressed(source, k, source);
-      const Distance own = distance(forth, k, k, is_buried ? 0 : 1 - given.source.rejected[k]);
+      const Distance own = distance(forth, k, k, is_buried(k) ? 0 : 1 - given.source.rejected[k]);
       pulls[k] = {given.source.numbers[k], {}}, own.pull(pulls[k].quadric);
       return own.energy();
     });
@@ -130,6 +128,12 @@ struct SurfaceDistance {
   }
 
  private:
+  FITMESH_HD bool is_buried(int32_t k) const {
+    const Contact& contact = given.contact;
+    if (!(forth.weights[k] > 0 && -dot(forth.offsets[k], forth.found.normals[k]) > contact.depth * forth.usual)) return false;
+    return contact.is_pressed(source, k, source) || (given.is_near && contact.meets(source, k, source, forth.found.spots[k], forth.found.normals[k]));
+  }
+
   template <class Team>
   FITMESH_HD void weigh(const Team& team, const Side& side, float factor, const Vec3* on_source, const Vec3* on_target) const {
     const Matches& m = side.found;

@@ -32,16 +32,19 @@ def hand(degrees):
     return SHOULDER + 0.3 * np.array([np.cos(np.radians(degrees)), -np.sin(np.radians(degrees)), 0])
 
 
-@functools.cache
-def figure(degrees, seed=0):
-    solid = pair(blend(0.01, BODY, limb(SHOULDER, hand(degrees), 0.024, 0.019)))
+def meshed(solid, seed=0):
     corner = np.random.default_rng(seed).uniform(0, 0.01, 3) - (0.43, 0.03, 0.1)
     grid = corner + 0.01 * np.moveaxis(np.indices((86, 95, 23)), 0, -1)
     vertices, faces, *_ = marching_cubes(solid(grid.reshape(-1, 3)).reshape(grid.shape[:3]), 0)
     return Shape(corner + 0.01 * vertices, faces)
 
 
-@pytest.mark.parametrize(("degrees", "seed"), [(93, 1), (94, 2), (95, 3)])
+@functools.cache
+def figure(degrees, seed=0):
+    return meshed(pair(blend(0.01, BODY, limb(SHOULDER, hand(degrees), 0.024, 0.019))), seed)
+
+
+@pytest.mark.parametrize(("degrees", "seed"), [(93, 1), (95, 3), (97, 2)])
 def test_arms_that_are_sunk_into_the_body_keep_their_length(degrees, seed):
     source, target = figure(25), figure(degrees, seed)
     fit = run(Shape(far_away(target.vertices), target.faces), source)
@@ -55,7 +58,7 @@ def test_a_source_that_is_only_too_thin_is_not_buried():
     start = as_given(pair_of(figure(25), figure(25)))
     rest = start.scene.pair.template.graph(SMALL).samples
     found = Nearest.of(rest.at(rest.points - 0.01 * rest.normals, rest.normals), start.scene.surface, 0.02)
-    assert np.median(found.distances) > 0.008 and are_buried(found, rest, 0.001).mean() < 0.01
+    assert np.median(found.distances) > 0.008 and are_buried(found, rest, 0.001, True).mean() < 0.01
 
 
 def test_an_arm_that_lies_in_the_other_earns_no_credit_for_its_fit():
@@ -71,3 +74,13 @@ def test_an_arm_that_lies_in_the_other_earns_no_credit_for_its_fit():
     forearms = abs(points[after.numbers, 0]) > 0.27
     assert (before.misfits == np.float32(DOUBLED)).mean() < 0.005
     assert (after.misfits[forearms] == np.float32(DOUBLED)).mean() > 0.25
+
+
+def test_jaws_that_a_scan_has_fused_are_no_tear():
+    def tongs(spread):
+        jaws = limb((0, 0.4, 0), (spread, 0.9, 0), 0.03, 0.03), limb((0, 0.4, 0), (-spread, 0.8, 0), 0.03, 0.03)
+        return meshed(blend(0.01, limb((0, 0.2, 0.04), (0, 0.4, 0), 0.04, 0.04), *jaws))
+
+    source = tongs(0.22)
+    fit = run(tongs(0.03), source)
+    assert fit.report["status"] == "ok" and fit.vertices[source.vertices[:, 1] > 0.9, 1].min() > 0.88

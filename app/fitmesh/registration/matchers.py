@@ -37,6 +37,7 @@ class Matcher:
 class OnSamples(Matcher):
     """Between samples of the two surfaces, which is cheap, and will do while they are far apart."""
 
+    is_near = False  # Whether every limb has had its chance to find a place.
     _hits: tuple[Hits | None, Hits | None]  # Of the last step, from which the next search starts.
     _certain = 1.0  # No partner on an open target is likelier than this.
     _outlying = ICP.outlying
@@ -65,10 +66,10 @@ class OnSamples(Matcher):
         """No partner has a higher chance."""
         return cls._certain if scene.pair.target.is_wide_open else 1.0
 
-    @staticmethod
-    def lacking(scene: Scene) -> Cells | None:
+    @classmethod
+    def lacking(cls, scene: Scene) -> Cells | None:
         """The target's cells, if a limb that it lacks is to be kept off the others."""
-        return None
+        return scene.pair.target.cells if cls.is_near and scene.pair.target.is_open else None
 
     def __call__(self, source: Samples, scale: float) -> list[Correspondences]:
         """In the search, a unit of difference in normals is worth a distance of one scale."""
@@ -95,7 +96,7 @@ class OnSamples(Matcher):
 
     def _seeking(self, forth: Nearest, usual: float) -> np.ndarray:
         """The areas of the source's samples that seek a partner."""
-        return forth.asking.areas * ~are_buried(forth, self._source, usual)
+        return forth.asking.areas * ~are_buried(forth, self._source, usual, self.is_near)
 
     def _estimate(self, forth: Nearest, back: Nearest, medians: list[float], usual: float) -> None:
         if self._scene.pair.may_lack_partners:
@@ -161,12 +162,7 @@ class OnSamples(Matcher):
 class OnScan(OnSamples):
     """Once the source is near, far pairs on an open target let go, since they lie on hair or a hat."""
 
-    _certain = ICP.certain
-
-    @staticmethod
-    def lacking(scene: Scene) -> Cells | None:
-        """Every limb has had its chance to find a place by now."""
-        return scene.pair.target.cells if scene.pair.target.is_open else None
+    is_near, _certain = True, ICP.certain
 
 
 class OnTriangles(OnScan):

@@ -118,7 +118,7 @@ def measure(registration: Registration, outcome: Outcome, modelled: np.ndarray |
         doubted=place(fitted.areas * doubts**4, fitted.areas @ (doubts > 0.5)),
         uncertainty=uncertainty(registration, distances, stretch, spread, modelled),
         disagreement=float(graph.areas @ spread),
-        measures=winner.score.measures,
+        measures=winner.score.measures._replace(tearing=winner.score.unexplained_tearing),
         strain=winner.last.deformation.strain(),
         astray=winner.score.astray,
         costliest=place(fitted.areas * (graph.skinning @ (winner.score.at_nodes / (graph.areas + 1e-20))) ** 4, 0),

@@ -28,6 +28,7 @@ class Measures(NamedTuple):
 WEIGHTS, FLOORS = Measures(0.42, 0.33, 0.17, 0.14), Measures(0.02, 0.01, 0.01, 0.003)
 TRADE = 0.4  # That share of the misfit.
 TORN, CHANCE = 0.003, 0.6  # A candidate is torn from this tearing on, and agrees by chance from this curvature measure.
+FUSED = 0.03  # The target has fused parts if this share of the source is buried.
 OVERLAP = 1.5  # The weight of the overlap's logarithm, times the square of the curvature measure.
 OUTLINE, COPY = 0.25, 0.15  # What open surfaces pay at most for not covering each other, and what an exact copy gains.
 CLUTTER, CUT = 0.5, 0.05  # What it costs to take all of the scan for clutter, and flat caps for cuts.
@@ -40,6 +41,7 @@ IN_PLACE = 0.05  # That gain fades over this distance. Two files often agree mor
 class Score:
     measures: Measures
     astray: float  # The share of either surface that misfits grossly.
+    unexplained_tearing: float  # Without the target's, if it has fused parts that a right fit parts.
     shapes: float  # The cost of the measures and the overlap,
     cost: float  # and that with the landmarks and the prior.
     at_nodes: np.ndarray  # How the measures' cost is spread over the smallest graph's nodes,
@@ -85,7 +87,9 @@ def scored(registration: Registration, resolution: Resolution) -> Trial[Score]:
     at_cells = np.bincount(owners, per_misfit * other + slopes.tearing * target.tears, len(landed))
     landed[owners] = nodes[target.corners[:, 0]]
     astray = max(side.weights @ (side.misfits > 0.8) for side in (source, target))
-    return Score(measures, float(astray), float(shapes), float(cost) if cost < 1e9 else 1e9, at_nodes, at_cells, landed)
+    torn = source.tears.sum() if source.buried > FUSED else tearing  # In the cost, this would reward hiding a limb.
+    cost = cost if cost < 1e9 else 1e9
+    return Score(measures, float(astray), float(torn), float(shapes), float(cost), at_nodes, at_cells, landed)
 
 
 def _cost(registration: Registration, measures: Measures, is_exact: bool) -> float:

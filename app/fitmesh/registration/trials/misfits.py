@@ -35,6 +35,7 @@ class Misfits(NamedTuple):
     unlike: np.ndarray  # (K,) the difference in curvature, as a share of the contrast. It is 0 for the target.
     corners: np.ndarray  # (K,1) or (K,3) the other surface's points at the nearest spot,
     barycentric: np.ndarray  # and their weights.
+    buried: float  # The share that lies within the other surface, under another part. It is 0 for the target.
 
 
 def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[Misfits, Misfits]]:
@@ -76,14 +77,16 @@ def misfits(registration: Registration, resolution: Resolution) -> Trial[tuple[M
         pulled=np.empty((len(source.points), surface.corners), np.int32),
         landed=np.empty((len(target.points), dense_arrays.corners), np.int32),
         barycentric=np.empty((len(source.points), 3), np.float32),
+        buried=np.empty(len(source.points), bool),
     )
     yield Job("score", fields)
     fields.of_source[:, 2] /= own.mean_distance
     fields.of_target[:, 2] /= other.mean_distance
     here, there = fields.of_source.T.astype(float, "C"), fields.of_target.T.astype(float, "C")
+    buried = float(here[0] @ fields.buried / CONTACT.charged)
     return (
-        Misfits._make([source.numbers, *here, fields.pulled, fields.barycentric[:, : surface.corners]]),
-        Misfits._make([target.numbers, *there, dense.numbers[fields.landed], np.ones(fields.landed.shape)]),
+        Misfits._make([source.numbers, *here, fields.pulled, fields.barycentric[:, : surface.corners], buried]),
+        Misfits._make([target.numbers, *there, dense.numbers[fields.landed], np.ones(fields.landed.shape), 0.0]),
     )
 
 

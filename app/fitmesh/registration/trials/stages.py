@@ -89,6 +89,7 @@ def _surface(start: Registration, stage: Stage, terms: list[Term]) -> SimpleName
         target=target,
         firmness=floats(template.firmness) if template.stiff else NO_FLOATS,
         contact=CONTACT,
+        is_near=issubclass(stage.matcher, OnSamples) and stage.matcher.is_near,
         radius=OnSamples.radius(scene, resolution),
         certain=certain,
         outlying=ICP.outlying,
