@@ -124,7 +124,8 @@ def _prior(registration: Registration) -> float:
     """For keeping the place, the attitude and the size that the user gave the source, or that the previous fit has."""
     pair, source = registration.scene.pair, registration.scene.pair.source_samples
     resized = min((abs(np.log(registration.target_scale / scale)) for scale in pair.unit_scales[:1]), default=np.inf)
-    sized = PRIOR / 2 * np.exp(-((resized / 0.25) ** 2))
+    is_part = pair.may_be_part if pair.target.is_cut else pair.may_be_partial  # Size is no reason to cut a cloud.
+    sized = PRIOR / 2 * is_part * np.exp(-((resized / 0.25) ** 2))
     if pair.is_mirrored and not pair.previous:
         return sized - pair.handicap
     if pair.previous:  # Its vertices may be other than the samples, if a cap has since been taken for a cut.
